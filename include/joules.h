@@ -1,0 +1,342 @@
+/*
+ * joules: the energy of GPU and CPU workloads. This header is the API's reference.
+ *
+ * A meter samples the machine's sensors on threads of its own and builds, for each device, one
+ * curve of energy against time. A window is two timestamps; its energy is read off the curves
+ * once the sensors have passed its end ("settled").
+ *
+ * Rules for every call, unless it says otherwise:
+ *   - It returns 0 or a negative joules_error, and gives results through pointers.
+ *   - It is safe from any thread, and never prints, exits or touches signal handlers.
+ *   - A figure that was not measured is NaN, never 0.
+ *   - Times are nanoseconds on the clock of joules_now_ns().
+ *   - Structs that the caller allocates never change. Those that the library owns may gain
+ *     members at their end, so never copy or allocate one.
+ *   - In the child of a fork(), the parent's meters are inert: windows can be opened, closed and
+ *     released to no effect, and calls that give figures fail with JOULES_EFORKED.
+ */
+#ifndef JOULES_H
+#define JOULES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define JOULES_VERSION "0.1.0"
+
+#ifndef JOULES_API
+#define JOULES_API __attribute__((visibility("default")))
+#endif
+
+/* ---- Basics ---- */
+
+#define JOULES_ERRORS(X)                                                                           \
+    X(JOULES_EINVAL, -1, "invalid argument")                                                       \
+    X(JOULES_ENOMEM, -2, "out of memory or threads")                                               \
+    X(JOULES_ENODEV, -3, "no such device")                                                         \
+    X(JOULES_ENODATA, -4, "the device does not report this")                                       \
+    X(JOULES_EIO, -5, "the record cannot be written")                                              \
+    X(JOULES_ETIMEDOUT, -6, "the sensors have not reached that time yet")                          \
+    X(JOULES_ESTOPPED, -7, "the meter has stopped")                                                \
+    X(JOULES_ECANCELED, -8, "the window was cancelled")                                            \
+    X(JOULES_EOPEN, -9, "the window is still open")                                                \
+    X(JOULES_EFORKED, -10, "the meter belongs to the parent of this forked process")
+
+#define JOULES_ERROR_VALUE(name, value, text) name = (value),
+typedef enum joules_error { JOULES_ERRORS(JOULES_ERROR_VALUE) } joules_error;
+#undef JOULES_ERROR_VALUE
+
+/** A timeout that never expires. A stalled sensor still ends the wait, as an incomplete result. */
+#define JOULES_FOREVER INT64_MAX
+
+/** The version of the library that is loaded. */
+JOULES_API const char *joules_version(void);
+
+/** A short text for an error code. */
+JOULES_API const char *joules_strerror(int error);
+
+/** Cause and fix of this thread's last failure in a joules_config_ call or joules_meter_open(). */
+JOULES_API const char *joules_last_error(void);
+
+/** The meter's clock: CLOCK_MONOTONIC, which is also Python's time.monotonic_ns(). */
+JOULES_API int64_t joules_now_ns(void);
+
+/* ---- Settings ---- */
+
+/** Settings for a meter. Not safe to share between threads while it is being changed. */
+typedef struct joules_config joules_config;
+
+JOULES_API int joules_config_new(joules_config **config);
+JOULES_API void joules_config_free(joules_config *config);
+
+/**
+ * Sets one option from text, which is copied. Fails with JOULES_EINVAL.
+ *
+ *   gpus      "all" (default), "none", or a list of numbers and UUID prefixes such as "0,2".
+ *             Numbers are the framework's, after CUDA_VISIBLE_DEVICES.
+ *   scope     What totals cover: "all", or a list of "gpu", "cpu", "dram"; or "platform" alone.
+ *             Default: the GPUs if there are any, else everything that does not overlap.
+ *   require   A list of kinds. Opening fails unless each is measured.
+ *   source    What drives a GPU's curve: "auto" (default), "buffer", "instant", "counter" or
+ *             "average".
+ *   output    A JSON Lines record to append to. %p is the process, %j the job, %h the host, %r the
+ *             rank and %% a percent sign. Missing directories are created.
+ *   interval  Time between the record's sample rows, such as "250ms". Default "1s".
+ *   history   How long curves keep every reading, from "10s" to "24h". Default "5m". Older
+ *             history is thinned, to about 1/64 of its age between points.
+ *   memory_power  "on" also samples the GPUs' memory power, for joules_meter_timeline().
+ *   label     "KEY=VALUE", for the record. May be repeated; a key's last value wins.
+ *   run_id    Default: 12 random hexadecimal digits.
+ *   region    Where the machine is, kept in the record as given.
+ */
+JOULES_API int joules_config_set(joules_config *config, const char *key, const char *value);
+
+/** Names the measured command in the record. `argv` ends with NULL and is copied. */
+JOULES_API int joules_config_set_command(joules_config *config, const char *const *argv);
+
+/* ---- Meters ---- */
+
+typedef struct joules_meter joules_meter;
+
+/**
+ * Finds the sensors and starts measuring. `config` may be NULL, and may be freed afterwards.
+ * A machine with no sensor is not an error: every energy is then NaN, and the notices say why.
+ * A driver that makes no progress for 10 s is given up.
+ * @return 0, JOULES_ENODEV (an unknown GPU, a missing source, or `require` not met), JOULES_EIO
+ * or JOULES_ENOMEM; see joules_last_error().
+ */
+JOULES_API int joules_meter_open(const joules_config *config, joules_meter **meter);
+
+/**
+ * Tells the meter how a measured command ended; call it before joules_meter_stop(). Where no
+ * sensor measured anything, `cpu_time_s` (unless NaN) yields the summary's estimate.
+ */
+JOULES_API void joules_meter_set_outcome(joules_meter *meter, int exit_code, double cpu_time_s);
+
+/**
+ * Ends the run now, ends the windows still open, waits for the sensors to pass that moment (about
+ * one sensor period; 1.5 s at most) and finishes the record. Figures stay readable until
+ * joules_meter_close(). A second call does nothing.
+ */
+JOULES_API void joules_meter_stop(joules_meter *meter);
+
+/**
+ * Stops the meter if need be and frees it. NULL is harmless. No other thread may be using the
+ * meter, and afterwards its windows may only be released.
+ */
+JOULES_API void joules_meter_close(joules_meter *meter);
+
+/* ---- Devices and notices ---- */
+
+typedef enum joules_kind {
+    JOULES_KIND_GPU,
+    JOULES_KIND_CPU,
+    JOULES_KIND_DRAM,
+    JOULES_KIND_PLATFORM, /* Includes the other kinds, so it is never added to them. */
+} joules_kind;
+
+/** "gpu", "cpu", "dram" or "platform"; NULL past the last kind. */
+JOULES_API const char *joules_kind_name(joules_kind kind);
+
+/** One measured channel. Owned by the meter. */
+typedef struct joules_device {
+    const char *id;     /* Stable identity: a GPU's UUID, or a zone such as "package-0/dram". */
+    const char *name;   /* For people. */
+    const char *sensor; /* The back end: "nvml", "rapl" or "perf". */
+    const char *driver_version; /* Empty if unknown. */
+    joules_kind kind;
+    int index;            /* Its number among its kind; for a GPU, the framework's. */
+    double power_limit_w; /* NaN if unknown. */
+    bool inside;          /* A part of another channel, so never added to a total. */
+    bool shared;          /* Other jobs may own slices of it (MIG); the figure is the board's. */
+    bool estimate;        /* The driver's guess rather than a measurement; never in a total. */
+    bool in_total;
+} joules_device;
+
+/** The number of devices, fixed while the meter is open. */
+JOULES_API size_t joules_meter_device_count(const joules_meter *meter);
+
+/** NULL if `device` is out of range. */
+JOULES_API const joules_device *joules_meter_device(const joules_meter *meter, size_t device);
+
+/** What drives the device's curve now: "buffer", "instant", "counter" or "average". */
+JOULES_API const char *joules_meter_source(joules_meter *meter, size_t device);
+
+/** Something that the user should know. Owned by the meter. */
+typedef struct joules_notice {
+    const char *sensor;  /* The back end, or "meter" or "record". */
+    const char *code;    /* One word for programs, such as "absent", "masked", "denied", "lost". */
+    const char *message; /* The cause. */
+    const char *fix;     /* What to do about it; may be empty. */
+    bool warning;        /* False if it only explains why some sensor is not in use. */
+} joules_notice;
+
+/** The notices in the order in which they arose; NULL past the last so far. */
+JOULES_API const joules_notice *joules_meter_notice(joules_meter *meter, size_t index);
+
+/* ---- Results ---- */
+
+/** The energy of a span of time, for one device or for the total. */
+typedef struct joules_result {
+    double energy_j;
+    double error_j; /* 95% bound from timing and sampling. The sensor's gain error is extra. */
+    double duration_s;
+    double avg_power_w;
+    double peak_power_w;      /* The highest reading, never below the average. */
+    double units;             /* NaN unless given. */
+    double energy_per_unit_j; /* NaN unless units were given. */
+    int64_t start_ns;
+    bool settled;  /* False if the end is extrapolated because a sensor is behind. */
+    bool complete; /* False if energy is missing because a device was lost or had a gap. */
+} joules_result;
+
+/*
+ * In the calls below, `total` covers the devices that are `in_total`, and `devices` is an array of
+ * joules_meter_device_count() results. Either may be NULL.
+ */
+
+/**
+ * Waits until the sensors have passed `time_ns`, and every window that ended by then is counted in
+ * the summary and the phases.
+ * @return 0 or JOULES_ETIMEDOUT.
+ */
+JOULES_API int joules_meter_wait(joules_meter *meter, int64_t time_ns, int64_t timeout_ns);
+
+/**
+ * The energy between two times, clipped to the run so far. Never waits.
+ * @return 0, or JOULES_EINVAL if the end is before the start or the span lies outside the run.
+ */
+JOULES_API int joules_meter_energy(joules_meter *meter, int64_t start_ns, int64_t end_ns,
+                                   joules_result *total, joules_result *devices);
+
+/** The run as a whole. The texts are owned by the meter. */
+typedef struct joules_summary {
+    joules_result total;
+    const char *run_id;
+    const char *scope;          /* What the total covers, such as "gpu" or "cpu,dram"; or "". */
+    const char *output_path;    /* The record, with its escapes expanded; or NULL. */
+    const char *estimate_model; /* NULL unless there is an estimate. */
+    double estimated_energy_j;  /* Never part of the total. */
+    double step_energy_j;       /* Inside settled steps; time where they overlap counts once. */
+    double outside_energy_j;    /* The total less the steps. */
+    uint64_t step_windows;      /* Settled step windows. */
+    uint64_t steps;             /* The steps that they stand for: the sum of their gaps. */
+    uint64_t summed_windows;    /* Windows that came too fast to be kept one by one. */
+    uint64_t samples;           /* Readings of the most often read device in the total. */
+} joules_summary;
+
+/** The run so far, or the whole run once stopped. Never waits for a sensor. */
+JOULES_API int joules_meter_summary(joules_meter *meter, joules_summary *summary,
+                                    joules_result *devices);
+
+/** All the windows of one name. Time in which several of them overlap counts once. */
+typedef struct joules_phase {
+    const char *name; /* Owned by the meter. */
+    uint64_t count;
+    double duration_s;
+    double energy_j;
+    double error_j;
+    bool separable; /* False if the readings cannot tell it from its neighbours. */
+    bool fitted;    /* False if the energy is the plain curve's, without the phase fit. */
+} joules_phase;
+
+/**
+ * The phases of the windows settled so far, in order of first use. Stores at most `capacity`, and
+ * the number that exist in *count. Never waits for a sensor.
+ */
+JOULES_API int joules_meter_phases(joules_meter *meter, joules_phase *phases, size_t capacity,
+                                   size_t *count);
+
+typedef enum joules_domain {
+    JOULES_DOMAIN_INSTANT, /* The curve's slope: the finest that the sensor gives. */
+    JOULES_DOMAIN_AVERAGE, /* The curve's mean over the second before each point. */
+    JOULES_DOMAIN_MEMORY,  /* A GPU's memory alone; needs the memory_power option. */
+} joules_domain;
+
+/** The power during the stretch that ends at `time_ns`. */
+typedef struct joules_power_point {
+    int64_t time_ns;
+    double power_w; /* NaN in a gap. */
+} joules_power_point;
+
+/**
+ * A device's power after `start_ns` and up to `end_ns`, oldest first. The caller frees *points
+ * with free().
+ * @return 0, JOULES_ENODEV, JOULES_ENOMEM, or JOULES_ENODATA if the device lacks the domain.
+ */
+JOULES_API int joules_meter_timeline(joules_meter *meter, size_t device, joules_domain domain,
+                                     int64_t start_ns, int64_t end_ns, joules_power_point **points,
+                                     size_t *count);
+
+/* ---- Windows ---- */
+
+/**
+ * A span of time to measure. Windows may nest and overlap, and may be ended on another thread than
+ * began them. Beginning and ending make no driver call and never wait for the sampler.
+ *
+ * Past 20,000 windows a second (after a burst of 32,768), the record holds sums by name instead of
+ * single windows. Each window's own result is still available, for the length of the history.
+ *
+ * A failed begin stores NULL, and every call accepts NULL, so a loop need not check.
+ */
+typedef struct joules_window joules_window;
+
+/**
+ * Opens a window now. `name` is copied. The caller must joules_window_release() it.
+ * @return 0, JOULES_EINVAL (no name, or over 1,024 bytes), JOULES_ESTOPPED or JOULES_ENOMEM.
+ */
+JOULES_API int joules_window_begin(joules_meter *meter, const char *name, joules_window **window);
+
+/** Opens a step: a numbered window. */
+JOULES_API int joules_step_begin(joules_meter *meter, int64_t number, joules_window **window);
+
+/**
+ * As above, from a given time, which is clipped to the run so far. The phase fit uses such windows
+ * if they arrive within a second. `gap` is how many steps the window stands for, 1 or more.
+ */
+JOULES_API int joules_window_begin_at(joules_meter *meter, const char *name, int64_t start_ns,
+                                      joules_window **window);
+JOULES_API int joules_step_begin_at(joules_meter *meter, int64_t number, uint64_t gap,
+                                    int64_t start_ns, joules_window **window);
+
+/** Says how much work (tokens, requests) an open window did. Call it from one thread at a time. */
+JOULES_API int joules_window_set_units(joules_window *window, double units);
+
+/** Adds a figure such as the loss to an open window's row in the record. One thread at a time. */
+JOULES_API int joules_window_set_metric(joules_window *window, const char *name, double value);
+
+/** Ends a window now. One that has ended or been cancelled stays as it is. */
+JOULES_API void joules_window_end(joules_window *window);
+
+/** Ends a window at a given time, which is clipped to lie between its start and now. */
+JOULES_API void joules_window_end_at(joules_window *window, int64_t end_ns);
+
+/** Drops an open window: it reaches neither the record nor the phases. */
+JOULES_API void joules_window_cancel(joules_window *window);
+
+/**
+ * The window's figures as they stand; an open window's up to now. Never waits for a sensor.
+ * @return 0 or JOULES_ECANCELED.
+ */
+JOULES_API int joules_window_peek(joules_window *window, joules_result *total,
+                                  joules_result *devices);
+
+/**
+ * Waits until the window has settled, which takes about one sensor period.
+ * @return 0, JOULES_ETIMEDOUT, JOULES_EOPEN or JOULES_ECANCELED.
+ */
+JOULES_API int joules_window_wait(joules_window *window, int64_t timeout_ns, joules_result *total,
+                                  joules_result *devices);
+
+/** Gives up the handle. An ended window still settles and is recorded; an open one is cancelled. */
+JOULES_API void joules_window_release(joules_window *window);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

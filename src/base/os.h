@@ -1,0 +1,43 @@
+/* What the library needs of the operating system beyond POSIX. */
+#ifndef JOULES_BASE_OS_H
+#define JOULES_BASE_OS_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Time enters the meter only through one of these. */
+struct clock {
+    int64_t (*now_ns)(void);
+    int64_t (*wall_ns)(void);
+};
+
+extern const struct clock system_clock;
+
+/*
+ * Wakes threads without a lock, so that a workload's thread never waits for one of ours. A waiter
+ * reads the count, checks its condition, then waits for the count to move.
+ */
+struct event {
+    atomic_uint count;
+};
+
+unsigned event_count(struct event *event);
+void event_signal(struct event *event);
+/* Returns once the count has left `seen` or the system clock has reached the deadline, or early. */
+void event_wait(struct event *event, unsigned seen, int64_t deadline_ns);
+
+/* Starts a thread with every signal blocked: the host program's signals are not ours to take. */
+bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* write(), except that a closed pipe or a file size limit is only an error, never a signal. */
+ssize_t write_without_signal(int fd, const void *bytes, size_t length);
+
+/* Counts the fork() calls that led to this process, once fork_watch() has been called. */
+extern atomic_uint fork_generation;
+void fork_watch(void);
+
+#endif
