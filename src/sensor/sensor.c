@@ -1,0 +1,221 @@
+#include "sensor/sensor.h"
+
+#include "base/duration.h"
+#include "base/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct sensor *const sensors[] = {&nvml_sensor};
+
+enum { SENSOR_COUNT = sizeof sensors / sizeof sensors[0] };
+_Static_assert((int)SENSOR_COUNT <= (int)SENSOR_LIMIT, "struct hardware holds a state per sensor");
+
+/* Without persistence mode a GPU takes 1-3 s to start, so the limit is per step, not per open. */
+#define PATIENCE_NS (10 * NS_PER_S)
+#define PROGRESS_POLL_NS (100 * NS_PER_MS)
+
+struct channel *discovery_add(struct discovery *found)
+{
+    struct channel *grown = realloc(found->channels, (found->channel_count + 1) * sizeof *grown);
+    if (!grown)
+        return NULL;
+    found->channels = grown;
+    return memset(&grown[found->channel_count++], 0, sizeof *grown);
+}
+
+enum read_status port_power(const struct port *port, enum power_domain domain, double *power_w)
+{
+    if (!port->sensor->read_power)
+        return READ_UNSUPPORTED;
+    return port->sensor->read_power(port->state, port->channel.handle, domain, power_w);
+}
+
+enum read_status port_counter(const struct port *port, size_t route, uint64_t *ticks)
+{
+    if (!port->sensor->read_counter)
+        return READ_UNSUPPORTED;
+    return port->sensor->read_counter(port->state, port->channel.handle, route, ticks);
+}
+
+enum read_status port_buffer(const struct port *port, int64_t after_wall_ns,
+                             struct buffer_entry *entries, size_t *count)
+{
+    *count = 0;
+    if (!port->sensor->read_buffer)
+        return READ_UNSUPPORTED;
+    return port->sensor->read_buffer(port->state, port->channel.handle, after_wall_ns, entries,
+                                     count);
+}
+
+/*
+ * One call of a back end's open(). It owns all that the call touches, so that a helper thread which
+ * wakes long after it was given up harms nothing. `stage` leaves OPENING once, and whichever thread
+ * finds that it already has frees the attempt.
+ */
+struct attempt {
+    const struct sensor *sensor;
+    struct discovery found;
+    void *state;
+    atomic_int stage;
+    struct event finished;
+    char sysfs_root[];
+};
+
+enum { OPENING, OPENED, ABANDONED };
+
+static struct attempt *attempt_new(const struct sensor *sensor)
+{
+    const char *root = secure_getenv("JOULES_SYSFS_ROOT");
+    if (!root || !*root)
+        root = "/sys";
+    size_t root_size = strlen(root) + 1;
+    struct attempt *attempt = calloc(1, sizeof *attempt + root_size);
+    if (!attempt)
+        return NULL;
+    attempt->sensor = sensor;
+    attempt->found.sysfs_root = memcpy(attempt->sysfs_root, root, root_size);
+    return attempt;
+}
+
+static void attempt_free(struct attempt *attempt)
+{
+    if (attempt->state)
+        attempt->sensor->close(attempt->state);
+    notices_free(&attempt->found.notices);
+    free(attempt->found.channels);
+    free(attempt);
+}
+
+static void *open_on_helper(void *argument)
+{
+    struct attempt *attempt = argument;
+    attempt->state = attempt->sensor->open(&attempt->found);
+    if (atomic_exchange(&attempt->stage, OPENED) == ABANDONED)
+        attempt_free(attempt);
+    else
+        event_signal(&attempt->finished); /* The waiter joins us before it frees the attempt. */
+    return NULL;
+}
+
+/* False if the helper was given up, and now owns the attempt. */
+static bool await_helper(struct attempt *attempt, pthread_t helper)
+{
+    unsigned progress = 0;
+    /* Counted in polls, so that time spent stopped (Ctrl-Z) is not held against the driver. */
+    int64_t stalled_ns = 0;
+    while (stalled_ns < PATIENCE_NS && atomic_load(&attempt->stage) == OPENING) {
+        int64_t before_ns = system_clock.now_ns();
+        event_wait(&attempt->finished, 0, before_ns + PROGRESS_POLL_NS);
+        stalled_ns += min_ns(system_clock.now_ns() - before_ns, 5 * PROGRESS_POLL_NS);
+        unsigned latest = atomic_load(&attempt->found.progress);
+        if (latest != progress)
+            stalled_ns = 0;
+        progress = latest;
+    }
+    if (atomic_exchange(&attempt->stage, ABANDONED) == OPENING) {
+        pthread_detach(helper);
+        return false;
+    }
+    pthread_join(helper, NULL);
+    return true;
+}
+
+/* Takes the attempt's channels and state. */
+static int adopt(struct hardware *hardware, size_t slot, struct attempt *attempt)
+{
+    if (!attempt->state || attempt->found.channel_count == 0)
+        return 0;
+    size_t count = hardware->port_count + attempt->found.channel_count;
+    struct port *ports = realloc(hardware->ports, count * sizeof *ports);
+    if (!ports)
+        return JOULES_ENOMEM;
+    hardware->ports = ports;
+    for (size_t i = 0; i < attempt->found.channel_count; i++)
+        ports[hardware->port_count++] =
+            (struct port){attempt->found.channels[i], attempt->sensor, attempt->state};
+    hardware->states[slot] = attempt->state;
+    attempt->state = NULL;
+    return 0;
+}
+
+static int open_sensor(struct hardware *hardware, size_t slot, struct notices *notices)
+{
+    const struct sensor *sensor = sensors[slot];
+    struct attempt *attempt = attempt_new(sensor);
+    if (!attempt)
+        return JOULES_ENOMEM;
+
+    pthread_t helper;
+    if (!sensor->may_hang) {
+        attempt->state = sensor->open(&attempt->found);
+    } else if (!thread_start(&helper, "joules-open", open_on_helper, attempt)) {
+        attempt_free(attempt);
+        return JOULES_ENOMEM;
+    } else if (!await_helper(attempt, helper)) {
+        notices_warn(notices, sensor->name, "hung",
+                     "Look for driver errors in dmesg; the device may need a reset or a reboot.",
+                     "The %s driver made no progress for %.0f s, so its devices are not measured.",
+                     sensor->name, seconds(PATIENCE_NS));
+        return 0;
+    }
+    int error = adopt(hardware, slot, attempt);
+    notices_move(notices, &attempt->found.notices);
+    attempt_free(attempt);
+    return error;
+}
+
+static bool only_absent(struct notices *notices)
+{
+    const joules_notice *notice;
+    for (size_t i = 0; (notice = notices_at(notices, i)); i++)
+        if (strcmp(notice->code, "absent") != 0)
+            return false;
+    return true;
+}
+
+/*
+ * Two ways to the same hardware tell one story: that of the one that works, else the first one's,
+ * unless only the fallback can see that the hardware exists.
+ */
+static int open_fallback(struct hardware *hardware, size_t slot, struct notices *story)
+{
+    struct notices own = {0};
+    int error = open_sensor(hardware, slot, &own);
+    if (hardware->states[slot] || (only_absent(story) && !only_absent(&own))) {
+        notices_free(story);
+        notices_move(story, &own);
+    }
+    notices_free(&own);
+    return error;
+}
+
+int hardware_open(struct hardware *hardware, struct notices *notices)
+{
+    *hardware = (struct hardware){0};
+    struct notices story = {0};
+    size_t ports_before = 0;
+    int error = 0;
+    for (size_t slot = 0; slot < SENSOR_COUNT && !error; slot++) {
+        if (!sensors[slot]->fallback) {
+            notices_move(notices, &story);
+            ports_before = hardware->port_count;
+            error = open_sensor(hardware, slot, &story);
+        } else if (hardware->port_count == ports_before) {
+            error = open_fallback(hardware, slot, &story);
+        }
+    }
+    notices_move(notices, &story);
+    if (error)
+        hardware_close(hardware);
+    return error;
+}
+
+void hardware_close(struct hardware *hardware)
+{
+    for (size_t slot = 0; slot < SENSOR_COUNT; slot++)
+        if (hardware->states[slot])
+            sensors[slot]->close(hardware->states[slot]);
+    free(hardware->ports);
+    *hardware = (struct hardware){0};
+}
