@@ -1,0 +1,86 @@
+/* The kinds of board, each given by how it differs from an H100. */
+#include "config.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define MS INT64_C(1000000)
+
+static const struct board h100 = {
+    .name = "NVIDIA H100 80GB HBM3",
+    .arch = 9,
+    .memory_gib = 80,
+    .idle_w = 70,
+    .limit_w = 700,
+    .gain = 1,
+    .telemetry = true,
+    .usage = true,
+    .instant = true,
+    .average = true,
+    .gpu_scope = true,
+    .memory_scope = true,
+    .period_ns = 101150000,
+    .window_ns = 25 * MS,
+    .counter = true,
+    .counter_cost_ns = 4 * MS,
+    .counter_gain = 1,
+    .buffer = true,
+    .buffer_size = 120,
+    .buffer_period_ns = 20 * MS,
+    .buffer_gain = 1,
+};
+
+static void model(struct board *board, const char *name, int arch, int memory_gib, double limit_w)
+{
+    snprintf(board->name, sizeof board->name, "%s", name);
+    board->arch = arch;
+    board->memory_gib = memory_gib;
+    board->limit_w = limit_w;
+    board->memory_scope = arch >= h100.arch;
+}
+
+static void refuse_power_calls(struct board *board)
+{
+    board->usage = board->instant = board->average = board->counter = false;
+}
+
+bool board_preset(struct board *board, const char *kind)
+{
+    *board = h100;
+    if (strcmp(kind, "nobuffer") == 0) {
+        board->buffer = false;
+    } else if (strcmp(kind, "repeating") == 0) {
+        board->buffer_repeats = true;
+    } else if (strcmp(kind, "geforce") == 0) {
+        model(board, "NVIDIA GeForce RTX 4090", 8, 24, 450);
+        board->period_ns = board->window_ns = 100 * MS;
+        board->counter_loss_ns = 13 * MS;
+    } else if (strcmp(kind, "pascal") == 0) {
+        model(board, "Tesla P100-PCIE-16GB", 4, 16, 250);
+        board->period_ns = 20 * MS;
+        board->window_ns = 10 * MS;
+        board->usage_instant = true;
+        board->average = board->counter = board->buffer = false;
+    } else if (strcmp(kind, "a100") == 0) {
+        model(board, "NVIDIA A100-SXM4-80GB", 7, 80, 400);
+        board->usage_instant = true;
+        board->average = false;
+    } else if (strcmp(kind, "gh200") == 0) {
+        model(board, "NVIDIA GH200 480GB", 9, 96, 900);
+        board->cpu_w = 100;
+    } else if (strcmp(kind, "estimate-only") == 0) {
+        model(board, "NVIDIA GeForce RTX 4060", 8, 8, 0);
+        refuse_power_calls(board);
+        board->buffer_gain = 0.5; /* With the bias, 52 W at a true 12 W. */
+        board->buffer_bias_w = 46;
+    } else if (strcmp(kind, "jetson") == 0) {
+        model(board, "Orin (nvgpu)", 7, 0, 0);
+        refuse_power_calls(board);
+        board->buffer = board->telemetry = false;
+    } else if (strcmp(kind, "replay") == 0) {
+        model(board, "", ARCH_UNKNOWN, 80, 0); /* The file may say more. */
+    } else {
+        return strcmp(kind, "datacenter") == 0;
+    }
+    return true;
+}

@@ -1,0 +1,188 @@
+#include "config.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum type { TEXT, FLAG, INTEGER, REAL, MILLISECONDS };
+
+struct option {
+    const char *name;
+    enum type type;
+    size_t offset;
+    double min, max; /* For text, max is the size of the member. */
+};
+
+#define BOARD(member) offsetof(struct board, member)
+#define CONFIG(member) offsetof(struct config, member)
+
+static const struct option overrides[] = {
+    {"name", TEXT, BOARD(name), 0, NVSIM_TEXT_SIZE},
+    {"uuid", TEXT, BOARD(uuid), 0, NVSIM_TEXT_SIZE},
+    {"arch", INTEGER, BOARD(arch), ARCH_UNKNOWN, 1000},
+    {"memory_gib", INTEGER, BOARD(memory_gib), 1, 1e6},
+    {"mig", INTEGER, BOARD(mig), 0, MAX_SLICES},
+    {"idle_w", REAL, BOARD(idle_w), 0, 1e6},
+    {"limit_w", REAL, BOARD(limit_w), 0, 1e6},
+    {"cpu_w", REAL, BOARD(cpu_w), 0, 1e6},
+    {"first_w", REAL, BOARD(first_w), 0, 1e6},
+    {"gain", REAL, BOARD(gain), 0, 1000},
+    {"denied", FLAG, BOARD(denied), 0, 1},
+    {"root", FLAG, BOARD(root), 0, 1},
+    {"telemetry", FLAG, BOARD(telemetry), 0, 1},
+    {"call_ms", MILLISECONDS, BOARD(call_ns), 0, 1e6},
+    {"usage", FLAG, BOARD(usage), 0, 1},
+    {"usage_instant", FLAG, BOARD(usage_instant), 0, 1},
+    {"instant", FLAG, BOARD(instant), 0, 1},
+    {"average", FLAG, BOARD(average), 0, 1},
+    {"gpu_scope", FLAG, BOARD(gpu_scope), 0, 1},
+    {"memory_scope", FLAG, BOARD(memory_scope), 0, 1},
+    {"period_ms", MILLISECONDS, BOARD(period_ns), 0.01, 1e6},
+    {"window_ms", MILLISECONDS, BOARD(window_ns), 0.01, 1e6},
+    {"lag_ms", MILLISECONDS, BOARD(lag_ns), 0, 1e6},
+    {"counter", FLAG, BOARD(counter), 0, 1},
+    {"counter_cost_ms", MILLISECONDS, BOARD(counter_cost_ns), 0, 1e6},
+    {"counter_loss_ms", MILLISECONDS, BOARD(counter_loss_ns), 0, 1e6},
+    {"counter_offset_ms", MILLISECONDS, BOARD(counter_offset_ns), -1e6, 1e6},
+    {"counter_gain", REAL, BOARD(counter_gain), 0, 1000},
+    {"buffer", FLAG, BOARD(buffer), 0, 1},
+    {"buffer_repeats", FLAG, BOARD(buffer_repeats), 0, 1},
+    {"buffer_size", INTEGER, BOARD(buffer_size), 1, 1e5},
+    {"buffer_period_ms", MILLISECONDS, BOARD(buffer_period_ns), 0.01, 1e6},
+    {"buffer_window_ms", MILLISECONDS, BOARD(buffer_window_ns), 0.01, 1e6},
+    {"buffer_jitter_ms", MILLISECONDS, BOARD(buffer_jitter_ns), 0, 1e6},
+    {"buffer_gain", REAL, BOARD(buffer_gain), 0, 1000},
+    {"buffer_bias_w", REAL, BOARD(buffer_bias_w), -1e6, 1e6},
+    {"file", TEXT, BOARD(file), 0, PATH_SIZE},
+    {"gpu", INTEGER, BOARD(file_gpu), 0, 1e6},
+    {0},
+};
+
+static const struct option variables[] = {
+    {"NVSIM_STATE", TEXT, CONFIG(state_path), 0, PATH_SIZE},
+    {"NVSIM_FREE_CALLS", FLAG, CONFIG(free_calls), 0, 1},
+    {"NVSIM_NOISE_W", REAL, CONFIG(noise_w), 0, 1e4},
+    {"NVSIM_JITTER_MS", MILLISECONDS, CONFIG(jitter_ns), 0, 1e6},
+    {"NVSIM_SEED", INTEGER, CONFIG(seed), INT32_MIN, INT32_MAX},
+    {"NVSIM_INIT_ERROR", INTEGER, CONFIG(init_error), 0, 1e6},
+    {0},
+};
+
+bool fail(char error[ERROR_SIZE], const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error, ERROR_SIZE, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static bool assign(void *object, const struct option *option, const char *value, char *error)
+{
+    void *member = (char *)object + option->offset;
+    if (option->type == TEXT) {
+        size_t size = strlen(value) + 1;
+        if (size > (size_t)option->max)
+            return fail(error, "%s is too long", option->name);
+        memcpy(member, value, size);
+        return true;
+    }
+
+    char *end;
+    double number = strtod(value, &end);
+    bool whole = option->type == FLAG || option->type == INTEGER;
+    if (end == value || *end || !(number >= option->min && number <= option->max) ||
+        (whole && number != floor(number)))
+        return fail(error, "bad value '%s' for %s", value, option->name);
+
+    if (option->type == FLAG)
+        *(bool *)member = number != 0;
+    else if (option->type == INTEGER)
+        *(int *)member = (int)number;
+    else if (option->type == REAL)
+        *(double *)member = number;
+    else
+        *(int64_t *)member = llround(number * 1e6);
+    return true;
+}
+
+static bool override(struct board *board, char *assignment, char *error)
+{
+    const char *name = strsep(&assignment, "=");
+    for (const struct option *option = overrides; option->name; option++)
+        if (strcmp(option->name, name) == 0)
+            return assign(board, option, assignment ? assignment : "", error);
+    return fail(error, "unknown override '%s'", name);
+}
+
+/* Removes a final "*N" from `part`. */
+static void take_repeats(char *part, long *repeats)
+{
+    char *star = strrchr(part, '*');
+    if (star && star[1] && star[1 + strspn(star + 1, "0123456789")] == '\0') {
+        *repeats = strtol(star + 1, NULL, 10);
+        *star = '\0';
+    }
+}
+
+static bool add_boards(struct config *config, char *entry, char *error)
+{
+    long repeats = 1;
+    take_repeats(entry, &repeats);
+    char *kind = strsep(&entry, ":");
+    take_repeats(kind, &repeats);
+
+    struct board board;
+    if (!board_preset(&board, kind))
+        return fail(error, "unknown board '%s'", kind);
+    while (entry)
+        if (!override(&board, strsep(&entry, ":"), error))
+            return false;
+    if ((strcmp(kind, "replay") == 0) != (board.file[0] != '\0'))
+        return fail(error, "a replay needs file=PATH, and no other board takes it");
+    if (board.buffer_window_ns == 0)
+        board.buffer_window_ns = board.buffer_period_ns;
+
+    if (repeats > MAX_BOARDS - config->board_count)
+        return fail(error, "more than %d boards", MAX_BOARDS);
+    while (repeats-- > 0)
+        config->boards[config->board_count++] = board;
+    return true;
+}
+
+static const char *look_up(const char *const *settings, const char *name)
+{
+    size_t length = strlen(name);
+    for (; settings && *settings; settings++)
+        if (strncmp(*settings, name, length) == 0 && (*settings)[length] == '=')
+            return *settings + length + 1;
+    return NULL;
+}
+
+bool config_parse(struct config *config, const char *const *settings, char error[ERROR_SIZE])
+{
+    config->noise_w = 1;
+    config->jitter_ns = 500000;
+    for (const struct option *option = variables; option->name; option++) {
+        const char *value = look_up(settings, option->name);
+        if (!value || !value[0])
+            continue;
+        if (option->offset == CONFIG(init_error) && strcmp(value, "hang") == 0)
+            config->init_error = INIT_HANGS;
+        else if (!assign(config, option, value, error))
+            return false;
+    }
+
+    const char *boards = look_up(settings, "NVSIM_BOARDS");
+    char *list = strdup(boards ? boards : "datacenter");
+    if (!list)
+        return fail(error, "out of memory");
+    bool parsed = true;
+    for (char *rest = list; parsed && rest && *rest;)
+        parsed = add_boards(config, strsep(&rest, ","), error);
+    free(list);
+    return parsed;
+}

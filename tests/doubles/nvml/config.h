@@ -1,0 +1,55 @@
+/* The NVSIM_ settings and the boards that they name. */
+#ifndef NVSIM_CONFIG_H
+#define NVSIM_CONFIG_H
+
+#include "nvsim.h"
+
+#include <stdbool.h>
+
+enum { MAX_BOARDS = 64, MAX_SLICES = 7, PATH_SIZE = 1024, ERROR_SIZE = 1280 };
+enum { ARCH_UNKNOWN = -1, INIT_HANGS = -1 };
+
+/* README.md describes each member, under the name of its override. */
+struct board {
+    char name[NVSIM_TEXT_SIZE], uuid[NVSIM_TEXT_SIZE];
+    int arch, memory_gib, mig;
+    double idle_w, limit_w, cpu_w, first_w, gain;
+    bool denied, root, telemetry;
+    int64_t call_ns;
+
+    bool usage, usage_instant, instant, average, gpu_scope, memory_scope;
+    int64_t period_ns, window_ns, lag_ns;
+
+    bool counter;
+    int64_t counter_cost_ns, counter_loss_ns, counter_offset_ns;
+    double counter_gain;
+
+    bool buffer, buffer_repeats;
+    int buffer_size;
+    int64_t buffer_period_ns, buffer_window_ns, buffer_jitter_ns;
+    double buffer_gain, buffer_bias_w;
+
+    char file[PATH_SIZE];
+    int file_gpu;
+};
+
+struct config {
+    char state_path[PATH_SIZE];
+    bool free_calls;
+    double noise_w;
+    int64_t jitter_ns;
+    int seed, init_error;
+    int board_count;
+    struct board boards[MAX_BOARDS];
+};
+
+/* `settings` has the form of `environ`, and `config` starts zeroed. */
+bool config_parse(struct config *config, const char *const *settings, char error[ERROR_SIZE]);
+
+/* Fills in a named kind of board. */
+bool board_preset(struct board *board, const char *kind);
+
+/* Writes the message and returns false. */
+__attribute__((format(printf, 2, 3))) bool fail(char error[ERROR_SIZE], const char *format, ...);
+
+#endif

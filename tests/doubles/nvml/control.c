@@ -1,0 +1,128 @@
+/* The calls of nvsim.h that act on boards. */
+#include "clock.h"
+#include "sim.h"
+
+#include <math.h>
+#include <string.h>
+
+struct selection {
+    struct sim *sim;
+    const struct gpu *first, *end;
+};
+
+static struct selection select_gpus(int index)
+{
+    struct sim *sim = sim_acquire();
+    int count = sim->config.board_count;
+    if (index < -1 || index >= count)
+        die("no GPU %d among %d boards", index, count);
+    if (index == -1)
+        return (struct selection){sim, sim->gpus, sim->gpus + count};
+    return (struct selection){sim, sim->gpus + index, sim->gpus + index + 1};
+}
+
+/* NULL stands for each board's idle level. */
+static void set_level(int index, const double *power_w)
+{
+    struct selection chosen = select_gpus(index);
+    int64_t now_ns = clock_now_ns();
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++) {
+        state_lock(gpu->state);
+        history_append(&gpu->state->history, now_ns, power_w ? *power_w : gpu->board->idle_w);
+        state_unlock(gpu->state);
+    }
+    sim_release(chosen.sim);
+}
+
+void nvsim_set_power(int index, double watts)
+{
+    if (!isfinite(watts) || watts < 0)
+        die("bad power %g W", watts);
+    set_level(index, &watts);
+}
+
+void nvsim_set_idle(int index)
+{
+    set_level(index, NULL);
+}
+
+double nvsim_true_energy_j(int index, int64_t monotonic_ns)
+{
+    struct selection chosen = select_gpus(index);
+    double energy_j = 0;
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
+        energy_j += gpu->replay ? NAN : history_at(&gpu->state->history, monotonic_ns).energy_j;
+    sim_release(chosen.sim);
+    return energy_j;
+}
+
+static int position(const char *name, const char *const *names)
+{
+    for (int i = 0; names[i]; i++)
+        if (strcmp(names[i], name) == 0)
+            return i;
+    die("unknown name '%s'", name);
+}
+
+static void set_fault(const struct gpu *gpu, enum fault fault, int64_t now_ns)
+{
+    struct state *state = gpu->state;
+    if (fault == FAULT_FROZEN && state->fault != FAULT_FROZEN) {
+        state->frozen_ns = now_ns;
+        state->frozen_w = model_load_w(gpu, now_ns);
+    }
+    state->fault = fault;
+}
+
+void nvsim_fault(int index, const char *name)
+{
+    static const char *const faults[] = {"none", "lost", "frozen", "hang", "flaky", NULL};
+    struct selection chosen = select_gpus(index);
+    int64_t now_ns = clock_now_ns();
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++) {
+        if (strcmp(name, "reset") == 0)
+            model_reset_counter(gpu, now_ns);
+        else
+            set_fault(gpu, position(name, faults), now_ns);
+    }
+    sim_release(chosen.sim);
+}
+
+uint64_t nvsim_calls(int index, const char *kind)
+{
+    static const char *const kinds[] = {"counter", "power", "buffer", "other", "all", NULL};
+    int wanted = strcmp(kind, "instant") == 0 ? CALL_POWER : position(kind, kinds);
+    struct selection chosen = select_gpus(index);
+    uint64_t count = 0;
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
+        for (int each = 0; each < CALL_KINDS; each++)
+            if (wanted == each || wanted == CALL_KINDS)
+                count += gpu->state->calls[each];
+    sim_release(chosen.sim);
+    return count;
+}
+
+void nvsim_replay_start(int64_t monotonic_ns_of_time_zero)
+{
+    struct selection chosen = select_gpus(-1);
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
+        gpu->state->replay_zero_ns = monotonic_ns_of_time_zero;
+    sim_release(chosen.sim);
+}
+
+int nvsim_gpu_count(void)
+{
+    struct sim *sim = sim_acquire();
+    int count = sim->config.board_count;
+    sim_release(sim);
+    return count;
+}
+
+void nvsim_uuid(int index, int slice, char uuid[NVSIM_TEXT_SIZE])
+{
+    struct selection chosen = select_gpus(index);
+    uuid[0] = '\0';
+    if (index >= 0 && slice >= -1 && slice < chosen.first->board->mig)
+        sim_uuid(chosen.first, slice, uuid);
+    sim_release(chosen.sim);
+}

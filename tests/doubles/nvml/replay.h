@@ -1,0 +1,41 @@
+/* Readings recorded on real hardware. */
+#ifndef NVSIM_REPLAY_H
+#define NVSIM_REPLAY_H
+
+#include "config.h"
+
+#include <stddef.h>
+
+enum source {
+    SOURCE_USAGE, /* nvmlDeviceGetPowerUsage */
+    SOURCE_INSTANT,
+    SOURCE_AVERAGE,
+    SOURCE_BUFFER,
+    SOURCE_COUNTER,
+    SOURCE_UTILISATION,
+    SOURCES
+};
+
+struct series {
+    struct point {
+        int64_t time_ns;
+        double value;
+    } * points;
+    size_t count, capacity;
+};
+
+struct replay {
+    struct series series[SOURCES];
+};
+
+/* Reads board->file, completes the board's identity and turns off the sources that it lacks. */
+struct replay *replay_load(struct board *board, char error[ERROR_SIZE]);
+void replay_free(struct replay *replay);
+
+/* How many points have appeared by a time. */
+size_t series_count_at(const struct series *series, int64_t time_ns);
+
+/* The first value holds before a series and the last after it. It must not be empty. */
+double series_value_at(const struct series *series, int64_t time_ns);
+
+#endif
