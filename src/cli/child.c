@@ -1,0 +1,183 @@
+#include "cli/child.h"
+
+#include "cli/message.h"
+#include "cli/witness.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128 };
+
+static _Noreturn void wait_and_execute(char *const *argv, int gate, const int outputs[2],
+                                       const struct signals *signals)
+{
+    char go;
+    if (read(gate, &go, 1) != 1)
+        _exit(1);
+    for (int i = 0; outputs && i < 2; i++)
+        if (outputs[i] >= 0)
+            dup2(outputs[i], STDOUT_FILENO + i);
+    signals_restore(signals);
+    execvp(argv[0], argv);
+    int error = errno;
+    send(gate, &error, sizeof error, MSG_NOSIGNAL);
+    _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+}
+
+bool child_prepare(struct child *child, char *const *argv, const int outputs[2],
+                   const struct signals *signals, struct helper *witness)
+{
+    *child = (struct child){.argv = argv, .witness = witness};
+    int gate[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) != 0)
+        return false;
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(gate[0]);
+        wait_and_execute(argv, gate[1], outputs, signals);
+    }
+    close(gate[1]);
+    if (pid < 0) {
+        close(gate[0]);
+        return false;
+    }
+    child->pid = pid;
+    child->gate = gate[0];
+    return true;
+}
+
+void child_explain_failure(const struct child *child, struct text *out)
+{
+    const char *command = child->argv[0];
+    int error = child->exec_error;
+    if (error == 0)
+        return;
+    if (error == ENOENT && !strchr(command, '/'))
+        message_add(out, "%s: command not found", command);
+    else if (error == ENOENT && access(command, F_OK) == 0)
+        message_add(out, "%s: its interpreter was not found; check its #! line and line endings",
+                    command);
+    else
+        message_add(out, "%s: %s", command, strerror(error));
+}
+
+void child_start(struct child *child, const struct signals *signals)
+{
+    /* The child still blocks them, so one that it has as well stays a single signal. */
+    struct signalfd_siginfo info;
+    while (signals_take(signals, &info))
+        child_handle_signal(child, &info);
+    send(child->gate, "", 1, MSG_NOSIGNAL);
+    child->started = true;
+}
+
+void child_cancel(struct child *child)
+{
+    kill(child->pid, SIGKILL);
+    waitpid(child->pid, NULL, 0);
+    close(child->gate);
+}
+
+static double timeval_s(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec * 1e-6;
+}
+
+static void collect_status(struct child *child)
+{
+    int status;
+    struct rusage usage;
+    while (!child->exited &&
+           wait4(child->pid, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage) == child->pid) {
+        child->stopped = WIFSTOPPED(status);
+        child->exited = WIFEXITED(status) || WIFSIGNALED(status);
+        if (!child->exited)
+            continue;
+        child->fatal_signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+        child->status =
+            child->fatal_signal ? STATUS_SIGNAL_BASE + child->fatal_signal : WEXITSTATUS(status);
+        child->cpu_time_s = timeval_s(usage.ru_utime) + timeval_s(usage.ru_stime);
+        recv(child->gate, &child->exec_error, sizeof child->exec_error, MSG_DONTWAIT);
+        close(child->gate);
+    }
+}
+
+static bool is_from_terminal(const struct signalfd_siginfo *info)
+{
+    int number = (int)info->ssi_signo;
+    return info->ssi_code == SI_KERNEL &&
+           (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH);
+}
+
+static void pass_on(struct child *child, const struct signalfd_siginfo *info)
+{
+    int number = (int)info->ssi_signo;
+    if ((pid_t)info->ssi_pid == getpid())
+        return;
+    bool to_whole_job = is_from_terminal(info) || witness_saw(child->witness, info);
+    if (!to_whole_job || !child->started)
+        kill(child->pid, number);
+    else if (getpgid(child->pid) == child->pid)
+        kill(-child->pid, number); /* It left for a group of its own, as timeout(1) does. */
+}
+
+/* The shell watches us, so we stop when the child does, and not if it ignores Ctrl-Z. */
+static void suspend(struct child *child)
+{
+    /* Raised first and checked after, because a SIGCONT cancels only a stop that is pending. */
+    kill(getpid(), SIGTSTP);
+    collect_status(child);
+    if (!child->stopped)
+        raise(SIGCONT);
+    signals_deliver(SIGTSTP);
+    child->suspend_wanted = false;
+}
+
+void child_handle_signal(struct child *child, const struct signalfd_siginfo *info)
+{
+    int number = (int)info->ssi_signo;
+    if (number == SIGTSTP || number == SIGCONT)
+        child->suspend_wanted = number == SIGTSTP;
+    if (number == SIGINT && is_from_terminal(info))
+        child->had_ctrl_c = true;
+    if (child->exited)
+        return;
+    if (number != SIGCHLD)
+        pass_on(child, info);
+    collect_status(child);
+    if (child->stopped && child->suspend_wanted)
+        suspend(child);
+}
+
+static bool parent_is_shell(void)
+{
+    static const char *const shells[] = {"bash", "dash", "zsh",  "ksh",  "ksh93",   "mksh",
+                                         "sh",   "csh",  "tcsh", "fish", "busybox", NULL};
+    char link[32], path[PATH_MAX] = {0};
+    snprintf(link, sizeof link, "/proc/%d/exe", (int)getppid());
+    if (readlink(link, path, sizeof path - 1) < 0)
+        return false;
+    for (const char *const *shell = shells; *shell; shell++)
+        if (strcmp(basename(path), *shell) == 0)
+            return true;
+    return false;
+}
+
+void child_exit_alike(const struct child *child)
+{
+    /*
+     * A shell abandons a loop only if Ctrl-C killed its command, and shows 130 either way. Other
+     * parents tell the two endings apart, and get the plain status.
+     */
+    if (child->had_ctrl_c && child->fatal_signal == SIGINT && parent_is_shell()) {
+        raise(SIGINT);
+        signals_deliver(SIGINT);
+    }
+    _exit(child->status);
+}

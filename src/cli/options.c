@@ -1,0 +1,200 @@
+#include "cli/options.h"
+
+#include "base/duration.h"
+#include "cli/message.h"
+
+#include <assert.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_OPTIONS = 48, FIRST_LONG_CODE = 256, HELP_COLUMN = 28 };
+
+struct table {
+    struct cli_option rows[MAX_OPTIONS];
+    size_t count;
+};
+
+static void add_rows(struct table *table, const struct cli_option *rows)
+{
+    for (; rows && rows->name; rows++) {
+        assert(table->count < MAX_OPTIONS);
+        table->rows[table->count++] = *rows;
+    }
+}
+
+static void add_shared_rows(struct table *table, unsigned groups, struct arguments *arguments)
+{
+    static const struct cli_option devices[] = {
+        {'g', "gpus", "LIST", "GPUs to measure: all, none, or numbers and UUIDs such as 0,2",
+         .setting = "gpus"},
+        {0, "gpu", "LIST", NULL, .setting = "gpus"},
+        {0, "source", "NAME", "GPU readings to use: auto, buffer, instant, counter or average",
+         .setting = "source"},
+        {0},
+    };
+    static const struct cli_option total[] = {
+        {0, "scope", "KINDS", "what the total covers: all, platform, or some of gpu,cpu,dram",
+         .setting = "scope"},
+        {0, "require", "KINDS", "refuse to start unless these are measured, such as gpu",
+         .setting = "require"},
+        {0},
+    };
+    static const struct cli_option record[] = {
+        {'o', "output", "FILE", "append a JSON Lines record (%p process, %j job, %h host, %r rank)",
+         .setting = "output"},
+        {'i', "interval", "TIME", "time between the record's samples, such as 250ms (default 1s)",
+         .setting = "interval"},
+        {'l', "label", "KEY=VALUE", "keep a label in the record; may be repeated",
+         .setting = "label"},
+        {0, "run-id", "ID", "name the run in the record (default: random)", .setting = "run_id"},
+        {0, "region", "NAME", "keep the machine's region in the record", .setting = "region"},
+        {0},
+    };
+    const struct cli_option volume[] = {
+        {'q', "quiet", NULL, "print nothing but warnings", .flag = &arguments->quiet},
+        {'v', "verbose", NULL, "also list each device, and why other sensors are not in use",
+         .flag = &arguments->verbose},
+        {0},
+    };
+    add_rows(table, groups & SHARED_DEVICES ? devices : NULL);
+    add_rows(table, groups & SHARED_TOTAL ? total : NULL);
+    add_rows(table, groups & SHARED_RECORD ? record : NULL);
+    add_rows(table, groups & SHARED_VOLUME ? volume : NULL);
+}
+
+static void print_synopsis(FILE *stream, const struct usage *usage)
+{
+    fprintf(stream, "usage: joules %s [OPTION...]%s%s", usage->command, usage->operands ? " " : "",
+            usage->operands ? usage->operands : "");
+}
+
+static void print_help(const struct usage *usage, const struct table *table)
+{
+    print_synopsis(stdout, usage);
+    printf("\n\n%s\n\nOptions:\n", usage->about);
+    for (const struct cli_option *row = table->rows; row < table->rows + table->count; row++) {
+        if (!row->help)
+            continue;
+        int width = row->letter ? printf("  -%c, ", row->letter) : printf("      ");
+        width += printf("--%s %s", row->name, row->value_name ? row->value_name : "");
+        printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", row->help);
+    }
+}
+
+int usage_error(const struct usage *usage, const char *format, ...)
+{
+    char *cause;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&cause, format, arguments) >= 0) {
+        say("%s", cause);
+        free(cause);
+    }
+    va_end(arguments);
+    print_synopsis(stderr, usage);
+    fprintf(stderr, "\n'joules %s --help' lists the options.\n", usage->command);
+    return STATUS_USAGE;
+}
+
+static const struct cli_option *find_row(const struct table *table, int code)
+{
+    if (code >= FIRST_LONG_CODE)
+        return &table->rows[code - FIRST_LONG_CODE];
+    for (size_t i = 0; code != 0 && i < table->count; i++)
+        if (table->rows[i].letter == code)
+            return &table->rows[i];
+    return NULL;
+}
+
+static int apply(const struct cli_option *row, const char *value, joules_config *config)
+{
+    if (row->flag)
+        *row->flag = true;
+    if (row->string)
+        *row->string = value;
+    if (row->duration_ns && !duration_parse(value, row->duration_ns)) {
+        say("--%s: '%s' is not a time; write it as 250ms, 2s or 5m", row->name, value);
+        return STATUS_USAGE;
+    }
+    if (row->setting && joules_config_set(config, row->setting, value) != 0) {
+        say("--%s: %s", row->name, joules_last_error());
+        return STATUS_USAGE;
+    }
+    return 0;
+}
+
+/* Explains getopt_long()'s ':' or '?'. `word` is the last one that it consumed. */
+static int reject(const struct usage *usage, const struct table *table, const char *word)
+{
+    const struct cli_option *row = find_row(table, optopt);
+    if (row && row->value_name)
+        return usage_error(usage, "--%s needs a value: --%s %s", row->name, row->name,
+                           row->value_name);
+    if (row)
+        return usage_error(usage, "--%s takes no value", row->name);
+    if (optopt != 0)
+        return usage_error(usage, "unknown option '-%c'", optopt);
+    return usage_error(usage, "unknown or ambiguous option '%s'", word);
+}
+
+static int parse(const struct usage *usage, const struct table *table, int argc, char **argv,
+                 joules_config *config)
+{
+    struct option longs[MAX_OPTIONS + 1] = {{0}};
+    char shorts[2 * MAX_OPTIONS + 3] = {0};
+    char *end = stpcpy(shorts, usage->options_first ? "+:" : ":");
+    for (size_t i = 0; i < table->count; i++) {
+        const struct cli_option *row = &table->rows[i];
+        longs[i] = (struct option){row->name, row->value_name ? required_argument : no_argument,
+                                   NULL, FIRST_LONG_CODE + (int)i};
+        if (row->letter)
+            *end++ = row->letter;
+        if (row->letter && row->value_name)
+            *end++ = ':';
+    }
+
+    int code, status = 0;
+    while (status == 0 && (code = getopt_long(argc, argv, shorts, longs, NULL)) != -1) {
+        const struct cli_option *row = find_row(table, code);
+        status = row ? apply(row, optarg, config) : reject(usage, table, argv[optind - 1]);
+    }
+    return status;
+}
+
+bool options_parse(const struct usage *usage, int argc, char **argv, struct arguments *arguments,
+                   int *status)
+{
+    *arguments = (struct arguments){0};
+    int error = joules_config_new(&arguments->config);
+    if (error != 0) {
+        say("%s", joules_strerror(error));
+        *status = STATUS_FAILED;
+        return false;
+    }
+
+    bool help = false;
+    struct table table = {0};
+    add_rows(&table, usage->options);
+    add_shared_rows(&table, usage->shared, arguments);
+    add_rows(&table, (struct cli_option[]){{'h', "help", NULL, "print this", .flag = &help}, {0}});
+
+    *status = parse(usage, &table, argc, argv, arguments->config);
+    arguments->operands = argv + optind;
+    if (*status == 0 && help)
+        print_help(usage, &table);
+    else if (*status == 0 && !usage->operands && arguments->operands[0])
+        *status = usage_error(usage, "unexpected argument '%s'", arguments->operands[0]);
+    else if (*status == 0)
+        return true;
+    arguments_free(arguments);
+    return false;
+}
+
+void arguments_free(struct arguments *arguments)
+{
+    joules_config_free(arguments->config);
+    arguments->config = NULL;
+}

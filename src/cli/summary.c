@@ -1,0 +1,179 @@
+#include "cli/summary.h"
+
+#include "cli/message.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define J_PER_WH 3600.0
+
+struct figures {
+    joules_meter *meter;
+    joules_summary run;
+    joules_result *devices;
+    size_t device_count;
+};
+
+/* The caller frees `devices`. Short of memory there are none, and the total still stands. */
+static struct figures read_figures(joules_meter *meter)
+{
+    size_t count = joules_meter_device_count(meter);
+    struct figures figures = {meter, .devices = calloc(count + 1, sizeof(joules_result))};
+    figures.device_count = figures.devices ? count : 0;
+    joules_meter_summary(meter, &figures.run, figures.devices);
+    return figures;
+}
+
+static void add_field(struct text *out, const char *key, double value, int decimals,
+                      const char *unit)
+{
+    if (isfinite(value))
+        text_printf(out, " %s:%.*f%s", key, decimals, value, unit);
+}
+
+/* A bound is rounded up, so that it never reads as exact. */
+static double round_bound_j(double error_j)
+{
+    return ceil(error_j * 10) / 10;
+}
+
+static bool is_measured(const struct figures *figures, size_t index, joules_kind kind)
+{
+    const joules_device *device = joules_meter_device(figures->meter, index);
+    return device->kind == kind && !device->inside && !device->estimate &&
+           isfinite(figures->devices[index].energy_j);
+}
+
+static void add_kinds(struct text *out, const struct figures *figures)
+{
+    for (joules_kind kind = 0; joules_kind_name(kind); kind++) {
+        double energy_j = NAN;
+        for (size_t i = 0; i < figures->device_count; i++)
+            if (is_measured(figures, i, kind))
+                energy_j = (isnan(energy_j) ? 0 : energy_j) + figures->devices[i].energy_j;
+        if (strcmp(figures->run.scope, joules_kind_name(kind)) != 0)
+            add_field(out, joules_kind_name(kind), energy_j, 0, "J");
+    }
+}
+
+static void add_gpus(struct text *out, const struct figures *figures)
+{
+    size_t gpu_count = 0;
+    for (size_t i = 0; i < figures->device_count; i++)
+        gpu_count += joules_meter_device(figures->meter, i)->kind == JOULES_KIND_GPU;
+    for (size_t i = 0; gpu_count > 1 && i < figures->device_count; i++)
+        if (is_measured(figures, i, JOULES_KIND_GPU))
+            text_printf(out, " gpu%d:%.0fJ", joules_meter_device(figures->meter, i)->index,
+                        figures->devices[i].energy_j);
+}
+
+static void add_steps(struct text *out, const joules_summary *run)
+{
+    if (run->steps == 0)
+        return;
+    text_printf(out, " steps:%" PRIu64, run->steps);
+    if (isnan(run->total.energy_j))
+        return;
+    add_field(out, "energy_per_step", run->step_energy_j / (double)run->steps, 1, "J");
+    add_field(out, "outside_steps", run->outside_energy_j, 0, "J");
+}
+
+void summary_add_line(struct text *out, joules_meter *meter)
+{
+    struct figures figures = read_figures(meter);
+    const joules_summary *run = &figures.run;
+    bool measured = isfinite(run->total.energy_j);
+    double energy_j = measured ? run->total.energy_j : run->estimated_energy_j;
+
+    text_add(out, "joules_energy");
+    if (isfinite(energy_j))
+        text_printf(out, " %s:%.0fJ (%.2fWh)", measured ? "total" : "estimated", energy_j,
+                    energy_j / J_PER_WH);
+    add_field(out, "duration", run->total.duration_s, 1, "s");
+    add_field(out, "avg_power",
+              measured ? run->total.avg_power_w : energy_j / run->total.duration_s, 0, "W");
+    add_field(out, "peak_power", run->total.peak_power_w, 0, "W");
+    text_printf(out, " samples:%" PRIu64, run->samples);
+
+    if (measured) {
+        add_field(out, "error", round_bound_j(run->total.error_j), 1, "J");
+        text_printf(out, " scope:%s", run->scope);
+    }
+    add_kinds(out, &figures);
+    add_gpus(out, &figures);
+    if (run->scope[0] && !run->total.complete)
+        text_add(out, " complete:false");
+    if (measured)
+        add_field(out, "estimated", run->estimated_energy_j, 0, "J");
+    add_steps(out, run);
+    text_add(out, "\n");
+    free(figures.devices);
+}
+
+void summary_add_excuse(struct text *out, joules_meter *meter)
+{
+    joules_summary run;
+    joules_meter_summary(meter, &run, NULL);
+    if (isnan(run.total.energy_j)) {
+        struct text causes = {0};
+        const joules_notice *notice;
+        for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
+            if (strcmp(notice->sensor, "record") != 0)
+                text_printf(&causes, "%s%s %s", causes.length ? ", " : " (", notice->sensor,
+                            notice->code);
+        message_add(out, "no energy was measured%s%s; 'joules doctor' says why, and what to do",
+                    text_string(&causes), causes.length ? ")" : "");
+        text_free(&causes);
+    }
+    if (run.estimate_model)
+        message_add(out, "the estimate is a model, not a measurement: %s", run.estimate_model);
+}
+
+static void add_cell(struct text *out, double value, const char *unit)
+{
+    if (isfinite(value))
+        text_printf(out, " %10.1f%s", value, unit);
+    else
+        text_printf(out, " %11s", "-");
+}
+
+static void add_device_row(struct text *out, const struct figures *figures, size_t index)
+{
+    const joules_device *device = joules_meter_device(figures->meter, index);
+    const joules_result *result = &figures->devices[index];
+    const char *kind = joules_kind_name(device->kind);
+    const char *source = joules_meter_source(figures->meter, index);
+
+    text_printf(out, "  %s%-*d %-8s", kind, 10 - (int)strlen(kind), device->index,
+                source ? source : "-");
+    add_cell(out, result->energy_j, "J");
+    add_cell(out, round_bound_j(result->error_j), "J");
+    add_cell(out, result->avg_power_w, "W");
+    add_cell(out, result->peak_power_w, "W");
+    text_add(out, "  ");
+    text_add_printable(out, device->name);
+    text_add(out, device->in_total ? "" : ", not in the total");
+    text_add(out, device->shared ? ", shared" : "");
+    text_add(out, device->estimate ? ", the driver's estimate" : "");
+    text_add(out, result->complete ? "\n" : ", incomplete\n");
+}
+
+void summary_add_details(struct text *out, joules_meter *meter)
+{
+    const joules_notice *notice;
+    for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
+        if (!notice->warning)
+            message_add_notice(out, notice);
+
+    struct figures figures = read_figures(meter);
+    if (figures.run.output_path)
+        message_add(out, "run %s is recorded in %s", figures.run.run_id, figures.run.output_path);
+    if (figures.device_count > 0)
+        text_printf(out, "  %-10s %-8s %11s %11s %11s %11s  %s\n", "device", "source", "energy",
+                    "bound", "avg", "peak", "name");
+    for (size_t i = 0; i < figures.device_count; i++)
+        add_device_row(out, &figures, i);
+    free(figures.devices);
+}

@@ -1,0 +1,17 @@
+/* The closing lines of a measurement. Each function only adds text. */
+#ifndef JOULES_CLI_SUMMARY_H
+#define JOULES_CLI_SUMMARY_H
+
+#include "base/text.h"
+#include "joules.h"
+
+/* The notes, and a table of the devices with source and bound. */
+void summary_add_details(struct text *out, joules_meter *meter);
+
+/* If nothing was measured: why not, and which model the estimate comes from. */
+void summary_add_excuse(struct text *out, joules_meter *meter);
+
+/* The "joules_energy ..." line, with its newline. */
+void summary_add_line(struct text *out, joules_meter *meter);
+
+#endif
