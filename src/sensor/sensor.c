@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct sensor *const sensors[] = {&nvml_sensor};
+static const struct sensor *const sensors[] = {&nvml_sensor, &rapl_sensor, &perf_sensor};
 
 enum { SENSOR_COUNT = sizeof sensors / sizeof sensors[0] };
 _Static_assert((int)SENSOR_COUNT <= (int)SENSOR_LIMIT, "struct hardware holds a state per sensor");

@@ -1,0 +1,71 @@
+#include "sensor/cpu_zone.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The highest powers are several times those of the largest parts, to catch only nonsense. */
+static const struct {
+    const char *prefix, *name;
+    double max_power_w;
+    joules_kind kind;
+    bool inside;
+} roles[] = {
+    [ZONE_PACKAGE] = {"package-", "CPU package", 2000, JOULES_KIND_CPU, false},
+    [ZONE_CORE] = {"core", "CPU cores", 2000, JOULES_KIND_CPU, true},
+    [ZONE_UNCORE] = {"uncore", "Integrated GPU", 2000, JOULES_KIND_CPU, true},
+    /* A package's child in powercap's tree, but no part of the package's energy. */
+    [ZONE_DRAM] = {"dram", "Memory", 2000, JOULES_KIND_DRAM, false},
+    [ZONE_PSYS] = {"psys", "Whole platform", 30000, JOULES_KIND_PLATFORM, false},
+    /* Nothing is known of what it overlaps, so it stays out of totals. */
+    [ZONE_OTHER] = {"", "Unknown RAPL zone", 30000, JOULES_KIND_CPU, true},
+};
+
+enum zone_role zone_role_of(const char *name)
+{
+    enum zone_role role = ZONE_PACKAGE;
+    while (role < ZONE_OTHER && strncmp(name, roles[role].prefix, strlen(roles[role].prefix)) != 0)
+        role++;
+    return role;
+}
+
+struct channel *zone_add(struct discovery *found, const char *id, enum zone_role role,
+                         size_t handle)
+{
+    struct channel *channel = discovery_add(found);
+    if (!channel)
+        return NULL;
+    snprintf(channel->id, sizeof channel->id, "%s", id);
+    snprintf(channel->name, sizeof channel->name, "%s", roles[role].name);
+    channel->kind = roles[role].kind;
+    channel->inside = roles[role].inside;
+    channel->max_power_w = roles[role].max_power_w;
+    channel->handle = handle;
+    return channel;
+}
+
+static int by_id(const void *left, const void *right)
+{
+    return strverscmp(((const struct channel *)left)->id, ((const struct channel *)right)->id);
+}
+
+void zones_finish(struct discovery *found)
+{
+    if (found->channel_count == 0)
+        return;
+    qsort(found->channels, found->channel_count, sizeof *found->channels, by_id);
+    struct channel *end = found->channels + found->channel_count;
+    int next[JOULES_KIND_PLATFORM + 1] = {0};
+
+    /* Whole zones come first, so that CPU 1 is the second package and not the first one's cores. */
+    for (struct channel *channel = found->channels; channel < end; channel++) {
+        /* There is one platform, however many sockets report it. */
+        if (channel->kind == JOULES_KIND_PLATFORM && next[channel->kind] > 0)
+            channel->inside = true;
+        if (!channel->inside)
+            channel->index = next[channel->kind]++;
+    }
+    for (struct channel *channel = found->channels; channel < end; channel++)
+        if (channel->inside)
+            channel->index = next[channel->kind]++;
+}

@@ -1,0 +1,20 @@
+/* What RAPL's zones cover and how they overlap, whichever kernel interface serves them. */
+#ifndef JOULES_SENSOR_CPU_ZONE_H
+#define JOULES_SENSOR_CPU_ZONE_H
+
+#include "sensor/sensor.h"
+
+enum zone_role { ZONE_PACKAGE, ZONE_CORE, ZONE_UNCORE, ZONE_DRAM, ZONE_PSYS, ZONE_OTHER };
+
+/* The role of a zone by its powercap name, such as "package-0-die-1" or "dram". */
+enum zone_role zone_role_of(const char *name);
+
+/* Appends a zone's channel, complete but for its counter's unit and range. NULL if out of memory.
+ */
+struct channel *zone_add(struct discovery *found, const char *id, enum zone_role role,
+                         size_t handle);
+
+/* Call once every zone is added: sorts them and gives each its number. */
+void zones_finish(struct discovery *found);
+
+#endif

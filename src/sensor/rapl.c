@@ -1,0 +1,332 @@
+/*
+ * CPU and memory energy from RAPL, through the kernel's powercap files.
+ *
+ * A zone is a directory "intel-rapl:A" or "intel-rapl:A:B", on AMD too. A and B are hexadecimal and
+ * mean nothing, so zones are known by their `name`. Each appears both nested and as a flat link,
+ * and a container may have only the nested form mounted, so both are walked.
+ */
+#include "sensor/cpu_zone.h"
+#include "sensor/sysfs.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CONTROL_TYPE "intel-rapl"
+
+struct zone {
+    char entry[48]; /* The directory's own name. */
+    char name[40];
+    char id[88];
+    char *directory; /* NULL while only a dangling link to it is known. */
+    enum zone_role role;
+    uint64_t range_uj;
+    bool wanted;
+    int error; /* Why its counter cannot be opened; or 0. */
+};
+
+struct zones {
+    struct zone *list;
+    size_t count;
+    bool masked;
+    bool out_of_memory;
+};
+
+static bool is_mmio(const struct zone *zone)
+{
+    return zone->entry[strlen(CONTROL_TYPE)] == '-';
+}
+
+/* How deep in the tree an entry is: 0 for a control type, 1 or 2 for a zone, -1 if not RAPL's. */
+static int level_of(const char *entry)
+{
+    if (strncmp(entry, CONTROL_TYPE, strlen(CONTROL_TYPE)) != 0)
+        return -1;
+    entry += strlen(CONTROL_TYPE);
+    if (strncmp(entry, "-mmio", strlen("-mmio")) == 0)
+        entry += strlen("-mmio");
+    int level = 0;
+    for (; *entry == ':' && level < 2; level++) {
+        size_t digits = strspn(++entry, "0123456789abcdef");
+        if (digits == 0 || digits > 8)
+            return -1;
+        entry += digits;
+    }
+    return *entry ? -1 : level;
+}
+
+static struct zone *find_zone(struct zones *zones, const char *entry, size_t length)
+{
+    for (size_t i = 0; i < zones->count; i++)
+        if (strncmp(zones->list[i].entry, entry, length) == 0 && !zones->list[i].entry[length])
+            return &zones->list[i];
+    return NULL;
+}
+
+static void note_zone(struct zones *zones, const char *entry, const char *path)
+{
+    struct zone *zone = find_zone(zones, entry, strlen(entry));
+    if (!zone) {
+        struct zone *grown = realloc(zones->list, (zones->count + 1) * sizeof *grown);
+        if (!grown) {
+            zones->out_of_memory = true;
+            return;
+        }
+        zones->list = grown;
+        zone = memset(&grown[zones->count++], 0, sizeof *grown);
+        snprintf(zone->entry, sizeof zone->entry, "%.40s", entry);
+    }
+    if (zone->directory)
+        return;
+    /* Absolute, since the host program may change its directory. */
+    zone->directory = realpath(path, NULL);
+    zone->error =
+        zone->directory ? sysfs_line(zone->name, sizeof zone->name, "%s/name", path) : errno;
+}
+
+static void walk(struct zones *zones, const char *path, int parent_level)
+{
+    DIR *directory = sysfs_directory("%s", path);
+    if (!directory)
+        return;
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        char child[PATH_MAX];
+        int level = level_of(entry->d_name);
+        if (level <= parent_level ||
+            snprintf(child, sizeof child, "%s/%s", path, entry->d_name) >= (int)sizeof child)
+            continue;
+        zones->masked |= !sysfs_exists("%s", child);
+        if (level > 0)
+            note_zone(zones, entry->d_name, child);
+        walk(zones, child, level);
+    }
+    closedir(directory);
+}
+
+static void name_zone(struct zones *zones, struct zone *zone)
+{
+    zone->role = zone_role_of(zone->name);
+    const char *parent_name = NULL;
+    if (level_of(zone->entry) == 2) {
+        size_t length = (size_t)(strrchr(zone->entry, ':') - zone->entry);
+        const struct zone *parent = find_zone(zones, zone->entry, length);
+        parent_name = parent ? parent->name : zone->entry;
+    }
+    char id[sizeof zone->id];
+    snprintf(id, sizeof id, "%.40s%s%s", parent_name ? parent_name : "", parent_name ? "/" : "",
+             zone->name[0] ? zone->name : "unnamed");
+    memcpy(zone->id, id, sizeof id);
+}
+
+/* AMD's "core" register is per core, and the kernel reads only one of them. */
+static bool core_is_one_core(const char *sysfs_root)
+{
+    char alias[32];
+    return sysfs_line(alias, sizeof alias, "%s/devices/system/cpu/modalias", sysfs_root) == 0 &&
+           (strstr(alias, ",ven0002") || strstr(alias, ",ven0009")); /* AMD, Hygon */
+}
+
+/* The mmio zones show the same counters through another window, and so does a repeated name. */
+static bool is_twin(const struct zones *zones, const struct zone *zone)
+{
+    for (const struct zone *other = zones->list; other < zones->list + zones->count; other++) {
+        if (is_mmio(other) != is_mmio(zone)) {
+            if (is_mmio(zone) && (other->role == zone->role || !zone->name[0]))
+                return true;
+        } else if (zone->name[0] && strcmp(other->id, zone->id) == 0 &&
+                   strcmp(other->entry, zone->entry) < 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void check_counter(struct zone *zone)
+{
+    uint64_t energy_uj;
+    int error = sysfs_number(&energy_uj, "%s/energy_uj", zone->directory);
+    /* A file that opens but reads badly may recover, and the meter accounts for the gap. */
+    zone->error = error == EIO || error == ENODATA || error == EINVAL ? 0 : error;
+    if (sysfs_number(&zone->range_uj, "%s/max_energy_range_uj", zone->directory) != 0)
+        zone->range_uj = 0;
+}
+
+/* Finds the zones under `root`, which is the sysfs root or another mount of it. */
+static void survey(struct zones *zones, const char *sysfs_root, const char *root)
+{
+    static const char *const places[] = {"class/powercap", "devices/virtual/powercap"};
+    for (size_t i = 0; i < sizeof places / sizeof places[0]; i++) {
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%s/%s%s", sysfs_root, root, places[i]) < (int)sizeof path)
+            walk(zones, path, -1);
+    }
+    for (size_t i = 0; i < zones->count; i++)
+        name_zone(zones, &zones->list[i]);
+    bool hide_core = zones->count > 0 && core_is_one_core(sysfs_root);
+    for (size_t i = 0; i < zones->count; i++) {
+        struct zone *zone = &zones->list[i];
+        zone->wanted = !is_twin(zones, zone) && !(hide_core && zone->role == ZONE_CORE);
+        if (zone->wanted && !zone->error)
+            check_counter(zone);
+    }
+}
+
+/*
+ * One socket of two would pass for the whole machine, so a role is measured whole or not at all;
+ * and without the packages, nothing is. A zone whose name cannot be read may be a package.
+ */
+static bool is_usable(const struct zones *zones, const struct zone *zone)
+{
+    for (const struct zone *other = zones->list; other < zones->list + zones->count; other++)
+        if (other->wanted && other->error &&
+            (other->role == zone->role || other->role == ZONE_PACKAGE || !other->name[0]))
+            return false;
+    return zone->wanted && !zones->out_of_memory;
+}
+
+struct tally {
+    size_t readable, usable;
+    const struct zone *failed; /* One of the zones that cannot be read; or NULL. */
+};
+
+static struct tally tally_zones(const struct zones *zones)
+{
+    struct tally tally = {0};
+    for (size_t i = 0; i < zones->count; i++) {
+        const struct zone *zone = &zones->list[i];
+        tally.readable += zone->wanted && !zone->error;
+        tally.usable += is_usable(zones, zone);
+        if (zone->wanted && zone->error && (!tally.failed || zone->role < tally.failed->role))
+            tally.failed = zone;
+    }
+    return tally;
+}
+
+static void explain(const struct zones *zones, struct notices *notices)
+{
+    struct tally tally = tally_zones(zones);
+    const struct zone *failed = tally.failed;
+    const char *code, *cause, *fix;
+    if (failed && (failed->error == EACCES || failed->error == EPERM)) {
+        code = "denied";
+        cause = "only root may read RAPL's energy counters";
+        fix = "Run as root, or grant access until the next boot with `sudo chmod a+r "
+              "/sys/class/powercap/intel-rapl*/energy_uj` or `sudo sysctl "
+              "kernel.perf_event_paranoid=0`. Either exposes a side channel (CVE-2020-8694) to "
+              "local users; a udev rule can grant it to one group, for good.";
+    } else if (zones->masked && (!failed || !failed->directory)) {
+        code = "masked";
+        cause = "the container runtime hides RAPL's energy counters";
+        fix = "Start the container with `-v /sys/class/powercap/intel-rapl:/zeus_sys/class/"
+              "powercap/intel-rapl:ro`, or with Podman's `--security-opt "
+              "unmask=/sys/devices/virtual/powercap`.";
+    } else if (failed) {
+        code = "broken";
+        cause = "the kernel's RAPL files cannot be read";
+        fix = "Look for intel_rapl errors in dmesg.";
+    } else {
+        if (zones->count == 0)
+            notices_note(notices, "rapl", "absent",
+                         "On a physical Intel or AMD machine, run `sudo modprobe intel_rapl_msr`. "
+                         "Most virtual machines have no such counters.",
+                         "CPU energy is not measured: this machine shows no RAPL counters.");
+        return;
+    }
+    if (failed && tally.readable > 0)
+        notices_warn(notices, "rapl", code, fix, "%s, since zone %s is out of reach: %s.",
+                     tally.usable > 0 ? "Some of RAPL's zones are not measured"
+                                      : "CPU energy is not measured",
+                     failed->name[0] ? failed->id : failed->entry, cause);
+    else if (tally.usable == 0)
+        notices_note(notices, "rapl", code, fix, "CPU energy is not measured: %s.", cause);
+}
+
+static void rapl_close(void *state)
+{
+    struct zones *zones = state;
+    if (!zones)
+        return;
+    for (size_t i = 0; i < zones->count; i++)
+        free(zones->list[i].directory);
+    free(zones->list);
+    free(zones);
+}
+
+/* Ranks a survey: zones in use, then zones that at least exist, then signs of masking. */
+static size_t merit(const struct zones *zones)
+{
+    bool exists = false;
+    for (size_t i = 0; i < zones->count; i++)
+        exists |= zones->list[i].directory != NULL;
+    return 4 * tally_zones(zones).usable + 2 * exists + zones->masked;
+}
+
+static struct zones *best_survey(const char *sysfs_root)
+{
+    /* Runtimes mask powercap, and Zeus has taught users to mount it again under /zeus_sys. */
+    static const char *const roots[] = {"", "../zeus_sys/"};
+    struct zones *best = NULL;
+    for (size_t i = 0; i < sizeof roots / sizeof roots[0]; i++) {
+        struct zones *zones = calloc(1, sizeof *zones);
+        if (!zones)
+            break;
+        survey(zones, sysfs_root, roots[i]);
+        if (!best || merit(zones) > merit(best)) {
+            rapl_close(best);
+            best = zones;
+        } else {
+            rapl_close(zones);
+        }
+    }
+    return best;
+}
+
+static void *rapl_open(struct discovery *found)
+{
+    struct zones *zones = best_survey(found->sysfs_root);
+    if (!zones)
+        return NULL;
+    explain(zones, &found->notices);
+    for (size_t i = 0; i < zones->count; i++) {
+        const struct zone *zone = &zones->list[i];
+        if (!is_usable(zones, zone))
+            continue;
+        struct channel *channel = zone_add(found, zone->id, zone->role, i);
+        if (!channel) {
+            found->channel_count = 0;
+            break;
+        }
+        channel->counter_unit_j = 1e-6;
+        channel->counter_range = zone->range_uj;
+    }
+    zones_finish(found);
+    if (found->channel_count > 0)
+        return zones;
+    rapl_close(zones);
+    return NULL;
+}
+
+/* Opened anew each time: that costs microseconds, and survives a host that closes descriptors. */
+static enum read_status rapl_read_counter(void *state, size_t handle, size_t route, uint64_t *ticks)
+{
+    const struct zone *zone = &((const struct zones *)state)->list[handle];
+    if (route > 0)
+        return READ_UNSUPPORTED;
+    uint64_t energy_uj;
+    int error = sysfs_number(&energy_uj, "%s/energy_uj", zone->directory);
+    if (error == ENOENT || error == ENODEV)
+        return READ_LOST;
+    if (error || (zone->range_uj > 0 && energy_uj > zone->range_uj))
+        return READ_FAILED;
+    *ticks = energy_uj;
+    return READ_OK;
+}
+
+const struct sensor rapl_sensor = {
+    .name = "rapl",
+    .open = rapl_open,
+    .close = rapl_close,
+    .read_counter = rapl_read_counter,
+};
