@@ -1,0 +1,98 @@
+#include "steps/progress.h"
+
+static bool is_next_epoch(const struct progress *progress, const struct marker *marker)
+{
+    return progress->epoch != ABSENT && marker->epoch > progress->epoch;
+}
+
+/* A rank that is still finishing the pass that another has left behind. */
+static bool is_straggler(const struct progress *progress, const struct marker *marker)
+{
+    if (!progress->has_restarted || !progress->has_echoes)
+        return false;
+    if (marker->reading->epoch_at != NOWHERE)
+        return marker->epoch == progress->epoch - 1;
+    return marker->number == progress->previous_pass_last &&
+           marker->number - progress->last > progress->stride;
+}
+
+/* An epoch that prints one marker prints the same number each time. */
+static bool repeats_in_next_epoch(const struct progress *progress, const struct marker *marker)
+{
+    if (!is_next_epoch(progress, marker) || marker->reading->has_timer)
+        return false; /* A bar is redrawn when its label changes. */
+    return marker->number == marker->total ||
+           (marker->reading->epoch_at != NOWHERE && progress->first == progress->last);
+}
+
+static bool is_lagging(const struct progress *progress, const struct marker *marker)
+{
+    if (is_next_epoch(progress, marker))
+        return false;
+    if (marker->speaker != ABSENT)
+        return marker->speaker != progress->speaker;
+    if (progress->was_rewound)
+        return false;
+    if (!progress->has_echoes)
+        return marker->reading->is_bar && marker->number > progress->first &&
+               marker->number >= progress->last - progress->stride; /* A stale drawing. */
+    bool is_mid_pass = progress->total > 0 && progress->total - progress->last > progress->stride;
+    return marker->number > progress->first || is_mid_pass ||
+           (marker->reading->epoch_at != NOWHERE && marker->epoch == progress->epoch);
+}
+
+/* The rest of the old pass and the start of the new; or 0 if a run was begun again or resumed. */
+static int64_t gap_across_restart(const struct progress *progress, const struct marker *marker)
+{
+    bool next_epoch = is_next_epoch(progress, marker);
+    if (progress->total >= progress->last) {
+        int64_t rest = progress->total - progress->last;
+        /* A bar that is cleared at its end may not draw its last steps. */
+        if (!next_epoch && rest > 2 * progress->stride)
+            return 0;
+        return rest + marker->number > 0 ? rest + marker->number : 1;
+    }
+    if (!next_epoch && marker->number > progress->first)
+        return 0;
+    return marker->number + (progress->first == 0 || marker->number == 0);
+}
+
+int64_t progress_advance(struct progress *progress, const struct marker *marker)
+{
+    int64_t gap = 0;
+
+    if (marker->reading->is_bar && marker->number == 0) { /* Nothing is done yet. */
+        progress->was_rewound = true;
+        return ABSENT;
+    }
+    if (progress->step_count == 0) {
+        progress->first = marker->number;
+        progress->stride = marker->number > 0 ? marker->number : 1;
+    } else if (is_straggler(progress, marker)) {
+        return ABSENT;
+    } else if (marker->number > progress->last &&
+               !(progress->was_rewound && progress_is_finished(progress))) {
+        gap = progress->stride = marker->number - progress->last;
+    } else {
+        if (marker->number == progress->last && !progress->was_rewound &&
+            !repeats_in_next_epoch(progress, marker)) {
+            progress->has_echoes |= !marker->reading->is_bar;
+            return ABSENT;
+        }
+        if (marker->number < progress->last && is_lagging(progress, marker))
+            return ABSENT;
+        gap = gap_across_restart(progress, marker);
+        progress->has_restarted = true;
+        progress->previous_pass_last = progress->last;
+        if (marker->number < progress->first)
+            progress->first = marker->number;
+    }
+
+    progress->step_count++;
+    progress->last = marker->number;
+    progress->total = marker->total;
+    progress->epoch = marker->epoch;
+    progress->speaker = marker->speaker;
+    progress->was_rewound = false;
+    return gap;
+}

@@ -1,0 +1,41 @@
+/* Follows one counter's values through repeats, skips, epochs and ranks that lag. */
+#ifndef JOULES_STEPS_PROGRESS_H
+#define JOULES_STEPS_PROGRESS_H
+
+#include "steps/reading.h"
+
+#define ABSENT (-1)
+
+/* A line's reading with its values, each of which may be ABSENT. */
+struct marker {
+    const struct reading *reading;
+    int64_t number;
+    int64_t total;
+    int64_t epoch; /* The line's own, or else the last that any line named. */
+    int64_t speaker;
+};
+
+/* Starts zeroed. */
+struct progress {
+    int64_t step_count; /* The markers that were new steps. */
+    int64_t first;      /* The lowest number that a pass has started from. */
+    int64_t last;
+    int64_t stride; /* The latest rise. */
+    int64_t total;
+    int64_t epoch;
+    int64_t speaker;
+    int64_t previous_pass_last;
+    bool was_rewound; /* A bar has shown 0 since `last`. */
+    bool has_echoes;  /* Several processes print each number. */
+    bool has_restarted;
+};
+
+/* Returns the marker's gap as step_event defines it, or ABSENT if it is no new step. */
+int64_t progress_advance(struct progress *progress, const struct marker *marker);
+
+static inline bool progress_is_finished(const struct progress *progress)
+{
+    return progress->step_count > 0 && progress->total > 0 && progress->last >= progress->total;
+}
+
+#endif

@@ -1,0 +1,319 @@
+#include "steps/reading.h"
+
+#include "steps/ascii.h"
+#include "steps/counters.h"
+
+/* What the words of a line say about its counter. */
+struct evidence {
+    bool has_loss;      /* A training loss. */
+    bool has_eval;      /* Any mention of evaluation. */
+    bool leads_in_eval; /* What follows the counter is first of all an evaluation. */
+    bool is_vetoed;     /* The counter belongs to an evaluation or to other work. */
+    bool has_measure;   /* A quantity follows the counter. */
+    bool has_named_decimal;
+    bool has_prose; /* Words that are not the names of quantities follow the counter. */
+};
+
+static bool is_quantity(const struct token *token)
+{
+    return token->kind == TOKEN_DECIMAL || token_has(token, SENSE_NOT_FINITE);
+}
+
+static bool has_value(const struct line *line, const struct token *name)
+{
+    const struct token *value = name + 1;
+    bool is_number = is_quantity(value) || (value->kind != TOKEN_EDGE &&
+                                            value->kind != TOKEN_NAME && value->kind != TOKEN_BAR);
+    return is_number && line_joins(line, value, " \t:=\"'[(-");
+}
+
+/* The value may stand a few words off: "loss at step 10: 2.3", "loss: tensor(2.3)". */
+static bool is_loss_with_value(const struct line *line, const struct token *name)
+{
+    if (!token_has(name, SENSE_LOSS) || token_has(name + 1, SENSE_SETTING))
+        return false;
+    if (token_has(name, SENSE_SETTING) && to_lower(line->skeleton[name->end - 1]) != 's' &&
+        to_lower(line->skeleton[name->end - 1]) != 'l')
+        return false; /* "loss_scale", unlike "total_loss" and "loss/total" */
+    if (name[1].kind == TOKEN_INTEGER && has_value(line, name))
+        return true;
+    for (size_t i = 1; i <= TOKEN_MARGIN && name[i].kind != TOKEN_BAR; i++)
+        if (is_quantity(name + i))
+            return true;
+    return false;
+}
+
+/* Whether a name tells what the line is about, and is not just the key of one value. */
+static bool is_topic(const struct line *line, const struct token *name,
+                     const struct counters *counters)
+{
+    if (name + 1 == counters->number)
+        return true;
+    if (token_has(name, SENSE_COMPOUND))
+        return false;
+    return !has_value(line, name) || name[1].kind == TOKEN_PERCENT || token_has(name, SENSE_EVAL) ||
+           name + 2 == counters->number;
+}
+
+static struct evidence weigh(const struct line *line, const struct counters *counters)
+{
+    struct evidence evidence = {0};
+    const struct token *counter = counters->number ? counters->number : line->first - 1;
+    bool in_eval = false;
+    bool has_train_after = false;
+    bool has_notice_after = false;
+
+    for (const struct token *token = line->first; token < line->end; token++) {
+        bool is_after = token > counter;
+        evidence.has_measure |= is_after && is_quantity(token);
+        if (token->kind != TOKEN_NAME || token == counters->word)
+            continue;
+
+        bool is_eval = token_has(token, SENSE_EVAL);
+        bool is_train = token_has(token, SENSE_TRAIN) && !is_eval;
+        bool topic = is_topic(line, token, counters);
+        if (is_eval && topic)
+            in_eval = true;
+        else if (is_train && (topic || token_has(token, SENSE_LOSS)))
+            in_eval = false;
+        if (!is_eval && !in_eval && is_loss_with_value(line, token))
+            evidence.has_loss = true;
+
+        bool is_notice = token_has(token, SENSE_NOTICE) && topic;
+        if (!is_after) {
+            evidence.is_vetoed |= is_notice || (is_eval && topic && !evidence.has_loss);
+            evidence.has_eval |= is_eval && (topic || token_has(token, SENSE_LOSS));
+            evidence.leads_in_eval |= is_eval && token_has(token, SENSE_LOSS);
+            continue;
+        }
+        has_notice_after |= is_notice && !evidence.has_measure;
+        has_train_after |= is_train;
+        evidence.has_eval |= is_eval;
+        evidence.leads_in_eval |= is_eval && !has_train_after;
+        if (has_value(line, token)) {
+            evidence.has_measure |= !line_joins(line, token + 1, " ");
+            evidence.has_named_decimal |=
+                is_quantity(token + 1) && !line_joins(line, token + 1, " \t");
+        } else if (!token_has(token, SENSE_FILLER)) {
+            evidence.has_prose = true;
+        }
+    }
+    evidence.leads_in_eval &= !evidence.has_loss;
+    evidence.is_vetoed |= has_notice_after && !evidence.has_loss;
+    return evidence;
+}
+
+static uint32_t add_to_shape(uint32_t shape, const struct line *line, const struct token *name)
+{
+    for (size_t at = name->at; at < name->end; at++)
+        if (is_letter(line->skeleton[at]))
+            shape = (shape ^ (uint8_t)line->skeleton[at]) * 16777619U;
+    return shape * 31 + 1;
+}
+
+static void grade_bar(const struct line *line, const struct counters *counters,
+                      const struct evidence *evidence, struct reading *reading)
+{
+    const struct token *label = NULL;
+    size_t decimal_count = 0;
+    bool counts_data = false;
+    for (const struct token *token = line->first; token < line->end; token++) {
+        counts_data |= token_has(token, SENSE_DATA);
+        if (token >= counters->bar)
+            continue;
+        decimal_count += token->kind == TOKEN_DECIMAL;
+        bool is_suffix = token > line->first && token[-1].end == token->at;
+        if (token->kind == TOKEN_NAME && !is_suffix && !token_has(token, SENSE_SPEAKER)) {
+            label = label ? label : token;
+            reading->shape = add_to_shape(reading->shape, line, token);
+        }
+    }
+
+    if (label && label->meaning.unit == UNIT_EPOCH && !counters->epoch)
+        reading->unit = UNIT_EPOCH;
+    bool says_training =
+        counters->epoch || (label ? token_has(label, SENSE_TRAIN) ||
+                                        (label->meaning.unit && label->meaning.unit != UNIT_BATCH)
+                                  : decimal_count >= 2);
+    if (evidence->has_loss)
+        reading->grade = GRADE_TRAINING;
+    else if (counts_data)
+        reading->grade = GRADE_NONE;
+    else if (says_training)
+        reading->grade = GRADE_CLEAR;
+    else if (counters->has_timer && (!label || label->meaning.unit))
+        reading->grade = GRADE_BARE_BAR;
+    reading->stands_alone = true;
+}
+
+/* A number with no word for its unit needs more from the rest of the line. */
+static enum grade grade_unnamed(const struct line *line, const struct counters *counters,
+                                const struct evidence *evidence)
+{
+    const struct token *number = counters->number;
+    const char *after = line->skeleton + number->end;
+
+    if (counters->unit == UNIT_ROW)
+        return is_quantity(number + 1) || is_quantity(number + 2) ? GRADE_LIKELY : GRADE_NONE;
+    if (counters->unit == UNIT_INDEX) {
+        bool is_set_off = number == line->first || after[1] == '\t';
+        if (!evidence->has_loss && !(is_set_off && evidence->has_named_decimal))
+            return GRADE_NONE;
+        return evidence->has_loss || token_has(number + 1, SENSE_TRAIN) ? GRADE_LIKELY : GRADE_HINT;
+    }
+    if (evidence->has_loss)
+        return evidence->has_eval ? GRADE_LIKELY : GRADE_TRAINING;
+    if (*after != ']' && number != line->first && !counters->epoch)
+        return GRADE_NONE;
+    if (evidence->leads_in_eval)
+        return GRADE_HINT;
+    if (!evidence->has_prose && *after == ']' && number == line->first)
+        return GRADE_CLEAR;
+    if (evidence->has_prose && !evidence->has_named_decimal)
+        return counters->epoch && evidence->has_measure ? GRADE_LIKELY : GRADE_NONE;
+    return *after == ']' || counters->epoch ? GRADE_LIKELY : GRADE_HINT;
+}
+
+static enum grade grade_named(const struct line *line, const struct counters *counters,
+                              const struct evidence *evidence)
+{
+    const struct token *word = counters->word;
+    bool is_plural = token_has(word, SENSE_PLURAL) && counters->number->kind != TOKEN_FRACTION;
+    bool is_mention = token_has(word - 1, SENSE_PREPOSITION) && line_joins(line, word, " ");
+
+    if (evidence->has_loss)
+        return evidence->has_eval || is_mention || counters->unit == UNIT_TALLY ? GRADE_LIKELY
+                                                                                : GRADE_TRAINING;
+    if (is_mention && !evidence->leads_in_eval)
+        return GRADE_NONE;
+    if (evidence->leads_in_eval || is_plural || (evidence->has_prose && !evidence->has_measure))
+        return GRADE_HINT;
+    if (counters->unit == UNIT_EPOCH)
+        return evidence->has_measure ? GRADE_LIKELY : GRADE_HINT;
+
+    bool has_total = counters->number->kind == TOKEN_FRACTION;
+    if (counters->unit <= UNIT_BATCH) /* "batch: 16" is as often a size. */
+        return has_total || evidence->has_measure || counters->epoch ? GRADE_LIKELY : GRADE_HINT;
+    bool is_whole_line = word->at == 0 && !evidence->has_measure;
+    return (has_total || is_whole_line) && !evidence->has_eval ? GRADE_CLEAR : GRADE_LIKELY;
+}
+
+static void grade_line(const struct line *line, const struct counters *counters,
+                       const struct evidence *evidence, struct reading *reading)
+{
+    const struct token *word = counters->word;
+    reading->grade =
+        word ? grade_named(line, counters, evidence) : grade_unnamed(line, counters, evidence);
+    if (counters->unit > UNIT_INDEX && evidence->has_loss)
+        reading->stands_alone = true;
+    else if (word && counters->unit > UNIT_BATCH && reading->grade >= GRADE_LIKELY)
+        reading->stands_alone =
+            word->at == 0 || (word[-1].kind != TOKEN_EDGE && counters->number + 1 == line->end &&
+                              line_joins(line, word, " -:|]"));
+
+    const struct token *start = word && word < counters->number ? word : counters->number;
+    const struct token *next = counters->number + 1;
+    reading->shape = evidence->leads_in_eval ? 2 : evidence->has_eval;
+    if (start[-1].kind == TOKEN_NAME && line_joins(line, start, " "))
+        reading->shape = add_to_shape(reading->shape, line, start - 1);
+    if (next->kind == TOKEN_NAME && !is_quantity(next))
+        reading->shape = add_to_shape(reading->shape, line, next);
+}
+
+/* The number of the process that wrote the line: "[rank3]", "Rank 3", or srun's " 3: ". */
+static uint16_t find_speaker(const struct line *line, const struct token *counter)
+{
+    for (const struct token *token = line->first; token < counter; token++) {
+        if (token == line->first && token->kind == TOKEN_INTEGER &&
+            (line->skeleton[token->end] == ':' || line->skeleton[token->end] == ']'))
+            return token->at;
+        if (!token_has(token, SENSE_SPEAKER))
+            continue;
+        uint16_t at = token->end;
+        while (line->skeleton[at - 1] == '0')
+            at--;
+        if (at < token->end)
+            return at;
+        if (token_is_count(token + 1) && token + 1 < counter)
+            return token[1].at;
+    }
+    return NOWHERE;
+}
+
+static bool is_heading(const struct line *line)
+{
+    bool has_loss = false;
+    for (const struct token *token = line->first; token < line->end; token++) {
+        if (token->kind != TOKEN_NAME)
+            return false;
+        has_loss |= token_has(token, SENSE_LOSS);
+    }
+    return has_loss && line->first->meaning.unit;
+}
+
+/* Whether the line opens as "10: ", "10 " or "[10] " does, where the sieve sees no stem. */
+static bool opens_with_index(const char *at)
+{
+    while (is_blank(*at) || *at == '[' || *at == '|')
+        at++;
+    if (*at != '0')
+        return false;
+    while (*at == '0')
+        at++;
+    return is_blank(*at) || *at == ']' || (*at == ':' && at[1] != '0');
+}
+
+static void read_skeleton(struct reader *reader, size_t text_bytes, struct reading *reading)
+{
+    const char *skeleton = reader->skeleton;
+    *reading = (struct reading){NOWHERE, NOWHERE, NOWHERE, NOWHERE};
+    if (!sieve_has_stem(skeleton, text_bytes) && !opens_with_index(skeleton))
+        return;
+
+    size_t token_count = tokens_cut(&reader->vocabulary, skeleton, text_bytes, reader->tokens);
+    const struct token *first = reader->tokens + TOKEN_MARGIN;
+    struct line line = {skeleton, first, first + token_count};
+    struct counters counters = counters_find(&line);
+    struct evidence evidence = weigh(&line, &counters);
+
+    reading->has_loss = evidence.has_loss && !evidence.is_vetoed;
+    if (!counters.number) {
+        reading->is_heading = is_heading(&line);
+        return;
+    }
+    reading->number_at = counters.number->at;
+    if (counters.number->kind == TOKEN_FRACTION)
+        reading->total_at = counters.number->total_at;
+    if (counters.epoch)
+        reading->epoch_at = counters.epoch->at;
+    reading->speaker_at = find_speaker(&line, counters.number);
+    reading->unit = counters.unit;
+    reading->is_bar = counters.bar != NULL;
+    reading->has_timer = counters.has_timer;
+
+    if (evidence.is_vetoed)
+        return;
+    if (counters.bar)
+        grade_bar(&line, &counters, &evidence, reading);
+    else
+        grade_line(&line, &counters, &evidence, reading);
+}
+
+void reader_init(struct reader *reader)
+{
+    vocabulary_init(&reader->vocabulary);
+}
+
+const struct reading *reader_read(struct reader *reader, const char *text, size_t text_bytes)
+{
+    uint64_t hash = sieve_hash_skeleton(text, text_bytes);
+    struct cached_reading *slot = &reader->cache[(hash + text_bytes) % READER_CACHE_SLOTS];
+    /* With equal lengths, even a collision leaves every offset inside the line. */
+    if (slot->hash != hash || slot->text_bytes != text_bytes) {
+        slot->hash = hash;
+        slot->text_bytes = (uint16_t)text_bytes;
+        sieve_copy_skeleton(reader->skeleton, text, text_bytes);
+        read_skeleton(reader, text_bytes, &slot->reading);
+    }
+    return &slot->reading;
+}

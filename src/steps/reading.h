@@ -1,0 +1,59 @@
+/*
+ * What one line says, taken alone: where its counter is, and how much it looks like a step.
+ *
+ * A reading depends only on the line's skeleton, never on the values of its digits. A program
+ * prints few skeletons, so nearly every line is read by hashing it and finding the answer cached.
+ */
+#ifndef JOULES_STEPS_READING_H
+#define JOULES_STEPS_READING_H
+
+#include "steps/sieve.h"
+#include "steps/tokens.h"
+
+enum grade {
+    GRADE_NONE,
+    GRADE_HINT,     /* "Processing batch 3", "step 100 val_loss 2.1" */
+    GRADE_BARE_BAR, /* A bar with no label. */
+    GRADE_LIKELY,   /* "step=10, lr=0.1", "[10] train-logloss:0.5" */
+    GRADE_CLEAR,    /* "step 10", "[10/1000]", a bar labelled "Epoch 1" */
+    GRADE_TRAINING, /* A counter beside a training loss. */
+};
+
+#define NOWHERE UINT16_MAX
+
+struct reading {
+    /* Offsets of numbers in the line, or NOWHERE. Those of epoch and speaker need no grade. */
+    uint16_t number_at;
+    uint16_t total_at;
+    uint16_t epoch_at;
+    uint16_t speaker_at;
+    uint32_t shape; /* A hash of the words around the counter. */
+    uint8_t unit;
+    uint8_t grade;
+    bool is_bar;
+    bool has_timer;    /* A bar followed by its elapsed time, as tqdm draws it. */
+    bool has_loss;     /* A training loss, with its value. */
+    bool stands_alone; /* Believable even as the only such line of a log. */
+    bool is_heading;   /* Of a table of steps: "Step  Training Loss". */
+};
+
+#define READER_CACHE_SLOTS 4096
+
+struct reader {
+    struct cached_reading {
+        uint64_t hash;
+        uint16_t text_bytes;
+        struct reading reading;
+    } cache[READER_CACHE_SLOTS];
+    struct vocabulary vocabulary;
+    char skeleton[STEP_LINE_MAX_BYTES + SKELETON_PADDING_BYTES];
+    struct token tokens[TOKEN_CAPACITY];
+};
+
+/* `reader` must be zeroed. */
+void reader_init(struct reader *reader);
+
+/* Takes 1 to STEP_LINE_MAX_BYTES of text. The result lasts until the next call. */
+const struct reading *reader_read(struct reader *reader, const char *text, size_t text_bytes);
+
+#endif

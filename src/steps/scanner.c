@@ -1,0 +1,312 @@
+/*
+ * Cuts streams into lines and drawings, strips their escapes, and passes them on to be read.
+ *
+ * A line ends at "\n". A drawing ends at a "\r" or backspace that no "\n" follows, or at the "]"
+ * that closes a tqdm bar. Each of these is decided from the bytes so far, never from where a chunk
+ * ends, which is why the steps do not depend on chunks.
+ */
+#include "steps/scanner.h"
+
+#include "steps/ascii.h"
+#include "steps/pattern.h"
+#include "steps/tracker.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum escape {
+    ESCAPE_NONE,
+    ESCAPE_OPENED,
+    ESCAPE_CONTROL, /* ESC [, until a final byte */
+    ESCAPE_STRING,  /* ESC ], until a bell or another escape */
+};
+
+struct stream {
+    enum step_stream id;
+    enum escape escape;
+    uint64_t fed_bytes;
+    int64_t fed_ns;
+    bool has_return; /* The text is ended, by a return that may yet prove part of "\r\n". */
+    uint64_t return_offset;
+    bool follows_return; /* The text began at a return. */
+    bool follows_wipe;   /* It began after blanks rubbed out a bar to make room for a message. */
+    size_t text_bytes;
+    size_t judged_bytes; /* The text before this was closed drawings. */
+    size_t idle_bytes;   /* What `text_bytes` was at the last idle flush. */
+    size_t arrival_count;
+    /* When each piece of the text came. A piece has at least one byte. */
+    struct arrival {
+        size_t at;
+        int64_t time_ns;
+    } arrivals[STEP_LINE_MAX_BYTES];
+    char text[STEP_LINE_MAX_BYTES];
+};
+
+struct step_scanner {
+    struct pattern *pattern;
+    struct stream streams[STEP_STREAM_COUNT];
+    struct reader reader;
+    struct tracker tracker;
+};
+
+/* The user's pattern chooses the number. The line still tells its epoch, rank and total. */
+static bool apply_pattern(struct step_scanner *scanner, const char *text, size_t text_bytes,
+                          struct reading *reading)
+{
+    size_t number_at;
+    if (!pattern_find_number(scanner->pattern, text, text_bytes, &number_at))
+        return false;
+    const struct reading *found = reader_read(&scanner->reader, text, text_bytes);
+    bool agrees = found->number_at == number_at;
+    *reading = (struct reading){
+        .number_at = (uint16_t)number_at,
+        .total_at = agrees ? found->total_at : NOWHERE,
+        .epoch_at = found->epoch_at == number_at ? NOWHERE : found->epoch_at,
+        .speaker_at = found->speaker_at == number_at ? NOWHERE : found->speaker_at,
+        .unit = UNIT_STEP,
+        .grade = GRADE_TRAINING,
+        .is_bar = agrees && found->is_bar,
+        .has_timer = found->has_timer,
+    };
+    return true;
+}
+
+static int64_t arrival_ns(const struct stream *stream, size_t at)
+{
+    size_t i = stream->arrival_count - 1;
+    while (stream->arrivals[i].at > at)
+        i--;
+    return stream->arrivals[i].time_ns;
+}
+
+/* `text` is the stream's unjudged text, or a whole line of the chunk if the stream holds none. */
+static void judge(struct step_scanner *scanner, const struct stream *stream, const char *text,
+                  size_t text_bytes, bool is_drawing, uint64_t end_offset)
+{
+    if (text_bytes == 0)
+        return;
+    struct reading matched;
+    const struct reading *reading = &matched;
+    if (!scanner->pattern)
+        reading = reader_read(&scanner->reader, text, text_bytes);
+    else if (!apply_pattern(scanner, text, text_bytes, &matched))
+        return;
+    if (reading->number_at == NOWHERE && !reading->has_loss && !reading->is_heading)
+        return;
+
+    struct step_event event = {
+        .time_ns = stream->fed_ns,
+        .stream = stream->id,
+        .is_bar = is_drawing,
+        .line_end_offset = is_drawing || reading->is_bar ? 0 : end_offset,
+        .text = text,
+        .text_bytes = text_bytes,
+    };
+    if ((is_drawing || reading->is_bar) && stream->text_bytes > 0 && reading->number_at != NOWHERE)
+        event.time_ns = arrival_ns(stream, stream->judged_bytes + reading->number_at);
+    tracker_see(&scanner->tracker, reading, &event);
+}
+
+/* The length of the text up to the "]" that closes a timer such as " [00:01<00:09, ...]", or 0. */
+static size_t closed_drawing_bytes(const char *text, size_t text_bytes)
+{
+    const char *end = text + text_bytes;
+    const char *at = text;
+    for (;; at++) {
+        at = memchr(at, '[', (size_t)(end - at));
+        if (!at || end - at < 8)
+            return 0;
+        size_t colon = at[2] == ':' ? 5 : 3; /* "[1:02:03" has hours. */
+        if (at > text && at[-1] == ' ' && is_digit(at[1]) && at[colon] == ':' &&
+            (size_t)(end - at) > colon + 3 && (at[colon + 3] == '<' || at[colon + 3] == ','))
+            break;
+    }
+    for (size_t depth = 0; at < end; at++) {
+        depth += *at == '[';
+        if (*at == ']' && --depth == 0)
+            return (size_t)(at + 1 - text);
+    }
+    return 0;
+}
+
+static void judge_closed_drawings(struct step_scanner *scanner, struct stream *stream)
+{
+    while (stream->follows_return && stream->judged_bytes < stream->text_bytes) {
+        const char *text = stream->text + stream->judged_bytes;
+        size_t size_bytes = closed_drawing_bytes(text, stream->text_bytes - stream->judged_bytes);
+        if (size_bytes == 0)
+            return;
+        judge(scanner, stream, text, size_bytes, true, 0);
+        stream->judged_bytes += size_bytes;
+    }
+}
+
+static void judge_rest(struct step_scanner *scanner, struct stream *stream, bool is_drawing,
+                       uint64_t end_offset)
+{
+    judge_closed_drawings(scanner, stream);
+    if (stream->idle_bytes != stream->text_bytes)
+        judge(scanner, stream, stream->text + stream->judged_bytes,
+              stream->text_bytes - stream->judged_bytes, is_drawing, end_offset);
+}
+
+static void clear(struct stream *stream)
+{
+    stream->text_bytes = stream->judged_bytes = stream->idle_bytes = stream->arrival_count = 0;
+    stream->has_return = stream->follows_return = stream->follows_wipe = false;
+}
+
+/* Whether the text overwrites an earlier drawing. A message printed after a bar does not. */
+static bool is_redrawn(const struct stream *stream)
+{
+    return stream->follows_return && !stream->follows_wipe && stream->judged_bytes == 0;
+}
+
+static void end_line(struct step_scanner *scanner, struct stream *stream, uint64_t newline_offset)
+{
+    judge_closed_drawings(scanner, stream);
+    judge_rest(scanner, stream, is_redrawn(stream),
+               stream->has_return ? stream->return_offset : newline_offset);
+    clear(stream);
+}
+
+static void end_drawing(struct step_scanner *scanner, struct stream *stream)
+{
+    judge_rest(scanner, stream, true, 0);
+    bool is_wipe = stream->text_bytes > 0;
+    for (size_t i = 0; is_wipe && i < stream->text_bytes; i++)
+        is_wipe = stream->text[i] == ' ';
+    clear(stream);
+    stream->follows_return = true;
+    stream->follows_wipe = is_wipe;
+}
+
+static void append(struct stream *stream, const char *bytes, size_t size_bytes)
+{
+    size_t room_bytes = STEP_LINE_MAX_BYTES - stream->text_bytes;
+    if (size_bytes > room_bytes)
+        size_bytes = room_bytes;
+    if (size_bytes == 0)
+        return;
+    stream->arrivals[stream->arrival_count++] =
+        (struct arrival){stream->text_bytes, stream->fed_ns};
+    memcpy(stream->text + stream->text_bytes, bytes, size_bytes);
+    stream->text_bytes += size_bytes;
+}
+
+/* A line's end also ends an escape, so that a stray ESC cannot swallow the log. */
+static const char *skip_escape(struct stream *stream, const char *at, const char *end)
+{
+    enum escape escape = stream->escape;
+    for (; at < end && escape != ESCAPE_NONE; at++) {
+        if (*at == '\n' || *at == '\r') {
+            escape = ESCAPE_NONE;
+            break;
+        }
+        if (*at == ESCAPE)
+            escape = ESCAPE_OPENED;
+        else if (escape == ESCAPE_OPENED && (*at == '[' || *at == ']'))
+            escape = *at == '[' ? ESCAPE_CONTROL : ESCAPE_STRING;
+        else if (escape == ESCAPE_STRING ? *at == '\a'
+                                         : (uint8_t)*at >= (escape == ESCAPE_CONTROL ? '@' : '0'))
+            escape = ESCAPE_NONE;
+    }
+    stream->escape = escape;
+    return at;
+}
+
+void step_scanner_feed(struct step_scanner *scanner, enum step_stream stream_id, const void *bytes,
+                       size_t size_bytes, int64_t time_ns)
+{
+    if (size_bytes == 0)
+        return;
+    struct stream *stream = &scanner->streams[stream_id];
+    const char *start = bytes;
+    const char *end = start + size_bytes;
+    stream->fed_ns = time_ns;
+
+    for (const char *at = start; at < end;) {
+        if (stream->escape != ESCAPE_NONE) {
+            at = skip_escape(stream, at, end);
+            continue;
+        }
+        if (stream->has_return && *at != '\n' && *at != '\r' && *at != '\b')
+            end_drawing(scanner, stream);
+
+        const char *stop = sieve_find_control(at, end);
+        size_t run_bytes = (size_t)(stop - at);
+        uint64_t stop_offset = stream->fed_bytes + (uint64_t)(stop - start);
+        bool is_whole_line = stop < end && *stop == '\n' && stream->text_bytes == 0 &&
+                             !stream->has_return && !stream->follows_return;
+        if (is_whole_line) { /* The usual case, which needs no copy. */
+            judge(scanner, stream, at,
+                  run_bytes < STEP_LINE_MAX_BYTES ? run_bytes : STEP_LINE_MAX_BYTES, false,
+                  stop_offset);
+            at = stop + 1;
+            continue;
+        }
+
+        append(stream, at, run_bytes);
+        if (stop == end)
+            break;
+        at = stop + 1;
+        if (*stop == '\n') {
+            end_line(scanner, stream, stop_offset);
+        } else if (*stop == ESCAPE) {
+            stream->escape = ESCAPE_OPENED;
+        } else if (!stream->has_return) {
+            stream->has_return = true;
+            stream->return_offset = stop_offset;
+            while (at < end && *at == '\b')
+                at++;
+        }
+    }
+    stream->fed_bytes += size_bytes;
+    judge_closed_drawings(scanner, stream);
+}
+
+void step_scanner_idle(struct step_scanner *scanner)
+{
+    for (size_t i = 0; i < STEP_STREAM_COUNT; i++) {
+        struct stream *stream = &scanner->streams[i];
+        if (stream->has_return || is_redrawn(stream)) {
+            judge_rest(scanner, stream, true, 0);
+            stream->idle_bytes = stream->text_bytes;
+        }
+    }
+}
+
+void step_scanner_finish(struct step_scanner *scanner)
+{
+    step_scanner_idle(scanner);
+    for (size_t i = 0; i < STEP_STREAM_COUNT; i++)
+        end_line(scanner, &scanner->streams[i], scanner->streams[i].fed_bytes);
+    tracker_finish(&scanner->tracker);
+}
+
+struct step_scanner *step_scanner_new(const char *pattern, step_callback *on_step, void *context,
+                                      char *why, size_t why_bytes)
+{
+    struct step_scanner *scanner = calloc(1, sizeof *scanner);
+    if (!scanner) {
+        snprintf(why, why_bytes, "out of memory");
+        return NULL;
+    }
+    scanner->pattern = pattern ? pattern_new(pattern, why, why_bytes) : NULL;
+    if (pattern && !scanner->pattern) {
+        free(scanner);
+        return NULL;
+    }
+    for (size_t i = 0; i < STEP_STREAM_COUNT; i++)
+        scanner->streams[i].id = (enum step_stream)i;
+    reader_init(&scanner->reader);
+    tracker_init(&scanner->tracker, on_step, context, pattern != NULL);
+    return scanner;
+}
+
+void step_scanner_free(struct step_scanner *scanner)
+{
+    if (scanner)
+        pattern_free(scanner->pattern);
+    free(scanner);
+}

@@ -1,0 +1,56 @@
+/*
+ * Decides which of a log's counters is the training step.
+ *
+ * One counter leads, and its markers are reported at once. Any other is a challenger, whose markers
+ * are held. A challenger takes the lead, and reports what it held, once it has advanced often
+ * enough for its grade. Each step of the leader dismisses them all, which keeps events in order and
+ * stops a validation loop or a second line per step from ever adding up.
+ */
+#ifndef JOULES_STEPS_TRACKER_H
+#define JOULES_STEPS_TRACKER_H
+
+#include "steps/progress.h"
+
+#define CHALLENGER_CAPACITY 8
+#define HELD_CAPACITY 32
+
+struct track {
+    struct progress progress;
+    int64_t total;
+    uint32_t shape;
+    enum unit unit;
+    enum grade grade;
+    bool stands_alone;
+};
+
+struct challenger {
+    struct track track;
+    uint64_t seen_order;
+    size_t held_count;
+    struct step_event held[HELD_CAPACITY];
+    char held_text[HELD_CAPACITY][STEP_LINE_MAX_BYTES];
+};
+
+struct tracker {
+    step_callback *on_step;
+    void *context;
+    struct track leader; /* GRADE_NONE until there is one. */
+    struct track *latest_bar;
+    int64_t epoch;
+    int64_t reported_ns;
+    uint64_t seen_count;
+    bool trusts_all;
+    bool has_heading;
+    size_t challenger_count;
+    struct challenger challengers[CHALLENGER_CAPACITY];
+};
+
+/* `tracker` must be zeroed. With `trusts_all`, every marker belongs to the leader. */
+void tracker_init(struct tracker *tracker, step_callback *on_step, void *context, bool trusts_all);
+
+/* Takes in a line. `event` comes with what the stream knows, and is completed here. */
+void tracker_see(struct tracker *tracker, const struct reading *reading, struct step_event *event);
+
+void tracker_finish(struct tracker *tracker);
+
+#endif
