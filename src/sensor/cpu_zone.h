@@ -4,6 +4,8 @@
 
 #include "sensor/sensor.h"
 
+enum { ZONE_KINDS = 1U << JOULES_KIND_CPU | 1U << JOULES_KIND_DRAM | 1U << JOULES_KIND_PLATFORM };
+
 enum zone_role { ZONE_PACKAGE, ZONE_CORE, ZONE_UNCORE, ZONE_DRAM, ZONE_PSYS, ZONE_OTHER };
 
 /* The role of a zone by its powercap name, such as "package-0-die-1" or "dram". */

@@ -227,6 +227,7 @@ static enum read_status nvml_read_buffer(void *state, size_t handle, int64_t aft
 
 const struct sensor nvml_sensor = {
     .name = "nvml",
+    .kinds = 1U << JOULES_KIND_GPU,
     .may_hang = true,
     .counter_routes = counter_routes,
     .open = nvml_open,

@@ -202,6 +202,7 @@ static enum read_status perf_read_counter(void *state, size_t handle, size_t rou
 
 const struct sensor perf_sensor = {
     .name = "perf",
+    .kinds = ZONE_KINDS,
     .fallback = true,
     .open = perf_open,
     .close = perf_close,

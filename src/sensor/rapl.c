@@ -326,6 +326,7 @@ static enum read_status rapl_read_counter(void *state, size_t handle, size_t rou
 
 const struct sensor rapl_sensor = {
     .name = "rapl",
+    .kinds = ZONE_KINDS,
     .open = rapl_open,
     .close = rapl_close,
     .read_counter = rapl_read_counter,

@@ -15,6 +15,14 @@ _Static_assert((int)SENSOR_COUNT <= (int)SENSOR_LIMIT, "struct hardware holds a 
 #define PATIENCE_NS (10 * NS_PER_S)
 #define PROGRESS_POLL_NS (100 * NS_PER_MS)
 
+bool sensor_offers(const char *name, joules_kind kind)
+{
+    for (size_t slot = 0; slot < SENSOR_COUNT; slot++)
+        if (strcmp(sensors[slot]->name, name) == 0)
+            return sensors[slot]->kinds & 1U << kind;
+    return false;
+}
+
 struct channel *discovery_add(struct discovery *found)
 {
     struct channel *grown = realloc(found->channels, (found->channel_count + 1) * sizeof *grown);

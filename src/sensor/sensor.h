@@ -65,6 +65,7 @@ struct channel *discovery_add(struct discovery *found);
 
 struct sensor {
     const char *name;
+    unsigned kinds; /* A bit for each joules_kind that it can list. */
     /* Calls go to a vendor's driver and may hang, so each channel gets a thread of its own. */
     bool may_hang;
     /* Reads the same hardware as the sensor before it, so it is tried only if that found none. */
@@ -89,6 +90,9 @@ struct sensor {
 extern const struct sensor nvml_sensor, rapl_sensor, perf_sensor;
 
 /* ---- All the back ends together ---- */
+
+/* Whether a back end of this name lists devices of that kind, on a machine that has them. */
+bool sensor_offers(const char *name, joules_kind kind);
 
 /* A channel with the means to read it. Absent functions read as READ_UNSUPPORTED. */
 struct port {
