@@ -1,0 +1,42 @@
+/* What a capture shows about a sensor. A figure that it does not settle is NaN. */
+#ifndef JOULES_CLI_PROBE_FINDINGS_H
+#define JOULES_CLI_PROBE_FINDINGS_H
+
+#include "cli/probe_capture.h"
+
+enum verdict { VERDICT_UNKNOWN, VERDICT_NO, VERDICT_YES };
+
+struct probe_loss {
+    double reads_per_s;
+    double missing; /* The share of the integrated power that the counter lacks. */
+    double error;   /* A bound on that. */
+};
+
+/* Whether the counter's increments follow another source. */
+struct probe_match {
+    enum verdict verdict;
+    double misfit; /* The root mean square difference, as a share of the mean increment. */
+};
+
+struct probe_findings {
+    bool has_power, has_instant, has_buffer, has_counter;
+    double power_period_ns;
+
+    double buffer_spacing_ns;
+    enum verdict buffer_repeats;
+
+    double counter_period_ns;
+    bool counter_continuous;
+    double counter_offset_ns; /* How long after the power's update the counter's comes. */
+
+    struct probe_loss losses[PROBE_ROUTES][PROBE_RATES];
+    enum verdict lossy[PROBE_ROUTES];
+    double loss_per_read_ns[PROBE_ROUTES]; /* Of energy at the prevailing power. */
+
+    double variation; /* Of the power from one update to the next, as a share of its mean. */
+    struct probe_match sums_instant, sums_buffer;
+};
+
+struct probe_findings probe_analyse(const struct probe_capture *capture);
+
+#endif
