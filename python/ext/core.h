@@ -1,0 +1,78 @@
+/*
+ * joules._core: the C API as three base classes, which the package's Python classes extend.
+ *
+ *   Run     owns the C meter, and frees it when the last object that reads from it has gone.
+ *   Meter   makes windows, and stops the run when it is dropped.
+ *   Window  holds its Run for life, but its Meter only until it ends. So a kept result never keeps
+ *           the sampler going.
+ *
+ * Whatever a training loop calls for each window is here; the rest is Python. The GIL guards every
+ * field.
+ */
+#ifndef JOULES_PYTHON_CORE_H
+#define JOULES_PYTHON_CORE_H
+
+#include <Python.h>
+
+#include "joules.h"
+
+struct run {
+    PyObject base;
+    joules_meter *meter;
+    pid_t pid;
+    int64_t next_step;
+    bool stopped;
+};
+
+struct meter {
+    PyObject base;
+    struct run *run;
+    PyTypeObject *window_type;
+    PyObject *sync;  /* The default for its windows. */
+    PyObject *begun; /* A dict whose keys are the windows that begin() has left open. */
+};
+
+/* What a window is before it begins. The references are borrowed, except inside a window. */
+struct window_plan {
+    PyObject *name; /* UTF-8 bytes; NULL for a step. */
+    PyObject *sync;
+    double units;
+    int64_t number;
+    bool numbered;
+};
+
+extern PyType_Spec run_spec, meter_spec, window_spec;
+extern PyObject *run_type, *window_type, *joules_exception;
+
+/* Raises the exception that suits a joules_error, and returns NULL. `message` may be NULL. */
+PyObject *raise_error(int error, const char *message);
+
+/* The last step of a tp_dealloc. */
+void free_instance(PyObject *self);
+
+/* Whether this process is a fork of the one that opened the run. Costs a system call. */
+bool run_is_inherited(const struct run *run);
+/* Returns once the record is finished, whichever thread finishes it. Releases the GIL. */
+void run_stop(struct run *run);
+/* Room for the total followed by each device; the caller frees it with PyMem_Free(). */
+joules_result *run_new_results(const struct run *run);
+/* The results as a list of tuples, or else the exception for `error`. Frees `results`. */
+PyObject *run_take_results(const struct run *run, joules_result *results, int error);
+
+PyObject *window_new(struct meter *meter, const struct window_plan *plan);
+/* None is NaN. False if it raised. */
+bool units_parse(PyObject *value, double *units);
+
+bool sync_init(void);
+/* Waits for the work queued on the GPUs, as `sync` says. False if it raised. */
+bool sync_drain(struct run *run, PyObject *sync);
+PyObject *sync_watch(PyObject *module, PyObject *watches);
+
+/* Py_NewRef() is newer than our ABI, and the Py_RETURN_NONE of 3.12's headers skips the count. */
+static inline PyObject *new_ref(void *object)
+{
+    Py_XINCREF((PyObject *)object);
+    return object;
+}
+
+#endif

@@ -1,0 +1,152 @@
+/* Meter: checks the arguments of window() and step(), and stops the run when it is dropped. */
+#include "core.h"
+
+#include <string.h>
+
+enum { MAX_NAME_BYTES = 1024 };
+
+static int meter_init(struct meter *self, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *run, *sync;
+    PyTypeObject *type;
+    if (!PyArg_ParseTuple(args, "O!O!O", run_type, &run, &PyType_Type, &type, &sync))
+        return -1;
+    if (self->run || !PyType_IsSubtype(type, (PyTypeObject *)window_type)) {
+        PyErr_SetString(PyExc_TypeError, "a meter is set up once, with a subclass of Window");
+        return -1;
+    }
+    self->begun = PyDict_New();
+    if (!self->begun)
+        return -1;
+    self->run = (struct run *)new_ref(run);
+    self->window_type = (PyTypeObject *)new_ref(type);
+    self->sync = new_ref(sync);
+    return 0;
+}
+
+/* Not in __del__, where Python would swallow a Ctrl-C that came during the wait. */
+static void meter_dealloc(struct meter *self)
+{
+    if (self->run) {
+        run_stop(self->run);
+        PyDict_Clear(self->begun);
+    }
+    Py_XDECREF(self->begun);
+    Py_XDECREF(self->sync);
+    Py_XDECREF((PyObject *)self->window_type);
+    Py_XDECREF((PyObject *)self->run);
+    free_instance(&self->base);
+}
+
+/* Completes a plan from the arguments that windows and steps share. Ellipsis is the default. */
+static PyObject *make(struct meter *self, struct window_plan *plan, PyObject *units, PyObject *sync)
+{
+    if (!self->run)
+        return PyErr_Format(joules_exception, "Meter.__init__() has not been called");
+    if (!units_parse(units, &plan->units))
+        return NULL;
+
+    if (sync == Py_Ellipsis)
+        plan->sync = new_ref(self->sync);
+    else if (sync == Py_None)
+        plan->sync = new_ref(sync);
+    else
+        plan->sync = PyObject_CallMethod(&self->run->base, "check_sync", "(O)", sync);
+    if (!plan->sync)
+        return NULL;
+
+    PyObject *window = window_new(self, plan);
+    Py_DECREF(plan->sync);
+    return window;
+}
+
+/* Checked now, not on entry, so that a decorator with a bad name fails where it is written. */
+static PyObject *encode_name(PyObject *name)
+{
+    if (!PyUnicode_CheckExact(name) && !PyUnicode_Check(name))
+        return PyErr_Format(PyExc_TypeError, "a window's name must be a string, not %R", name);
+    PyObject *encoded = PyUnicode_AsUTF8String(name);
+    char *bytes;
+    Py_ssize_t length;
+    if (!encoded || PyBytes_AsStringAndSize(encoded, &bytes, &length) < 0)
+        return NULL;
+    if (length == 0 || length > MAX_NAME_BYTES || strlen(bytes) != (size_t)length) {
+        Py_DECREF(encoded);
+        return PyErr_Format(PyExc_ValueError, "a window's name must have 1 to %d bytes, and no NUL",
+                            MAX_NAME_BYTES);
+    }
+    return encoded;
+}
+
+static PyObject *meter_window(struct meter *self, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"name", "units", "sync", NULL};
+    PyObject *name, *units = Py_None, *sync = Py_Ellipsis;
+    if (!keywords && Py_SIZE(args) == 1)
+        name = PyTuple_GetItem(args, 0); /* The general parser would add a tenth to a window. */
+    else if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OO:window", names, &name, &units,
+                                          &sync))
+        return NULL;
+
+    struct window_plan plan = {.name = encode_name(name)};
+    if (!plan.name)
+        return NULL;
+    PyObject *window = make(self, &plan, units, sync);
+    Py_DECREF(plan.name);
+    return window;
+}
+
+static PyObject *meter_step(struct meter *self, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"n", "units", "sync", NULL};
+    PyObject *number = Py_None, *units = Py_None, *sync = Py_Ellipsis;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|OOO:step", names, &number, &units, &sync))
+        return NULL;
+
+    struct window_plan plan = {.numbered = number != Py_None};
+    if (plan.numbered) {
+        /* Python 3.9 would otherwise truncate a float. */
+        PyObject *index = PyNumber_Index(number);
+        if (!index)
+            return NULL;
+        plan.number = PyLong_AsLongLong(index);
+        Py_DECREF(index);
+        if (plan.number == -1 && PyErr_Occurred())
+            return NULL;
+    }
+    return make(self, &plan, units, sync);
+}
+
+static PyObject *meter_drain(struct meter *self, PyObject *Py_UNUSED(args))
+{
+    return !self->run || sync_drain(self->run, self->sync) ? new_ref(Py_None) : NULL;
+}
+
+static PyObject *meter_begun(struct meter *self, PyObject *Py_UNUSED(args))
+{
+    return self->begun ? PyDict_Keys(self->begun) : PyList_New(0);
+}
+
+static PyMethodDef methods[] = {
+    {"window", (PyCFunction)(void (*)(void))meter_window, METH_VARARGS | METH_KEYWORDS,
+     "window($self, /, name, units=None, sync=...)\n--\n\n"
+     "A named span of time, for a `with` statement or as a decorator.\n\n"
+     "`units` is the work that it does, such as tokens. `sync` overrides the meter's."},
+    {"step", (PyCFunction)(void (*)(void))meter_step, METH_VARARGS | METH_KEYWORDS,
+     "step($self, /, n=None, units=None, sync=...)\n--\n\n"
+     "A numbered window. Without `n` it follows the previous step, starting from 0."},
+    {"_drain", (PyCFunction)meter_drain, METH_NOARGS},
+    {"_begun", (PyCFunction)meter_begun, METH_NOARGS},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, PyType_GenericNew},
+    {Py_tp_init, meter_init},
+    {Py_tp_dealloc, meter_dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec meter_spec = {"joules._core.Meter", sizeof(struct meter), 0,
+                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

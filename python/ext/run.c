@@ -1,0 +1,308 @@
+/* Run: opens the C meter, and hands its figures to Python as plain tuples and dicts. */
+#include "core.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+bool run_is_inherited(const struct run *run)
+{
+    return getpid() != run->pid;
+}
+
+void run_stop(struct run *run)
+{
+    run->stopped = true;
+    PyThreadState *thread = PyEval_SaveThread();
+    joules_meter_stop(run->meter);
+    PyEval_RestoreThread(thread);
+}
+
+static bool set_options(joules_config *config, PyObject *options)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_Size(options); i++) {
+        const char *key, *value;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(options, i), "sy", &key, &value))
+            return false;
+        int error = joules_config_set(config, key, value);
+        if (error)
+            return raise_error(error, joules_last_error());
+    }
+    return true;
+}
+
+static bool set_command(joules_config *config, PyObject *command)
+{
+    Py_ssize_t count = PyTuple_Size(command);
+    const char **argv = PyMem_Malloc((count + 1) * sizeof *argv);
+    if (!argv)
+        return PyErr_NoMemory();
+
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < count; i++) {
+        argv[i] = PyBytes_AsString(PyTuple_GetItem(command, i));
+        ok = argv[i];
+    }
+    argv[count] = NULL;
+    int error = ok ? joules_config_set_command(config, argv) : 0;
+    PyMem_Free((void *)argv);
+    if (error)
+        return raise_error(error, NULL);
+    return ok;
+}
+
+static bool open_meter(struct run *run, const joules_config *config)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = joules_meter_open(config, &run->meter);
+    PyEval_RestoreThread(thread);
+    if (error)
+        return raise_error(error, joules_last_error());
+    run->pid = getpid();
+    return true;
+}
+
+static PyObject *run_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *options, *command;
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &options, &PyTuple_Type, &command))
+        return NULL;
+    joules_config *config;
+    if (joules_config_new(&config))
+        return PyErr_NoMemory();
+
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (self && !(set_options(config, options) && set_command(config, command) &&
+                  open_meter((struct run *)self, config)))
+        Py_CLEAR(self);
+    joules_config_free(config);
+    return self;
+}
+
+static void run_dealloc(struct run *self)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    joules_meter_close(self->meter);
+    PyEval_RestoreThread(thread);
+    free_instance(&self->base);
+}
+
+/* ---- Conversions ---- */
+
+/* Drivers and paths do not promise UTF-8. NULL is None. */
+static PyObject *text(const char *string)
+{
+    return string ? PyUnicode_DecodeFSDefault(string) : new_ref(Py_None);
+}
+
+static PyObject *figure(double value)
+{
+    return isnan(value) ? new_ref(Py_None) : PyFloat_FromDouble(value);
+}
+
+static PyObject *flag(bool value)
+{
+    return value ? Py_True : Py_False;
+}
+
+/* Takes over `item`. Clears the list if either is missing. */
+static void append(PyObject **list, PyObject *item)
+{
+    if (!item || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+joules_result *run_new_results(const struct run *run)
+{
+    joules_result *results =
+        PyMem_Malloc((1 + joules_meter_device_count(run->meter)) * sizeof *results);
+    if (!results)
+        PyErr_NoMemory();
+    return results;
+}
+
+PyObject *run_take_results(const struct run *run, joules_result *results, int error)
+{
+    PyObject *list = error ? raise_error(error, NULL) : PyList_New(0);
+    for (size_t i = 0; list && i <= joules_meter_device_count(run->meter); i++) {
+        const joules_result *r = &results[i];
+        append(&list,
+               Py_BuildValue("NNdNNNNdOO", figure(r->energy_j), figure(r->error_j), r->duration_s,
+                             figure(r->avg_power_w), figure(r->peak_power_w), figure(r->units),
+                             figure(r->energy_per_unit_j), (double)r->start_ns / 1e9,
+                             flag(r->settled), flag(r->complete)));
+    }
+    PyMem_Free(results);
+    return list;
+}
+
+/* ---- Methods ---- */
+
+static PyObject *stop(struct run *self, PyObject *Py_UNUSED(args))
+{
+    run_stop(self);
+    return new_ref(Py_None);
+}
+
+static PyObject *inherited(struct run *self, PyObject *Py_UNUSED(args))
+{
+    return PyBool_FromLong(run_is_inherited(self));
+}
+
+static PyObject *stopped(struct run *self, PyObject *Py_UNUSED(args))
+{
+    return PyBool_FromLong(self->stopped);
+}
+
+static PyObject *read_devices(struct run *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < joules_meter_device_count(self->meter); i++) {
+        const joules_device *d = joules_meter_device(self->meter, i);
+        append(&list, Py_BuildValue("siNNsNsNOOOO", joules_kind_name(d->kind), d->index,
+                                    text(d->name), text(d->id), d->sensor, text(d->driver_version),
+                                    joules_meter_source(self->meter, i), figure(d->power_limit_w),
+                                    flag(d->in_total), flag(d->inside), flag(d->shared),
+                                    flag(d->estimate)));
+    }
+    return list;
+}
+
+static PyObject *read_notices(struct run *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list; i++) {
+        const joules_notice *n = joules_meter_notice(self->meter, i);
+        if (!n)
+            break;
+        append(&list, Py_BuildValue("NNO", text(n->message), text(n->fix), flag(n->warning)));
+    }
+    return list;
+}
+
+static PyObject *wait_until(struct run *self, PyObject *args)
+{
+    long long time_ns, timeout_ns;
+    if (!PyArg_ParseTuple(args, "LL", &time_ns, &timeout_ns))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = joules_meter_wait(self->meter, time_ns, timeout_ns);
+    PyEval_RestoreThread(thread);
+    if (error && error != JOULES_ETIMEDOUT)
+        return raise_error(error, NULL);
+    return PyBool_FromLong(!error);
+}
+
+static PyObject *read_energy(struct run *self, PyObject *args)
+{
+    long long start_ns, end_ns;
+    if (!PyArg_ParseTuple(args, "LL", &start_ns, &end_ns))
+        return NULL;
+    joules_result *results = run_new_results(self);
+    if (!results)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = joules_meter_energy(self->meter, start_ns, end_ns, results, results + 1);
+    PyEval_RestoreThread(thread);
+    return run_take_results(self, results, error);
+}
+
+static PyObject *read_summary(struct run *self, PyObject *Py_UNUSED(args))
+{
+    joules_result *results = run_new_results(self);
+    if (!results)
+        return NULL;
+    joules_summary s = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = joules_meter_summary(self->meter, &s, results + 1);
+    PyEval_RestoreThread(thread);
+
+    results[0] = s.total;
+    PyObject *list = run_take_results(self, results, error);
+    if (!list)
+        return NULL;
+    return Py_BuildValue("N(KNNNNN)", list, (unsigned long long)s.steps, figure(s.step_energy_j),
+                         figure(s.outside_energy_j), text(s.scope), text(s.run_id),
+                         text(s.output_path));
+}
+
+/* Other threads may add names meanwhile, so it asks until all of them fit. */
+static int copy_phases(joules_meter *meter, joules_phase **phases, size_t *count)
+{
+    for (size_t capacity = 64;; capacity = 2 * *count) {
+        free(*phases);
+        *phases = malloc(capacity * sizeof **phases);
+        if (!*phases)
+            return JOULES_ENOMEM;
+        int error = joules_meter_phases(meter, *phases, capacity, count);
+        if (error || *count <= capacity)
+            return error;
+    }
+}
+
+static PyObject *read_phases(struct run *self, PyObject *Py_UNUSED(args))
+{
+    joules_phase *phases = NULL;
+    size_t count = 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = copy_phases(self->meter, &phases, &count);
+    PyEval_RestoreThread(thread);
+
+    PyObject *list = error ? raise_error(error, NULL) : PyList_New(0);
+    for (size_t i = 0; !error && list && i < count; i++) {
+        const joules_phase *p = &phases[i];
+        append(&list,
+               Py_BuildValue("s(KdNNO)", p->name, (unsigned long long)p->count, p->duration_s,
+                             figure(p->energy_j), figure(p->error_j), flag(p->separable)));
+    }
+    free(phases);
+    return list;
+}
+
+static PyObject *read_timeline(struct run *self, PyObject *args)
+{
+    Py_ssize_t device;
+    int domain;
+    long long start_ns, end_ns;
+    if (!PyArg_ParseTuple(args, "niLL", &device, &domain, &start_ns, &end_ns))
+        return NULL;
+    joules_power_point *points = NULL;
+    size_t count = 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    int error =
+        joules_meter_timeline(self->meter, device, domain, start_ns, end_ns, &points, &count);
+    PyEval_RestoreThread(thread);
+    if (error)
+        return raise_error(error, NULL);
+
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < count; i++)
+        append(&list,
+               Py_BuildValue("dN", (double)points[i].time_ns / 1e9, figure(points[i].power_w)));
+    free(points);
+    return list;
+}
+
+static PyMethodDef methods[] = {
+    {"stop", (PyCFunction)stop, METH_NOARGS},
+    {"stopped", (PyCFunction)stopped, METH_NOARGS},
+    {"inherited", (PyCFunction)inherited, METH_NOARGS},
+    {"wait_until", (PyCFunction)wait_until, METH_VARARGS},
+    {"read_devices", (PyCFunction)read_devices, METH_NOARGS},
+    {"read_notices", (PyCFunction)read_notices, METH_NOARGS},
+    {"read_energy", (PyCFunction)read_energy, METH_VARARGS},
+    {"read_summary", (PyCFunction)read_summary, METH_NOARGS},
+    {"read_phases", (PyCFunction)read_phases, METH_NOARGS},
+    {"read_timeline", (PyCFunction)read_timeline, METH_VARARGS},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, run_new},
+    {Py_tp_dealloc, run_dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec run_spec = {"joules._core.Run", sizeof(struct run), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

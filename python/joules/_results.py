@@ -1,0 +1,124 @@
+"""The immutable values that a meter returns. Fields are in the order in which _core gives them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+def _number(value: float | None) -> str:
+    """Four significant digits, but no exponent for large values."""
+    if value is None:
+        return "None"
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """One measured channel: a GPU, a CPU package, a DRAM zone or the whole platform."""
+
+    kind: str
+    index: int
+    name: str
+    id: str
+    sensor: str
+    driver_version: str
+    source: str
+    power_limit_w: float | None
+    in_total: bool
+    inside: bool
+    shared: bool
+    estimate: bool
+
+    def __repr__(self) -> str:
+        return (
+            f"Device(kind={self.kind!r}, index={self.index}, name={self.name!r}, "
+            f"source={self.source!r}, in_total={self.in_total})"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class _Figures:
+    energy_j: float | None
+    error_j: float | None
+    duration_s: float
+    avg_power_w: float | None
+    peak_power_w: float | None
+    units: float | None
+    energy_per_unit_j: float | None
+    start_s: float
+    settled: bool
+    complete: bool
+
+    def _shown(self) -> list[str]:
+        names = ["energy_j", "error_j", "duration_s", "avg_power_w", "peak_power_w"]
+        if self.units is not None:
+            names += ["units", "energy_per_unit_j"]
+        shown = [f"{name}={_number(getattr(self, name))}" for name in names]
+        return shown + [f"{n}=False" for n in ("settled", "complete") if not getattr(self, n)]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self._shown())})"
+
+
+@dataclass(frozen=True, repr=False)
+class DeviceResult(_Figures):
+    """One device's share of a result."""
+
+    device: Device
+
+    def _shown(self) -> list[str]:
+        return [f"{self.device.kind} {self.device.index}", *super()._shown()]
+
+
+@dataclass(frozen=True, repr=False)
+class Result(_Figures):
+    """The energy of a span of time. What was not measured is None.
+
+    `error_j` is a 95% bound from timing and sampling; the sensor's own gain error is extra.
+    """
+
+    devices: tuple[DeviceResult, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Result):
+    """A run as a whole."""
+
+    steps: int
+    step_energy_j: float | None
+    outside_energy_j: float | None
+    scope: str
+    run_id: str
+    output: str | None
+    warnings: tuple[str, ...]
+
+    @property
+    def total_energy_j(self) -> float | None:
+        """`energy_j`, under the name that the record gives it."""
+        return self.energy_j
+
+    def _shown(self) -> list[str]:
+        shown = [*super()._shown(), f"scope={self.scope!r}"]
+        if self.steps:
+            shown += [f"steps={self.steps}", f"outside_energy_j={_number(self.outside_energy_j)}"]
+        if self.warnings:
+            shown.append(f"warnings={self.warnings!r}")
+        return shown
+
+
+@dataclass(frozen=True, repr=False)
+class Phase:
+    """All the windows of one name. Time in which several of them overlap counts once."""
+
+    count: int
+    duration_s: float
+    energy_j: float | None
+    error_j: float | None
+    separable: bool
+
+    def __repr__(self) -> str:
+        return (
+            f"Phase(count={self.count}, duration_s={_number(self.duration_s)}, "
+            f"energy_j={_number(self.energy_j)}, error_j={_number(self.error_j)}, "
+            f"separable={self.separable})"
+        )

@@ -1,0 +1,107 @@
+"""What a meter and its windows share: waiting, warnings and the making of results."""
+
+from __future__ import annotations
+
+import atexit
+import time
+
+from . import _core, _sync
+from ._warn import warn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ._results import Device, Result
+
+# Python handles Ctrl-C only between calls into C, so a wait is made of short ones.
+_SLICE_NS = 50_000_000
+
+unfinished: set[Run] = set()
+
+
+def wait_in_slices(wait: Callable[[int], bool], timeout_s: float | None = None) -> bool:
+    """Calls `wait` with short timeouts until it gives True or the time is up."""
+    deadline_ns = time.monotonic_ns() + (float("inf") if timeout_s is None else timeout_s * 1e9)
+    while not wait(int(max(0, min(_SLICE_NS, deadline_ns - time.monotonic_ns())))):
+        if time.monotonic_ns() >= deadline_ns:
+            return False
+    return True
+
+
+def _sentence(message: str, fix: str) -> str:
+    return f"{message.rstrip('.')}. Fix: {fix}" if fix else message
+
+
+class Run(_core.Run):
+    check_sync = staticmethod(_sync.check)
+
+    def __init__(self, options: tuple[tuple[str, bytes], ...], command: tuple[bytes, ...]) -> None:
+        rows = self.read_devices()
+        self._gpus = frozenset(index for kind, index, *_ in rows if kind == "gpu")
+        self._devices: tuple[list[Any], tuple[Device, ...]] = ([], ())
+        self._said: dict[object, object] = {}
+
+        # Without a sensor, all that the library has to say so far is the reason: one warning.
+        self._no_sensor: list[str] = []
+        self._explained = 0
+        if not any(row[8] for row in rows):
+            reasons = [f"\n  {_sentence(message, fix)}" for message, fix, _ in self.read_notices()]
+            self._no_sensor = ["No sensor is measuring, so energies are None." + "".join(reasons)]
+            self._explained = len(reasons)
+
+    def drain(self, sync: str) -> None:
+        _sync.drain(sync, self._gpus)
+
+    def settle(self, time_ns: int) -> None:
+        """Waits until the sensors have passed `time_ns`."""
+        wait_in_slices(lambda timeout_ns: self.wait_until(time_ns, timeout_ns))
+
+    def warnings(self) -> list[str]:
+        later = self.read_notices()[self._explained :]
+        return self._no_sensor + [_sentence(text, fix) for text, fix, warning in later if warning]
+
+    def warn_new(self) -> None:
+        for message in self.warnings():
+            self._warn_once(message)
+
+    def warn_closed(self) -> None:
+        self._warn_once("The meter is closed, so its new windows measure nothing.")
+
+    def _warn_once(self, message: str) -> None:
+        # setdefault() picks one winner among threads, with no lock for a fork to inherit.
+        claim = object()
+        if self._said.setdefault(message, claim) is claim and not self.inherited():
+            warn(message)
+
+    def devices(self) -> tuple[Device, ...]:
+        from ._results import Device
+
+        rows = self.read_devices()
+        if rows != self._devices[0]:  # A device's source can change during a run.
+            self._devices = rows, tuple(Device(*row) for row in rows)
+        return self._devices[1]
+
+    def fields(self, rows: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+        """A Result's fields, from the total's row and each device's."""
+        from ._results import DeviceResult
+
+        parts: list[Any] = [(*row, device) for row, device in zip(rows[1:], self.devices())]
+        devices = tuple(DeviceResult(*part) for part in parts)
+        self.warn_new()
+        return (*rows[0], devices)
+
+    def result(self, rows: list[tuple[Any, ...]]) -> Result:
+        from ._results import Result
+
+        return Result(*self.fields(rows))
+
+
+@atexit.register
+def _finish_runs() -> None:
+    runs = list(unfinished)
+    for run in runs:
+        run.stop()
+    for run in runs:
+        run.warn_new()

@@ -1,0 +1,161 @@
+"""Waiting for the work that a framework has queued on a GPU.
+
+Frameworks are found in sys.modules and asked only what they can answer without initialising
+anything: a CUDA context costs hundreds of megabytes on a GPU that may be another rank's.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from . import _core
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Literal, Optional
+
+    Sync = Optional[Literal["auto", "torch", "jax", "cupy"]]
+    Watch = tuple[dict[str, Any], str, object]
+
+
+class Framework:
+    module: str
+    """Where the framework keeps its state."""
+    flag: str | None
+    """The variable there that changes when it first reaches a device, if there is one."""
+
+    def watch(self) -> Watch | None:
+        """An entry that must change before on_gpu() can; None if there is no such entry."""
+        module = sys.modules.get(self.module)
+        if module is None:
+            return sys.modules, self.module, None
+        return (vars(module), self.flag, vars(module).get(self.flag)) if self.flag else None
+
+    def on_gpu(self) -> bool:
+        raise NotImplementedError
+
+    def recording(self) -> bool:
+        """Whether this thread is capturing or tracing work rather than running it."""
+        raise NotImplementedError
+
+    def wait(self, gpus: frozenset[int]) -> None:
+        """Waits for the GPUs in use: those among `gpus`, unless that is empty."""
+        raise NotImplementedError
+
+
+class Torch(Framework):
+    module = "torch.cuda"
+    flag = "_initialized"
+
+    def on_gpu(self) -> bool:
+        # The flag comes first because another thread may be halfway through the import.
+        cuda: Any = sys.modules.get(self.module)
+        return bool(getattr(cuda, self.flag, False) and cuda.is_initialized())
+
+    def recording(self) -> bool:
+        torch = sys.modules["torch"]
+        is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)  # From 2.3.
+        return bool(is_compiling() or torch.cuda.is_current_stream_capturing())
+
+    def wait(self, gpus: frozenset[int]) -> None:
+        if not self.on_gpu():
+            return
+        torch = sys.modules["torch"]
+        for gpu in range(torch.cuda.device_count()):
+            # synchronize() would create the context that is missing.
+            if (not gpus or gpu in gpus) and torch._C._cuda_hasPrimaryContext(gpu):
+                torch.cuda.synchronize(gpu)
+
+
+class Jax(Framework):
+    module = "jax._src.xla_bridge"
+    flag = "_default_backend"
+
+    def _backends(self) -> list[Any]:
+        # jax.devices() and jax.live_arrays() would initialise every back end.
+        return list(getattr(sys.modules.get(self.module), "_backends", {}).values())
+
+    def on_gpu(self) -> bool:
+        return any(backend.platform in ("gpu", "cuda", "rocm") for backend in self._backends())
+
+    def recording(self) -> bool:
+        return False  # Waiting for concrete arrays does not disturb a trace.
+
+    def wait(self, gpus: frozenset[int]) -> None:
+        if self._in_callback():
+            return
+        # JAX has no call that drains a device, and running a marker on an unused GPU would make
+        # it reserve most of that GPU's memory.
+        for backend in self._backends():
+            for array in backend.live_arrays():
+                try:
+                    array.block_until_ready()
+                except RuntimeError:
+                    if not array.is_deleted():  # Another thread may have donated it since.
+                        raise
+
+    @staticmethod
+    def _in_callback() -> bool:
+        """A host callback that waited for the computation that called it would never return."""
+        frame: Any = sys._getframe()
+        while frame:
+            if frame.f_globals.get("__name__") in ("jax._src.callback", "jax._src.debugging"):
+                return True
+            frame = frame.f_back
+        return False
+
+
+class Cupy(Framework):
+    module = "cupy"
+    flag = None
+
+    def on_gpu(self) -> bool:
+        cuda = getattr(sys.modules.get(self.module), "cuda", None)
+        try:
+            return bool(cuda and cuda.driver.ctxGetCurrent())
+        except RuntimeError:  # The driver is absent, or nothing has initialised it.
+            return False
+
+    def recording(self) -> bool:
+        cuda = sys.modules[self.module].cuda
+        try:
+            return not cuda.runtime.is_hip and bool(cuda.get_current_stream().is_capturing())
+        except RuntimeError:  # The default stream cannot be asked while another one captures.
+            return True
+
+    def wait(self, gpus: frozenset[int]) -> None:
+        if not self.on_gpu():
+            return
+        # Only the current GPU: CuPy cannot ask about another without creating a context there.
+        runtime = sys.modules[self.module].cuda.runtime
+        if not gpus or runtime.getDevice() in gpus:
+            runtime.deviceSynchronize()
+
+
+_FRAMEWORKS = {"torch": Torch(), "jax": Jax(), "cupy": Cupy()}
+
+
+def check(sync: object) -> str:
+    """The name of a valid `sync`, with its framework imported."""
+    if sync == "auto":
+        return "auto"
+    if not isinstance(sync, str) or sync not in _FRAMEWORKS:
+        raise ValueError(f'sync must be "auto", "torch", "jax", "cupy" or None, not {sync!r}')
+    try:
+        __import__(sync)
+    except ImportError as error:
+        message = f'sync="{sync}" needs {sync}: {error}. Install it, or pass sync="auto" or None'
+        raise ImportError(message, name=sync) from error
+    return sync
+
+
+def drain(sync: str, gpus: frozenset[int]) -> None:
+    # The entries are read first, so that a change made meanwhile by another thread is not missed.
+    watches = [framework.watch() for framework in _FRAMEWORKS.values()]
+    active = [framework for framework in _FRAMEWORKS.values() if framework.on_gpu()]
+    _core.watch(() if active or None in watches else tuple(filter(None, watches)))
+
+    # Frameworks share a GPU's context, so one's wait would ruin another's capture.
+    if not any(framework.recording() for framework in active):
+        for framework in active if sync == "auto" else [_FRAMEWORKS[sync]]:
+            framework.wait(gpus)

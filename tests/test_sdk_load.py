@@ -1,0 +1,92 @@
+"""joules.load, on whole, cut, damaged and foreign files."""
+
+import gzip
+import json
+
+import joules
+import pytest
+
+ROWS = [
+    {"type": "session_start", "format": 1, "labels": {"modèle": "a\u2028b"}},
+    {"type": "step", "step": 2**60 + 1, "energy_j": 1.5},
+    {"type": "session_end", "total_energy_j": None},
+]
+LINES = [json.dumps(row, ensure_ascii=False, separators=(",", ":")).encode() for row in ROWS]
+WHOLE = b"".join(line + b"\n" for line in LINES)
+BOM = b"\xef\xbb\xbf"
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (tmp_path / "run.jsonl").write_bytes(content)
+        return joules.load(tmp_path / "run.jsonl")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [WHOLE, BOM + WHOLE, WHOLE[:-1], WHOLE.replace(b"\n", b"\r\n"), b"\n \n".join([b"", *LINES])],
+)
+def test_harmless_differences(load, content):
+    assert load(content) == ROWS
+
+
+def test_empty_and_joined_records(load):
+    assert load(b"") == []
+    assert load(2 * (BOM + WHOLE)) == 2 * ROWS
+
+
+def test_nan_is_none_and_unknown_rows_are_kept(load):
+    assert load(WHOLE + b'{"type":"later","x":NaN}')[3] == {"type": "later", "x": None}
+
+
+def test_a_cut_at_any_byte_keeps_the_rows_before_it(load):
+    for whole_lines, line in enumerate(LINES):
+        start = b"".join(earlier + b"\n" for earlier in LINES[:whole_lines])
+        for length in range(1, len(line)):
+            with pytest.warns(joules.JoulesWarning, match=f"run.jsonl:{whole_lines + 1}: skipped"):
+                assert load(start + line[:length]) == ROWS[:whole_lines]
+
+
+@pytest.mark.parametrize("tail", [b'{"type":"st\n\n', b"\0" * 100, b'{"ty\0\0'])
+def test_other_cut_endings(load, tail):
+    with pytest.warns(joules.JoulesWarning, match="run.jsonl:4") as caught:
+        assert load(WHOLE + tail) == ROWS
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (WHOLE + b'{"type":"st\n' + WHOLE, "4: the row is damaged"),
+        (WHOLE + b'{"type":"st' + WHOLE, "4: the row is damaged"),
+        (WHOLE + b'{"type":"\xff"}\n' + WHOLE, "4: .*byte 10 is not UTF-8"),
+        (WHOLE + b"Killed\n", "4: the row is damaged"),
+        (WHOLE + b"[1]\n", "4: not a row"),
+        (b"step,energy_j\n1,2\n", "1: not a joules record"),
+        (b"step 1 loss=2", "1: not a joules record"),
+        (json.dumps(ROWS[0], indent=1).encode(), "1: not a joules record"),
+        (b'{"text":"other JSON Lines"}\n', "1: not a row"),
+        (b'{"type":"Feature"}\n', "1: .*'Feature'"),
+        (WHOLE.decode().encode("utf-16"), "1: .*not UTF-8"),
+        (gzip.compress(WHOLE, mtime=0), "1: not a joules record"),
+        (b"[" * 100_000, "1: not a joules record"),
+        (WHOLE + b'{"type":"session_start","format":2}\n', "4: the record has format 2"),
+        (b'{"type":"session_start","format":"1"}\n', "1: .*not a whole number"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals_name_the_file_and_line(load, content, message):
+    with pytest.raises(ValueError, match=f"run.jsonl:{message}"):
+        load(content)
+
+
+def test_the_line_limit(load):
+    longest = LINES[1].ljust(16 * 2**20 - 1) + b"\n"
+    assert load(longest) == [ROWS[1]]
+    with pytest.raises(ValueError, match=r"run\.jsonl:1: over 16 MiB"):
+        load(b" " + longest)
