@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(joules_cli ${sources})
-target_link_libraries(joules_cli PRIVATE joules_core)
+target_link_libraries(joules_cli PRIVATE joules_steps joules_core util)
 set_target_properties(joules_cli PROPERTIES
   OUTPUT_NAME joules
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -67,12 +67,8 @@ void child_explain_failure(const struct child *child, struct text *out)
         message_add(out, "%s: %s", command, strerror(error));
 }
 
-void child_start(struct child *child, const struct signals *signals)
+void child_start(struct child *child)
 {
-    /* The child still blocks them, so one that it has as well stays a single signal. */
-    struct signalfd_siginfo info;
-    while (signals_take(signals, &info))
-        child_handle_signal(child, &info);
     send(child->gate, "", 1, MSG_NOSIGNAL);
     child->started = true;
 }
@@ -89,7 +85,7 @@ static double timeval_s(struct timeval time)
     return (double)time.tv_sec + (double)time.tv_usec * 1e-6;
 }
 
-static void collect_status(struct child *child)
+void child_update(struct child *child)
 {
     int status;
     struct rusage usage;
@@ -118,41 +114,24 @@ static bool is_from_terminal(const struct signalfd_siginfo *info)
 static void pass_on(struct child *child, const struct signalfd_siginfo *info)
 {
     int number = (int)info->ssi_signo;
-    if ((pid_t)info->ssi_pid == getpid())
+    if (child->started && (pid_t)info->ssi_pid == getpid())
         return;
     bool to_whole_job = is_from_terminal(info) || witness_saw(child->witness, info);
+    /* At the gate it blocks signals, so two copies make one; and it may be younger than this one.
+     */
     if (!to_whole_job || !child->started)
         kill(child->pid, number);
     else if (getpgid(child->pid) == child->pid)
         kill(-child->pid, number); /* It left for a group of its own, as timeout(1) does. */
 }
 
-/* The shell watches us, so we stop when the child does, and not if it ignores Ctrl-Z. */
-static void suspend(struct child *child)
-{
-    /* Raised first and checked after, because a SIGCONT cancels only a stop that is pending. */
-    kill(getpid(), SIGTSTP);
-    collect_status(child);
-    if (!child->stopped)
-        raise(SIGCONT);
-    signals_deliver(SIGTSTP);
-    child->suspend_wanted = false;
-}
-
 void child_handle_signal(struct child *child, const struct signalfd_siginfo *info)
 {
-    int number = (int)info->ssi_signo;
-    if (number == SIGTSTP || number == SIGCONT)
-        child->suspend_wanted = number == SIGTSTP;
-    if (number == SIGINT && is_from_terminal(info))
+    if (info->ssi_signo == SIGINT && is_from_terminal(info))
         child->had_ctrl_c = true;
-    if (child->exited)
-        return;
-    if (number != SIGCHLD)
+    if (!child->exited && info->ssi_signo != SIGCHLD)
         pass_on(child, info);
-    collect_status(child);
-    if (child->stopped && child->suspend_wanted)
-        suspend(child);
+    child_update(child);
 }
 
 static bool parent_is_shell(void)

@@ -19,7 +19,6 @@ struct child {
     struct helper *witness;
     bool started;
     bool stopped;
-    bool suspend_wanted; /* We had a SIGTSTP, and stop as soon as the child does. */
     bool had_ctrl_c;
 
     bool exited;
@@ -37,12 +36,15 @@ bool child_prepare(struct child *child, char *const *argv, const int outputs[2],
                    const struct signals *signals, struct helper *witness);
 
 /* Lets it run the command. If that fails, the child exits with 126 or 127. */
-void child_start(struct child *child, const struct signals *signals);
+void child_start(struct child *child);
 
 /* Ends a child that was never started. */
 void child_cancel(struct child *child);
 
-/* Passes a signal of ours on, unless the child has it already, and notices its stops and exit. */
+/* Notices whether it has stopped, continued or exited. */
+void child_update(struct child *child);
+
+/* Passes a signal of ours on, unless the child has it already, and updates the child. */
 void child_handle_signal(struct child *child, const struct signalfd_siginfo *info);
 
 /* Once it has exited: adds a line if the command could not be run. */

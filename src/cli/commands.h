@@ -3,5 +3,8 @@
 #define JOULES_CLI_COMMANDS_H
 
 int command_run(int argc, char **argv);
+int command_wrap(int argc, char **argv);
+int command_steps(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 
 #endif

@@ -9,7 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool has_command(const struct job *job)
+enum { TICK_MS = 1000 };
+
+bool job_has_command(const struct job *job)
 {
     return job->arguments->operands[0] != NULL;
 }
@@ -22,7 +24,7 @@ bool job_init(struct job *job, struct arguments *arguments)
         return false;
     }
     /* Without a witness the job still runs; a signal sent to all of it may then come twice. */
-    if (has_command(job))
+    if (job_has_command(job))
         witness_start(&job->witness, &job->signals);
     return true;
 }
@@ -39,7 +41,7 @@ bool job_open(struct job *job, const int outputs[2])
 {
     char *const *argv = job->arguments->operands;
     joules_config *config = job->arguments->config;
-    if (has_command(job) &&
+    if (job_has_command(job) &&
         !child_prepare(&job->child, argv, outputs, &job->signals, &job->witness)) {
         say("cannot start a process: %s", strerror(errno));
         return false;
@@ -52,67 +54,109 @@ bool job_open(struct job *job, const int outputs[2])
     return true;
 }
 
-static void collect_warnings(struct job *job)
+void job_collect_warnings(struct job *job)
 {
     const joules_notice *notice;
     for (; (notice = joules_meter_notice(job->meter, job->notices_seen)); job->notices_seen++)
         if (notice->warning)
-            message_add_notice(&job->warnings, notice);
+            message_add_notice(&job->messages, notice);
 }
 
-static void print_warnings(struct job *job)
+static bool stderr_is_ready(void)
 {
-    collect_warnings(job);
-    /* They can wait for a stalled stderr; the child's signals cannot. */
-    if (job->warnings.length > 0 && poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, 0) == 1) {
-        message_print(&job->warnings);
-        text_clear(&job->warnings);
+    return poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, 0) == 1;
+}
+
+void job_print_messages(struct job *job)
+{
+    job_collect_warnings(job);
+    if (job->messages.length > 0 && stderr_is_ready()) {
+        message_print(&job->messages);
+        text_clear(&job->messages);
+    }
+}
+
+static void handle_signals(struct job *job)
+{
+    struct signalfd_siginfo info;
+    while (signals_take(&job->signals, &info)) {
+        int number = (int)info.ssi_signo;
+        if (number == SIGTSTP || number == SIGCONT)
+            job->suspend_wanted = number == SIGTSTP;
+        if (signal_asks_to_end(number) && (!job_has_command(job) || job->child.exited))
+            job->end_wanted = true;
+        if (job_has_command(job))
+            child_handle_signal(&job->child, &info);
     }
 }
 
 void job_start(struct job *job)
 {
-    print_warnings(job);
-    if (has_command(job))
-        child_start(&job->child, &job->signals);
+    job_print_messages(job);
+    handle_signals(job);
+    if (job_has_command(job))
+        child_start(&job->child);
 }
 
-struct signalfd_siginfo job_next_signal(struct job *job, int fd, int timeout_ms)
+void job_wait(struct job *job, const int *fds, size_t fd_count, int timeout_ms)
 {
-    print_warnings(job);
-    poll((struct pollfd[]){{job->signals.fd, POLLIN}, {fd, POLLIN}}, 2, timeout_ms);
-    struct signalfd_siginfo info = {0};
-    signals_take(&job->signals, &info);
-    return info;
+    struct pollfd events[1 + JOB_MAX_WAIT_FDS] = {{job->signals.fd, POLLIN}};
+    for (size_t i = 0; i < fd_count; i++)
+        events[1 + i] = (struct pollfd){fds[i], POLLIN};
+    poll(events, 1 + fd_count, timeout_ms < TICK_MS ? timeout_ms : TICK_MS);
+    if (events[0].revents != 0)
+        handle_signals(job);
+}
+
+bool job_should_suspend(const struct job *job)
+{
+    return job->suspend_wanted && (job->child.stopped || !job_has_command(job));
+}
+
+void job_suspend(struct job *job)
+{
+    /* Raised first and checked after, because a SIGCONT cancels only a stop that is pending. */
+    raise(SIGTSTP);
+    if (job_has_command(job))
+        child_update(&job->child);
+    if (!job_should_suspend(job))
+        raise(SIGCONT);
+    signals_deliver(SIGTSTP);
+    job->suspend_wanted = false;
+}
+
+bool job_must_end(const struct job *job)
+{
+    return job->end_wanted || signal_asks_to_end(job->child.fatal_signal);
 }
 
 void job_stop(struct job *job)
 {
-    if (has_command(job))
+    if (job_has_command(job))
         joules_meter_set_outcome(job->meter, job->child.status, job->child.cpu_time_s);
     joules_meter_stop(job->meter);
     helper_stop(&job->witness);
 }
 
-/* False if we are asked to end while nobody reads stderr. */
+/* False if we must end and nobody reads stderr. */
 static bool wait_for_stderr(struct job *job)
 {
-    for (;;) {
-        struct pollfd events[] = {{STDERR_FILENO, POLLOUT}, {job->signals.fd, POLLIN}};
-        poll(events, 2, -1);
-        struct signalfd_siginfo info;
-        if (events[0].revents != 0)
-            return true;
-        if (signals_take(&job->signals, &info) && signal_asks_to_end((int)info.ssi_signo))
+    while (!stderr_is_ready()) {
+        bool last_try = job_must_end(job);
+        struct pollfd events[] = {{STDERR_FILENO, POLLOUT},
+                                  {last_try ? -1 : job->signals.fd, POLLIN}};
+        if (poll(events, 2, last_try ? TICK_MS : -1) == 0)
             return false;
+        handle_signals(job);
     }
+    return true;
 }
 
 void job_exit(struct job *job, const char *remarks)
 {
-    struct text *lines = &job->warnings;
-    collect_warnings(job);
-    if (has_command(job))
+    struct text *lines = &job->messages;
+    job_collect_warnings(job);
+    if (job_has_command(job))
         child_explain_failure(&job->child, lines);
     if (!job->arguments->quiet) {
         if (job->arguments->verbose)
@@ -121,7 +165,10 @@ void job_exit(struct job *job, const char *remarks)
         text_add(lines, remarks);
         summary_add_line(lines, job->meter);
     }
-    if (lines->length > 0 && wait_for_stderr(job))
+    if (lines->length > 0 && wait_for_stderr(job)) {
+        if (job->mid_line)
+            write_all(STDERR_FILENO, "\n", 1);
         message_print(lines);
+    }
     child_exit_alike(&job->child);
 }

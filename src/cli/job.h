@@ -1,6 +1,6 @@
 /*
  * A child measured from start to exit. The calls come in this order:
- * job_init, job_open, job_start, job_next_signal until the child has exited, job_stop, job_exit.
+ * job_init, job_open, job_start, job_wait until the child has exited, job_stop, job_exit.
  */
 #ifndef JOULES_CLI_JOB_H
 #define JOULES_CLI_JOB_H
@@ -15,11 +15,13 @@ struct job {
     struct child child; /* With no operands there is none, and its pid is 0. */
     joules_meter *meter;
     size_t notices_seen;
-    struct text warnings; /* Not printed yet. */
+    struct text messages; /* Lines for stderr that are not printed yet. */
+    bool mid_line;        /* The child is known to have left a line on stderr unfinished. */
+    bool suspend_wanted;
+    bool end_wanted;
 };
 
-/* How often to look for new warnings while nothing else happens. */
-enum { JOB_TICK_MS = 1000 };
+bool job_has_command(const struct job *job);
 
 /* Takes over the signals. On failure it has said why. */
 bool job_init(struct job *job, struct arguments *arguments);
@@ -35,11 +37,26 @@ void job_cancel(struct job *job);
 
 void job_start(struct job *job);
 
+/* Adds the meter's new warnings to the messages. */
+void job_collect_warnings(struct job *job);
+
+/* Also prints the messages, unless that would mean waiting for stderr's reader. */
+void job_print_messages(struct job *job);
+
+enum { JOB_MAX_WAIT_FDS = 4 };
+
 /*
- * Waits for a signal or for `fd` (unless -1) to be readable, printing warnings meanwhile. Returns
- * the signal, which the caller hands to child_handle_signal(); its number is 0 if there was none.
+ * Waits for a signal, which it handles, or for one of `fds` (-1 is skipped) to be readable. Returns
+ * within a second, so that new warnings are seen.
  */
-struct signalfd_siginfo job_next_signal(struct job *job, int fd, int timeout_ms);
+void job_wait(struct job *job, const int *fds, size_t fd_count, int timeout_ms);
+
+/* The shell watches us, so after Ctrl-Z we stop when the child does, and not if it carries on. */
+bool job_should_suspend(const struct job *job);
+void job_suspend(struct job *job);
+
+/* A signal has killed the child, or asks us to end when there is no child to decide about it. */
+bool job_must_end(const struct job *job);
 
 void job_stop(struct job *job);
 

@@ -15,6 +15,9 @@ static const struct command {
     const char *help;
 } commands[] = {
     {"run", command_run, "total energy of a command"},
+    {"wrap", command_wrap, "the same, and energy per step, found in its output or in a log"},
+    {"steps", command_steps, "print the steps that wrap would find in a log"},
+    {"doctor", command_doctor, "what can be measured here, and the fix for what cannot"},
     {0},
 };
 

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 bool write_all(int fd, const char *bytes, size_t length)
@@ -47,8 +48,10 @@ void message_add(struct text *out, const char *format, ...)
 
 void message_add_notice(struct text *out, const joules_notice *notice)
 {
+    size_t length = strlen(notice->message);
+    const char *joint = length > 0 && notice->message[length - 1] == '.' ? " " : ". ";
     message_add(out, "%s: %s%s%s", notice->warning ? "warning" : "note", notice->message,
-                notice->fix[0] ? "; " : "", notice->fix);
+                notice->fix[0] ? joint : "", notice->fix);
 }
 
 void message_print(const struct text *lines)

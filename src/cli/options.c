@@ -198,3 +198,14 @@ void arguments_free(struct arguments *arguments)
     joules_config_free(arguments->config);
     arguments->config = NULL;
 }
+
+int options_run(const struct usage *usage, int argc, char **argv, int (*run)(struct arguments *))
+{
+    struct arguments arguments;
+    int status;
+    if (options_parse(usage, argc, argv, &arguments, &status)) {
+        status = run(&arguments);
+        arguments_free(&arguments);
+    }
+    return status;
+}

@@ -18,6 +18,12 @@ struct cli_option {
     const char *setting; /* A key of joules_config_set(). */
 };
 
+#define STEP_PATTERN_OPTION(target)                                                                \
+    {                                                                                              \
+        0, "step-pattern", "REGEX", "what marks a step, such as 'update (\\d+)'",                  \
+            .string = (target)                                                                     \
+    }
+
 /* The groups of shared options that a command may take. */
 enum {
     SHARED_DEVICES = 1 << 0, /* --gpus, --source */
@@ -50,6 +56,9 @@ struct arguments {
 bool options_parse(const struct usage *usage, int argc, char **argv, struct arguments *arguments,
                    int *status);
 void arguments_free(struct arguments *arguments);
+
+/* Parses the options, and returns the status of `run` unless that ends the command. */
+int options_run(const struct usage *usage, int argc, char **argv, int (*run)(struct arguments *));
 
 /* Prints the cause and where to find help. Returns STATUS_USAGE. */
 __attribute__((format(printf, 2, 3))) int usage_error(const struct usage *usage, const char *format,

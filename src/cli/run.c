@@ -1,6 +1,8 @@
 #include "cli/commands.h"
 #include "cli/job.h"
 
+#include <limits.h>
+
 static const struct usage usage = {
     .command = "run",
     .operands = "COMMAND [ARGUMENT...]",
@@ -24,9 +26,10 @@ static int run(struct arguments *arguments)
     }
     job_start(&job);
     while (!job.child.exited) {
-        struct signalfd_siginfo info = job_next_signal(&job, -1, JOB_TICK_MS);
-        if (info.ssi_signo != 0)
-            child_handle_signal(&job.child, &info);
+        job_print_messages(&job);
+        job_wait(&job, NULL, 0, INT_MAX);
+        if (job_should_suspend(&job))
+            job_suspend(&job);
     }
     job_stop(&job);
     job_exit(&job, "");
@@ -34,11 +37,5 @@ static int run(struct arguments *arguments)
 
 int command_run(int argc, char **argv)
 {
-    struct arguments arguments;
-    int status;
-    if (options_parse(&usage, argc, argv, &arguments, &status)) {
-        status = run(&arguments);
-        arguments_free(&arguments);
-    }
-    return status;
+    return options_run(&usage, argc, argv, run);
 }

@@ -24,7 +24,7 @@ void signals_restore(const struct signals *signals);
 /* Lets a blocked signal that is pending have its default effect. */
 void signals_deliver(int number);
 
-/* True for the signals by which people and schedulers ask a process to end. */
+/* True for the signals by which people and schedulers ask us to end, unless we ignore it. */
 bool signal_asks_to_end(int number);
 
 #endif

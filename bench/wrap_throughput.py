@@ -1,0 +1,109 @@
+"""How fast a log passes through `joules wrap`, beside `cat` and matcha, on the simulated driver.
+
+python bench/wrap_throughput.py [--matcha PATH]
+
+matcha is `pip install usematcha`, in a virtual environment of its own.
+"""
+
+import argparse
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT / "tests" / "doubles"))
+
+from nvsim import Sim, doubles_dir  # noqa: E402
+
+
+def step_line(n):
+    return f"step:{n}/9000000 train_loss:{3 + 1 / n:.4f} train_time:{n * 356}ms step_avg:356.02ms\n"
+
+
+def mixed_line(n):
+    if n % 20 == 0:
+        return step_line(n // 20)
+    return f"2026-03-04 10:{n % 60:02}:07,{n % 1000:03} INFO data.py:88] read shard {n % 977} ok\n"
+
+
+def bar(n):
+    return f"\rTrain:  42%|████▏     | {n}/9000000 [00:14<00:19,  2.85it/s, loss={3 + 1 / n:.3f}]"
+
+
+LOGS = {
+    "every line a step": step_line,
+    "1 line in 20 a step": mixed_line,
+    "progress bar": bar,
+    "no newline": lambda n: "x" * 4096,
+}
+
+
+def write_log(path, make_line, size_bytes):
+    with open(path, "wb") as log:
+        n = 0
+        while log.tell() < size_bytes:
+            log.write("".join(make_line(n + i) for i in range(1, 101)).encode())
+            n += 100
+
+
+def measure(prefix, log, env):
+    """Seconds from the first byte out to the last, and the wrapper's peak memory in MiB."""
+    # The second cat keeps the wrapper alive until its memory has been read.
+    command = [*prefix, "sh", "-c", 'echo go; read a; cat "$0"; printf "\\n\\1\\n"; cat', log]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=env, bufsize=0, **pipes) as process:
+        process.stdout.readline()
+        start_s = time.perf_counter()
+        process.stdin.write(b"\n")
+        buffer, total_bytes = bytearray(1 << 20), 0
+        while count := process.stdout.readinto(buffer):
+            total_bytes += count
+            if b"\1" in buffer[max(count - 2, 0) : count]:
+                break
+        duration_s = time.perf_counter() - start_s
+        if total_bytes < os.path.getsize(log):
+            sys.exit(f"{prefix} passed on only {total_bytes} bytes")
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        process.communicate()
+    return duration_s, int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--joules", default=doubles_dir().parents[1] / "bin" / "joules")
+    parser.add_argument("--matcha", help="the matcha program to compare with")
+    parser.add_argument("--megabytes", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=5, help="matcha runs once")
+    arguments = parser.parse_args()
+
+    tools = {"cat": ([], arguments.repeats)}
+    tools["joules wrap"] = ([arguments.joules, "wrap"], arguments.repeats)
+    if arguments.matcha:
+        # matcha's stdout would otherwise keep the end of the log in its buffer.
+        tools["matcha wrap"] = (["env", "PYTHONUNBUFFERED=1", arguments.matcha, "wrap"], 1)
+
+    print(f"{'log':22}{'tool':14}{'median MB/s':>12}{'best MB/s':>12}{'peak MiB':>10}")
+    with tempfile.TemporaryDirectory() as directory:
+        log = Path(directory) / "train.log"
+        sim = Sim("datacenter", Path(directory) / "state")
+        env = {**os.environ, **sim.env, "JOULES_SYSFS_ROOT": directory}
+        for name, make_line in LOGS.items():
+            write_log(log, make_line, arguments.megabytes * 10**6)
+            for tool, (prefix, repeats) in tools.items():
+                trials = [measure(prefix, log, env) for _ in range(repeats)]
+                rates = [log.stat().st_size / 1e6 / duration_s for duration_s, _ in trials]
+                peak_mib = max(memory_mib for _, memory_mib in trials)
+                print(
+                    f"{name:22}{tool:14}{statistics.median(rates):12.1f}{max(rates):12.1f}"
+                    f"{peak_mib:10.1f}",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

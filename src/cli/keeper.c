@@ -1,0 +1,68 @@
+#include "cli/keeper.h"
+
+#include "cli/message.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+struct order {
+    int index;
+    enum { ORDER_CLOSE, ORDER_DISCARD } action;
+};
+
+static void let_go(struct tap *tap)
+{
+    close(tap->destination);
+    tap->destination = -1;
+}
+
+static void copy_some(struct tap *tap)
+{
+    static char bytes[64 << 10];
+    tap_mirror(tap);
+    size_t count = tap_read(tap, bytes, sizeof bytes);
+    if (tap->destination >= 0 && !write_all(tap->destination, bytes, count) && errno == EPIPE)
+        tap_close(tap);
+}
+
+static void serve(int socket, void *context)
+{
+    struct tap *taps = context;
+    close(STDIN_FILENO);
+    for (int i = 0; i < KEEPER_TAPS; i++)
+        if (taps[i].child_fd >= 0)
+            close(taps[i].child_fd);
+
+    struct order order;
+    while (recv(socket, &order, sizeof order, 0) == sizeof order)
+        (order.action == ORDER_CLOSE ? tap_close : let_go)(&taps[order.index]);
+
+    while (taps[0].read_fd >= 0 || taps[1].read_fd >= 0) {
+        struct pollfd events[KEEPER_TAPS];
+        for (int i = 0; i < KEEPER_TAPS; i++) {
+            if (taps[i].read_fd < 0 && taps[i].destination >= 0)
+                let_go(&taps[i]);
+            events[i] = (struct pollfd){taps[i].read_fd, POLLIN};
+        }
+        poll(events, KEEPER_TAPS, -1);
+        for (int i = 0; i < KEEPER_TAPS; i++)
+            copy_some(&taps[i]);
+    }
+}
+
+bool keeper_start(struct helper *keeper, struct tap taps[KEEPER_TAPS])
+{
+    return helper_start(keeper, "(keeper)", serve, taps);
+}
+
+void keeper_close_tap(const struct helper *keeper, int index)
+{
+    send(keeper->socket, &(struct order){index, ORDER_CLOSE}, sizeof(struct order), MSG_NOSIGNAL);
+}
+
+void keeper_discard_tap(const struct helper *keeper, int index)
+{
+    send(keeper->socket, &(struct order){index, ORDER_DISCARD}, sizeof(struct order), MSG_NOSIGNAL);
+}

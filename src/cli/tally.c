@@ -1,0 +1,338 @@
+#include "cli/tally.h"
+
+#include "base/duration.h"
+#include "cli/costly.h"
+#include "cli/message.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Markers closer than this are one burst. A steady stream of them is cut at the second limit. */
+#define BURST_GAP_NS (5 * NS_PER_MS)
+#define BURST_MAX_NS (100 * NS_PER_MS)
+/* A burst after a shorter silence may only mean that we were not scheduled. */
+#define BUFFERING_SILENCE_NS (50 * NS_PER_MS)
+#define SCANNER_IDLE_NS (50 * NS_PER_MS)
+/* The slowest sensors update every 100 ms; the rest is room for the sampler to see it. */
+#define HOLD_MAX_NS (250 * NS_PER_MS)
+#define PEEK_PERIOD_NS (5 * NS_PER_MS)
+/* Peeking makes the sampler hurry, so a figure that nobody waits for is left alone this long. */
+#define UNHURRIED_NS (1500 * NS_PER_MS)
+/* Less would be printed as 0.0. */
+#define LEAST_SHOWN_J 0.05
+
+enum { PENDING_CAPACITY = 512, MAX_METRICS = 32, BUNCHED_LINES_FOR_ADVICE = 2 };
+
+struct interval {
+    struct tally_mark mark;
+    int64_t gap;
+    int64_t end_ns;
+    bool awaited; /* Its figure is to be shown. */
+    joules_window *window;
+};
+
+struct burst {
+    bool open;
+    bool only_opens; /* No marker precedes it, so it starts an interval and ends none. */
+    struct interval interval;
+    int64_t first_ns;
+    size_t plain_lines;
+    size_t text_bytes;
+    char text[STEP_LINE_MAX_BYTES];
+};
+
+struct tally {
+    struct step_scanner *scanner;
+    joules_meter *meter;
+    struct tally_output output;
+    bool finished;
+    int64_t idle_due_ns;
+
+    struct burst burst;
+    int64_t boundary_ns; /* The end of the previous burst. */
+    int64_t backlog_ns;
+    uint64_t marker_count;
+    uint64_t interval_count;
+    size_t bunched_lines;
+
+    struct interval pending[PENDING_CAPACITY]; /* A ring of the windows not yet settled. */
+    size_t pending_first;
+    size_t pending_count;
+    int64_t next_peek_ns;
+    struct costly costly;
+};
+
+static size_t pending_slot(const struct tally *tally, size_t index)
+{
+    return (tally->pending_first + index) % PENDING_CAPACITY;
+}
+
+static void drop_first_pending(struct tally *tally)
+{
+    joules_window_release(tally->pending[tally->pending_first].window);
+    tally->pending_first = pending_slot(tally, 1);
+    tally->pending_count--;
+}
+
+static void record_interval(struct tally *tally)
+{
+    const struct burst *burst = &tally->burst;
+    struct interval interval = burst->interval;
+    if (joules_step_begin_at(tally->meter, interval.mark.number, (uint64_t)interval.gap,
+                             tally->boundary_ns, &interval.window) != 0)
+        return;
+    struct step_metric metrics[MAX_METRICS];
+    size_t metric_count = step_metrics(burst->text, burst->text_bytes, metrics, MAX_METRICS);
+    for (size_t i = 0; i < metric_count; i++)
+        joules_window_set_metric(interval.window, metrics[i].name, metrics[i].value);
+    joules_window_end_at(interval.window, interval.end_ns);
+
+    if (tally->pending_count == PENDING_CAPACITY)
+        drop_first_pending(tally);
+    tally->pending[pending_slot(tally, tally->pending_count++)] = interval;
+    tally->interval_count++;
+}
+
+static void advise_on_buffering(struct tally *tally)
+{
+    const struct burst *burst = &tally->burst;
+    bool buffered = burst->plain_lines > 1 && tally->backlog_ns < tally->boundary_ns &&
+                    burst->first_ns - tally->boundary_ns >= BUFFERING_SILENCE_NS;
+    if (!buffered || !tally->output.messages)
+        return;
+    tally->bunched_lines += burst->plain_lines - 1;
+    if (tally->bunched_lines < BUNCHED_LINES_FOR_ADVICE)
+        return;
+    message_add(tally->output.messages,
+                "step lines arrive in bursts, and each burst is measured as one interval. If the "
+                "command buffers its output, %s.",
+                tally->output.burst_fix);
+    tally->output.messages = NULL;
+}
+
+static void close_burst(struct tally *tally)
+{
+    struct burst *burst = &tally->burst;
+    if (!burst->open)
+        return;
+    advise_on_buffering(tally);
+    if (!burst->only_opens)
+        record_interval(tally);
+    tally->boundary_ns = burst->interval.end_ns;
+    burst->open = false;
+}
+
+static bool continues_burst(const struct burst *burst, const struct step_event *event)
+{
+    return burst->open && event->time_ns - burst->interval.end_ns < BURST_GAP_NS &&
+           event->time_ns - burst->first_ns < BURST_MAX_NS && (event->gap > 0 || burst->only_opens);
+}
+
+static void on_step(void *context, const struct step_event *event)
+{
+    struct tally *tally = context;
+    struct burst *burst = &tally->burst;
+    struct interval *interval = &burst->interval;
+    if (!continues_burst(burst, event)) {
+        close_burst(tally);
+        burst->open = true;
+        burst->only_opens = event->gap == 0;
+        burst->first_ns = event->time_ns;
+        burst->plain_lines = 0;
+        interval->gap = 0;
+    }
+    tally->marker_count++;
+    burst->plain_lines += !event->is_bar;
+    burst->text_bytes =
+        event->text_bytes < sizeof burst->text ? event->text_bytes : sizeof burst->text;
+    memcpy(burst->text, event->text, burst->text_bytes);
+
+    bool line_is_open = !event->is_bar && !event->is_late && !tally->finished;
+    interval->mark = (struct tally_mark){event->number, event->stream, event->line_end_offset};
+    if (__builtin_add_overflow(interval->gap, event->gap, &interval->gap))
+        interval->gap = INT64_MAX;
+    interval->end_ns = event->time_ns;
+    interval->awaited =
+        tally->output.show && !burst->only_opens && (line_is_open || !tally->output.holds_lines);
+}
+
+struct tally *tally_new(const char *pattern)
+{
+    char why[256] = "out of memory";
+    struct tally *tally = calloc(1, sizeof *tally);
+    if (tally)
+        tally->scanner = step_scanner_new(pattern, on_step, tally, why, sizeof why);
+    if (tally && tally->scanner)
+        return tally;
+    say("%s%s", pattern ? "--step-pattern: " : "", why);
+    free(tally);
+    return NULL;
+}
+
+void tally_free(struct tally *tally)
+{
+    while (tally->pending_count > 0)
+        drop_first_pending(tally);
+    step_scanner_free(tally->scanner);
+    free(tally);
+}
+
+void tally_start(struct tally *tally, joules_meter *meter, struct tally_output output)
+{
+    joules_summary run;
+    joules_meter_summary(meter, &run, NULL);
+    if (!run.scope[0])
+        output.show = NULL; /* Nothing is measured, so no line need wait. */
+    tally->meter = meter;
+    tally->output = output;
+    tally->boundary_ns = joules_now_ns();
+    tally->idle_due_ns = INT64_MAX;
+}
+
+void tally_feed(struct tally *tally, enum step_stream stream, const char *bytes, size_t length)
+{
+    if (tally->finished)
+        return;
+    int64_t now_ns = joules_now_ns();
+    tally->idle_due_ns = now_ns + SCANNER_IDLE_NS;
+    step_scanner_feed(tally->scanner, stream, bytes, length, now_ns);
+}
+
+void tally_note_backlog(struct tally *tally)
+{
+    tally->backlog_ns = joules_now_ns();
+}
+
+static void use_figure(struct tally *tally, const struct interval *interval,
+                       const joules_result *result)
+{
+    double gap = (double)interval->gap, step_j = result->energy_j / gap;
+    if (result->complete && step_j > 0)
+        costly_add(&tally->costly, (struct costly_step){interval->mark.number, interval->gap,
+                                                        step_j, result->error_j / gap});
+    if (!interval->awaited || isnan(step_j) || step_j < LEAST_SHOWN_J)
+        return;
+    char suffix[TALLY_SUFFIX_BYTES];
+    snprintf(suffix, sizeof suffix, " energy:%.1fJ/step avg_power:%.0fW peak_power:%.0fW%s", step_j,
+             result->avg_power_w, result->peak_power_w, result->complete ? "" : " complete:false");
+    tally->output.show(tally->output.context, &interval->mark, suffix);
+}
+
+static void collect_settled(struct tally *tally)
+{
+    while (tally->pending_count > 0) {
+        const struct interval *interval = &tally->pending[tally->pending_first];
+        joules_result result;
+        int error = joules_window_peek(interval->window, &result, NULL);
+        if (error == 0 && !result.settled)
+            return;
+        if (error == 0)
+            use_figure(tally, interval, &result);
+        drop_first_pending(tally);
+    }
+}
+
+static bool any_awaited(const struct tally *tally)
+{
+    for (size_t i = 0; i < tally->pending_count; i++)
+        if (tally->pending[pending_slot(tally, i)].awaited)
+            return true;
+    return false;
+}
+
+static int64_t peek_due_ns(const struct tally *tally)
+{
+    if (tally->pending_count == 0)
+        return INT64_MAX;
+    if (any_awaited(tally))
+        return tally->next_peek_ns;
+    return max_ns(tally->next_peek_ns + BURST_MAX_NS,
+                  tally->pending[tally->pending_first].end_ns + UNHURRIED_NS);
+}
+
+/* A figure that is not settled would differ from the record's, so an overdue line goes bare. */
+static void drop_overdue_holds(struct tally *tally, int64_t now_ns)
+{
+    for (size_t i = 0; tally->output.holds_lines && i < tally->pending_count; i++) {
+        struct interval *interval = &tally->pending[pending_slot(tally, i)];
+        if (now_ns - interval->end_ns > HOLD_MAX_NS)
+            interval->awaited = false;
+    }
+}
+
+static int64_t burst_due_ns(const struct tally *tally)
+{
+    return tally->burst.open ? tally->burst.interval.end_ns + BURST_GAP_NS : INT64_MAX;
+}
+
+int tally_update(struct tally *tally)
+{
+    int64_t now_ns = joules_now_ns();
+    if (now_ns >= tally->idle_due_ns) {
+        tally->idle_due_ns = INT64_MAX;
+        step_scanner_idle(tally->scanner);
+    }
+    if (now_ns >= burst_due_ns(tally))
+        close_burst(tally);
+    if (now_ns >= peek_due_ns(tally) || tally->finished) {
+        tally->next_peek_ns = now_ns + PEEK_PERIOD_NS;
+        collect_settled(tally);
+        drop_overdue_holds(tally, now_ns);
+    }
+    int64_t due_ns = min_ns(tally->idle_due_ns, min_ns(burst_due_ns(tally), peek_due_ns(tally)));
+    return (int)clamp_ns((due_ns - now_ns) / NS_PER_MS + 1, 0, INT_MAX);
+}
+
+static struct interval *first_held(struct tally *tally, enum step_stream stream)
+{
+    for (size_t i = 0; i < tally->pending_count + tally->burst.open; i++) {
+        struct interval *interval = i < tally->pending_count
+                                        ? &tally->pending[pending_slot(tally, i)]
+                                        : &tally->burst.interval;
+        if (interval->awaited && interval->mark.stream == stream)
+            return interval;
+    }
+    return NULL;
+}
+
+uint64_t tally_first_hold(struct tally *tally, enum step_stream stream)
+{
+    const struct interval *interval = first_held(tally, stream);
+    return interval ? interval->mark.line_end_offset : TALLY_NO_HOLD;
+}
+
+void tally_drop_first_hold(struct tally *tally, enum step_stream stream)
+{
+    struct interval *interval = first_held(tally, stream);
+    if (interval)
+        interval->awaited = false;
+}
+
+void tally_finish(struct tally *tally)
+{
+    tally->finished = true;
+    tally->idle_due_ns = INT64_MAX;
+    step_scanner_finish(tally->scanner);
+    close_burst(tally);
+}
+
+void tally_report(struct tally *tally, struct text *out)
+{
+    collect_settled(tally);
+    if (tally->marker_count == 0)
+        message_add(out, "no steps were found. 'joules steps --explain LOG' shows what is found in "
+                         "a saved log, and --step-pattern describes other formats.");
+    else if (tally->marker_count == 1)
+        message_add(out,
+                    "only step %" PRId64 " was found, and a step is measured from the marker "
+                    "before it. 'joules steps --explain LOG' shows what is found in a log.",
+                    tally->burst.interval.mark.number);
+    else if (tally->interval_count == 0)
+        message_add(out, "%" PRIu64 " steps were found, but with no time between them to measure.",
+                    tally->marker_count);
+    costly_report(&tally->costly, out);
+}

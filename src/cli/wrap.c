@@ -1,0 +1,66 @@
+#include "cli/commands.h"
+#include "cli/follow.h"
+#include "cli/relay.h"
+
+#include <stdlib.h>
+
+static struct {
+    const char *pattern;
+    const char *follow_path;
+    bool pty;
+    bool pass_through;
+} options;
+
+static const struct usage usage = {
+    .command = "wrap",
+    .operands = "COMMAND [ARGUMENT...]",
+    .about =
+        "Runs COMMAND, finds the training steps in its output, and adds each step's energy to\n"
+        "its line. The total follows on stderr, and the exit status is COMMAND's.\n"
+        "With --follow and no COMMAND, measures a job that is already running, until Ctrl-C.",
+    .options =
+        (const struct cli_option[]){
+            {'f', "follow", "FILE", "take the steps from a growing log, and intercept nothing",
+             .string = &options.follow_path},
+            {0, "pty", NULL, "give COMMAND a pseudo-terminal even if we have no terminal",
+             .flag = &options.pty},
+            STEP_PATTERN_OPTION(&options.pattern),
+            /* matcha's flag for what always happens here. */
+            {'p', "pass-through", NULL, NULL, .flag = &options.pass_through},
+            {0},
+        },
+    .shared = SHARED_ALL,
+    .options_first = true,
+};
+
+static int wrap(struct arguments *arguments)
+{
+    if (!arguments->operands[0] && !options.follow_path)
+        return usage_error(&usage, "no command to run, and no log to --follow");
+    if (options.follow_path && !options.follow_path[0])
+        return usage_error(&usage, "--follow needs a file name");
+    if (options.follow_path && options.pty)
+        return usage_error(&usage, "--pty intercepts the output and --follow does not; choose one");
+    struct tally *tally = tally_new(options.pattern);
+    if (!tally)
+        return STATUS_USAGE;
+
+    setenv("PYTHONUNBUFFERED", "1", 1);
+    struct job job;
+    if (!job_init(&job, arguments) ||
+        !(options.follow_path ? follow_run(&job, tally, options.follow_path)
+                              : relay_run(&job, tally, options.pty))) {
+        tally_free(tally);
+        job_cancel(&job);
+        return STATUS_FAILED;
+    }
+    struct text remarks = {0};
+    if (job.child.exec_error == 0)
+        tally_report(tally, &remarks);
+    job_exit(&job, text_string(&remarks));
+}
+
+int command_wrap(int argc, char **argv)
+{
+    return options_run(&usage, argc, argv, wrap);
+}

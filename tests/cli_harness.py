@@ -1,0 +1,213 @@
+"""Drives the joules binary as a user would. Every wait is on a condition, with a long deadline."""
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import termios
+import time
+from pathlib import Path
+from struct import pack
+
+import pytest
+
+PATIENCE_S = 30
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+SUMMARY = re.compile(
+    rb"joules_energy total:\d+J \(\d+\.\d\dWh\) duration:\d+\.\ds avg_power:\d+W peak_power:\d+W "
+    rb"samples:\d+( [a-z0-9_]+:\S+)*"
+)
+SUFFIX = re.compile(rb" energy:(\d+\.\d)J/step avg_power:(\d+)W peak_power:(\d+)W")
+
+
+def python(source):
+    return [sys.executable, "-S", "-c", source]
+
+
+def workload(name, *arguments):
+    return [sys.executable, str(WORKLOADS / name), *map(str, arguments)]
+
+
+def wait_until(condition):
+    deadline_s = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s, "the condition never held"
+        time.sleep(0.005)
+    return result
+
+
+def fields(stderr):
+    """The key:value fields of the summary, which must be the last line."""
+    words = stderr.decode().splitlines()[-1].split(" ")
+    assert words[0] == "joules_energy", stderr
+    return dict(word.split(":", 1) for word in words if ":" in word)
+
+
+def number(field):
+    return float(field.rstrip("JWs"))
+
+
+def warnings(stderr):
+    return [line for line in stderr.splitlines() if line.startswith(b"joules: warning:")]
+
+
+def rows(path, kind=None):
+    """The record's finished rows so far."""
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    return [row for row in map(json.loads, lines) if kind in (None, row["type"])]
+
+
+def mean_step_error(sim, steps, ends_path):
+    """Against the driver's truth between the times that the workload noted itself."""
+    ends_ns = dict(map(int, line.split()) for line in ends_path.read_text().splitlines())
+    errors = []
+    for row in steps:
+        true_j = sim.true_energy_j(ends_ns[row["step"] - row["step_gap"]], ends_ns[row["step"]])
+        errors.append(abs(row["energy_j"] / true_j - 1))
+    return sum(errors) / len(errors)
+
+
+def peak_memory_kib(pid):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def growth_limit_kib(pid):
+    """Room for wrap's queues, of which ThreadSanitizer keeps a shadow several times as large."""
+    return (24 if "libtsan" in Path(f"/proc/{pid}/maps").read_text() else 5) << 10
+
+
+def process_state(pid):
+    """The letter that ps shows, or None once the process has gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def has_ended(pid):
+    return process_state(pid) in (None, "Z")
+
+
+def children(pid):
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_text().rsplit(")", 1)[1].split()[1]) == pid:
+                found.append(int(stat.parent.name))
+    return found
+
+
+class Reader:
+    """Collects what arrives on a descriptor."""
+
+    def __init__(self, fd):
+        self.fd = fd
+        self.seen = b""
+        self.position = 0
+
+    def _read(self):
+        assert select.select([self.fd], [], [], PATIENCE_S)[0], f"silence after {self.seen!r}"
+        try:
+            data = os.read(self.fd, 1 << 20)
+        except OSError:  # How a terminal ends.
+            data = b""
+        self.seen += data
+        return data
+
+    def expect(self, pattern):
+        while not (match := re.compile(pattern).search(self.seen, self.position)):
+            assert self._read(), f"no {pattern!r} in {self.seen!r}"
+        self.position = match.end()
+        return match
+
+    def rest(self):
+        while self._read():
+            pass
+        return self.seen
+
+
+class Terminal(Reader):
+    def __init__(self, rows=24, columns=80):
+        master, self.slave = os.openpty()
+        super().__init__(master)
+        self.resize(rows, columns)
+
+    def resize(self, rows, columns):
+        fcntl.ioctl(self.fd, termios.TIOCSWINSZ, pack("4H", rows, columns, 0, 0))
+
+    def type(self, keys):
+        os.write(self.fd, keys)
+
+
+class Cli:
+    """Starts processes in sessions of their own, and ends whatever is left of them."""
+
+    def __init__(self, binary, env, directory):
+        self.binary, self.env, self.directory = binary, env, directory
+        self.cleanup = contextlib.ExitStack()
+
+    def spawn(self, command, setup=None, **settings):
+        def prepare():
+            # The tests may themselves run in the background, with these ignored.
+            for ignored in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
+                signal.signal(ignored, signal.SIG_DFL)
+            if setup:
+                setup()
+
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        defaults = {**pipes, "bufsize": 0, "env": self.env, "cwd": self.directory}
+        process = subprocess.Popen(
+            [os.fspath(word) for word in command],
+            preexec_fn=prepare,
+            **{"start_new_session": True, **defaults, **settings},
+        )
+        self.cleanup.enter_context(process)
+        self.cleanup.callback(self._end_group, process.pid)
+        process.out = process.stdout and Reader(process.stdout.fileno())
+        process.err = process.stderr and Reader(process.stderr.fileno())
+        return process
+
+    @staticmethod
+    def _end_group(pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)
+
+    def start(self, *arguments, **settings):
+        return self.spawn([self.binary, *arguments], **settings)
+
+    def run(self, *arguments, input=None, timeout=PATIENCE_S, **settings):
+        process = self.start(*arguments, **settings)
+        stdout, stderr = process.communicate(input, timeout)
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def in_terminal(self, command, **settings):
+        """Returns the process and its controlling terminal."""
+        terminal = Terminal()
+        self.cleanup.callback(lambda: terminal.fd is None or os.close(terminal.fd))
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.slave)
+        process = self.spawn(
+            command, lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0), **{**streams, **settings}
+        )
+        os.close(terminal.slave)
+        return process, terminal
+
+    def shell(self):
+        """An interactive shell with job control, at its prompt."""
+        env = {**self.env, "PS1": "prompt> ", "TERM": "dumb", "HISTFILE": "", "J": self.binary}
+        _, terminal = self.in_terminal(["bash", "--norc", "--noprofile", "-i"], env=env)
+        terminal.expect(rb"prompt> ")
+        return terminal
+
+
+@pytest.fixture
+def cli(joules_bin, env, simulate, tmp_path):
+    """joules on a machine whose simulated driver has no boards, until the test makes some."""
+    simulate("")
+    driver = Cli(joules_bin, env, tmp_path)
+    with driver.cleanup:
+        yield driver

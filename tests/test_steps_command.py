@@ -1,0 +1,81 @@
+"""`joules steps` as a command. tests/steps covers what the scanner finds."""
+
+import cli_harness
+import pytest
+from cli_harness import PATIENCE_S
+
+cli = cli_harness.cli
+
+LOG = b"max_steps=30\nstep 10 loss 2.5\nsaving\nstep 20 loss 2.4\nstep 30 loss 2.3"
+
+
+@pytest.mark.parametrize("arguments", [["train.log"], ["-"], []])
+def test_prints_one_number_a_line(cli, tmp_path, arguments):
+    (tmp_path / "train.log").write_bytes(LOG)
+    result = cli.run("steps", *arguments, input=b"" if "train.log" in arguments else LOG)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"10\n20\n30\n", b"")
+
+
+def test_explain_shows_gaps_and_lines(cli, tmp_path):
+    (tmp_path / "train.log").write_bytes(LOG)
+    lines = cli.run("steps", "train.log", "--explain").stdout.decode().splitlines()
+    assert [line.split(maxsplit=3) for line in lines] == [
+        ["step", "gap", "in", "text"],
+        ["10", "start", "line", "step 10 loss 2.5"],
+        ["20", "10", "line", "step 20 loss 2.4"],
+        ["30", "10", "line", "step 30 loss 2.3"],
+    ]
+
+
+def test_explain_keeps_a_log_from_driving_the_terminal(cli):
+    log = b"".join(b"step %d loss 2.5 \x1b]0;title\x07\xff\xc2\x9b2J\n" % n for n in (1, 2, 3))
+    lines = cli.run("steps", "--explain", input=log).stdout.decode().split("\n")
+    assert all(line.isprintable() for line in lines)
+    assert lines[1].endswith(r"\xff\xc2\x9b2J")
+
+
+def test_pattern(cli):
+    result = cli.run("steps", "--step-pattern", r"loss 2\.(\d)", input=b"loss 2.1\nloss 2.2\n")
+    assert result.stdout == b"1\n2\n"
+
+
+def test_live_input_is_answered_as_it_comes(cli):
+    job = cli.start("steps")
+    job.stdin.write(LOG + b"\n")
+    job.out.expect(rb"30\n")
+    job.stdin.close()
+    assert job.wait(PATIENCE_S) == 0
+
+
+def test_no_steps_is_said_on_stderr(cli):
+    result = cli.run("steps", input=b"hello\n")
+    assert (result.returncode, result.stdout) == (0, b"")
+    assert b"--step-pattern" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["missing.log"], 1, b"missing.log: No such file"),
+        (["."], 1, b"Is a directory"),
+        (["a.log", "b.log"], 2, b"one log at a time"),
+        (["--step-pattern", "("], 2, b"--step-pattern"),
+    ],
+)
+def test_refusals(cli, arguments, status, message):
+    result = cli.run("steps", *arguments)
+    assert (result.returncode, result.stdout) == (status, b"")
+    assert message in result.stderr
+
+
+def test_does_not_wait_for_a_log_to_be_typed(cli):
+    job, terminal = cli.in_terminal([cli.binary, "steps"])
+    assert job.wait(PATIENCE_S) == 2
+    assert b"no log to read" in terminal.rest()
+
+
+def test_unwritable_output_is_a_failure(cli):
+    with open("/dev/full", "wb") as full:
+        result = cli.run("steps", input=LOG, stdout=full)
+    assert result.returncode == 1
+    assert b"cannot write" in result.stderr
