@@ -3,10 +3,13 @@
 #include "sensor/sysfs.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <locale.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* The unversioned name is missing from most installations, and is the stub in the others. */
 #define LIBRARY "libnvidia-ml.so.1"
@@ -95,44 +98,28 @@ static void explain_missing(const char *reason, const char *sysfs_root, struct n
                      "No NVIDIA driver is installed (" LIBRARY " was not found).");
 }
 
-struct stub_search {
-    const struct link_map *library;
-    bool found;
-};
-
-static int search_for_banner(struct dl_phdr_info *object, size_t size, void *argument)
-{
-    /* The stub is under 100 KiB. The real library is ten times that, and is not paged in. */
-    enum { LARGEST_STUB_SEGMENT = 256 * 1024 };
-    static const char banner[] = "is a stub library";
-    struct stub_search *search = argument;
-    (void)size;
-    if (object->dlpi_addr != search->library->l_addr)
-        return 0;
-    for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        if (segment->p_type != PT_LOAD || (segment->p_flags & (PF_R | PF_W)) != PF_R)
-            continue;
-        if (segment->p_filesz > LARGEST_STUB_SEGMENT)
-            return 1;
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers. */
-        const void *bytes = (const void *)(object->dlpi_addr + segment->p_vaddr);
-        search->found |= memmem(bytes, segment->p_filesz, banner, sizeof banner - 1) != NULL;
-    }
-    return 1;
-}
-
 /*
  * A call into the toolkit's stub runs a shell and prints a banner on stdout, which is the job's. So
- * the stub is recognised without a call, by the banner's text. Returns its path, or NULL.
+ * the stub is recognised without a call, by the banner's text in its file.
  */
-static const char *stub_path(void *library)
+static bool is_stub(const char *path)
 {
-    struct stub_search search = {0};
-    if (dlinfo(library, RTLD_DI_LINKMAP, &search.library) != 0)
-        return NULL;
-    dl_iterate_phdr(search_for_banner, &search);
-    return search.found ? search.library->l_name : NULL;
+    /* The stub is under 100 KiB. The real library is ten times that, and is not worth reading. */
+    enum { LARGEST_STUB = 512 * 1024 };
+    static const char banner[] = "is a stub library";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    off_t size = lseek(fd, 0, SEEK_END);
+    void *bytes = size > 0 && size <= LARGEST_STUB
+                      ? mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, fd, 0)
+                      : MAP_FAILED;
+    close(fd);
+    if (bytes == MAP_FAILED)
+        return false;
+    bool found = memmem(bytes, (size_t)size, banner, sizeof banner - 1) != NULL;
+    munmap(bytes, (size_t)size);
+    return found;
 }
 
 /* The driver is never unloaded: it starts threads, and the host program may be using it too. */
@@ -143,13 +130,13 @@ static void *load(const char *sysfs_root, struct notices *notices)
         explain_missing(loader_error(), sysfs_root, notices);
         return NULL;
     }
-    const char *stub = stub_path(library);
-    if (!stub)
+    const struct link_map *file = NULL;
+    if (dlinfo(library, RTLD_DI_LINKMAP, &file) != 0 || !is_stub(file->l_name))
         return library;
     notices_warn(notices, "nvml", "stub",
                  "Take the stub's directory out of LD_LIBRARY_PATH, or put the driver's before it "
                  "(/usr/lib/wsl/lib under WSL).",
-                 "%s is the CUDA toolkit's stub, not the driver's library.", stub);
+                 "%s is the CUDA toolkit's stub, not the driver's library.", file->l_name);
     dlclose(library);
     return NULL;
 }
