@@ -7,6 +7,8 @@
 bool line_joins(const struct line *line, const struct token *token, const char *allowed)
 {
     for (size_t at = token[-1].end; at < token->at; at++) {
+        if (line->skeleton[at] == '0')
+            break; /* The lower end of a range, which belongs to the token. */
         const char *match = allowed;
         while (*match && *match != line->skeleton[at])
             match++;
@@ -78,6 +80,9 @@ static enum unit unit_of_position(const struct line *line, const struct token *n
                             number[-1].end + 1 < number->at || number == line->first
                       : opens_bracket(line, number - 1)))
         return UNIT_INDEX; /* "[10]" or "[1, 2000]", but not "python[4711]" */
+    if (number - 1 == line->first && number[-1].kind == TOKEN_NAME && !number[-1].meaning.senses &&
+        line_joins(line, number, " :="))
+        return UNIT_INDEX; /* A word of the user's own: "i=10", "cycle 10" */
     if (number != line->first || !line_joins(line, number, " \t|"))
         return UNIT_NONE;
     if (*after == ':' || *after == '/')

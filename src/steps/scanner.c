@@ -198,6 +198,11 @@ static void append(struct stream *stream, const char *bytes, size_t size_bytes)
 static const char *skip_escape(struct stream *stream, const char *at, const char *end)
 {
     enum escape escape = stream->escape;
+    if (escape == ESCAPE_OPENED && *at == '[') { /* A short cut through the numbers of a colour. */
+        escape = ESCAPE_CONTROL;
+        for (at++; at < end && *at >= '0' && *at <= '?';)
+            at++;
+    }
     for (; at < end && escape != ESCAPE_NONE; at++) {
         if (*at == '\n' || *at == '\r') {
             escape = ESCAPE_NONE;

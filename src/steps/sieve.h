@@ -108,12 +108,14 @@ static inline bool sieve_has_stem(const char *skeleton, size_t text_bytes)
 {
     block hits = {0};
     for (const char *at = skeleton; at < skeleton + text_bytes; at += BLOCK_BYTES) {
+#pragma GCC unroll 4
         for (size_t shift = 0; shift < 4; shift++) {
             block lower = block_load(at + shift) | 0x20;
             hits |= (block)(quads_equal(lower, "step") | quads_equal(lower, "iter") |
                             quads_equal(lower, "batc") | quads_equal(lower, "epoc") |
                             quads_equal(lower, "upda") | quads_equal(lower, "roun") |
                             quads_equal(lower, "epis") | quads_equal(lower, "loss") |
+                            quads_equal(lower, "cost") | quads_equal(lower, "tick") |
                             quads_equal(lower, "0it ") | quads_equal(lower, "0 / "));
         }
         block second = block_load(at + 1);

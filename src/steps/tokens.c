@@ -45,16 +45,16 @@ static const char *skip_stamp(const char *at)
     return at;
 }
 
-/* Where the total starts, if one follows the integer that ends at `at`. */
-static const char *find_total(const char *at)
+/* Where the total starts, if one follows the integer that ends at `end`; otherwise `end`. */
+static const char *find_total(const char *end)
 {
-    if (starts_with(at, " of 0"))
-        return at + 4;
-    at = skip(at, ' ');
+    if (starts_with(end, " of 0"))
+        return end + 4;
+    const char *at = skip(end, ' ');
     if (*at != '/')
-        return NULL;
+        return end;
     at = skip(at + 1, ' ');
-    return *at == '0' ? at : NULL;
+    return *at == '0' ? at : end;
 }
 
 static const char *cut_number(const char *skeleton, const char *at, struct token *token)
@@ -63,7 +63,7 @@ static const char *cut_number(const char *skeleton, const char *at, struct token
     const char *total = find_total(end);
 
     token->kind = TOKEN_INTEGER;
-    if (total) {
+    if (total != end) {
         token->kind = TOKEN_FRACTION;
         token->total_at = (uint16_t)(total - skeleton);
         end = skip_integer(total);
@@ -93,12 +93,14 @@ static const char *cut_number(const char *skeleton, const char *at, struct token
     return end;
 }
 
-static const char *skip_name(const char *at)
+/* Takes in the full stop of an abbreviation that a number follows: "Ep. 3". */
+static const char *skip_name(const char *start)
 {
+    const char *at = start;
     while (is_letter(*at) || *at == '0' || *at == '_' ||
            ((*at == '/' || *at == '.') && is_letter(at[1])))
         at++;
-    return at;
+    return at - start <= 4 && starts_with(at, ". 0") ? at + 1 : at;
 }
 
 /* U+2500 to U+25BF: lines, blocks and squares. */

@@ -18,7 +18,8 @@ static const struct {
     {{0, UNIT_ITERATION}, "iter iteration itr it"},
     {{0, UNIT_BATCH}, "batch minibatch"},
     {{0, UNIT_UPDATE}, "update"},
-    {{0, UNIT_ROUND}, "round episode"},
+    {{0, UNIT_ROUND}, "round episode tick"},
+    {{SENSE_NEEDS_STOP, UNIT_UPDATE}, "up upd"},
     {{0, UNIT_EPOCH}, "epoch ep"},
     {{SENSE_PLURAL, UNIT_STEP}, "steps"},
     {{SENSE_PLURAL, UNIT_ITERATION}, "iters"},
@@ -112,11 +113,14 @@ struct meaning vocabulary_look_up(const struct vocabulary *vocabulary, const cha
 
     for (size_t at = 0; at < name_bytes;) {
         if (!is_letter(name[at])) {
-            is_dotted |= name[at++] == '.';
+            is_dotted |= name[at] == '.' && at + 1 < name_bytes;
+            at++;
             continue;
         }
         size_t end = word_end(name, at, name_bytes);
         last = look_up_word(vocabulary, name + at, end - at);
+        if ((last.senses & SENSE_NEEDS_STOP) && name[name_bytes - 1] != '.')
+            last = (struct meaning){0};
         whole.senses |= last.senses;
         if (last.unit && whole.unit && (whole.senses & SENSE_PLURAL))
             is_qualified = true; /* "steps_per_epoch" */

@@ -34,7 +34,8 @@ enum sense {
     SENSE_SPEAKER = 1 << 9,     /* Followed by the number of the process that is writing. */
     SENSE_DATA = 1 << 10,       /* What a bar counts when it is not training. */
     SENSE_NOT_FINITE = 1 << 11,
-    SENSE_COMPOUND = 1 << 12, /* Several words joined, as in "val_loss". */
+    SENSE_COMPOUND = 1 << 12,   /* Several words joined, as in "val_loss". */
+    SENSE_NEEDS_STOP = 1 << 13, /* A unit only as an abbreviation: "Up. 500". */
 };
 
 struct meaning {

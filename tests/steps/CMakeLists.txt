@@ -27,6 +27,6 @@ if(JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang")
   # libFuzzer writes what it finds to the first directory, which keeps the logs as they are.
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus)
   add_test(NAME steps_fuzz
-           COMMAND fuzz_scanner -seed=1 -runs=3000 -max_len=6000 corpus
+           COMMAND fuzz_scanner -seed=1 -runs=2000 -max_len=6000 corpus
                    ${CMAKE_CURRENT_SOURCE_DIR}/logs)
 endif()

@@ -53,8 +53,14 @@ static int write_bar(char *to, unsigned n)
                    n / 90000, n, n / 60 % 60, n % 60, draw_real());
 }
 
-/* The identifiers make every line's skeleton new. */
 static int write_chatter(char *to, unsigned n)
+{
+    return sprintf(to, "2025-03-04 11:02:%02u,%03u INFO worker %u fetched /data/%u.tar in %u ms\n",
+                   n % 60, draw(1000), draw(64), draw(100000), draw(900));
+}
+
+/* The identifiers make nearly every line's skeleton new. */
+static int write_unique(char *to, unsigned n)
 {
     return sprintf(to,
                    "2025-03-04 11:02:%02u,%03u INFO worker %u fetched /data/%08x.tar in %u ms\n",
@@ -80,13 +86,10 @@ static const struct {
     const char *name;
     int (*write)(char *to, unsigned n);
 } kinds[] = {
-    {"steps", write_step},
-    {"short-steps", write_short_step},
-    {"json", write_json},
-    {"colour", write_colour},
-    {"bar", write_bar},
-    {"chatter", write_chatter},
-    {"near-miss", write_near_miss},
+    {"steps", write_step},    {"short-steps", write_short_step},
+    {"json", write_json},     {"colour", write_colour},
+    {"bar", write_bar},       {"chatter", write_chatter},
+    {"unique", write_unique}, {"near-miss", write_near_miss},
     {"binary", write_binary},
 };
 

@@ -27,6 +27,9 @@ static void clear_markers_are_reported_at_once(void **state)
     detects("INFO:tensorflow:loss = 0.25, step = 101 (0.3 sec)\n", "101");
     detects("loss: 2.301 [   64/60000]\n", "64");
     detects("1epoch:train:1-100batch: iter_time=0.002, loss=83.1\n", "100");
+    detects("Batch [100-200] loss=0.5\n", "200");
+    detects("Ep. 1 : It. 20 : Cost 7.5\n", "20");
+    detects("step 4 loss 0.5 speed up 2\n", "4");
     detects("test_model.py:12 step 3 loss 0.5\n", "3");
 }
 
@@ -51,6 +54,7 @@ static void weak_markers_wait_for_evidence(void **state)
     detects("0:\tlearn: 0.69\ttotal: 50ms\n1:\tlearn: 0.68\ttotal: 99ms\n", "0? 1+1");
     detects("|    iterations   | 1   |\n|    iterations   | 2   |\n|    iterations   | 3   |\n",
             "1? 2+1? 3+1");
+    detects("i=10 loss=0.3\ni=20 loss=0.2\n", "10? 20+10");
     detects("Step  Training Loss\n10  0.53\n20  0.41\n", "10? 20+10");
     detects("step 0: train loss 4.3, val loss 4.3\nstep 50: train loss 2.8, val loss 2.9\n",
             "0? 50+50");
