@@ -26,7 +26,7 @@ def doctor(env, joules_bin):
 
 
 def test_channels_sources_and_standing(simulate, sysfs, env, doctor):
-    sim = simulate("datacenter,nobuffer,estimate-only", noise_w=0)
+    sim = simulate("datacenter:counter=0,nobuffer:counter=0,estimate-only", noise_w=0)
     env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     tree = Powercap(sysfs)
     tree.add("intel-rapl:0", "package-0")

@@ -144,7 +144,8 @@ def run_steady(joules_bin, env, tmp_path):
 
 
 def test_the_total_covers_only_visible_boards_each_once(simulate, env, joules_bin, tmp_path):
-    sim = simulate("datacenter:idle_w=500,datacenter:mig=7:idle_w=200,datacenter", noise_w=0)
+    board = "datacenter:counter=0"  # One source, since only the choice of boards is at issue.
+    sim = simulate(f"{board}:idle_w=500,{board}:mig=7:idle_w=200,{board}", noise_w=0)
     env["CUDA_VISIBLE_DEVICES"] = ",".join([sim.uuid(2), sim.uuid(1, 0), sim.uuid(1, 6)])
     devices, end = run_steady(joules_bin, env, tmp_path)
     assert [(d["id"], d["index"], d["shared"]) for d in devices] == [
