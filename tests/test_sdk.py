@@ -305,6 +305,10 @@ def test_misused_windows():
     for bad in [lambda: meter.step(1.5), lambda: meter.step(units="3"), joules.Window]:
         with raises(TypeError):
             bad()
+    for args, keywords in [((), {}), (("x",), {"name": "y"}), (("x",), {"unit": 1}), ("wxyz", {})]:
+        with raises(TypeError, "window()"):
+            meter.window(*args, **keywords)
+    assert meter.step(sync=None, units=2, n=3).n == meter.window("x", 3, None).units == 3
     with raises(OverflowError):
         meter.step(2**63)
     with raises(ValueError, "sync"):
@@ -314,8 +318,12 @@ def test_misused_windows():
     for call in (window.result, window.peek, window.end, window.cancel):
         with raises(joules.JoulesError, "not begun"):
             call()
-    with window, raises(joules.JoulesError, "used once"), window:
-        pass
+    with window:
+        with raises(joules.JoulesError, "used once"), window:
+            pass
+        with raises(ValueError, "256 metrics"):
+            for n in range(257):
+                window.set_metric(f"metric {n}", n)
     with raises(joules.JoulesError, "used once"):
         window.begin()
     with raises(ValueError, "timeout"):

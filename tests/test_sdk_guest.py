@@ -29,10 +29,8 @@ def status(*names):
 
 def stalled_window(meter, sim):
     """A window that cannot settle until the library gives up on the driver."""
-    before = sim.calls(0, "all")
     sim.fault(0, "hang")
     time.sleep(0.05)
-    assert sim.calls(0, "all") >= before
     return meter.begin("x").end()
 
 

@@ -104,6 +104,10 @@ def test_auto_follows_torch_from_import_to_each_gpu():
     assert waits_of(meter.step(), torch) == [2, 3, 2, 3]
     assert waits_of(joules.Meter(gpus=[0, 3]).step(), torch) == [3, 3]
 
+    del sys.modules["torch"]._C._cuda_hasPrimaryContext
+    torch.cuda.memory_reserved = lambda gpu: 2**21 * (gpu in torch.contexts)
+    assert waits_of(meter.step(), torch) == [2, 3, 2, 3]
+
     torch.waits.clear()
     meter.close()
     meter.close()

@@ -16,6 +16,13 @@
 
 #include "joules.h"
 
+/* Python 3.9 implements this calling convention, and every later stable ABI includes it. */
+#ifndef METH_FASTCALL
+#define METH_FASTCALL 0x0080
+#endif
+
+enum { RECENT_NAMES = 31 };
+
 struct run {
     PyObject base;
     joules_meter *meter;
@@ -30,6 +37,9 @@ struct meter {
     PyTypeObject *window_type;
     PyObject *sync;  /* The default for its windows. */
     PyObject *begun; /* A dict whose keys are the windows that begin() has left open. */
+    struct recent_name {
+        PyObject *text, *encoded;
+    } recent[RECENT_NAMES]; /* By address: a loop passes the same few string objects. */
 };
 
 /* What a window is before it begins. The references are borrowed, except inside a window. */
@@ -66,7 +76,7 @@ bool units_parse(PyObject *value, double *units);
 bool sync_init(void);
 /* Waits for the work queued on the GPUs, as `sync` says. False if it raised. */
 bool sync_drain(struct run *run, PyObject *sync);
-PyObject *sync_watch(PyObject *module, PyObject *watches);
+PyObject *sync_watch(PyObject *module, PyObject *args);
 
 /* Py_NewRef() is newer than our ABI, and the Py_RETURN_NONE of 3.12's headers skips the count. */
 static inline PyObject *new_ref(void *object)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { MAX_NAME_BYTES = 1024 };
+enum { MAX_NAME_BYTES = 1024, ARGUMENTS = 3 };
 
 static int meter_init(struct meter *self, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
@@ -30,6 +30,10 @@ static void meter_dealloc(struct meter *self)
     if (self->run) {
         run_stop(self->run);
         PyDict_Clear(self->begun);
+    }
+    for (size_t i = 0; i < RECENT_NAMES; i++) {
+        Py_XDECREF(self->recent[i].text);
+        Py_XDECREF(self->recent[i].encoded);
     }
     Py_XDECREF(self->begun);
     Py_XDECREF(self->sync);
@@ -63,7 +67,7 @@ static PyObject *make(struct meter *self, struct window_plan *plan, PyObject *un
 /* Checked now, not on entry, so that a decorator with a bad name fails where it is written. */
 static PyObject *encode_name(PyObject *name)
 {
-    if (!PyUnicode_CheckExact(name) && !PyUnicode_Check(name))
+    if (!PyUnicode_Check(name))
         return PyErr_Format(PyExc_TypeError, "a window's name must be a string, not %R", name);
     PyObject *encoded = PyUnicode_AsUTF8String(name);
     char *bytes;
@@ -78,35 +82,75 @@ static PyObject *encode_name(PyObject *name)
     return encoded;
 }
 
-static PyObject *meter_window(struct meter *self, PyObject *args, PyObject *keywords)
+static PyObject *recall_name(struct meter *self, PyObject *name)
 {
-    static char *names[] = {"name", "units", "sync", NULL};
-    PyObject *name, *units = Py_None, *sync = Py_Ellipsis;
-    if (!keywords && Py_SIZE(args) == 1)
-        name = PyTuple_GetItem(args, 0); /* The general parser would add a tenth to a window. */
-    else if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|OO:window", names, &name, &units,
-                                          &sync))
-        return NULL;
+    struct recent_name *recent = &self->recent[(uintptr_t)name % RECENT_NAMES];
+    if (recent->text == name)
+        return new_ref(recent->encoded);
 
-    struct window_plan plan = {.name = encode_name(name)};
+    PyObject *encoded = encode_name(name);
+    if (encoded && PyUnicode_CheckExact(name)) { /* Freeing a subclass could run any code. */
+        Py_XDECREF(recent->text);
+        Py_XDECREF(recent->encoded);
+        *recent = (struct recent_name){new_ref(name), new_ref(encoded)};
+    }
+    return encoded;
+}
+
+/*
+ * Overwrites the defaults in `values` with the arguments of `function(first, units, sync)`.
+ * PyArg_ParseTupleAndKeywords() would take as long as the rest of a window.
+ */
+static bool unpack(const char *function, const char *first, PyObject *const *args, Py_ssize_t count,
+                   PyObject *keywords, PyObject *values[ARGUMENTS])
+{
+    const char *names[ARGUMENTS] = {first, "units", "sync"};
+    if (count > ARGUMENTS)
+        return PyErr_Format(PyExc_TypeError, "%s() takes at most 3 arguments", function);
+    for (Py_ssize_t i = 0; i < count; i++)
+        values[i] = args[i];
+
+    for (Py_ssize_t k = 0; keywords && k < Py_SIZE(keywords); k++) {
+        PyObject *keyword = PyTuple_GetItem(keywords, k);
+        Py_ssize_t i = count;
+        while (i < ARGUMENTS && PyUnicode_CompareWithASCIIString(keyword, names[i]) != 0)
+            i++;
+        if (i == ARGUMENTS)
+            return PyErr_Format(PyExc_TypeError, "%s() got an unknown or repeated argument %R",
+                                function, keyword);
+        values[i] = args[count + k];
+    }
+    return true;
+}
+
+static PyObject *meter_window(struct meter *self, PyObject *const *args, Py_ssize_t count,
+                              PyObject *keywords)
+{
+    PyObject *values[ARGUMENTS] = {NULL, Py_None, Py_Ellipsis};
+    if (!unpack("window", "name", args, count, keywords, values))
+        return NULL;
+    if (!values[0])
+        return PyErr_Format(PyExc_TypeError, "window() needs a name");
+
+    struct window_plan plan = {.name = recall_name(self, values[0])};
     if (!plan.name)
         return NULL;
-    PyObject *window = make(self, &plan, units, sync);
+    PyObject *window = make(self, &plan, values[1], values[2]);
     Py_DECREF(plan.name);
     return window;
 }
 
-static PyObject *meter_step(struct meter *self, PyObject *args, PyObject *keywords)
+static PyObject *meter_step(struct meter *self, PyObject *const *args, Py_ssize_t count,
+                            PyObject *keywords)
 {
-    static char *names[] = {"n", "units", "sync", NULL};
-    PyObject *number = Py_None, *units = Py_None, *sync = Py_Ellipsis;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|OOO:step", names, &number, &units, &sync))
+    PyObject *values[ARGUMENTS] = {Py_None, Py_None, Py_Ellipsis};
+    if (!unpack("step", "n", args, count, keywords, values))
         return NULL;
 
-    struct window_plan plan = {.numbered = number != Py_None};
+    struct window_plan plan = {.numbered = values[0] != Py_None};
     if (plan.numbered) {
         /* Python 3.9 would otherwise truncate a float. */
-        PyObject *index = PyNumber_Index(number);
+        PyObject *index = PyNumber_Index(values[0]);
         if (!index)
             return NULL;
         plan.number = PyLong_AsLongLong(index);
@@ -114,7 +158,7 @@ static PyObject *meter_step(struct meter *self, PyObject *args, PyObject *keywor
         if (plan.number == -1 && PyErr_Occurred())
             return NULL;
     }
-    return make(self, &plan, units, sync);
+    return make(self, &plan, values[1], values[2]);
 }
 
 static PyObject *meter_drain(struct meter *self, PyObject *Py_UNUSED(args))
@@ -128,11 +172,11 @@ static PyObject *meter_begun(struct meter *self, PyObject *Py_UNUSED(args))
 }
 
 static PyMethodDef methods[] = {
-    {"window", (PyCFunction)(void (*)(void))meter_window, METH_VARARGS | METH_KEYWORDS,
+    {"window", (PyCFunction)(void (*)(void))meter_window, METH_FASTCALL | METH_KEYWORDS,
      "window($self, /, name, units=None, sync=...)\n--\n\n"
      "A named span of time, for a `with` statement or as a decorator.\n\n"
      "`units` is the work that it does, such as tokens. `sync` overrides the meter's."},
-    {"step", (PyCFunction)(void (*)(void))meter_step, METH_VARARGS | METH_KEYWORDS,
+    {"step", (PyCFunction)(void (*)(void))meter_step, METH_FASTCALL | METH_KEYWORDS,
      "step($self, /, n=None, units=None, sync=...)\n--\n\n"
      "A numbered window. Without `n` it follows the previous step, starting from 0."},
     {"_drain", (PyCFunction)meter_drain, METH_NOARGS},

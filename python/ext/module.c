@@ -38,7 +38,7 @@ static PyObject *add(PyObject *module, const char *name, PyObject *value)
     return value;
 }
 
-static PyMethodDef functions[] = {{"watch", sync_watch, METH_O}, {0}};
+static PyMethodDef functions[] = {{"watch", sync_watch, METH_VARARGS}, {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "joules._core", NULL, -1, functions};
 

@@ -1,16 +1,19 @@
 /*
  * The fast path of sync="auto". Each time that joules._sync finds no framework on a GPU, it leaves
- * here the dictionary entries that would have to change first, such as sys.modules["torch.cuda"].
- * While they stand, a window's edge costs a few look-ups and runs no Python.
+ * here what would have to change first: the number of modules, and a variable in each framework
+ * that is loaded. While those stand, a window's edge runs no Python.
  */
 #include "core.h"
 
 enum { MAX_WATCHES = 8 };
 
+/* All borrowed from `watched`, the arguments of the last call. */
+static PyObject *modules; /* NULL means that Python must be asked. */
+static Py_ssize_t module_count, entry_count;
 static struct {
-    PyObject *dict, *key, *value; /* Borrowed from `watched`. An absent key counts as None. */
+    PyObject *dict, *key, *value;
 } entries[MAX_WATCHES];
-static Py_ssize_t entry_count; /* 0 means that Python must be asked. */
+
 static PyObject *watched, *auto_name, *drain_name;
 
 bool sync_init(void)
@@ -20,36 +23,37 @@ bool sync_init(void)
     return drain_name;
 }
 
-PyObject *sync_watch(PyObject *Py_UNUSED(module), PyObject *watches)
+/* watch(sys.modules, its length, ((dict, key, value), ...)), or watch() to forget them. */
+PyObject *sync_watch(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    Py_ssize_t count = PyTuple_Size(watches);
-    if (count < 0)
+    PyObject *dict = modules = NULL, *watches = NULL;
+    if (!PyArg_ParseTuple(args, "|O!nO!", &PyDict_Type, &dict, &module_count, &PyTuple_Type,
+                          &watches))
         return NULL;
-    if (count > MAX_WATCHES)
+    entry_count = watches ? PyTuple_Size(watches) : 0;
+    if (entry_count > MAX_WATCHES)
         return raise_error(JOULES_EINVAL, "too many entries to watch");
-
-    entry_count = 0;
-    for (Py_ssize_t i = 0; i < count; i++)
+    for (Py_ssize_t i = 0; i < entry_count; i++)
         if (!PyArg_ParseTuple(PyTuple_GetItem(watches, i), "O!UO", &PyDict_Type, &entries[i].dict,
                               &entries[i].key, &entries[i].value))
             return NULL;
-    entry_count = count;
+    modules = dict;
 
     PyObject *previous = watched;
-    watched = new_ref(watches);
+    watched = new_ref(args);
     Py_XDECREF(previous);
     return new_ref(Py_None);
 }
 
 static bool nothing_changed(void)
 {
-    for (Py_ssize_t i = 0; i < entry_count; i++) {
-        /* Cannot fail: these are namespaces, whose keys are strings. */
-        PyObject *value = PyDict_GetItemWithError(entries[i].dict, entries[i].key);
-        if ((value ? value : Py_None) != entries[i].value)
+    if (!modules || PyDict_Size(modules) != module_count)
+        return false;
+    /* The look-up cannot fail: these are namespaces, whose keys are strings. */
+    for (Py_ssize_t i = 0; i < entry_count; i++)
+        if (PyDict_GetItemWithError(entries[i].dict, entries[i].key) != entries[i].value)
             return false;
-    }
-    return entry_count > 0;
+    return true;
 }
 
 bool sync_drain(struct run *run, PyObject *sync)

@@ -154,10 +154,10 @@ static PyObject *window_enter(struct window *self, PyObject *Py_UNUSED(args))
     return begun_already || begin(self, NULL) ? new_ref(self) : NULL;
 }
 
-static PyObject *window_exit(struct window *self, PyObject *args)
+static PyObject *window_exit(struct window *self, PyObject *const *args, Py_ssize_t count)
 {
     /* After an exception the GPU may be broken or stuck, and a wait would hide the cause. */
-    bool failed = Py_SIZE(args) > 0 && PyTuple_GetItem(args, 0) != Py_None;
+    bool failed = count > 0 && args[0] != Py_None;
     return end(self, failed ? Py_None : self->plan.sync, NULL);
 }
 
@@ -301,7 +301,7 @@ static PyGetSetDef attributes[] = {
 
 static PyMethodDef methods[] = {
     {"__enter__", (PyCFunction)window_enter, METH_NOARGS},
-    {"__exit__", (PyCFunction)window_exit, METH_VARARGS},
+    {"__exit__", (PyCFunction)(void (*)(void))window_exit, METH_FASTCALL},
     {"cancel", (PyCFunction)window_cancel, METH_NOARGS,
      "cancel($self, /)\n--\n\nDrops an open window: it reaches neither the record nor the phases."},
     {"set_metric", (PyCFunction)(void (*)(void))window_set_metric, METH_VARARGS | METH_KEYWORDS,

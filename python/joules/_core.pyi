@@ -11,7 +11,9 @@ VERSION: str
 
 class JoulesError(RuntimeError): ...
 
-def watch(watches: tuple[Watch, ...], /) -> None: ...
+def watch(
+    modules: dict[str, Any] = ..., count: int = ..., watches: tuple[Watch, ...] = ..., /
+) -> None: ...
 
 class Run:
     def __new__(

@@ -38,6 +38,7 @@ class Run(_core.Run):
     check_sync = staticmethod(_sync.check)
 
     def __init__(self, options: tuple[tuple[str, bytes], ...], command: tuple[bytes, ...]) -> None:
+        _core.watch()  # A new meter looks at the frameworks afresh.
         rows = self.read_devices()
         self._gpus = frozenset(index for kind, index, *_ in rows if kind == "gpu")
         self._devices: tuple[list[Any], tuple[Device, ...]] = ([], ())

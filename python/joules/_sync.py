@@ -20,16 +20,17 @@ if TYPE_CHECKING:
 
 class Framework:
     module: str
-    """Where the framework keeps its state."""
     flag: str | None
-    """The variable there that changes when it first reaches a device, if there is one."""
+    """The variable that changes when it first reaches a device, if there is one."""
+
+    def state(self) -> dict[str, Any]:
+        """The namespace that holds the flag. Another thread may be halfway through importing it."""
+        return getattr(sys.modules.get(self.module), "__dict__", {})
 
     def watch(self) -> Watch | None:
-        """An entry that must change before on_gpu() can; None if there is no such entry."""
-        module = sys.modules.get(self.module)
-        if module is None:
-            return sys.modules, self.module, None
-        return (vars(module), self.flag, vars(module).get(self.flag)) if self.flag else None
+        """An entry that must change before on_gpu() can; None if it has to be asked each time."""
+        state = self.state()
+        return (state, self.flag, state[self.flag]) if self.flag and self.flag in state else None
 
     def on_gpu(self) -> bool:
         raise NotImplementedError
@@ -44,13 +45,15 @@ class Framework:
 
 
 class Torch(Framework):
-    module = "torch.cuda"
+    module = "torch"
     flag = "_initialized"
 
+    def state(self) -> dict[str, Any]:
+        return getattr(super().state().get("cuda"), "__dict__", {})
+
     def on_gpu(self) -> bool:
-        # The flag comes first because another thread may be halfway through the import.
-        cuda: Any = sys.modules.get(self.module)
-        return bool(getattr(cuda, self.flag, False) and cuda.is_initialized())
+        is_initialized = self.state().get("is_initialized")
+        return bool(is_initialized and is_initialized())
 
     def recording(self) -> bool:
         torch = sys.modules["torch"]
@@ -61,9 +64,12 @@ class Torch(Framework):
         if not self.on_gpu():
             return
         torch = sys.modules["torch"]
+        # synchronize() would create a missing context. No public call asks whether there is one.
+        has_context = getattr(getattr(torch, "_C", None), "_cuda_hasPrimaryContext", None)
         for gpu in range(torch.cuda.device_count()):
-            # synchronize() would create the context that is missing.
-            if (not gpus or gpu in gpus) and torch._C._cuda_hasPrimaryContext(gpu):
+            if gpus and gpu not in gpus:
+                continue
+            if has_context(gpu) if has_context else torch.cuda.memory_reserved(gpu):
                 torch.cuda.synchronize(gpu)
 
 
@@ -73,7 +79,7 @@ class Jax(Framework):
 
     def _backends(self) -> list[Any]:
         # jax.devices() and jax.live_arrays() would initialise every back end.
-        return list(getattr(sys.modules.get(self.module), "_backends", {}).values())
+        return list(self.state().get("_backends", {}).values())
 
     def on_gpu(self) -> bool:
         return any(backend.platform in ("gpu", "cuda", "rocm") for backend in self._backends())
@@ -110,7 +116,7 @@ class Cupy(Framework):
     flag = None
 
     def on_gpu(self) -> bool:
-        cuda = getattr(sys.modules.get(self.module), "cuda", None)
+        cuda = self.state().get("cuda")
         try:
             return bool(cuda and cuda.driver.ctxGetCurrent())
         except RuntimeError:  # The driver is absent, or nothing has initialised it.
@@ -150,10 +156,15 @@ def check(sync: object) -> str:
 
 
 def drain(sync: str, gpus: frozenset[int]) -> None:
-    # The entries are read first, so that a change made meanwhile by another thread is not missed.
-    watches = [framework.watch() for framework in _FRAMEWORKS.values()]
-    active = [framework for framework in _FRAMEWORKS.values() if framework.on_gpu()]
-    _core.watch(() if active or None in watches else tuple(filter(None, watches)))
+    # What is watched is read first, so that a change made meanwhile by another thread shows.
+    module_count = len(sys.modules)
+    loaded = [framework for framework in _FRAMEWORKS.values() if framework.module in sys.modules]
+    watches = [framework.watch() for framework in loaded]
+    active = [framework for framework in loaded if framework.on_gpu()]
+    if active or None in watches:
+        _core.watch()
+    else:
+        _core.watch(sys.modules, module_count, tuple(filter(None, watches)))
 
     # Frameworks share a GPU's context, so one's wait would ruin another's capture.
     if not any(framework.recording() for framework in active):
