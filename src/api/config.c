@@ -1,0 +1,255 @@
+/* Settings as text: the one parser behind the command line, Python and C. */
+#include "api/config.h"
+
+#include "base/duration.h"
+#include "record/output.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { VALUE_LIMIT = 65536, LABEL_LIMIT = 1024 };
+
+const joules_config default_config = {
+    .settings = {.source = SOURCE_AUTO, .history_ns = 300 * NS_PER_S, .interval_ns = NS_PER_S}};
+
+static int replace(char **field, const char *value, size_t length)
+{
+    char *copy = strndup(value, length);
+    if (!copy)
+        return JOULES_ENOMEM;
+    free(*field);
+    *field = copy;
+    return 0;
+}
+
+static int append(struct strings *strings, const char *value, size_t length)
+{
+    char **items = (char **)realloc((void *)strings->items, (strings->count + 1) * sizeof *items);
+    if (!items)
+        return JOULES_ENOMEM;
+    strings->items = items;
+    items[strings->count] = NULL;
+    int error = replace(&items[strings->count], value, length);
+    strings->count += !error;
+    return error;
+}
+
+static void shorten(struct strings *strings, size_t count)
+{
+    while (strings->count > count)
+        free(strings->items[--strings->count]);
+}
+
+/* Each setter returns JOULES_EINVAL for a bad value, and may say more than its row's advice. */
+
+static int set_gpus(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    if (value[strspn(value, ", ")] == '\0')
+        return JOULES_EINVAL;
+    int error = replace(&config->gpus, value, strcasecmp(value, "none") == 0 ? 0 : strlen(value));
+    config->settings.gpus = strcasecmp(value, "all") == 0 ? NULL : config->gpus;
+    return error;
+}
+
+static bool parse_kinds(const char *value, unsigned *kinds)
+{
+    unsigned found = 0;
+    while (*(value += strspn(value, ", "))) {
+        size_t length = strcspn(value, ", ");
+        joules_kind kind = 0;
+        const char *name = NULL;
+        while ((name = joules_kind_name(kind)) &&
+               (strlen(name) != length || strncasecmp(value, name, length) != 0))
+            kind++;
+        if (!name)
+            return false;
+        found |= 1U << kind;
+        value += length;
+    }
+    *kinds = found;
+    return found != 0;
+}
+
+static int set_scope(joules_config *config, const char *value, struct text *why)
+{
+    const unsigned platform = 1U << JOULES_KIND_PLATFORM;
+    unsigned scope = SCOPE_ALL;
+    if (strcasecmp(value, "all") != 0 && !parse_kinds(value, &scope))
+        return JOULES_EINVAL;
+    if (scope != SCOPE_ALL && (scope & platform) && scope != platform) {
+        text_add(why, "the scope 'platform' includes the other kinds, so give it alone");
+        return JOULES_EINVAL;
+    }
+    config->settings.scope = scope;
+    return 0;
+}
+
+static int set_require(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    unsigned kinds = 0;
+    if (!parse_kinds(value, &kinds))
+        return JOULES_EINVAL;
+    config->settings.required |= kinds;
+    return 0;
+}
+
+static int set_source(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    for (enum source source = 0; source <= SOURCE_AUTO; source++)
+        if (strcasecmp(value, source_names[source]) == 0) {
+            config->settings.source = source;
+            return 0;
+        }
+    return JOULES_EINVAL;
+}
+
+static int set_output(joules_config *config, const char *value, struct text *why)
+{
+    struct text path = {0};
+    bool valid = output_expand(value, &path, why);
+    text_free(&path);
+    return valid ? replace(&config->output, value, strlen(value)) : JOULES_EINVAL;
+}
+
+static int set_duration(int64_t *field_ns, const char *value, int64_t least_ns)
+{
+    int64_t duration_ns = 0;
+    if (!duration_parse(value, &duration_ns) || duration_ns < least_ns ||
+        duration_ns > 86400 * NS_PER_S)
+        return JOULES_EINVAL;
+    *field_ns = duration_ns;
+    return 0;
+}
+
+static int set_interval(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return set_duration(&config->settings.interval_ns, value, 10 * NS_PER_MS);
+}
+
+static int set_history(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return set_duration(&config->settings.history_ns, value, 10 * NS_PER_S);
+}
+
+static int set_memory_power(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    if (strcasecmp(value, "on") != 0 && strcasecmp(value, "off") != 0)
+        return JOULES_EINVAL;
+    config->settings.memory_power = strcasecmp(value, "on") == 0;
+    return 0;
+}
+
+static int set_label(joules_config *config, const char *value, struct text *why)
+{
+    const char *key = value + strspn(value, " \t"), *equals = strchr(key, '=');
+    if (!equals || equals == key)
+        return JOULES_EINVAL;
+    size_t length = (size_t)(equals - key);
+    while (key[length - 1] == ' ' || key[length - 1] == '\t')
+        length--;
+
+    struct strings *labels = &config->labels;
+    for (size_t i = 0; i < labels->count; i += 2)
+        if (strlen(labels->items[i]) == length && strncmp(labels->items[i], key, length) == 0)
+            return replace(&labels->items[i + 1], equals + 1, strlen(equals + 1));
+    if (labels->count == 2 * LABEL_LIMIT) {
+        text_printf(why, "there are more than %d labels", LABEL_LIMIT);
+        return JOULES_EINVAL;
+    }
+    int error = append(labels, key, length);
+    if (!error && (error = append(labels, equals + 1, strlen(equals + 1))))
+        shorten(labels, labels->count - 1);
+    return error;
+}
+
+static int set_run_id(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return replace(&config->run_id, value, strlen(value));
+}
+
+static int set_region(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return replace(&config->region, value, strlen(value));
+}
+
+static const struct option {
+    const char *key;
+    int (*set)(joules_config *config, const char *value, struct text *why);
+    const char *advice;
+} options[] = {
+    {"gpus", set_gpus, "all, none, or numbers or UUIDs such as 0,2"},
+    {"scope", set_scope, "all, platform, or a list of gpu, cpu and dram"},
+    {"require", set_require, "a list of gpu, cpu, dram and platform"},
+    {"source", set_source, "auto, buffer, instant, counter or average"},
+    {"output", set_output, "a file name"},
+    {"interval", set_interval, "a time from 10ms to 24h, such as 250ms"},
+    {"history", set_history, "a time from 10s to 24h, such as 30m"},
+    {"memory_power", set_memory_power, "on or off"},
+    {"label", set_label, "KEY=VALUE"},
+    {"run_id", set_run_id, "any text"},
+    {"region", set_region, "a name such as DE or us-east-1"},
+};
+
+int joules_config_set(joules_config *config, const char *key, const char *value)
+{
+    struct text why = {0};
+    if (!config || !key || !value)
+        return conclude(JOULES_EINVAL, &why);
+    for (const struct option *option = options; option < options + sizeof options / sizeof *options;
+         option++) {
+        if (strcmp(key, option->key) != 0)
+            continue;
+        if (strlen(value) > VALUE_LIMIT) {
+            text_printf(&why, "the %s is longer than the limit of %d bytes", key, VALUE_LIMIT);
+            return conclude(JOULES_EINVAL, &why);
+        }
+        int error = *value ? option->set(config, value, &why) : JOULES_EINVAL;
+        if (error == JOULES_EINVAL && why.length == 0)
+            text_printf(&why, "bad %s '%.200s'; give %s", key, value, option->advice);
+        return conclude(error, &why);
+    }
+    text_printf(&why, "there is no option '%.200s'; joules.h lists them", key);
+    return conclude(JOULES_EINVAL, &why);
+}
+
+int joules_config_set_command(joules_config *config, const char *const *argv)
+{
+    int error = config && argv ? 0 : JOULES_EINVAL;
+    if (!error)
+        shorten(&config->command, 0);
+    for (; !error && *argv; argv++)
+        error = append(&config->command, *argv, strlen(*argv));
+    return conclude(error, &(struct text){0});
+}
+
+int joules_config_new(joules_config **config)
+{
+    *config = malloc(sizeof **config);
+    if (*config)
+        **config = default_config;
+    return conclude(*config ? 0 : JOULES_ENOMEM, &(struct text){0});
+}
+
+void joules_config_free(joules_config *config)
+{
+    if (!config)
+        return;
+    shorten(&config->command, 0);
+    shorten(&config->labels, 0);
+    free((void *)config->command.items);
+    free((void *)config->labels.items);
+    free(config->gpus);
+    free(config->output);
+    free(config->run_id);
+    free(config->region);
+    free(config);
+}

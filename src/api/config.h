@@ -1,0 +1,22 @@
+#ifndef JOULES_API_CONFIG_H
+#define JOULES_API_CONFIG_H
+
+#include "meter/meter.h"
+#include "record/writer.h"
+
+struct joules_config {
+    struct meter_settings settings; /* Its `gpus` points at ours. */
+    char *gpus;
+    char *output; /* With its escapes. */
+    char *run_id;
+    char *region;
+    struct strings command;
+    struct strings labels;
+};
+
+extern const joules_config default_config;
+
+/* Keeps `why` for joules_last_error() if `error` is one, frees it, and returns `error`. */
+int conclude(int error, struct text *why);
+
+#endif

@@ -1,0 +1,126 @@
+/* Opening and closing: where a meter gets its threads and its record. */
+#include "api/config.h"
+#include "meter/sampler.h"
+#include "record/output.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct session {
+    pthread_mutex_t stopping; /* A second stop waits until the first has made the figures final. */
+    struct text run_id;
+    struct text path;
+    struct writer *writer;
+    int exit_code;
+};
+
+const char *joules_version(void)
+{
+    return JOULES_VERSION;
+}
+
+int64_t joules_now_ns(void)
+{
+    return system_clock.now_ns();
+}
+
+static int open_session(joules_meter *meter, const joules_config *config, struct text *why)
+{
+    struct session *session = meter->session = calloc(1, sizeof *session);
+    if (!session)
+        return JOULES_ENOMEM;
+    pthread_mutex_init(&session->stopping, NULL);
+    session->exit_code = -1;
+
+    uint64_t random = (uint64_t)system_clock.wall_ns();
+    (void)!getentropy(&random, sizeof random);
+    if (config->run_id)
+        text_add(&session->run_id, config->run_id);
+    else
+        text_printf(&session->run_id, "%012" PRIx64, random & UINT64_C(0xFFFFFFFFFFFF));
+    if (config->output)
+        output_expand(config->output, &session->path, why);
+    if (session->run_id.failed || session->path.failed)
+        return JOULES_ENOMEM;
+    if (!config->output)
+        return 0;
+    struct description description = {session->run_id.bytes, config->region, &config->command,
+                                      &config->labels};
+    return writer_open(meter, session->path.bytes, &description, &session->writer, why);
+}
+
+static void discard(joules_meter *meter)
+{
+    bool threads_ended = sampler_close(meter);
+    struct session *session = meter->session;
+    if (session) {
+        writer_free(session->writer);
+        text_free(&session->run_id);
+        text_free(&session->path);
+        pthread_mutex_destroy(&session->stopping);
+        free(session);
+    }
+    if (threads_ended)
+        meter_free(meter);
+}
+
+int joules_meter_open(const joules_config *config, joules_meter **out)
+{
+    config = config ? config : &default_config;
+    struct text why = {0};
+    joules_meter *meter = NULL;
+    int error = meter_create(&config->settings, &system_clock, &meter, &why);
+    if (!error)
+        error = sampler_open(meter);
+    if (!error)
+        error = meter_start(meter, &config->settings, &why);
+    if (!error)
+        error = open_session(meter, config, &why);
+    if (!error)
+        error = sampler_start_ledger(meter);
+    if (error && meter)
+        discard(meter);
+    *out = error ? NULL : meter;
+    return conclude(error, &why);
+}
+
+void joules_meter_set_outcome(joules_meter *meter, int exit_code, double cpu_time_s)
+{
+    meter->session->exit_code = exit_code;
+    meter->cpu_time_s = cpu_time_s;
+}
+
+void joules_meter_stop(joules_meter *meter)
+{
+    if (!meter || meter_forked(meter))
+        return;
+    struct session *session = meter->session;
+    pthread_mutex_lock(&session->stopping);
+    if (meter_stop(meter)) {
+        sampler_stop(meter);
+        meter_finish(meter);
+        if (session->writer)
+            writer_finish(session->writer, session->exit_code);
+    }
+    pthread_mutex_unlock(&session->stopping);
+}
+
+void joules_meter_close(joules_meter *meter)
+{
+    /* After a fork the threads are gone and their locks may be held, so the copy is left alone. */
+    if (!meter || meter_forked(meter))
+        return;
+    joules_meter_stop(meter);
+    discard(meter);
+}
+
+int joules_meter_summary(joules_meter *meter, joules_summary *summary, joules_result *devices)
+{
+    int error = meter_forked(meter) ? JOULES_EFORKED : meter_summarise(meter, summary, devices);
+    if (!error) {
+        summary->run_id = meter->session->run_id.bytes;
+        summary->output_path = meter->session->path.bytes;
+    }
+    return error;
+}

@@ -1,0 +1,159 @@
+/* Gathers the phase fit's sums, in memory that does not grow with the run. */
+#include "meter/fit.h"
+
+#include "base/duration.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Guesses at the window's length: multiples of the expected one, then parts of the period. */
+static const double window_scales[FIT_WINDOWS] = {1, 0.85, 1.15, 0.65, 1.4, 0.4, 0.2, 0.5, 1};
+enum { FIRST_OF_PERIOD = 6 };
+/* How long before the update the window ends. */
+static const double lags_ms[FIT_LAGS] = {0, 2, -2, 4, -4, 7, 11};
+#define EARLIEST_NS (11 * NS_PER_MS)
+#define LATEST_NS (4 * NS_PER_MS)
+
+struct fit *fit_new(void)
+{
+    return calloc(1, sizeof(struct fit));
+}
+
+void fit_free(struct fit *fit)
+{
+    for (int i = 0; fit && i < FIT_GUESSES; i++) {
+        free(fit->guesses[i].matrix);
+        free(fit->guesses[i].moments);
+    }
+    free(fit);
+}
+
+static bool extend(double **values, int old_count, int count)
+{
+    double *extended = realloc(*values, (size_t)count * sizeof *extended);
+    if (!extended)
+        return false;
+    memset(extended + old_count, 0, (size_t)(count - old_count) * sizeof *extended);
+    *values = extended;
+    return true;
+}
+
+static bool make_room(struct fit *fit, int count)
+{
+    int old = fit->state_count;
+    if (count <= old)
+        return true;
+    for (int i = 0; i < fit->guess_count; i++)
+        if (!extend(&fit->guesses[i].matrix, old * (old + 1) / 2, count * (count + 1) / 2) ||
+            !extend(&fit->guesses[i].moments, old, count))
+            return false;
+    fit->state_count = count;
+    return true;
+}
+
+static void add_row(struct normal *normal, const struct mix *mix, double power_w)
+{
+    for (int i = 0; i < mix->count; i++) {
+        int row = mix->states[i];
+        normal->moments[row] += mix->parts[i] * power_w;
+        for (int j = 0; j < mix->count; j++)
+            if (mix->states[j] <= row)
+                normal->matrix[row * (row + 1) / 2 + mix->states[j]] +=
+                    mix->parts[i] * mix->parts[j];
+    }
+}
+
+static void add_reading(struct fit *fit, const struct reading *reading,
+                        const struct timeline *timeline)
+{
+    /* Windows' own ends, and the spacing of the guesses, are good to about half a millisecond. */
+    double timing_s2 = pow(reading->timing_s, 2) / 3 + pow(0.0005, 2);
+    for (int i = 0; i < fit->guess_count; i++) {
+        int shape = i / FIT_LAGS;
+        double window_s = window_scales[shape] *
+                          (shape < FIRST_OF_PERIOD ? reading->window_s : reading->period_s);
+        int64_t end_ns = reading->time_ns - (int64_t)(lags_ms[i % FIT_LAGS] * 1e6);
+        struct mix mix;
+        timeline_mix(timeline, end_ns - max_ns(1, (int64_t)(window_s * 1e9)), end_ns, &mix);
+        add_row(&fit->guesses[i], &mix, reading->power_w);
+        if (mix.changes > 0)
+            fit->guesses[i].timing_noise += timing_s2 / (window_s * window_s);
+    }
+    fit->count++;
+    fit->sum_w += reading->power_w;
+    fit->squares_w2 += (double)reading->power_w * reading->power_w;
+}
+
+/* The curve's energy in each state during the reading's period. False if there is a gap in it. */
+static bool add_cell(struct fit *fit, struct track *track, const struct timeline *timeline,
+                     int64_t start_ns, int64_t end_ns, bool fitted)
+{
+    const struct curve *curve = &track->curve;
+    pthread_mutex_lock(&track->lock);
+    bool whole = curve_at(curve, start_ns).missing_ns == curve_at(curve, end_ns).missing_ns;
+    for (size_t i = curve_find(curve, start_ns + 1); whole && i > 0 && i < curve->count; i++) {
+        const struct point *after = &curve->points[i], *before = after - 1;
+        int64_t from_ns = max_ns(start_ns, before->time_ns), to_ns = min_ns(end_ns, after->time_ns);
+        if (from_ns >= to_ns)
+            break;
+        double part = (double)(to_ns - from_ns) / (double)(after->time_ns - before->time_ns);
+        double variance_j2 = part * (after->variance_j2 - before->variance_j2);
+        struct mix mix;
+        timeline_mix(timeline, from_ns, to_ns, &mix);
+        for (int j = 0; j < mix.count; j++) {
+            struct state_totals *state = &fit->states[mix.states[j]];
+            if (fitted) {
+                state->fitted_s += mix.parts[j] * seconds(to_ns - from_ns);
+                state->plain_j += mix.parts[j] * part * (after->energy_j - before->energy_j);
+            } else {
+                state->variance_j2 += mix.parts[j] * variance_j2;
+            }
+        }
+        fit->variance_j2 += fitted ? variance_j2 : 0;
+    }
+    track_range_w(track, &fit->floor_w, &fit->ceiling_w);
+    pthread_mutex_unlock(&track->lock);
+    return whole;
+}
+
+static bool next_reading(struct fit *fit, struct track *track, struct reading *reading)
+{
+    pthread_mutex_lock(&track->lock);
+    if (track->reading_count - fit->next_reading > READING_CAPACITY)
+        fit->next_reading = track->reading_count - READING_CAPACITY;
+    bool found = fit->next_reading < track->reading_count;
+    if (found)
+        *reading = track->readings[fit->next_reading % READING_CAPACITY];
+    pthread_mutex_unlock(&track->lock);
+    return found;
+}
+
+bool fit_feed(struct fit *fit, struct track *track, const struct timeline *timeline,
+              int64_t known_ns)
+{
+    struct reading reading;
+    for (; next_reading(fit, track, &reading); fit->next_reading++) {
+        int64_t end_ns = reading.time_ns, period_ns = (int64_t)(reading.period_s * 1e9);
+        if (end_ns + LATEST_NS > known_ns)
+            break;
+        if (fit->guess_count == 0)
+            fit->guess_count = reading.timing_s == 0 ? 1 : FIT_GUESSES;
+        if (!make_room(fit, timeline->state_count))
+            return false;
+
+        /* Far from any change of state the curve is right as it is, whatever the power does. */
+        int64_t reach_ns = period_ns + (int64_t)(reading.window_s * 1e9) + EARLIEST_NS;
+        struct mix mix;
+        timeline_mix(timeline, end_ns - reach_ns, end_ns + LATEST_NS, &mix);
+        bool fitted = mix.count > 1 && end_ns - reach_ns >= timeline->known_from_ns;
+
+        int64_t start_ns = end_ns - fit->last_ns < 3 * period_ns ? fit->last_ns : end_ns - period_ns;
+        fit->last_ns = end_ns;
+        if (add_cell(fit, track, timeline, max_ns(start_ns, track->run->start_ns),
+                     min_ns(end_ns, track->run->stop_ns), fitted) &&
+            fitted)
+            add_reading(fit, &reading, timeline);
+    }
+    return true;
+}

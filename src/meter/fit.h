@@ -1,0 +1,66 @@
+/*
+ * The phase fit for one channel. docs/phases.md explains the method.
+ *
+ * A reading is the mean power over the sensor's window, so it is a sum over the states of the
+ * timeline: the part of the window spent in each, times that state's power. Least squares over
+ * many readings recovers the powers. Where the window lies is itself unknown, so the sums are kept
+ * for several guesses at its length and lag, and the readings choose among them.
+ */
+#ifndef JOULES_METER_FIT_H
+#define JOULES_METER_FIT_H
+
+#include "meter/timeline.h"
+#include "meter/track.h"
+
+/* How far back from the sweep's time the fit may look at the timeline. */
+#define FIT_REACH_NS INT64_C(5000000000)
+
+enum { FIT_WINDOWS = 9, FIT_LAGS = 7, FIT_GUESSES = FIT_WINDOWS * FIT_LAGS };
+
+/* The normal equations under one guess. The matrix is its lower triangle, row by row. */
+struct normal {
+    double *matrix;
+    double *moments;
+    double timing_noise; /* The variance that timing errors add to the parts, summed. */
+};
+
+struct state_totals {
+    double fitted_s;    /* Time near a change of state, where readings blur states together. */
+    double plain_j;     /* What the curve gives that time. */
+    double variance_j2; /* Of the curve, in the rest of the state's time. */
+};
+
+struct fit {
+    uint64_t next_reading;
+    int64_t last_ns;
+    int state_count; /* That the arrays have room for. */
+    struct normal guesses[FIT_GUESSES]; /* The first is the expected window. */
+    int guess_count;
+    double count;
+    double sum_w;
+    double squares_w2;
+    double variance_j2; /* Of the curve, in all the fitted time. */
+    double floor_w, ceiling_w;
+    struct state_totals states[TIMELINE_STATE_LIMIT];
+};
+
+struct fit *fit_new(void);
+void fit_free(struct fit *fit);
+
+/* Takes in the track's new readings, as far as the timeline is known. False if out of memory. */
+bool fit_feed(struct fit *fit, struct track *track, const struct timeline *timeline,
+              int64_t known_ns);
+
+/* What the fit adds to one name's figures. */
+struct correction {
+    double energy_j;
+    double error_j;
+    double variance_j2;
+    double blurred_j; /* The error bound if the readings say nothing of the name. */
+};
+
+/* Adds to `corrections`, which has an item for each name. False if out of memory. */
+bool fit_solve(const struct fit *fit, const struct timeline *timeline,
+               struct correction corrections[TIMELINE_NAME_LIMIT]);
+
+#endif

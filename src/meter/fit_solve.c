@@ -1,0 +1,204 @@
+/* Solves the phase fit, and says how far the answer can be trusted. */
+#include "meter/fit.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { STATES = TIMELINE_STATE_LIMIT, NAMES = TIMELINE_NAME_LIMIT };
+
+/* Scores are twice the negative log likelihood. */
+#define UNEXPECTED_WINDOW_SCORE 6.0
+#define PLAUSIBLE_SCORE 8.0
+/* The model is never exact, so more readings than this do not sharpen the choice of window. */
+#define MOST_TELLING_READINGS 150.0
+#define Z95 1.96
+
+struct solution {
+    double score;
+    double noise_w2;
+    double powers_w[STATES];
+};
+
+struct solver {
+    const struct fit *fit;
+    int size;
+    double mean_w;
+    double spread_w;         /* How far a state's power may be from its prior. */
+    double priors_w[STATES]; /* The plain curve's answer. */
+    double times_s[STATES];
+    double time_s;
+    double energy_j;
+    double factor[STATES * (STATES + 1) / 2];
+    struct solution solutions[FIT_GUESSES];
+};
+
+static int at(int row, int column)
+{
+    return row >= column ? row * (row + 1) / 2 + column : column * (column + 1) / 2 + row;
+}
+
+static double dot(const double *a, const double *b, int size)
+{
+    double sum = 0;
+    for (int i = 0; i < size; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
+/* The Cholesky factor of the matrix with `ridge` added to its diagonal. */
+static void factorise(struct solver *solver, const double *matrix, double ridge)
+{
+    double *factor = solver->factor;
+    for (int i = 0; i < solver->size; i++)
+        for (int j = 0; j <= i; j++) {
+            double rest = matrix[at(i, j)] - dot(&factor[at(i, 0)], &factor[at(j, 0)], j);
+            factor[at(i, j)] = i == j ? sqrt(fmax(rest, 0) + ridge) : rest / factor[at(j, j)];
+        }
+}
+
+static void substitute(const struct solver *solver, const double *right, double *answer)
+{
+    const double *factor = solver->factor;
+    for (int i = 0; i < solver->size; i++)
+        answer[i] = (right[i] - dot(&factor[at(i, 0)], answer, i)) / factor[at(i, i)];
+    for (int i = solver->size - 1; i >= 0; i--) {
+        for (int j = i + 1; j < solver->size; j++)
+            answer[i] -= factor[at(j, i)] * answer[j];
+        answer[i] /= factor[at(i, i)];
+    }
+}
+
+/* Least squares, drawn towards the priors by `ridge`. Returns the sum of squared residuals. */
+static double regress(struct solver *solver, const struct normal *normal, double ridge,
+                      double *powers_w)
+{
+    double right[STATES] = {0};
+    for (int i = 0; i < solver->size; i++)
+        right[i] = normal->moments[i] + ridge * solver->priors_w[i];
+    factorise(solver, normal->matrix, ridge);
+    substitute(solver, right, powers_w);
+
+    double squares_w2 = solver->fit->squares_w2 - 2 * dot(powers_w, normal->moments, solver->size);
+    for (int i = 0; i < solver->size; i++)
+        for (int j = 0; j < solver->size; j++)
+            squares_w2 += powers_w[i] * normal->matrix[at(i, j)] * powers_w[j];
+    return fmax(0, squares_w2);
+}
+
+/* Makes the states add up to the curve, with none below zero. */
+static void constrain(const struct solver *solver, double *powers_w)
+{
+    double shift_w =
+        (solver->energy_j - dot(powers_w, solver->times_s, solver->size)) / solver->time_s;
+    for (int i = 0; i < solver->size; i++)
+        powers_w[i] = fmax(0, powers_w[i] + shift_w);
+    double scale = solver->energy_j / dot(powers_w, solver->times_s, solver->size);
+    for (int i = 0; i < solver->size; i++)
+        powers_w[i] *= scale;
+}
+
+/* Leaves the factor of the final regression in the solver. */
+static void solve_guess(struct solver *solver, int guess)
+{
+    const struct fit *fit = solver->fit;
+    const struct normal *normal = &fit->guesses[guess];
+    struct solution *solution = &solver->solutions[guess];
+    double spread_w2 = pow(solver->spread_w, 2);
+    double least_w2 = pow(0.003 * solver->mean_w, 2);
+    double unknowns = 0;
+    for (int i = 0; i < solver->size; i++)
+        unknowns += fmin(1, 4 * normal->matrix[at(i, i)]);
+
+    /* With few readings to spare, the residuals say little, and a wide noise is assumed. */
+    double squares_w2 = regress(solver, normal, 1e-3, solution->powers_w);
+    double spare = fmax(0, fit->count - unknowns), doubt = 1 / (1 + spare * spare);
+    solution->noise_w2 = least_w2 + squares_w2 / fmax(1, spare) + doubt * spread_w2 / 4;
+    /* Variety that is only timing error must not pass for information. */
+    double ridge = solution->noise_w2 / spread_w2 + normal->timing_noise / fit->count;
+    squares_w2 = regress(solver, normal, ridge, solution->powers_w);
+    solution->score = fmin(spare, MOST_TELLING_READINGS) * log(least_w2 + squares_w2 / fit->count) +
+                      (guess == 0 ? 0 : UNEXPECTED_WINDOW_SCORE);
+    constrain(solver, solution->powers_w);
+}
+
+static void correct_name(const struct solver *solver, const struct timeline *timeline, int name,
+                         int best, struct correction *correction)
+{
+    const struct fit *fit = solver->fit;
+    const struct solution *solution = &solver->solutions[best];
+    double times_s[STATES] = {0}, time_s = 0, plain_j = 0;
+    for (int i = 0; i < solver->size; i++)
+        if (timeline->names[i] >> name & 1) {
+            times_s[i] = solver->times_s[i];
+            time_s += times_s[i];
+            plain_j += fit->states[i].plain_j;
+        }
+    if (time_s <= 0)
+        return;
+    double energy_j = dot(times_s, solution->powers_w, solver->size);
+
+    /* The sum is fixed, so only the name's contrast with the rest is uncertain. */
+    double contrast_s[STATES] = {0}, answer[STATES] = {0}, part = time_s / solver->time_s;
+    for (int i = 0; i < solver->size; i++)
+        contrast_s[i] = times_s[i] - part * solver->times_s[i];
+    substitute(solver, contrast_s, answer);
+    double leverage_s2 = dot(contrast_s, answer, solver->size);
+    double timing_noise = fit->guesses[best].timing_noise;
+    double noise_w2 = solution->noise_w2 + pow(solver->spread_w, 2) * timing_noise / fit->count;
+    double noise_j = Z95 * sqrt(noise_w2 * leverage_s2 + part * part * fit->variance_j2);
+
+    /* Timing errors flatten contrasts, by their share of the variety that the fit rests on. */
+    double contrast_time_s = time_s * (1 - part);
+    double flattening = contrast_time_s > 0 ? timing_noise * leverage_s2 / pow(time_s, 2) : 0;
+    double flattened_j = fmin(1, flattening) * 2 * solver->spread_w * contrast_time_s;
+
+    double window_j = 0;
+    for (int i = 0; i < fit->guess_count; i++)
+        if (solver->solutions[i].score <= solution->score + PLAUSIBLE_SCORE)
+            window_j = fmax(window_j, fabs(dot(times_s, solver->solutions[i].powers_w,
+                                               solver->size) - energy_j));
+
+    double power_w = energy_j / time_s;
+    correction->energy_j += energy_j - plain_j;
+    correction->error_j += hypot(noise_j, window_j) + flattened_j;
+    correction->blurred_j += fmax(fit->ceiling_w - power_w, power_w - fit->floor_w) * time_s;
+}
+
+bool fit_solve(const struct fit *fit, const struct timeline *timeline,
+               struct correction corrections[TIMELINE_NAME_LIMIT])
+{
+    for (int i = 0; i < fit->state_count; i++)
+        for (int name = 0; name < NAMES; name++)
+            if (timeline->names[i] >> name & 1)
+                corrections[name].variance_j2 += fit->states[i].variance_j2;
+    struct solver *solver = calloc(1, sizeof *solver);
+    if (!solver)
+        return false;
+    solver->fit = fit;
+    solver->size = fit->state_count;
+    for (int i = 0; i < solver->size; i++) {
+        solver->times_s[i] = fit->states[i].fitted_s;
+        solver->time_s += fit->states[i].fitted_s;
+        solver->energy_j += fit->states[i].plain_j;
+    }
+
+    if (fit->count > 0 && solver->energy_j > 0) {
+        solver->mean_w = solver->energy_j / solver->time_s;
+        solver->spread_w = fmax(fit->ceiling_w - fit->floor_w, solver->mean_w) / 3;
+        for (int i = 0; i < solver->size; i++)
+            solver->priors_w[i] = solver->times_s[i] > 0
+                                      ? fit->states[i].plain_j / solver->times_s[i]
+                                      : solver->mean_w;
+        int best = 0;
+        for (int i = 0; i < fit->guess_count; i++) {
+            solve_guess(solver, i);
+            if (solver->solutions[i].score < solver->solutions[best].score)
+                best = i;
+        }
+        solve_guess(solver, best);
+        for (int name = 0; name < NAMES; name++)
+            correct_name(solver, timeline, name, best, &corrections[name]);
+    }
+    free(solver);
+    return true;
+}

@@ -1,0 +1,126 @@
+#include "meter/meter.h"
+
+#include "base/duration.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Curves begin this long before the meter, so that they can take in the driver's own history. */
+#define PROLOGUE_NS (2 * NS_PER_S)
+
+static int create_tracks(joules_meter *meter, const bool *chosen)
+{
+    size_t room = meter->hardware.port_count + 1;
+    meter->all_tracks = calloc(room, sizeof *meter->all_tracks);
+    meter->tracks = (struct track **)calloc(room, sizeof(struct track *));
+    meter->devices = calloc(room, sizeof *meter->devices);
+    if (!meter->all_tracks || !meter->tracks || !meter->devices)
+        return JOULES_ENOMEM;
+    int64_t origin_ns = meter->run.clock->now_ns() - PROLOGUE_NS;
+    for (size_t i = 0; i < meter->hardware.port_count; i++)
+        if (chosen[i] && !track_init(&meter->all_tracks[meter->all_track_count++],
+                                     &meter->hardware.ports[i], &meter->run, origin_ns))
+            return JOULES_ENOMEM;
+    return 0;
+}
+
+int meter_create(const struct meter_settings *settings, const struct clock *clock,
+                 joules_meter **out, struct text *why)
+{
+    joules_meter *meter = *out = calloc(1, sizeof *meter);
+    if (!meter)
+        return JOULES_ENOMEM;
+    fork_watch();
+    meter->generation = fork_generation;
+    meter->run.clock = clock;
+    meter->run.source = settings->source;
+    meter->run.memory_power = settings->memory_power;
+    meter->run.history_ns = settings->history_ns;
+    meter->run.start_ns = meter->run.stop_ns = NEVER;
+    meter->interval_ns = settings->interval_ns;
+    meter->cpu_time_s = NAN;
+    names_init(&meter->names);
+    ledger_init(&meter->ledger);
+
+    int error = hardware_open(&meter->hardware, &meter->run.notices);
+    while (notices_at(&meter->run.notices, meter->discovery_notices))
+        meter->discovery_notices++;
+    bool *chosen = error ? NULL : calloc(meter->hardware.port_count + 1, sizeof *chosen);
+    error = chosen ? select_channels(meter, settings->gpus, chosen, why) : JOULES_ENOMEM;
+    if (!error)
+        error = create_tracks(meter, chosen);
+    free(chosen);
+    return error;
+}
+
+int meter_start(joules_meter *meter, const struct meter_settings *settings, struct text *why)
+{
+    int error = select_devices(meter, settings, why);
+    if (error)
+        return error;
+    meter->run.start_ns = meter->run.clock->now_ns();
+    return ledger_start(meter) ? 0 : JOULES_ENOMEM;
+}
+
+bool meter_stop(joules_meter *meter)
+{
+    int64_t running = NEVER;
+    if (!atomic_compare_exchange_strong(&meter->run.stop_ns, &running, meter->run.clock->now_ns()))
+        return false;
+    event_signal(&meter->demand);
+    return true;
+}
+
+/*
+ * The counter's last correction has no later segments to go into. Windows have their figures
+ * already, so the curve takes only the part that falls to the time outside them; the rest stays in
+ * the total's bound.
+ */
+static void close_debt(struct track *track, double outside)
+{
+    const struct run *run = track->run;
+    pthread_mutex_lock(&track->lock);
+    double paid_j = track->debt_j * outside;
+    curve_spread(&track->curve, max_ns(run->start_ns, run->stop_ns - 10 * NS_PER_S), run->stop_ns,
+                 paid_j);
+    track->debt_j -= paid_j;
+    pthread_mutex_unlock(&track->lock);
+}
+
+void meter_finish(joules_meter *meter)
+{
+    for (size_t i = 0; i < meter->device_count; i++) {
+        struct track *track = meter->tracks[i];
+        pthread_mutex_lock(&track->lock);
+        track->sealed = true;
+        pthread_mutex_unlock(&track->lock);
+        if (track->horizon_ns < meter->run.stop_ns)
+            track_warn_stalled(track);
+    }
+    meter->finished = true;
+    event_signal(&meter->progress);
+    ledger_tick(meter);
+
+    pthread_mutex_lock(&meter->ledger.lock);
+    double covered = (double)meter->ledger.sweep.covered_ns /
+                     (double)max_ns(1, meter->run.stop_ns - meter->run.start_ns);
+    pthread_mutex_unlock(&meter->ledger.lock);
+    for (size_t i = 0; i < meter->device_count; i++)
+        close_debt(meter->tracks[i], fmax(0, 1 - covered));
+}
+
+void meter_free(joules_meter *meter)
+{
+    if (!meter)
+        return;
+    ledger_free(meter);
+    for (size_t i = 0; i < meter->all_track_count; i++)
+        track_free(&meter->all_tracks[i]);
+    free(meter->all_tracks);
+    free((void *)meter->tracks);
+    free(meter->devices);
+    hardware_close(&meter->hardware);
+    names_free(&meter->names);
+    notices_free(&meter->run.notices);
+    free(meter);
+}

@@ -1,0 +1,134 @@
+/*
+ * A meter: tracks, and the windows laid over them.
+ *
+ *   workload's threads     the sampler's threads      the ledger's thread
+ *   window.c               track_poll()               ledger_tick()
+ *   two clock reads   -->  curves                -->  results, phases, the listener
+ *
+ * Nothing here starts a thread or reads the system clock; sampler.c does both.
+ */
+#ifndef JOULES_METER_METER_H
+#define JOULES_METER_METER_H
+
+#include "base/text.h"
+#include "meter/ledger.h"
+#include "meter/names.h"
+#include "meter/track.h"
+
+/* Every kind that does not overlap another. */
+#define SCOPE_ALL (~0U)
+
+struct meter_settings {
+    const char *gpus;  /* NULL for all. */
+    unsigned scope;    /* A bit for each kind; 0 for the default. */
+    unsigned required; /* Likewise. */
+    enum source source;
+    bool memory_power;
+    int64_t history_ns;
+    int64_t interval_ns;
+};
+
+/* Told of what the ledger has finished with, on the ledger's thread and with no lock held. */
+struct listener {
+    void *context;
+    void (*sample)(void *context, int64_t time_ns);
+    void (*window)(void *context, const joules_window *window);
+};
+
+struct joules_meter {
+    /* What beginning and ending a window touches. */
+    struct run run;
+    unsigned generation; /* Of fork(). */
+    joules_window *_Atomic inbox;
+    atomic_int credit; /* How many more windows may be followed one by one. */
+    struct names names;
+
+    struct hardware hardware;
+    struct track *all_tracks; /* Every channel asked for; some turn out to have no source. */
+    size_t all_track_count;
+    struct track **tracks; /* Those that do, beside `devices`. */
+    joules_device *devices;
+    size_t device_count;
+    char scope[32];
+    size_t discovery_notices; /* How many of the notices came from finding the sensors. */
+    bool lost_at_start;
+    int64_t interval_ns;
+
+    struct ledger ledger;
+    struct listener listener;
+    struct event demand;   /* Wakes the sampler. */
+    struct event progress; /* A curve has grown. */
+    atomic_bool finished;
+
+    double cpu_time_s; /* Of the measured command; NaN if there is none. */
+    struct sampler *sampler;
+    struct session *session; /* The public API's own state. */
+};
+
+static inline bool meter_forked(const joules_meter *meter)
+{
+    return meter->generation != atomic_load_explicit(&fork_generation, memory_order_relaxed);
+}
+
+/* Now, or the end of the run once it is over. */
+static inline int64_t meter_now_ns(const joules_meter *meter)
+{
+    int64_t now_ns = meter->run.clock->now_ns(), stop_ns = meter->run.stop_ns;
+    return now_ns < stop_ns ? now_ns : stop_ns;
+}
+
+/* ---- meter.c: the life cycle, in order. On failure `why` gives the cause and the fix. ---- */
+
+/* Finds the channels. *meter is set even on failure, unless out of memory. */
+int meter_create(const struct meter_settings *settings, const struct clock *clock,
+                 joules_meter **meter, struct text *why);
+/* Once each track has been polled: settles on the devices and the scope, and starts the run. */
+int meter_start(joules_meter *meter, const struct meter_settings *settings, struct text *why);
+/* Ends the run. False if it had ended already. */
+bool meter_stop(joules_meter *meter);
+/* Once the tracks are done or given up: makes every figure final. */
+void meter_finish(joules_meter *meter);
+void meter_free(joules_meter *meter);
+
+/* ---- selection.c ---- */
+
+int select_channels(joules_meter *meter, const char *gpus, bool *chosen, struct text *why);
+int select_devices(joules_meter *meter, const struct meter_settings *settings, struct text *why);
+
+/* ---- measure.c: figures from curves ---- */
+
+struct span {
+    int64_t start_ns;
+    int64_t end_ns;
+    const struct mark *start_marks; /* Taken before the history was thinned; or NULL. */
+    bool cycle;                     /* A step: both ends lie at the same point of the load. */
+    bool whole_run;
+    bool energy_only; /* Spares the search for the peak, which is slow over a long span. */
+};
+
+/* Either result may be NULL. Returns the total curve's value at the start. */
+double measure(joules_meter *meter, const struct span *span, joules_result *total,
+               joules_result *devices);
+void measure_marks(joules_meter *meter, int64_t time_ns, struct mark *marks);
+double measure_total_j(joules_meter *meter, int64_t time_ns);
+
+/* The latest time, up to now, about which nothing more will be learnt. */
+int64_t meter_horizon_ns(joules_meter *meter);
+
+/* Makes the sampler keep the curves fresh for a while. */
+void meter_hurry(joules_meter *meter);
+/* Blocks, on the system clock, until the horizon reaches `time_ns`. */
+int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns);
+
+/* ---- peak.c: the highest total power ---- */
+
+double peak_total_w(joules_meter *meter, int64_t start_ns, int64_t end_ns);
+/* Notes the peak since the last call, before the curves are thinned. */
+void peak_advance(joules_meter *meter, int64_t horizon_ns);
+
+/* ---- summary.c ---- */
+
+/* Fills in all but `run_id` and `output_path`. */
+int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices);
+
+#endif

@@ -1,0 +1,143 @@
+#include "meter/sampler.h"
+
+#include "base/duration.h"
+
+#include <stdlib.h>
+
+#define OPEN_WAIT_NS (3 * NS_PER_S)
+#define STOP_WAIT_NS (1300 * NS_PER_MS)
+
+struct lane {
+    joules_meter *meter;
+    struct track *tracks;
+    size_t track_count;
+    pthread_t thread;
+    atomic_bool done;
+};
+
+struct sampler {
+    struct event wake_ledger;
+    atomic_bool stop_ledger;
+    bool has_ledger;
+    pthread_t ledger;
+    size_t lane_count;
+    struct lane lanes[];
+};
+
+static void *run_lane(void *argument)
+{
+    struct lane *lane = argument;
+    joules_meter *meter = lane->meter;
+    for (;;) {
+        unsigned seen = event_count(&meter->demand);
+        int64_t due_ns = NEVER;
+        for (size_t i = 0; i < lane->track_count && !meter->finished; i++)
+            due_ns = min_ns(due_ns, track_poll(&lane->tracks[i]));
+        lane->done = due_ns == NEVER;
+        if (lane->done || meter->run.start_ns == NEVER ||
+            system_clock.now_ns() < meter->run.hurry_until_ns)
+            event_signal(&meter->progress);
+        if (due_ns == NEVER)
+            return NULL;
+        event_wait(&meter->demand, seen, due_ns);
+    }
+}
+
+static void *run_ledger(void *argument)
+{
+    joules_meter *meter = argument;
+    struct sampler *sampler = meter->sampler;
+    while (!sampler->stop_ledger)
+        event_wait(&sampler->wake_ledger, 0, ledger_tick(meter));
+    return NULL;
+}
+
+/* Waits until every lane is `ready` or has stalled, but no longer than `timeout_ns`. */
+static void wait_for_lanes(joules_meter *meter, bool (*ready)(struct lane *), int64_t timeout_ns)
+{
+    struct sampler *sampler = meter->sampler;
+    int64_t deadline_ns = system_clock.now_ns() + timeout_ns;
+    for (size_t i = 0; i < sampler->lane_count;) {
+        unsigned seen = event_count(&meter->progress);
+        int64_t now_ns = system_clock.now_ns();
+        if (ready(&sampler->lanes[i]) || now_ns >= deadline_ns)
+            i++;
+        else
+            event_wait(&meter->progress, seen, min_ns(deadline_ns, now_ns + 50 * NS_PER_MS));
+    }
+}
+
+static bool has_polled(struct lane *lane)
+{
+    return lane->tracks[lane->track_count - 1].state != TRACK_NEW;
+}
+
+static bool has_ended(struct lane *lane)
+{
+    return lane->done || track_stalled(lane->tracks, system_clock.now_ns());
+}
+
+int sampler_open(joules_meter *meter)
+{
+    size_t count = meter->all_track_count;
+    struct sampler *sampler = calloc(1, sizeof *sampler + count * sizeof *sampler->lanes);
+    if (!sampler)
+        return JOULES_ENOMEM;
+    meter->sampler = sampler;
+
+    struct track *tracks = meter->all_tracks;
+    for (size_t first = 0, next = 1; first < count; first = next++) {
+        while (next < count && !tracks[first].port->sensor->may_hang &&
+               !tracks[next].port->sensor->may_hang)
+            next++;
+        struct lane *lane = &sampler->lanes[sampler->lane_count];
+        *lane = (struct lane){meter, &tracks[first], next - first};
+        if (!thread_start(&lane->thread, "joules-sample", run_lane, lane))
+            return JOULES_ENOMEM;
+        sampler->lane_count++;
+    }
+    wait_for_lanes(meter, has_polled, OPEN_WAIT_NS);
+    return 0;
+}
+
+int sampler_start_ledger(joules_meter *meter)
+{
+    struct sampler *sampler = meter->sampler;
+    sampler->has_ledger = thread_start(&sampler->ledger, "joules-ledger", run_ledger, meter);
+    return sampler->has_ledger ? 0 : JOULES_ENOMEM;
+}
+
+void sampler_stop(joules_meter *meter)
+{
+    struct sampler *sampler = meter->sampler;
+    sampler->stop_ledger = true;
+    event_signal(&sampler->wake_ledger);
+    wait_for_lanes(meter, has_ended, STOP_WAIT_NS);
+    if (sampler->has_ledger)
+        pthread_join(sampler->ledger, NULL);
+    sampler->has_ledger = false;
+}
+
+bool sampler_close(joules_meter *meter)
+{
+    struct sampler *sampler = meter->sampler;
+    if (!sampler)
+        return true;
+    if (!atomic_exchange(&meter->finished, true)) {
+        event_signal(&meter->demand);
+        sampler_stop(meter);
+    }
+    bool ended = true;
+    for (size_t i = 0; i < sampler->lane_count; i++) {
+        struct lane *lane = &sampler->lanes[i];
+        if (lane->done) {
+            pthread_join(lane->thread, NULL);
+        } else {
+            pthread_detach(lane->thread);
+            ended = false;
+        }
+    }
+    if (ended)
+        free(sampler);
+    return ended;
+}

@@ -1,0 +1,70 @@
+#include "base/duration.h"
+#include "meter/meter.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/*
+ * Cloud Carbon Footprint's figure for a busy vCPU of an unknown AWS processor. It comes from whole
+ * servers, and is commonly off by a factor of two.
+ */
+#define BUSY_CPU_W 3.5
+#define CPU_MODEL "CPU time x 3.5 W per busy vCPU (Cloud Carbon Footprint; often off by 2x)"
+#define DRIVER_MODEL "the driver's own power model, for a GPU without a sensor"
+
+static void estimate(joules_meter *meter, joules_summary *summary, const joules_result *devices)
+{
+    double driver_j = NAN;
+    bool measured = false;
+    for (size_t i = 0; i < meter->device_count; i++) {
+        if (isnan(devices[i].energy_j))
+            continue;
+        if (meter->devices[i].estimate)
+            driver_j = fmax(driver_j, 0) + devices[i].energy_j;
+        else
+            measured = true;
+    }
+    double cpu_j = measured ? NAN : meter->cpu_time_s * BUSY_CPU_W;
+    summary->estimated_energy_j = isnan(cpu_j) ? driver_j : cpu_j + fmax(driver_j, 0);
+    if (!isnan(cpu_j))
+        summary->estimate_model = isnan(driver_j) ? CPU_MODEL : CPU_MODEL ", plus " DRIVER_MODEL;
+    else if (!isnan(driver_j))
+        summary->estimate_model = DRIVER_MODEL;
+}
+
+int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices)
+{
+    joules_result *own = devices ? NULL : malloc((1 + meter->device_count) * sizeof *own);
+    if (!devices && !own)
+        return JOULES_ENOMEM;
+    devices = devices ? devices : own;
+    *summary = (joules_summary){.scope = meter->scope};
+
+    struct ledger *ledger = &meter->ledger;
+    const struct account *steps = &meter->names.step.account;
+    pthread_mutex_lock(&ledger->lock);
+    ledger_catch_up(meter);
+    double step_energy_j = steps->energy_j;
+    summary->step_windows = steps->count;
+    summary->steps = ledger->steps;
+    summary->summed_windows = ledger->summed_windows;
+    pthread_mutex_unlock(&ledger->lock);
+
+    struct span run = {meter->run.start_ns, meter_now_ns(meter), .whole_run = true};
+    measure(meter, &run, &summary->total, devices);
+    double total_j = summary->total.energy_j;
+    summary->step_energy_j = isnan(total_j) ? NAN : fmin(step_energy_j, total_j);
+    summary->outside_energy_j = total_j - summary->step_energy_j;
+    summary->total.complete &= !meter->lost_at_start;
+
+    for (size_t i = 0; i < meter->device_count; i++) {
+        struct track *track = meter->tracks[i];
+        pthread_mutex_lock(&track->lock);
+        if (meter->devices[i].in_total && track->samples > summary->samples)
+            summary->samples = track->samples;
+        pthread_mutex_unlock(&track->lock);
+    }
+    estimate(meter, summary, devices);
+    free(own);
+    return 0;
+}

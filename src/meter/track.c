@@ -1,0 +1,265 @@
+#include "meter/sources.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define STALL_NS (1200 * NS_PER_MS)
+#define FAILING_NS NS_PER_S
+#define RETRY_NS NS_PER_S
+#define MEMORY_POLL_NS (500 * NS_PER_MS)
+
+const char *const source_names[] = {"buffer", "instant", "counter", "average", "auto"};
+
+static const struct source_methods *const methods[] = {&buffer_source, &polled_source,
+                                                       &counter_source, &polled_source};
+
+bool track_init(struct track *track, const struct port *port, struct run *run, int64_t origin_ns)
+{
+    const struct channel *channel = &port->channel;
+    *track = (struct track){.port = port, .run = run, .horizon_ns = origin_ns, .floor_w = NAN};
+    track->trace.power_w = track->frozen_w = NAN;
+    track->trace.inflation = 1;
+    if (channel->kind == JOULES_KIND_GPU)
+        snprintf(track->label, sizeof track->label, "GPU %d", channel->index);
+    else
+        snprintf(track->label, sizeof track->label, "%s", channel->id);
+    pthread_mutex_init(&track->lock, NULL);
+    return curve_init(&track->curve, origin_ns, run->history_ns);
+}
+
+void track_free(struct track *track)
+{
+    curve_free(&track->curve);
+    curve_free(&track->memory);
+    free(track->readings);
+    pthread_mutex_destroy(&track->lock);
+}
+
+void track_warn(struct track *track, const char *code, const char *what, const char *fix)
+{
+    if (!atomic_exchange(&track->fault_told, true))
+        notices_warn(&track->run->notices, track->port->sensor->name, code, fix, "%s %s",
+                     track->label, what);
+}
+
+void track_warn_stalled(struct track *track)
+{
+    track_warn(track, "stalled", "is not answering, so some energy may be missing",
+               "See `dmesg` for the cause; the device may need a reset.");
+}
+
+void track_range_w(const struct track *track, double *floor_w, double *ceiling_w)
+{
+    double limit_w = track->port->channel.power_limit_w;
+    *ceiling_w = fmax(track->ceiling_w, limit_w > 0 ? limit_w : 1.5 * track->ceiling_w);
+    *floor_w = fmin(track->floor_w, 0.15 * *ceiling_w);
+}
+
+enum read_status track_read_power(struct track *track, enum power_domain domain, double *power_w)
+{
+    enum read_status status = port_power(track->port, domain, power_w);
+    bool possible = *power_w > 0 && *power_w <= track->port->channel.max_power_w;
+    return status == READ_OK && !possible ? READ_FAILED : status;
+}
+
+static void go_down(struct track *track, enum read_status status)
+{
+    if (status == READ_LOST)
+        track_warn(track, "lost", "was lost, so its energy from then on is missing",
+                   "See `dmesg` for the cause; the device may need a reset.");
+    else
+        track_warn(track, "gap", "stopped giving readings, so some energy is missing", "");
+    track->state = TRACK_DOWN;
+    track->due_ns = track_now_ns(track) + RETRY_NS;
+}
+
+void track_freeze(struct track *track)
+{
+    track_warn(track, "frozen", "has readings that stopped changing, so some energy is missing",
+               "If it does not recover, the device may need a reset.");
+    track->frozen_w = track->source == SOURCE_COUNTER ? 0 : track->polled.value_w;
+    track->state = TRACK_DOWN;
+}
+
+static bool still_frozen(struct track *track)
+{
+    if (isnan(track->frozen_w))
+        return false;
+    uint64_t ticks = 0;
+    double power_w = 0;
+    if (track->source == SOURCE_COUNTER)
+        return port_counter(track->port, 0, &ticks) != READ_OK || ticks == track->counter.ticks;
+    enum power_domain domain = track->source == SOURCE_AVERAGE ? POWER_AVERAGE : POWER_INSTANT;
+    return track_read_power(track, domain, &power_w) != READ_OK || power_w == track->frozen_w;
+}
+
+static bool allowed(const struct track *track, enum source source)
+{
+    enum source wanted = track->run->source;
+    bool forced = wanted != SOURCE_AUTO && track->port->channel.kind == JOULES_KIND_GPU;
+    return forced ? source == wanted : source != SOURCE_BUFFER || !track->buffer_refused;
+}
+
+/* Starts the best source from `first` on that answers. */
+static enum read_status choose(struct track *track, enum source first)
+{
+    enum read_status result = READ_UNSUPPORTED;
+    for (enum source source = first; source < SOURCE_AUTO && result != READ_LOST; source++) {
+        if (!allowed(track, source))
+            continue;
+        enum source before = atomic_exchange(&track->source, source);
+        enum read_status status = READ_FAILED;
+        for (int tries = 0; tries < 3 && status == READ_FAILED; tries++)
+            status = methods[source]->begin(track);
+        if (status == READ_OK) {
+            track->failing_since_ns = 0;
+            return READ_OK;
+        }
+        track->source = before;
+        if (status != READ_UNSUPPORTED)
+            result = status;
+        /* A passing error is no reason to do without a better source for good. */
+        if (status == READ_FAILED)
+            track->retry_ns = track_now_ns(track) + 10 * RETRY_NS;
+    }
+    return result;
+}
+
+/* A board that refuses every other read has no sensor, and its buffer holds the driver's guess. */
+static bool only_buffer(struct track *track)
+{
+    double power_w = 0;
+    return track->source == SOURCE_BUFFER && track->counter.due_ns == NEVER &&
+           port_power(track->port, POWER_INSTANT, &power_w) == READ_UNSUPPORTED &&
+           port_power(track->port, POWER_AVERAGE, &power_w) == READ_UNSUPPORTED;
+}
+
+static void start(struct track *track)
+{
+    bool first = track->state == TRACK_NEW;
+    if (!first)
+        trace_gap(track, track_now_ns(track) - NS_PER_MS);
+    if (still_frozen(track)) {
+        track->due_ns = track_now_ns(track) + RETRY_NS;
+        return;
+    }
+    track->trace.power_w = track->frozen_w = NAN;
+    track->counter.valid = false;
+    track->counter.due_ns = track->counter.suspect_ns = 0;
+
+    enum read_status status = choose(track, SOURCE_BUFFER);
+    if (status == READ_OK) {
+        crosscheck(track, true);
+        if (first)
+            track->estimate = only_buffer(track);
+        track->state = TRACK_LIVE;
+    } else if (status == READ_UNSUPPORTED && first) {
+        track->state = TRACK_ABSENT;
+    } else {
+        go_down(track, status);
+    }
+}
+
+static void poll_memory(struct track *track, int64_t now_ns)
+{
+    if (!track->run->memory_power || now_ns < track->memory_due_ns)
+        return;
+    double power_w = 0;
+    enum read_status status = track_read_power(track, POWER_MEMORY, &power_w);
+    track->memory_due_ns = status == READ_UNSUPPORTED ? NEVER : now_ns + MEMORY_POLL_NS * 0.9;
+    if (status != READ_OK)
+        return;
+    pthread_mutex_lock(&track->lock);
+    if (track->memory.points ||
+        curve_init(&track->memory, now_ns - MEMORY_POLL_NS, track->run->history_ns))
+        curve_append(&track->memory, &(struct segment){now_ns, power_w, power_w});
+    pthread_mutex_unlock(&track->lock);
+}
+
+static void follow(struct track *track)
+{
+    enum source source = track->source;
+    enum read_status status = methods[source]->poll(track);
+    int64_t now_ns = track_now_ns(track);
+    if (status != READ_FAILED)
+        track->failing_since_ns = 0;
+    else if (track->failing_since_ns == 0)
+        track->failing_since_ns = now_ns;
+
+    if (status == READ_FAILED && now_ns - track->failing_since_ns > FAILING_NS) {
+        track->retry_ns = now_ns + 10 * RETRY_NS;
+        status = choose(track, source + 1);
+        status = status == READ_UNSUPPORTED ? READ_FAILED : status;
+    } else if (status == READ_FAILED) {
+        track->due_ns = min_ns(track->due_ns, now_ns + FAILING_NS / 20);
+        return;
+    } else if (status == READ_UNSUPPORTED) {
+        status = choose(track, source + 1);
+    } else if (status == READ_OK && track->retry_ns != 0 && now_ns >= track->retry_ns &&
+               track->state == TRACK_LIVE && !track_stopping(track)) {
+        track->retry_ns = 0;
+        if (source != SOURCE_BUFFER)
+            status = choose(track, SOURCE_BUFFER);
+    }
+    if (status != READ_OK)
+        go_down(track, status);
+    else if (track->state == TRACK_LIVE)
+        crosscheck(track, track->horizon_ns >= track->run->stop_ns);
+}
+
+static bool urgent(const struct track *track, int64_t now_ns)
+{
+    /* These sources sleep for long, and a new demand should not have to wait that out. */
+    bool sleeps = track->source == SOURCE_BUFFER || track->source == SOURCE_COUNTER;
+    bool wanted = track_stopping(track) || (track->source == SOURCE_BUFFER &&
+                                            now_ns < track->run->hurry_until_ns);
+    return track->state == TRACK_LIVE && sleeps && wanted && !track->hurrying;
+}
+
+int64_t track_poll(struct track *track)
+{
+    int64_t now_ns = track_now_ns(track);
+    if (track->state == TRACK_ABSENT || track->state == TRACK_DONE)
+        return NEVER;
+    if (track->state == TRACK_DOWN && track_stopping(track)) {
+        track->state = TRACK_DONE;
+        return NEVER;
+    }
+    if (now_ns < track->due_ns && !urgent(track, now_ns))
+        return track->due_ns;
+
+    track->busy_since_ns = now_ns;
+    track->hurrying = track_stopping(track) ||
+                      (track->source == SOURCE_BUFFER && now_ns < track->run->hurry_until_ns);
+    if (track->run->has_phases && !track->readings) {
+        struct reading *readings = malloc(READING_CAPACITY * sizeof *readings);
+        pthread_mutex_lock(&track->lock);
+        track->readings = readings;
+        pthread_mutex_unlock(&track->lock);
+    }
+    if (track->state == TRACK_LIVE)
+        follow(track);
+    else
+        start(track);
+    if (track->state == TRACK_LIVE)
+        poll_memory(track, now_ns);
+    track->busy_since_ns = 0;
+
+    bool finished = track->horizon_ns >= track->run->stop_ns && track->counter.suspect_ns == 0;
+    if (track_stopping(track) && (finished || track->state == TRACK_DOWN))
+        track->state = TRACK_DONE;
+    return track->state == TRACK_DONE || track->state == TRACK_ABSENT ? NEVER : track->due_ns;
+}
+
+bool track_stalled(struct track *track, int64_t now_ns)
+{
+    int64_t since_ns = track->busy_since_ns;
+    return since_ns != 0 && now_ns - since_ns > STALL_NS;
+}
+
+bool track_passed(struct track *track, int64_t time_ns, int64_t now_ns)
+{
+    return track->horizon_ns >= time_ns || track->state > TRACK_LIVE ||
+           track_stalled(track, now_ns);
+}

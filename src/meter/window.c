@@ -1,0 +1,258 @@
+/* The workload's side of a window. Beginning and ending take no lock and make no system call. */
+#include "meter/window.h"
+
+#include "base/duration.h"
+#include "meter/meter.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define RELAXED memory_order_relaxed
+#define NOW INT64_MAX
+
+enum { METRIC_LIMIT = 256 };
+
+static void raise_flag(atomic_bool *flag)
+{
+    if (!atomic_load_explicit(flag, RELAXED))
+        *flag = true;
+}
+
+/* Hands the window to the ledger, if the credit is above `least`. */
+static void follow(joules_meter *meter, joules_window *window, int least)
+{
+    if (atomic_load_explicit(&meter->credit, RELAXED) <= least)
+        return;
+    atomic_fetch_sub_explicit(&meter->credit, 1, RELAXED);
+    atomic_fetch_add_explicit(&window->references, 1, RELAXED);
+    window->followed = true;
+    window->next = atomic_load_explicit(&meter->inbox, RELAXED);
+    while (!atomic_compare_exchange_weak(&meter->inbox, &window->next, window))
+        ;
+}
+
+/* A step has a gap and no text. */
+static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t gap,
+                 int64_t start_ns, joules_window **out)
+{
+    *out = NULL;
+    if (!meter || (!text && gap == 0))
+        return JOULES_EINVAL;
+    struct run *run = &meter->run;
+    if (atomic_load_explicit(&run->stop_ns, RELAXED) != NEVER)
+        return JOULES_ESTOPPED;
+    struct name *name = text ? names_intern(&meter->names, text) : &meter->names.step;
+    if (!name)
+        return JOULES_EINVAL;
+    joules_window *window = malloc(sizeof *window);
+    if (!window)
+        return JOULES_ENOMEM;
+
+    *window = (joules_window){.meter = meter,
+                              .name = name,
+                              .own_name = name == &meter->names.other ? strdup(text) : NULL,
+                              .end_ns = WINDOW_OPEN,
+                              .number = number,
+                              .gap = gap,
+                              .units = NAN,
+                              .references = 1};
+    raise_flag(&run->has_windows);
+    if (text)
+        raise_flag(&run->has_phases);
+    window->start_ns = clamp_ns(start_ns, run->start_ns, run->clock->now_ns());
+    if (!meter_forked(meter))
+        follow(meter, window, 0);
+    *out = window;
+    return 0;
+}
+
+int joules_window_begin(joules_meter *meter, const char *name, joules_window **window)
+{
+    return begin(meter, name, 0, 0, NOW, window);
+}
+
+int joules_step_begin(joules_meter *meter, int64_t number, joules_window **window)
+{
+    return begin(meter, NULL, number, 1, NOW, window);
+}
+
+int joules_window_begin_at(joules_meter *meter, const char *name, int64_t start_ns,
+                           joules_window **window)
+{
+    return begin(meter, name, 0, 0, start_ns, window);
+}
+
+int joules_step_begin_at(joules_meter *meter, int64_t number, uint64_t gap, int64_t start_ns,
+                         joules_window **window)
+{
+    return begin(meter, NULL, number, gap, start_ns, window);
+}
+
+int joules_window_set_units(joules_window *window, double units)
+{
+    if (!window || window->end_ns != WINDOW_OPEN || !isfinite(units) || units < 0)
+        return JOULES_EINVAL;
+    atomic_store_explicit(&window->units, units, RELAXED);
+    return 0;
+}
+
+int joules_window_set_metric(joules_window *window, const char *name, double value)
+{
+    if (!window || window->end_ns != WINDOW_OPEN || !name || strlen(name) > NAME_LENGTH_LIMIT)
+        return JOULES_EINVAL;
+    struct metric *_Atomic *link = &window->metrics;
+    for (int count = 1; *link; link = &(*link)->next, count++) {
+        if (strcmp((*link)->name, name) == 0) {
+            (*link)->value = value;
+            return 0;
+        }
+        if (count == METRIC_LIMIT)
+            return JOULES_EINVAL;
+    }
+    struct metric *metric = calloc(1, sizeof *metric + strlen(name) + 1);
+    if (!metric)
+        return JOULES_ENOMEM;
+    memcpy(metric->name, name, strlen(name));
+    metric->value = value;
+    *link = metric;
+    return 0;
+}
+
+/* The count comes last, so that the ledger never takes it without the times. */
+static void add_to_tally(const joules_window *window, int64_t end_ns)
+{
+    struct tally *tally = &window->name->tally;
+    int64_t first_ns = atomic_load_explicit(&tally->first_ns, RELAXED);
+    if (first_ns == 0 || window->start_ns < first_ns)
+        atomic_store_explicit(&tally->first_ns, window->start_ns, RELAXED);
+    if (end_ns > atomic_load_explicit(&tally->last_ns, RELAXED))
+        atomic_store_explicit(&tally->last_ns, end_ns, RELAXED);
+    atomic_fetch_add_explicit(&tally->duration_ns, end_ns - window->start_ns, RELAXED);
+
+    double units = atomic_load_explicit(&window->units, RELAXED);
+    if (units > 0) {
+        double sum = tally->units;
+        while (!atomic_compare_exchange_weak(&tally->units, &sum, sum + units))
+            ;
+    }
+    if (window->gap > 0)
+        atomic_store_explicit(&tally->last_step, window->number, RELAXED);
+    if (window->gap > 1)
+        tally->skipped_steps += window->gap - 1;
+    atomic_fetch_add_explicit(&tally->count, 1, memory_order_release);
+}
+
+static bool close_at(joules_window *window, int64_t end_ns)
+{
+    int64_t open = WINDOW_OPEN;
+    return atomic_compare_exchange_strong(&window->end_ns, &open, end_ns);
+}
+
+void joules_window_end_at(joules_window *window, int64_t end_ns)
+{
+    if (!window)
+        return;
+    joules_meter *meter = window->meter;
+    end_ns = clamp_ns(end_ns, window->start_ns, meter_now_ns(meter));
+    if (!close_at(window, end_ns) || window->followed || meter_forked(meter))
+        return;
+    if (end_ns - window->start_ns >= WINDOW_WORTH_FOLLOWING_NS)
+        follow(meter, window, -WINDOW_OVERDRAFT);
+    if (!window->followed)
+        add_to_tally(window, end_ns);
+}
+
+void joules_window_end(joules_window *window)
+{
+    joules_window_end_at(window, NOW);
+}
+
+void joules_window_cancel(joules_window *window)
+{
+    if (window && atomic_load_explicit(&window->end_ns, RELAXED) == WINDOW_OPEN)
+        close_at(window, WINDOW_CANCELLED);
+}
+
+void joules_window_release(joules_window *window)
+{
+    joules_window_cancel(window);
+    if (window)
+        window_unref(window);
+}
+
+void window_unref(joules_window *window)
+{
+    if (window->references > 1 && atomic_fetch_sub(&window->references, 1) > 1)
+        return;
+    for (struct metric *metric = window->metrics, *next = NULL; metric; metric = next) {
+        next = metric->next;
+        free(metric);
+    }
+    if (window->followed) {
+        free(window->start_marks);
+        free(window->results);
+    }
+    free(window->own_name);
+    free(window);
+}
+
+double window_measure(joules_window *window, int64_t end_ns, joules_result *total,
+                      joules_result *devices)
+{
+    struct span span = {window->start_ns, end_ns, window->start_marks, window->gap > 0};
+    double start_j = measure(window->meter, &span, total, devices);
+    double units = window->units;
+    for (size_t i = 0; i <= window->meter->device_count; i++) {
+        joules_result *result = i == 0 ? total : devices ? &devices[i - 1] : NULL;
+        if (result) {
+            result->units = units;
+            result->energy_per_unit_j = units > 0 ? result->energy_j / units : NAN;
+        }
+    }
+    return start_j;
+}
+
+static int check(const joules_window *window)
+{
+    if (!window)
+        return JOULES_EINVAL;
+    if (meter_forked(window->meter))
+        return JOULES_EFORKED;
+    return window->end_ns == WINDOW_CANCELLED ? JOULES_ECANCELED : 0;
+}
+
+int joules_window_peek(joules_window *window, joules_result *total, joules_result *devices)
+{
+    int error = check(window);
+    if (error)
+        return error;
+    joules_meter *meter = window->meter;
+    const joules_result *results = window->results;
+    if (results) {
+        if (total)
+            *total = results[0];
+        if (devices)
+            memcpy(devices, results + 1, meter->device_count * sizeof *devices);
+        return 0;
+    }
+
+    meter_hurry(meter);
+    int64_t end_ns = window->end_ns;
+    window_measure(window, clamp_ns(end_ns, window->start_ns, meter_now_ns(meter)), total, devices);
+    if (end_ns == WINDOW_OPEN && total && !meter->finished)
+        total->settled = false;
+    return 0;
+}
+
+int joules_window_wait(joules_window *window, int64_t timeout_ns, joules_result *total,
+                       joules_result *devices)
+{
+    int error = check(window);
+    if (error)
+        return error;
+    if (window->end_ns == WINDOW_OPEN && window->meter->run.stop_ns == NEVER)
+        return JOULES_EOPEN;
+    error = meter_await(window->meter, window->end_ns, timeout_ns);
+    return error ? error : joules_window_peek(window, total, devices);
+}

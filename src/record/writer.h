@@ -1,0 +1,31 @@
+/* Writes a meter's record: JSON Lines in format 1, which docs/record.md describes. */
+#ifndef JOULES_RECORD_WRITER_H
+#define JOULES_RECORD_WRITER_H
+
+#include "meter/meter.h"
+
+struct strings {
+    char **items;
+    size_t count;
+};
+
+/* What the user says of a run. */
+struct description {
+    const char *run_id;
+    const char *region;            /* Or NULL. */
+    const struct strings *command;
+    const struct strings *labels; /* Keys and values in turn. */
+};
+
+struct writer;
+
+/* Opens the file, writes session_start and becomes the meter's listener. */
+int writer_open(joules_meter *meter, const char *path, const struct description *description,
+                struct writer **writer, struct text *why);
+
+/* Writes the phases and session_end. `exit_code` is negative if there was no command. */
+void writer_finish(struct writer *writer, int exit_code);
+
+void writer_free(struct writer *writer);
+
+#endif
