@@ -1,0 +1,110 @@
+"""What the Python SDK costs: a window, starting up, and memory over ten million windows.
+
+    JOULES_BUILD_DIR=build python bench/python_window.py [--zeus VENV/bin/python]
+
+It needs a build with JOULES_PYTHON and JOULES_TESTS. Each figure comes from a new process on the
+simulated driver.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("JOULES_BUILD_DIR", ROOT / "build")).resolve()
+
+# The thread's processor time leaves out the machine's other work. A window never sleeps, and the
+# simulated driver spins as the real one does, so on an idle machine it is the elapsed time.
+LOOP = """
+import statistics, time, timeit, warnings
+warnings.simplefilter("ignore")
+{setup}
+times = timeit.repeat({statement!r}, "import gc; gc.enable()", time.thread_time, 21, {count},
+                      globals())
+print(statistics.median(times) / {count} * 1e6)
+"""
+START = """
+import time
+start = time.perf_counter()
+{setup}
+print((time.perf_counter() - start) * 1e3)
+"""
+MEMORY = """
+import os, joules
+meter = joules.Meter()
+def resident_mb(windows):
+    for _ in range(windows):
+        with meter.window("x"):
+            pass
+    meter.summary()
+    with open("/proc/self/statm") as statm:
+        return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+# The backlog of windows waiting for the record takes a few seconds to reach its fixed limit.
+before = resident_mb(10_000_000)
+print(resident_mb(10_000_000) - before)
+"""
+
+JOULES = "import joules; meter = joules.Meter()"
+WINDOW = 'with meter.window("x"): pass'
+STATEMENTS = {
+    "for scale: with threading.Lock()": ("import threading as t; x = t.Lock()", "with x: pass"),
+    "window": (JOULES, WINDOW),
+    "window, sync=None": ("import joules; meter = joules.Meter(sync=None)", WINDOW),
+    "step(n, units=...)": (JOULES, "with meter.step(1, units=8): pass"),
+    "decorated call": (f"{JOULES}; f = meter.window('x')(lambda: None)", "f()"),
+}
+ZEUS = "from zeus.monitor import ZeusMonitor; monitor = ZeusMonitor(cpu_indices=[])"
+ZEUS_WINDOW = (
+    'monitor.begin_window("x", sync_execution=False); monitor.end_window("x", sync_execution=False)'
+)
+
+
+def measure(code: str, gpus: int, python: str = sys.executable, free_calls: bool = False) -> float:
+    from nvsim import Sim
+
+    with tempfile.TemporaryDirectory() as scratch:
+        sim = Sim(f"datacenter*{gpus}", Path(scratch, "state"), free_calls=free_calls)
+        env = {**os.environ, **sim.env, "JOULES_SYSFS_ROOT": scratch}
+        env["PYTHONPATH"] = str(BUILD / "python")
+        env.pop("CUDA_VISIBLE_DEVICES", None)
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+        return float(subprocess.check_output([python, "-c", code], env=env, cwd=scratch))
+
+
+def start_ms(setup: str, gpus: int, python: str = sys.executable) -> float:
+    return statistics.median(measure(START.format(setup=setup), gpus, python) for _ in range(9))
+
+
+def show(label: str, values: list[float]) -> None:
+    print(f"{label:<46}", *(f"{value:>10.2f}" for value in values), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--zeus", metavar="PYTHON", help="an interpreter that has Zeus installed")
+    zeus = parser.parse_args().zeus
+    sys.path.insert(0, str(ROOT / "tests" / "doubles"))
+    counts = (1, 8)
+
+    print(f"{'':<46}", f"{'1 GPU':>10}", f"{'8 GPUs':>10}")
+    for label, (setup, statement) in STATEMENTS.items():
+        code = LOOP.format(setup=setup, statement=statement, count=100_000)
+        show(f"{label} (us)", [measure(code, gpus) for gpus in counts])
+    show("import and Meter() (ms)", [start_ms(JOULES, gpus) for gpus in counts])
+    show("growth, second ten million windows (MB)", [measure(MEMORY, gpus) for gpus in counts])
+    if zeus:
+        zeus = os.path.abspath(zeus)
+        for label, count, free in [("", 2, False), (", free driver calls", 500, True)]:
+            code = LOOP.format(setup=ZEUS, statement=ZEUS_WINDOW, count=count)
+            show(f"Zeus: window{label} (us)", [measure(code, n, zeus, free) for n in counts])
+        show("Zeus: import and ZeusMonitor() (ms)", [start_ms(ZEUS, n, zeus) for n in counts])
+
+
+if __name__ == "__main__":
+    main()
