@@ -24,7 +24,8 @@ static void rebase(struct cadence *cadence, int64_t cycles)
 
 static int compare_ns(const void *a, const void *b)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 static void survey(struct cadence *cadence, int64_t gap_ns)
@@ -55,8 +56,8 @@ static void survey(struct cadence *cadence, int64_t gap_ns)
 static void place(struct cadence *cadence, int64_t low_ns, int64_t high_ns)
 {
     int64_t period_ns = cadence->period_ns, spread_ns = cadence->spread_ns;
-    int64_t cycles = max_ns(1, ((low_ns + high_ns) / 2 - cadence->update_ns + period_ns / 2) /
-                                   period_ns);
+    int64_t cycles =
+        max_ns(1, ((low_ns + high_ns) / 2 - cadence->update_ns + period_ns / 2) / period_ns);
     int64_t expected_ns = cadence->update_ns + cycles * period_ns;
     int64_t width_ns = high_ns - low_ns;
     bool early = high_ns < expected_ns - spread_ns && width_ns > 4 * spread_ns;
@@ -77,7 +78,8 @@ static void place(struct cadence *cadence, int64_t low_ns, int64_t high_ns)
 
     cadence->base_cycles += cycles;
     int64_t learnt_ns = (cadence->update_ns - cadence->base_ns) / cadence->base_cycles;
-    cadence->period_ns = clamp_ns(learnt_ns, period_ns - period_ns / 50, period_ns + period_ns / 50);
+    cadence->period_ns =
+        clamp_ns(learnt_ns, period_ns - period_ns / 50, period_ns + period_ns / 50);
     if (cadence->base_cycles > 100 || learnt_ns != cadence->period_ns)
         rebase(cadence, cadence->base_cycles / 2 + 1);
 }

@@ -183,8 +183,7 @@ static bool gone_still(const struct track *track, int64_t now_ns, bool last)
 {
     const struct channel *channel = &track->port->channel;
     int64_t limit_ns = (last ? 5 : 15) * max_ns(channel->period_ns, 100 * NS_PER_MS);
-    return track->counter.valid && !channel->counter_lossy &&
-           still_ns(track, now_ns) > limit_ns &&
+    return track->counter.valid && !channel->counter_lossy && still_ns(track, now_ns) > limit_ns &&
            now_ns - track->counter.cleared_ns > LEVEL_EVERY_NS && track->polled.run_length >= 8;
 }
 
@@ -244,8 +243,8 @@ void crosscheck_bridge(struct track *track, int64_t end_ns, double later_j)
                   hole_s;
     }
     if (power_w > 0.25 * track->floor_w && power_w <= track->port->channel.max_power_w) {
-        double timing_j = fmax(power_w, track->trace.power_w) *
-                          seconds(track->port->channel.period_ns) / 2;
+        double timing_j =
+            fmax(power_w, track->trace.power_w) * seconds(track->port->channel.period_ns) / 2;
         trace_hold(track, end_ns, power_w, timing_j * timing_j);
         return;
     }

@@ -148,7 +148,8 @@ bool fit_feed(struct fit *fit, struct track *track, const struct timeline *timel
         timeline_mix(timeline, end_ns - reach_ns, end_ns + LATEST_NS, &mix);
         bool fitted = mix.count > 1 && end_ns - reach_ns >= timeline->known_from_ns;
 
-        int64_t start_ns = end_ns - fit->last_ns < 3 * period_ns ? fit->last_ns : end_ns - period_ns;
+        int64_t start_ns =
+            end_ns - fit->last_ns < 3 * period_ns ? fit->last_ns : end_ns - period_ns;
         fit->last_ns = end_ns;
         if (add_cell(fit, track, timeline, max_ns(start_ns, track->run->start_ns),
                      min_ns(end_ns, track->run->stop_ns), fitted) &&

@@ -33,7 +33,7 @@ struct state_totals {
 struct fit {
     uint64_t next_reading;
     int64_t last_ns;
-    int state_count; /* That the arrays have room for. */
+    int state_count;                    /* That the arrays have room for. */
     struct normal guesses[FIT_GUESSES]; /* The first is the expected window. */
     int guess_count;
     double count;

@@ -155,8 +155,9 @@ static void correct_name(const struct solver *solver, const struct timeline *tim
     double window_j = 0;
     for (int i = 0; i < fit->guess_count; i++)
         if (solver->solutions[i].score <= solution->score + PLAUSIBLE_SCORE)
-            window_j = fmax(window_j, fabs(dot(times_s, solver->solutions[i].powers_w,
-                                               solver->size) - energy_j));
+            window_j =
+                fmax(window_j,
+                     fabs(dot(times_s, solver->solutions[i].powers_w, solver->size) - energy_j));
 
     double power_w = energy_j / time_s;
     correction->energy_j += energy_j - plain_j;

@@ -82,8 +82,8 @@ static void collect_tally(joules_meter *meter, struct name *name)
     double units = atomic_exchange(&tally->units, 0);
     window->meter = meter;
     window->name = name;
-    window->start_ns = max_ns(first_ns ? first_ns : last_ns - window->summed_ns,
-                              meter->run.start_ns);
+    window->start_ns =
+        max_ns(first_ns ? first_ns : last_ns - window->summed_ns, meter->run.start_ns);
     window->end_ns = max_ns(last_ns, window->start_ns + 1);
     window->units = units > 0 ? units : NAN;
     window->references = 1;

@@ -62,8 +62,8 @@ static struct share measure_track(joules_meter *meter, size_t device, const stru
     struct share share = {.settled = meter->finished || track_passed(track, span->end_ns, now_ns)};
 
     pthread_mutex_lock(&track->lock);
-    struct mark start = span->start_marks ? span->start_marks[device]
-                                          : curve_at(curve, span->start_ns);
+    struct mark start =
+        span->start_marks ? span->start_marks[device] : curve_at(curve, span->start_ns);
     struct mark end = curve_at(curve, span->end_ns);
     int64_t last_ns = curve_last(curve)->time_ns, length_ns = span->end_ns - span->start_ns;
     int64_t beyond_ns = clamp_ns(span->end_ns - last_ns, 0, length_ns);
@@ -106,8 +106,8 @@ static struct share measure_track(joules_meter *meter, size_t device, const stru
 static joules_result to_result(const struct share *share, const struct span *span)
 {
     double duration_s = seconds(span->end_ns - span->start_ns);
-    joules_result result = {NAN, NAN, duration_s,     NAN,            NAN,
-                            NAN, NAN, span->start_ns, share->settled, share->complete};
+    joules_result result = {
+        NAN, NAN, duration_s, NAN, NAN, NAN, NAN, span->start_ns, share->settled, share->complete};
     if (!share->measured)
         return result;
     result.energy_j = share->energy_j;

@@ -29,8 +29,8 @@ struct account {
     double error_j;
     bool measured;
     int64_t unswept_ns; /* The part of its duration that the phase fit did not see. */
-    int place;      /* In order of first use, from 1; 0 until then. */
-    int depth;      /* Windows open at the sweep's time. */
+    int place;          /* In order of first use, from 1; 0 until then. */
+    int depth;          /* Windows open at the sweep's time. */
     int64_t since_ns;
     double since_j;
 };

@@ -24,7 +24,8 @@ static joules_phase describe(const struct name *name, const struct correction *c
     double allowed_j = SEPARABLE_PART * fmax(mean_w * duration_s, account->energy_j);
     if (phase.fitted) {
         /* Time that the fit never saw keeps its share of the plain bound. */
-        double unseen = fmin(1, (double)account->unswept_ns / (double)max_ns(1, account->duration_ns));
+        double unseen =
+            fmin(1, (double)account->unswept_ns / (double)max_ns(1, account->duration_ns));
         double rest_j = unseen * account->error_j + Z95 * sqrt(correction->variance_j2);
         phase.energy_j = fmax(0, phase.energy_j + correction->energy_j);
         phase.error_j = fmin(correction->error_j, correction->blurred_j) + rest_j;

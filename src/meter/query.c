@@ -79,7 +79,8 @@ int joules_meter_timeline(joules_meter *meter, size_t device, joules_domain doma
         int64_t time_ns = curve->points[i].time_ns, from_ns = curve->points[i - 1].time_ns;
         if (domain == JOULES_DOMAIN_AVERAGE)
             from_ns = clamp_ns(time_ns - NS_PER_S, curve->points[0].time_ns, from_ns);
-        (*points)[(*count)++] = (joules_power_point){time_ns, mean_power_w(curve, from_ns, time_ns)};
+        (*points)[(*count)++] =
+            (joules_power_point){time_ns, mean_power_w(curve, from_ns, time_ns)};
     }
     pthread_mutex_unlock(&track->lock);
     return error;

@@ -40,8 +40,8 @@ static int refuse_gpu(joules_meter *meter, const char *entry, size_t length, siz
     for (size_t i = 0; i < meter->hardware.port_count; i++) {
         const struct channel *channel = &meter->hardware.ports[i].channel;
         if (channel->kind == JOULES_KIND_GPU)
-            text_printf(why, "%s%d", listed++ ? ", " : "; choose among the visible ones: ",
-                        channel->index);
+            text_printf(why, "%s%d",
+                        listed++ ? ", " : "; choose among the visible ones: ", channel->index);
     }
     if (listed == 0)
         add_reasons(meter, JOULES_KIND_GPU, why);
@@ -138,7 +138,8 @@ int select_devices(joules_meter *meter, const struct meter_settings *settings, s
         }
         size_t used = strlen(meter->scope);
         if (scope & present & 1U << kind)
-            snprintf(meter->scope + used, sizeof meter->scope - used, "%s%s", used ? "," : "", name);
+            snprintf(meter->scope + used, sizeof meter->scope - used, "%s%s", used ? "," : "",
+                     name);
         else if (scope & 1U << kind)
             notices_warn(&meter->run.notices, "meter", "scope", "`joules doctor` says why.",
                          "the scope includes %s, which cannot be measured here", name);

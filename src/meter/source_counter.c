@@ -18,8 +18,8 @@ double counter_advance_j(const struct track *track, uint64_t ticks, int64_t now_
     uint64_t previous = track->counter.ticks;
     if (ticks < previous && (channel->counter_range == 0 || previous > channel->counter_range))
         return NAN;
-    uint64_t advance = ticks >= previous ? ticks - previous
-                                         : channel->counter_range - previous + ticks;
+    uint64_t advance =
+        ticks >= previous ? ticks - previous : channel->counter_range - previous + ticks;
     double energy_j = (double)advance * channel->counter_unit_j;
     /* The slack allows for a value that was late, or a counter that is rewritten in bursts. */
     double possible_j = channel->max_power_w * (seconds(now_ns - track->counter.time_ns) + 1);

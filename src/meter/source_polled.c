@@ -104,7 +104,8 @@ static enum read_status poll_power(struct track *track)
     if (status == READ_OK) {
         /* Follows the cheapest recent calls: one slow call says more of the scheduler. */
         int64_t cost_ns = track->polled.cost_ns;
-        track->polled.cost_ns = min_ns(after_ns - before_ns, cost_ns + cost_ns / 4 + 50 * NS_PER_US);
+        track->polled.cost_ns =
+            min_ns(after_ns - before_ns, cost_ns + cost_ns / 4 + 50 * NS_PER_US);
         polled_observe(track, before_ns, after_ns, power_w);
     }
     schedule(track, after_ns);

@@ -36,8 +36,8 @@ static double power_before_edge_w(const struct track *track, double mean_w, doub
     if (!(fabs(mean_w - previous_w) > 0.05 * previous_w) || (mean_w > previous_w) != rising)
         return mean_w;
     double limit_w = track->port->channel.power_limit_w;
-    double extreme_w = rising ? fmax(track->ceiling_w, limit_w ? limit_w : 2 * mean_w)
-                              : track->floor_w;
+    double extreme_w =
+        rising ? fmax(track->ceiling_w, limit_w ? limit_w : 2 * mean_w) : track->floor_w;
     double allowed_w = (mean_w - extreme_w * (1 - part)) / part;
     return rising ? fmax(previous_w, allowed_w) : fmin(previous_w, allowed_w);
 }

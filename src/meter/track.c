@@ -212,8 +212,8 @@ static bool urgent(const struct track *track, int64_t now_ns)
 {
     /* These sources sleep for long, and a new demand should not have to wait that out. */
     bool sleeps = track->source == SOURCE_BUFFER || track->source == SOURCE_COUNTER;
-    bool wanted = track_stopping(track) || (track->source == SOURCE_BUFFER &&
-                                            now_ns < track->run->hurry_until_ns);
+    bool wanted = track_stopping(track) ||
+                  (track->source == SOURCE_BUFFER && now_ns < track->run->hurry_until_ns);
     return track->state == TRACK_LIVE && sleeps && wanted && !track->hurrying;
 }
 

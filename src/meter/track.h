@@ -83,9 +83,9 @@ struct track {
     uint64_t reading_count; /* The newest READING_CAPACITY are kept. */
     uint64_t samples;
     struct comparison comparison;
-    double debt_j;         /* The counter's corrections that the curve has yet to take in. */
-    double explained_j2;   /* The curve's variance that the counter has made good. */
-    double floor_w;        /* The lowest and highest readings so far. */
+    double debt_j;       /* The counter's corrections that the curve has yet to take in. */
+    double explained_j2; /* The curve's variance that the counter has made good. */
+    double floor_w;      /* The lowest and highest readings so far. */
     double ceiling_w;
     bool sealed; /* The figures are final, though a stalled poll may yet return. */
 
@@ -96,7 +96,7 @@ struct track {
     int64_t retry_ns; /* When to try the better sources again; or 0. */
     bool hurrying;
     bool buffer_refused;
-    double frozen_w;  /* While frozen, the value that it shows. */
+    double frozen_w; /* While frozen, the value that it shows. */
 
     struct {
         double power_w; /* The latest reading; NaN before the first. */
@@ -110,7 +110,7 @@ struct track {
         double value_w;
         int64_t cost_ns;
         int run_length; /* How many updates in a row changed the value, when it last changed. */
-        bool fresh; /* No update has been traced yet. */
+        bool fresh;     /* No update has been traced yet. */
     } polled;
 
     struct {
@@ -128,13 +128,13 @@ struct track {
 
     struct {
         bool valid;
-        bool seeking;      /* Polling closely to find an update. */
-        bool placed;       /* `time_ns` is a known update time. */
+        bool seeking; /* Polling closely to find an update. */
+        bool placed;  /* `time_ns` is a known update time. */
         uint64_t ticks;
         int64_t read_ns;
-        int64_t time_ns;   /* The time that `ticks` speaks of. */
+        int64_t time_ns; /* The time that `ticks` speaks of. */
         int64_t due_ns;
-        double curve_j;    /* What the curve would hold at that time if it matched. */
+        double curve_j; /* What the curve would hold at that time if it matched. */
         double variance_j2;
         double timing_j;
         double first_timing_j;

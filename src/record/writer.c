@@ -73,8 +73,8 @@ static void end_row(struct writer *writer)
 
 static bool resting(struct writer *writer)
 {
-    bool skips = writer->lost_rows > 0 &&
-                 writer->meter->run.clock->now_ns() < writer->resting_until_ns;
+    bool skips =
+        writer->lost_rows > 0 && writer->meter->run.clock->now_ns() < writer->resting_until_ns;
     writer->lost_rows += skips;
     return skips;
 }

@@ -12,7 +12,7 @@ struct strings {
 /* What the user says of a run. */
 struct description {
     const char *run_id;
-    const char *region;            /* Or NULL. */
+    const char *region; /* Or NULL. */
     const struct strings *command;
     const struct strings *labels; /* Keys and values in turn. */
 };
