@@ -72,13 +72,23 @@ def mean_step_error(sim, steps, ends_path):
     return sum(errors) / len(errors)
 
 
+def make_zone(sysfs, zone, name):
+    """A RAPL zone at 100 J. Returns its counter."""
+    directory = sysfs / "class" / "powercap" / zone
+    directory.mkdir(parents=True)
+    (directory / "name").write_text(f"{name}\n")
+    (directory / "max_energy_range_uj").write_text("262143328850\n")
+    (directory / "energy_uj").write_text("100000000\n")
+    return directory / "energy_uj"
+
+
 def peak_memory_kib(pid):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
-def growth_limit_kib(pid):
+def growth_limit_kib(binary):
     """Room for wrap's queues, of which ThreadSanitizer keeps a shadow several times as large."""
-    return (24 if "libtsan" in Path(f"/proc/{pid}/maps").read_text() else 5) << 10
+    return (24 if b"__tsan_init" in Path(binary).read_bytes() else 5) << 10
 
 
 def process_state(pid):

@@ -4,7 +4,7 @@ import re
 
 import cli_harness
 import pytest
-from cli_harness import SUMMARY, fields, number, python, rows, warnings
+from cli_harness import SUMMARY, fields, make_zone, number, python, rows, warnings
 
 cli = cli_harness.cli
 
@@ -89,15 +89,6 @@ def test_several_gpus_are_listed_and_can_be_chosen(cli, simulate):
     first_j, second_j = number(summary["gpu0"]), number(summary["gpu2"])
     assert second_j == pytest.approx(4 * first_j, rel=0.05)
     assert number(summary["total"]) == pytest.approx(first_j + second_j, abs=1)
-
-
-def make_zone(sysfs, zone, name):
-    directory = sysfs / "class" / "powercap" / zone
-    directory.mkdir(parents=True)
-    (directory / "name").write_text(f"{name}\n")
-    (directory / "max_energy_range_uj").write_text("262143328850\n")
-    (directory / "energy_uj").write_text("100000000\n")
-    return directory / "energy_uj"
 
 
 @pytest.mark.parametrize(

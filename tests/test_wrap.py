@@ -13,6 +13,7 @@ from cli_harness import (
     SUFFIX,
     fields,
     has_ended,
+    make_zone,
     number,
     peak_memory_kib,
     python,
@@ -134,7 +135,7 @@ def test_bars_are_measured_and_left_intact(cli, simulate, tmp_path):
         echo(job, bar, re.escape(bar))
     stdout, stderr = finish(job)
     assert stdout == b"ready\n" + b"".join(bars)
-    assert steps_and_gaps(tmp_path)[-4:] == [(2, 1), (3, 1), (4, 1), (5, 1)]
+    assert steps_and_gaps(tmp_path) == [(2, 1), (3, 1), (4, 1), (5, 1)]
     assert "energy_per_step" in fields(stderr)
 
 
@@ -253,7 +254,7 @@ def test_order_is_exact_when_both_streams_share_a_place(cli, simulate):
     ["head -c 100000000 /dev/zero | tr '\\0' x", "seq -f 'step %.0f loss 1.5' 1000000"],
     ids=["one-line", "markers"],
 )
-def test_memory_does_not_grow_with_the_output(cli, simulate, tmp_path, flood):
+def test_memory_does_not_grow_with_the_output(cli, simulate, flood):
     simulate()
     script = f"echo before >&2; read a; {flood}; echo after >&2; read a"
     job = cli.start("wrap", "sh", "-c", script, stdout=subprocess.DEVNULL)
@@ -261,7 +262,7 @@ def test_memory_does_not_grow_with_the_output(cli, simulate, tmp_path, flood):
     before_kib = peak_memory_kib(job.pid)
     job.stdin.write(b"\n")
     job.err.expect(rb"after")
-    assert peak_memory_kib(job.pid) - before_kib < cli_harness.growth_limit_kib(job.pid)
+    assert peak_memory_kib(job.pid) - before_kib < cli_harness.growth_limit_kib(cli.binary)
 
 
 @pytest.mark.parametrize("options", [[], ["--pty"]])
@@ -339,3 +340,14 @@ def test_straggler_still_writes_to_a_file(cli, tmp_path):
 
 def test_straggler_that_never_stops_writing(cli):
     assert cli.run("wrap", "sh", "-c", "yes & exit 3", stdout=subprocess.DEVNULL).returncode == 3
+
+
+def test_cpu_steps_get_figures_too(cli, sysfs):
+    counter = make_zone(sysfs, "intel-rapl:0", "package-0")
+    job = start_echo(cli)
+    echo(job, b"step 1 loss 3.0\n", rb"3.0\n")
+    time.sleep(0.3)
+    with counter.open("r+") as file:
+        file.write("130000000\n")
+    time.sleep(0.3)
+    assert echo(job, b"step 2 loss 2.0\n", rb"2.0" + SUFFIX.pattern)[1] == b"30.0"

@@ -9,7 +9,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Markers closer than this are one burst. A steady stream of them is cut at the second limit. */
 #define BURST_GAP_NS (5 * NS_PER_MS)
@@ -22,6 +21,8 @@
 #define PEEK_PERIOD_NS (5 * NS_PER_MS)
 /* Peeking makes the sampler hurry, so a figure that nobody waits for is left alone this long. */
 #define UNHURRIED_NS (1500 * NS_PER_MS)
+/* A busy machine can show us a marker this late, which must not make a step look costly. */
+#define MARKER_DELAY_S 0.015
 /* Less would be printed as 0.0. */
 #define LEAST_SHOWN_J 0.05
 
@@ -41,8 +42,7 @@ struct burst {
     struct interval interval;
     int64_t first_ns;
     size_t plain_lines;
-    size_t text_bytes;
-    char text[STEP_LINE_MAX_BYTES];
+    struct text last_line;
 };
 
 struct tally {
@@ -86,7 +86,8 @@ static void record_interval(struct tally *tally)
                              tally->boundary_ns, &interval.window) != 0)
         return;
     struct step_metric metrics[MAX_METRICS];
-    size_t metric_count = step_metrics(burst->text, burst->text_bytes, metrics, MAX_METRICS);
+    size_t metric_count =
+        step_metrics(text_string(&burst->last_line), burst->last_line.length, metrics, MAX_METRICS);
     for (size_t i = 0; i < metric_count; i++)
         joules_window_set_metric(interval.window, metrics[i].name, metrics[i].value);
     joules_window_end_at(interval.window, interval.end_ns);
@@ -147,9 +148,8 @@ static void on_step(void *context, const struct step_event *event)
     }
     tally->marker_count++;
     burst->plain_lines += !event->is_bar;
-    burst->text_bytes =
-        event->text_bytes < sizeof burst->text ? event->text_bytes : sizeof burst->text;
-    memcpy(burst->text, event->text, burst->text_bytes);
+    text_clear(&burst->last_line);
+    text_add_bytes(&burst->last_line, event->text, event->text_bytes);
 
     bool line_is_open = !event->is_bar && !event->is_late && !tally->finished;
     interval->mark = (struct tally_mark){event->number, event->stream, event->line_end_offset};
@@ -178,6 +178,7 @@ void tally_free(struct tally *tally)
     while (tally->pending_count > 0)
         drop_first_pending(tally);
     step_scanner_free(tally->scanner);
+    text_free(&tally->burst.last_line);
     free(tally);
 }
 
@@ -211,9 +212,10 @@ static void use_figure(struct tally *tally, const struct interval *interval,
                        const joules_result *result)
 {
     double gap = (double)interval->gap, step_j = result->energy_j / gap;
+    double doubt_j = result->error_j + result->avg_power_w * MARKER_DELAY_S;
     if (result->complete && step_j > 0)
         costly_add(&tally->costly, (struct costly_step){interval->mark.number, interval->gap,
-                                                        step_j, result->error_j / gap});
+                                                        step_j, doubt_j / gap});
     if (!interval->awaited || isnan(step_j) || step_j < LEAST_SHOWN_J)
         return;
     char suffix[TALLY_SUFFIX_BYTES];
