@@ -18,6 +18,9 @@
 /* Every kind that does not overlap another. */
 #define SCOPE_ALL (~0U)
 
+/* How long the tracks get to pass the end of the run. */
+#define METER_STOP_WAIT_NS INT64_C(1300000000)
+
 struct meter_settings {
     const char *gpus;  /* NULL for all. */
     unsigned scope;    /* A bit for each kind; 0 for the default. */

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #define OPEN_WAIT_NS (3 * NS_PER_S)
-#define STOP_WAIT_NS (1300 * NS_PER_MS)
 
 struct lane {
     joules_meter *meter;
@@ -112,7 +111,7 @@ void sampler_stop(joules_meter *meter)
     struct sampler *sampler = meter->sampler;
     sampler->stop_ledger = true;
     event_signal(&sampler->wake_ledger);
-    wait_for_lanes(meter, has_ended, STOP_WAIT_NS);
+    wait_for_lanes(meter, has_ended, METER_STOP_WAIT_NS);
     if (sampler->has_ledger)
         pthread_join(sampler->ledger, NULL);
     sampler->has_ledger = false;

@@ -1,0 +1,233 @@
+/*
+ * Plays a script on a virtual clock and prints what the meter made of it, beside the truth.
+ * scenario.py writes the scripts and reads the answers.
+ *
+ *     play MEAN_DELAY_NS LEAD_NS [OPTION VALUE]... < script
+ *
+ * The meter opens LEAD_NS into the script, which goes on from "open" once it has.
+ */
+#include "base/duration.h"
+#include "nvsim.h"
+#include "virtual_meter.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { WINDOW_LIMIT = 1 << 17, DEVICE_LIMIT = 64 };
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device);
+int nvmlDeviceGetTotalEnergyConsumption(void *device, unsigned long long *energy_mj);
+
+static joules_meter *meter;
+static struct {
+    joules_window *handle;
+    double true_j;
+} windows[WINDOW_LIMIT];
+static size_t window_count;
+static double run_true_j[DEVICE_LIMIT];
+static int64_t script_ns, rival_ns = NEVER, rival_period_ns;
+
+/* A RAPL zone, whose counter is rewritten each millisecond. */
+static struct {
+    int fd;
+    double power_w, energy_j;
+    int64_t since_ns;
+    bool stuck;
+} zone = {-1};
+
+static double zone_j(int64_t time_ns)
+{
+    return zone.energy_j + zone.power_w * seconds(time_ns - zone.since_ns);
+}
+
+static void publish_zone(void)
+{
+    int64_t now_ns = virtual_clock.now_ns();
+    char text[32];
+    double energy_uj = fmod(zone_j(max_ns(zone.since_ns, now_ns - now_ns % NS_PER_MS)) * 1e6, 4e9);
+    int length = snprintf(text, sizeof text, "%020.0f\n", energy_uj);
+    if (zone.fd >= 0 && !zone.stuck && pwrite(zone.fd, text, (size_t)length, 0) != length)
+        abort();
+}
+
+/* Of one GPU; or of all of them, or the zone where there are none. */
+static double true_j(int gpu)
+{
+    int64_t now_ns = virtual_clock.now_ns();
+    return nvsim_gpu_count() > 0 ? nvsim_true_energy_j(gpu, now_ns) : zone_j(now_ns);
+}
+
+static void note_truth(double sign)
+{
+    for (int gpu = 0; gpu < nvsim_gpu_count() || gpu == 0; gpu++)
+        run_true_j[gpu] += sign * true_j(gpu);
+}
+
+static void print_result(const char *type, size_t id, const joules_result *result, double truth_j)
+{
+    printf("%s\tid=%zu\tenergy_j=%.17g\terror_j=%.17g\ttrue_j=%.17g\tduration_s=%.17g\t"
+           "start_s=%.9f\tpeak_power_w=%g\tenergy_per_unit_j=%.17g\tsettled=%d\tcomplete=%d",
+           type, id, result->energy_j, result->error_j, truth_j, result->duration_s,
+           seconds(result->start_ns - meter->run.start_ns), result->peak_power_w,
+           result->energy_per_unit_j, result->settled, result->complete);
+}
+
+static void print_window(const char *type, size_t id)
+{
+    joules_result result;
+    if (joules_window_peek(windows[id].handle, &result, NULL) == 0) {
+        print_result(type, id, &result, windows[id].true_j);
+        puts("");
+    }
+}
+
+static void obey(const char *verb, double number, const char *text, int64_t now_ns)
+{
+    size_t id = (size_t)fabs(number) % WINDOW_LIMIT;
+    if (strcmp(verb, "wait") == 0) {
+        script_ns = now_ns + (int64_t)number;
+    } else if (strcmp(verb, "power") == 0) {
+        nvsim_set_power((int)number, strtod(text, NULL));
+    } else if (strcmp(verb, "zone") == 0) {
+        zone.energy_j = zone_j(now_ns);
+        zone.since_ns = now_ns;
+        zone.power_w = number;
+        zone.stuck = strcmp(text, "stuck") == 0;
+    } else if (strcmp(verb, "begin") == 0 || strcmp(verb, "step") == 0) {
+        if (*verb == 'b')
+            joules_window_begin(meter, text, &windows[id].handle);
+        else
+            joules_step_begin(meter, (int64_t)id, &windows[id].handle);
+        windows[id].true_j = -true_j(-1);
+        window_count = id + 1;
+    } else if (strcmp(verb, "end") == 0) {
+        joules_window_end(windows[id].handle);
+        windows[id].true_j += true_j(-1);
+    } else if (strcmp(verb, "units") == 0) {
+        joules_window_set_units(windows[id].handle, strtod(text, NULL));
+    } else if (strcmp(verb, "cancel") == 0) {
+        joules_window_cancel(windows[id].handle);
+    } else if (strcmp(verb, "peek") == 0) {
+        print_window("peek", id);
+    } else if (strcmp(verb, "phases") == 0) {
+        joules_meter_phases(meter, NULL, 0, &id);
+    } else if (strcmp(verb, "fault") == 0) {
+        nvsim_fault((int)number, text);
+    } else if (strcmp(verb, "rival") == 0) {
+        rival_period_ns = (int64_t)number;
+        rival_ns = now_ns;
+    } else if (strcmp(verb, "starve") == 0) {
+        virtual_starve(now_ns + (int64_t)number);
+    } else if (strcmp(verb, "wall") == 0) {
+        virtual_step_wall_clock((int64_t)number);
+    } else if (strcmp(verb, "replay") == 0) {
+        nvsim_replay_start(now_ns + (int64_t)number);
+    } else if (strcmp(verb, "stop") == 0) {
+        meter_stop(meter);
+        note_truth(1);
+    } else {
+        abort();
+    }
+}
+
+static int64_t act(int64_t now_ns)
+{
+    static char line[2048];
+    static bool opening;
+    if (now_ns >= rival_ns) {
+        void *device = NULL;
+        unsigned long long energy_mj = 0;
+        nvmlDeviceGetHandleByIndex_v2(0, &device);
+        nvmlDeviceGetTotalEnergyConsumption(device, &energy_mj);
+        rival_ns += rival_period_ns;
+    }
+    while (script_ns <= now_ns) {
+        if (opening && !meter)
+            return now_ns + 1000;
+        if (!fgets(line, sizeof line, stdin)) {
+            script_ns = NEVER;
+            break;
+        }
+        char *rest = line, *verb = strsep(&rest, "\t"), *number = strsep(&rest, "\t");
+        opening = strcmp(verb, "open") == 0;
+        if (!opening)
+            obey(verb, strtod(number, NULL), strsep(&rest, "\n"), now_ns);
+    }
+    return min_ns(script_ns, rival_ns);
+}
+
+static void print_run(void)
+{
+    joules_summary summary;
+    joules_result devices[DEVICE_LIMIT];
+    meter_summarise(meter, &summary, devices);
+    double total_j = 0;
+    for (size_t i = 0; i < meter->device_count; i++) {
+        print_result("device", i, &devices[i], run_true_j[i]);
+        bool gpu = meter->devices[i].kind == JOULES_KIND_GPU;
+        printf("\tsource=%s\tcounter_reads=%" PRIu64 "\tcalls=%" PRIu64 "\n",
+               joules_meter_source(meter, i), gpu ? nvsim_calls((int)i, "counter") : 0,
+               gpu ? nvsim_calls((int)i, "all") : 0);
+        total_j += run_true_j[i];
+    }
+    print_result("total", 0, &summary.total, total_j);
+    printf("\tstep_energy_j=%.17g\toutside_energy_j=%.17g\tsteps=%" PRIu64
+           "\tsummed_windows=%" PRIu64 "\testimated_energy_j=%g\tsettling_s=%g\n",
+           summary.step_energy_j, summary.outside_energy_j, summary.steps, summary.summed_windows,
+           summary.estimated_energy_j, seconds(virtual_clock.now_ns() - meter->run.stop_ns));
+
+    static joules_phase phases[NAMED_LIMIT];
+    size_t count = 0;
+    joules_meter_phases(meter, phases, NAMED_LIMIT, &count);
+    for (const joules_phase *phase = phases; phase < phases + count; phase++)
+        printf("phase\tname=%s\tcount=%" PRIu64 "\tduration_s=%.17g\tenergy_j=%.17g\t"
+               "error_j=%.17g\tseparable=%d\tfitted=%d\n",
+               phase->name, phase->count, phase->duration_s, phase->energy_j, phase->error_j,
+               phase->separable, phase->fitted);
+    const joules_notice *notice = NULL;
+    for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
+        printf("%s\tcode=%s\n", notice->warning ? "warning" : "note", notice->code);
+}
+
+int main(int argc, char **argv)
+{
+    joules_config *config = NULL;
+    if (argc < 3 || joules_config_new(&config) != 0)
+        return 2;
+    for (int i = 3; i + 1 < argc; i += 2)
+        if (strcmp(argv[i], "zone") == 0)
+            zone.fd = open(argv[i + 1], O_WRONLY);
+        else if (joules_config_set(config, argv[i], argv[i + 1]) != 0)
+            abort();
+
+    static struct world world = {act, publish_zone};
+    world.mean_delay_ns = strtoll(argv[1], NULL, 10);
+    zone.since_ns = virtual_clock.now_ns();
+    virtual_begin(&world);
+    virtual_pass(virtual_clock.now_ns() + strtoll(argv[2], NULL, 10));
+    meter = virtual_open(config);
+    note_truth(-1);
+    struct writer *writer = NULL;
+    struct description description = {"test", NULL, &config->command, &config->labels};
+    if (config->output &&
+        writer_open(meter, config->output, &description, &writer, &(struct text){0}) != 0)
+        abort();
+
+    virtual_run(meter, NEVER);
+    if (writer)
+        writer_finish(writer, -1);
+    print_run();
+    for (size_t id = 0; id < window_count; id++) {
+        print_window("window", id);
+        joules_window_release(windows[id].handle);
+    }
+    writer_free(writer);
+    meter_free(meter);
+    joules_config_free(config);
+    return 0;
+}

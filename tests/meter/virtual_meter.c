@@ -1,0 +1,117 @@
+#include "virtual_meter.h"
+
+#include "base/duration.h"
+#include "nvsim.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct world *world;
+static int64_t time_ns = 1000 * NS_PER_S, wall_offset_ns = 1800000000 * NS_PER_S;
+static int64_t act_ns, starved_until_ns;
+
+static int64_t now_ns(void)
+{
+    return time_ns;
+}
+
+static int64_t wall_ns(void)
+{
+    return time_ns + wall_offset_ns;
+}
+
+const struct clock virtual_clock = {now_ns, wall_ns};
+
+/* Returns early if `wake` is signalled. */
+static void pass(int64_t end_ns, struct event *wake)
+{
+    static bool acting;
+    unsigned seen = wake ? event_count(wake) : 0;
+    /* A driver call made by the world is another process's, and takes none of our time. */
+    if (acting)
+        return;
+    while (act_ns <= end_ns) {
+        time_ns = max_ns(time_ns, act_ns);
+        acting = true;
+        act_ns = world->act(time_ns);
+        acting = false;
+        if (wake && event_count(wake) != seen)
+            return;
+    }
+    time_ns = max_ns(time_ns, end_ns);
+}
+
+void virtual_pass(int64_t end_ns)
+{
+    pass(end_ns, NULL);
+}
+
+static void spend_ns(int64_t length_ns)
+{
+    virtual_pass(time_ns + length_ns);
+}
+
+void virtual_begin(const struct world *given)
+{
+    world = given;
+    nvsim_use_clock(now_ns, wall_ns, spend_ns);
+    virtual_pass(time_ns);
+}
+
+void virtual_starve(int64_t end_ns)
+{
+    starved_until_ns = end_ns;
+}
+
+void virtual_step_wall_clock(int64_t step_ns)
+{
+    wall_offset_ns += step_ns;
+}
+
+static int64_t poll_tracks(joules_meter *meter)
+{
+    int64_t due_ns = NEVER;
+    if (world->before_poll)
+        world->before_poll();
+    for (size_t i = 0; i < meter->all_track_count; i++)
+        due_ns = min_ns(due_ns, track_poll(&meter->all_tracks[i]));
+    return due_ns;
+}
+
+joules_meter *virtual_open(const joules_config *config)
+{
+    joules_meter *meter = NULL;
+    struct text why = {0};
+    int error = meter_create(&config->settings, &virtual_clock, &meter, &why);
+    if (!error) {
+        poll_tracks(meter);
+        error = meter_start(meter, &config->settings, &why);
+    }
+    if (error) {
+        fprintf(stderr, "%s\n", text_string(&why));
+        _Exit(1);
+    }
+    return meter;
+}
+
+void virtual_run(joules_meter *meter, int64_t end_ns)
+{
+    static unsigned short seed[3] = {1, 2, 3};
+    int64_t tick_ns = time_ns;
+    while (time_ns < end_ns) {
+        unsigned seen = event_count(&meter->demand);
+        int64_t due_ns = poll_tracks(meter), stop_ns = meter->run.stop_ns;
+        if (stop_ns != NEVER && (due_ns == NEVER || time_ns > stop_ns + METER_STOP_WAIT_NS)) {
+            meter_finish(meter);
+            return;
+        }
+        if (time_ns >= tick_ns && stop_ns == NEVER)
+            tick_ns = ledger_tick(meter);
+        if (event_count(&meter->demand) == seen)
+            pass(min_ns(min_ns(due_ns, stop_ns == NEVER ? tick_ns : NEVER), end_ns),
+                 &meter->demand);
+        spend_ns((int64_t)(-log(1 - erand48(seed)) * (double)world->mean_delay_ns));
+        virtual_pass(starved_until_ns);
+    }
+}

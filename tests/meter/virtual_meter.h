@@ -1,0 +1,33 @@
+/* Runs a meter against the simulated driver on a virtual clock, in one thread. */
+#ifndef VIRTUAL_METER_H
+#define VIRTUAL_METER_H
+
+#include "api/config.h"
+
+/* What goes on beside the meter. */
+struct world {
+    /* Does what is due and returns when it next wants to be called, also during a driver call. */
+    int64_t (*act)(int64_t now_ns);
+    void (*before_poll)(void); /* May be NULL. */
+    int64_t mean_delay_ns;     /* By which the sampler wakes late. */
+};
+
+extern const struct clock virtual_clock;
+
+/* Gives the clock to the driver, and the first turn to the world. */
+void virtual_begin(const struct world *world);
+
+/* Lets the world run with no meter, or with one that is starved of CPU. */
+void virtual_pass(int64_t end_ns);
+
+/* Makes the sampler sleep until then, whatever it is asked for. */
+void virtual_starve(int64_t end_ns);
+void virtual_step_wall_clock(int64_t step_ns);
+
+/* Exits with a message on failure. */
+joules_meter *virtual_open(const joules_config *config);
+
+/* Samples until `end_ns`, or until the world has stopped the meter; then finishes it. */
+void virtual_run(joules_meter *meter, int64_t end_ns);
+
+#endif
