@@ -1,0 +1,101 @@
+# Each target does its own set-up on Debian: missing packages, .venv and the build.
+
+BUILD ?= build
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+# The tests mostly sleep.
+TEST_JOBS ?= 4
+
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+
+BUILD_PACKAGES := gcc libc6-dev libcmocka-dev python3-dev python3-venv
+TEST_PACKAGES := g++ git pkgconf tmux
+CLANG_PACKAGES := clang clang-format clang-tidy g++ libclang-rt-dev
+
+C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
+COMMAND_TESTS = $(wildcard $(addprefix tests/test_,run*.py wrap*.py steps*.py doctor.py cpu.py nvidia*.py))
+
+# $(call compile,DIRECTORY,OPTIONS)
+compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DJOULES_TESTS=ON $(2) && \
+	cmake --build $(1) --parallel $(JOBS)
+ctest = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
+pytest = env JOULES_BUILD_DIR=$(1) pytest --numprocesses $(TEST_JOBS) --dist worksteal -q -rsfE
+
+.NOTPARALLEL:
+.PHONY: build demo test test-frameworks lint sanitize sanitize-address sanitize-thread fuzz bench \
+	build-clang setup nvidia-stub
+
+build: setup
+	$(call compile,$(BUILD),-DJOULES_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/bin/python $(CMAKE_OPTIONS))
+
+demo: build
+	@JOULES_BUILD_DIR=$(BUILD) python examples/demo.py
+
+test: build nvidia-stub
+	@packaging/apt-install $(TEST_PACKAGES)
+	$(call ctest,$(BUILD))
+	$(call pytest,$(BUILD)) -m 'not frameworks'
+
+# One at a time: they keep a processor busy, and check figures that depend on timing.
+test-frameworks: TEST_JOBS = 0
+test-frameworks: build .venv/frameworks.installed
+	$(call pytest,$(BUILD)) -m frameworks
+
+lint: build-clang
+	ruff check
+	ruff format --check
+	mypy
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-tidy; printf '%s\n' $(filter-out examples/%,$(filter %.c,$(C_FILES))) | \
+		xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)-clang --extra-arg=-fno-caret-diagnostics
+	clang-tidy --quiet $(filter examples/%,$(C_FILES)) -- -Iinclude -fno-caret-diagnostics
+
+sanitize: sanitize-address sanitize-thread
+sanitize-address: SANITIZERS = address,undefined
+sanitize-thread: SANITIZERS = thread
+
+# The runtimes can fail to start where the kernel randomises many address bits, hence setarch.
+# Reports go to files, so that one from a process whose status no test reads still counts.
+sanitize-address sanitize-thread: DIRECTORY = $(abspath $(BUILD))-$(@:sanitize-%=%)
+sanitize-address sanitize-thread: setup
+	@packaging/apt-install $(TEST_PACKAGES)
+	$(call compile,$(DIRECTORY),-DJOULES_SANITIZE=$(SANITIZERS) $(CMAKE_OPTIONS))
+	setarch -R $(call ctest,$(DIRECTORY))
+	rm -f $(DIRECTORY)/report.*
+	export $(foreach tool,ASAN TSAN UBSAN,$(tool)_OPTIONS=log_path=$(DIRECTORY)/report); \
+	setarch -R $(call pytest,$(DIRECTORY)) -m 'not frameworks' $(COMMAND_TESTS); \
+	status=$$?; \
+	for report in $(DIRECTORY)/report.*; do [ ! -e $$report ] || { cat $$report; status=1; }; done; \
+	exit $$status
+
+fuzz: build-clang
+	setarch -R $(call ctest,$(BUILD)-clang) --tests-regex fuzz
+
+bench: build
+	$(BUILD)/tests/steps/bench_scanner
+	JOULES_BUILD_DIR=$(BUILD) python bench/python_window.py
+	JOULES_BUILD_DIR=$(BUILD) python bench/wrap_throughput.py
+
+# Every C file, the fuzz targets among them, and so the commands that clang-tidy reads.
+build-clang: setup
+	@packaging/apt-install $(CLANG_PACKAGES)
+	$(call compile,$(BUILD)-clang,-DCMAKE_C_COMPILER=clang -DJOULES_FUZZ=ON -DJOULES_WERROR=ON \
+		-DJOULES_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/bin/python)
+
+setup: .venv/dev.installed
+	@packaging/apt-install $(BUILD_PACKAGES)
+
+.venv/bin/pip:
+	@packaging/apt-install $(BUILD_PACKAGES)
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements-%.txt | .venv/bin/pip
+	.venv/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# NVIDIA ships its stub library in no Python package. Without it, one test is skipped.
+nvidia-stub: $(if $(shell command -v micromamba),.venv/cuda/lib/stubs)
+
+.venv/cuda/lib/stubs: | .venv/bin/pip
+	micromamba create --quiet -y -p $(VENV)/cuda -c conda-forge --no-deps cuda-nvml-dev
