@@ -29,6 +29,8 @@ static bool is_lagging(const struct progress *progress, const struct marker *mar
 {
     if (is_next_epoch(progress, marker))
         return false;
+    if (marker->is_redrawn_row)
+        return true;
     if (marker->speaker != ABSENT)
         return marker->speaker != progress->speaker;
     if (progress->was_rewound)

@@ -13,6 +13,7 @@ struct marker {
     int64_t total;
     int64_t epoch; /* The line's own, or else the last that any line named. */
     int64_t speaker;
+    bool is_redrawn_row; /* Of a table that is drawn again with its older rows. */
 };
 
 /* Starts zeroed. */

@@ -240,15 +240,28 @@ static uint16_t find_speaker(const struct line *line, const struct token *counte
     return NOWHERE;
 }
 
-static bool is_heading(const struct line *line)
+/* A heading has only names. It names a loss, or else is set in columns, which prose is not. */
+static enum column read_heading(const struct line *line)
 {
+    const struct token *first = line->first;
     bool has_loss = false;
-    for (const struct token *token = line->first; token < line->end; token++) {
-        if (token->kind != TOKEN_NAME)
-            return false;
+    size_t wide_gap_count = 0;
+    for (const struct token *token = first; token < line->end; token++) {
+        if (token->kind != TOKEN_NAME && token->kind != TOKEN_BAR)
+            return COLUMN_NONE;
+        const char *before = line->skeleton + token->at;
         has_loss |= token_has(token, SENSE_LOSS);
+        wide_gap_count += token > first && is_blank(before[-1]) &&
+                          (before[-1] == '\t' || before[-2] == ' ' || before[-2] == '|');
     }
-    return has_loss && line->first->meaning.unit;
+    if (!has_loss && wide_gap_count < 2)
+        return COLUMN_NONE;
+    const char *after_first = line->skeleton + first->end;
+    bool has_number_sign = has_loss && after_first[strspn(after_first, " \t|")] == '#';
+    if (first->meaning.unit <= UNIT_EPOCH && wide_gap_count > 0 &&
+        (has_number_sign || first[1].meaning.unit > UNIT_EPOCH))
+        return COLUMN_SECOND;
+    return first->meaning.unit ? COLUMN_FIRST : COLUMN_NONE;
 }
 
 /* Whether the line opens as "10: ", "10 " or "[10] " does, where the sieve sees no stem. */
@@ -266,7 +279,7 @@ static bool opens_with_index(const char *at)
 static void read_skeleton(struct reader *reader, size_t text_bytes, struct reading *reading)
 {
     const char *skeleton = reader->skeleton;
-    *reading = (struct reading){NOWHERE, NOWHERE, NOWHERE, NOWHERE};
+    *reading = (struct reading){NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
     if (!sieve_has_stem(skeleton, text_bytes) && !opens_with_index(skeleton))
         return;
 
@@ -278,12 +291,14 @@ static void read_skeleton(struct reader *reader, size_t text_bytes, struct readi
 
     reading->has_loss = evidence.has_loss && !evidence.is_vetoed;
     if (!counters.number) {
-        reading->is_heading = is_heading(&line);
+        reading->heading = read_heading(&line);
         return;
     }
     reading->number_at = counters.number->at;
     if (counters.number->kind == TOKEN_FRACTION)
         reading->total_at = counters.number->total_at;
+    if (counters.unit == UNIT_ROW && counters.number[1].kind == TOKEN_INTEGER)
+        reading->second_at = counters.number[1].at;
     if (counters.epoch)
         reading->epoch_at = counters.epoch->at;
     reading->speaker_at = find_speaker(&line, counters.number);

@@ -19,6 +19,13 @@ enum grade {
     GRADE_TRAINING, /* A counter beside a training loss. */
 };
 
+/* Which column of a table counts the steps, as its heading says. */
+enum column {
+    COLUMN_NONE,
+    COLUMN_FIRST,  /* "Step  Training Loss" */
+    COLUMN_SECOND, /* "epoch  iteration  loss" */
+};
+
 #define NOWHERE UINT16_MAX
 
 struct reading {
@@ -27,14 +34,15 @@ struct reading {
     uint16_t total_at;
     uint16_t epoch_at;
     uint16_t speaker_at;
-    uint32_t shape; /* A hash of the words around the counter. */
+    uint16_t second_at; /* In a row, a whole number that directly follows the first. */
+    uint32_t shape;     /* A hash of the words around the counter. */
     uint8_t unit;
     uint8_t grade;
     bool is_bar;
     bool has_timer;    /* A bar followed by its elapsed time, as tqdm draws it. */
     bool has_loss;     /* A training loss, with its value. */
     bool stands_alone; /* Believable even as the only such line of a log. */
-    bool is_heading;   /* Of a table of steps: "Step  Training Loss". */
+    uint8_t heading;   /* COLUMN_NONE unless the line heads a table of steps. */
 };
 
 #define READER_CACHE_SLOTS 4096

@@ -24,6 +24,8 @@ enum escape {
 struct stream {
     enum step_stream id;
     enum escape escape;
+    uint8_t escape_count; /* The number in "ESC [ 3 A". Those of other escapes may wrap. */
+    uint8_t lines_up;     /* The cursor was moved up, so this many lines overwrite older ones. */
     uint64_t fed_bytes;
     int64_t fed_ns;
     bool has_return; /* The text is ended, by a return that may yet prove part of "\r\n". */
@@ -63,6 +65,7 @@ static bool apply_pattern(struct step_scanner *scanner, const char *text, size_t
         .total_at = agrees ? found->total_at : NOWHERE,
         .epoch_at = found->epoch_at == number_at ? NOWHERE : found->epoch_at,
         .speaker_at = found->speaker_at == number_at ? NOWHERE : found->speaker_at,
+        .second_at = NOWHERE,
         .unit = UNIT_STEP,
         .grade = GRADE_TRAINING,
         .is_bar = agrees && found->is_bar,
@@ -91,8 +94,9 @@ static void judge(struct step_scanner *scanner, const struct stream *stream, con
         reading = reader_read(&scanner->reader, text, text_bytes);
     else if (!apply_pattern(scanner, text, text_bytes, &matched))
         return;
-    if (reading->number_at == NOWHERE && !reading->has_loss && !reading->is_heading)
+    if (reading->number_at == NOWHERE && !reading->has_loss && !reading->heading)
         return;
+    is_drawing |= stream->lines_up > 0 && reading->unit == UNIT_ROW;
 
     struct step_event event = {
         .time_ns = stream->fed_ns,
@@ -167,6 +171,7 @@ static void end_line(struct step_scanner *scanner, struct stream *stream, uint64
     judge_closed_drawings(scanner, stream);
     judge_rest(scanner, stream, is_redrawn(stream),
                stream->has_return ? stream->return_offset : newline_offset);
+    stream->lines_up -= stream->lines_up > 0;
     clear(stream);
 }
 
@@ -194,29 +199,42 @@ static void append(struct stream *stream, const char *bytes, size_t size_bytes)
     stream->text_bytes += size_bytes;
 }
 
+/* Takes the numbers of "ESC [", which is most of a colour, and its final byte if that is here. */
+static const char *skip_control(struct stream *stream, const char *at, const char *end)
+{
+    uint8_t count = stream->escape_count;
+    for (; at < end && *at >= '0' && *at <= '?'; at++)
+        count = (uint8_t)(count * 10 + *at - '0');
+    stream->escape_count = count;
+    if (at == end || (uint8_t)*at < '@')
+        return at;
+    if (*at == 'A' || *at == 'F')
+        stream->lines_up += count > 0 ? count : 1;
+    stream->escape = ESCAPE_NONE;
+    return at + 1;
+}
+
 /* A line's end also ends an escape, so that a stray ESC cannot swallow the log. */
 static const char *skip_escape(struct stream *stream, const char *at, const char *end)
 {
-    enum escape escape = stream->escape;
-    if (escape == ESCAPE_OPENED && *at == '[') { /* A short cut through the numbers of a colour. */
-        escape = ESCAPE_CONTROL;
-        for (at++; at < end && *at >= '0' && *at <= '?';)
-            at++;
-    }
-    for (; at < end && escape != ESCAPE_NONE; at++) {
+    for (; at < end; at++) {
+        if (stream->escape == ESCAPE_CONTROL)
+            at = skip_control(stream, at, end);
+        if (at == end || stream->escape == ESCAPE_NONE)
+            break;
         if (*at == '\n' || *at == '\r') {
-            escape = ESCAPE_NONE;
+            stream->escape = ESCAPE_NONE;
             break;
         }
-        if (*at == ESCAPE)
-            escape = ESCAPE_OPENED;
-        else if (escape == ESCAPE_OPENED && (*at == '[' || *at == ']'))
-            escape = *at == '[' ? ESCAPE_CONTROL : ESCAPE_STRING;
-        else if (escape == ESCAPE_STRING ? *at == '\a'
-                                         : (uint8_t)*at >= (escape == ESCAPE_CONTROL ? '@' : '0'))
-            escape = ESCAPE_NONE;
+        if (*at == ESCAPE) {
+            stream->escape = ESCAPE_OPENED;
+        } else if (stream->escape == ESCAPE_OPENED && (*at == '[' || *at == ']')) {
+            stream->escape = *at == '[' ? ESCAPE_CONTROL : ESCAPE_STRING;
+            stream->escape_count = 0;
+        } else if (stream->escape == ESCAPE_STRING ? *at == '\a' : (uint8_t)*at >= '0') {
+            stream->escape = ESCAPE_NONE;
+        }
     }
-    stream->escape = escape;
     return at;
 }
 
@@ -247,6 +265,7 @@ void step_scanner_feed(struct step_scanner *scanner, enum step_stream stream_id,
             judge(scanner, stream, at,
                   run_bytes < STEP_LINE_MAX_BYTES ? run_bytes : STEP_LINE_MAX_BYTES, false,
                   stop_offset);
+            stream->lines_up -= stream->lines_up > 0;
             at = stop + 1;
             continue;
         }

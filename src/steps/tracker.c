@@ -239,13 +239,22 @@ void tracker_init(struct tracker *tracker, step_callback *on_step, void *context
 
 void tracker_see(struct tracker *tracker, const struct reading *reading, struct step_event *event)
 {
-    tracker->has_heading |= reading->is_heading;
+    if (reading->heading)
+        tracker->column = reading->heading;
+    struct reading row;
+    if (reading->unit == UNIT_ROW && tracker->column == COLUMN_SECOND &&
+        reading->second_at != NOWHERE) {
+        row = *reading;
+        row.epoch_at = row.number_at;
+        row.number_at = row.second_at;
+        reading = &row;
+    }
     if (reading->epoch_at != NOWHERE)
         tracker->epoch = number_at(event, reading->epoch_at);
     if (reading->has_loss && reading->unit <= UNIT_EPOCH && !reading->is_bar)
         credit_bar(tracker);
     if (reading->grade == GRADE_NONE ||
-        (reading->unit == UNIT_ROW && !tracker->has_heading && !reading->has_loss))
+        (reading->unit == UNIT_ROW && !tracker->column && !reading->has_loss))
         return;
 
     struct marker marker = {
@@ -254,6 +263,7 @@ void tracker_see(struct tracker *tracker, const struct reading *reading, struct 
         .total = number_at(event, reading->total_at),
         .epoch = reading->unit == UNIT_EPOCH ? ABSENT : tracker->epoch,
         .speaker = number_at(event, reading->speaker_at),
+        .is_redrawn_row = reading->unit == UNIT_ROW && event->is_bar,
     };
     if (marker.number == ABSENT)
         return;

@@ -40,7 +40,7 @@ struct tracker {
     int64_t reported_ns;
     uint64_t seen_count;
     bool trusts_all;
-    bool has_heading;
+    enum column column; /* Of the latest heading. */
     size_t challenger_count;
     struct challenger challengers[CHALLENGER_CAPACITY];
 };

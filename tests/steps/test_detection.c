@@ -60,6 +60,23 @@ static void weak_markers_wait_for_evidence(void **state)
             "0? 50+50");
 }
 
+static void a_heading_says_which_column_counts(void **state)
+{
+    (void)state;
+    detects("epoch  iter  loss\n0  50  0.5\n0  100  0.4\n1  50  0.3\n", "50? 100+50 50+50");
+    detects("step  tokens  loss\n1  512  0.5\n2  1024  0.4\n", "1? 2+1");
+    detects("epoch  samples  loss\n1  512  0.5\n2  1024  0.4\n", "1? 2+1");
+    detects("| Iter | Time | Residual |\n| 5 | 0.1 | 0.5 |\n| 10 | 0.2 | 0.4 |\n", "5? 10+5");
+    detects("Step sizes follow\n1  0.5\n2  0.4\n3  0.3\n", "");
+}
+
+static void a_redrawn_table_repeats_no_step(void **state)
+{
+    (void)state;
+    detects("step  loss\n1  0.5\n2  0.4\n\033[2A1  0.5\n2  0.4\n3  0.3\n", "1? 2+1 3+1");
+    detects("step  loss\n1  0.5\n2  0.4\nstep  loss\n1  0.5\n", "1? 2+1 1+1");
+}
+
 static void other_numbers_are_not_steps(void **state)
 {
     (void)state;
@@ -151,6 +168,8 @@ int main(void)
         cmocka_unit_test(clear_markers_are_reported_at_once),
         cmocka_unit_test(the_finest_counter_of_a_line_is_the_step),
         cmocka_unit_test(weak_markers_wait_for_evidence),
+        cmocka_unit_test(a_heading_says_which_column_counts),
+        cmocka_unit_test(a_redrawn_table_repeats_no_step),
         cmocka_unit_test(other_numbers_are_not_steps),
         cmocka_unit_test(gaps_span_epochs),
         cmocka_unit_test(a_resumed_run_opens_a_new_interval),
