@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import subprocess
 
 import joules
 import pytest
@@ -59,12 +60,23 @@ def test_other_cut_endings(load, tail):
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_a_run_appended_to_a_cut_record(tmp_path, joules_bin, env):
+    record = tmp_path / "run.jsonl"
+    record.write_bytes(WHOLE[:-10])
+    subprocess.run([joules_bin, "run", "--output", record, "true"], env=env, check=True)
+    with pytest.warns(joules.JoulesWarning, match="run.jsonl:3: skipped"):
+        rows = joules.load(record)
+    assert rows[:2] == ROWS[:2]
+    assert (rows[2]["type"], rows[-1]["type"]) == ("session_start", "session_end")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (WHOLE + b'{"type":"st\n' + WHOLE, "4: the row is damaged"),
+        (WHOLE + b'{"type":"st\n' + LINES[1], "4: the row is damaged"),
+        (WHOLE + 2 * b'{"type":"st\n', "4: the row is damaged"),
         (WHOLE + b'{"type":"st' + WHOLE, "4: the row is damaged"),
-        (WHOLE + b'{"type":"\xff"}\n' + WHOLE, "4: .*byte 10 is not UTF-8"),
+        (WHOLE + b'{"type":"\xff"}\n' + LINES[1], "4: .*byte 10 is not UTF-8"),
         (WHOLE + b"Killed\n", "4: the row is damaged"),
         (WHOLE + b"[1]\n", "4: not a row"),
         (b"step,energy_j\n1,2\n", "1: not a joules record"),

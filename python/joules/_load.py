@@ -14,47 +14,49 @@ _FORMAT = 1
 _MAX_LINE_BYTES = 16 * 2**20
 _ROW_TYPES = ("session_start", "sample", "step", "window", "phase", "session_end")
 _ROW_START = b'{"type"'
-_BOM = b"\xef\xbb\xbf"
 
 
 def load(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """The rows of a JSON Lines record, in order.
 
-    A last line that was cut short, as by a kill, is skipped with a JoulesWarning. Any other damage,
-    a line of over 16 MiB or a newer format raises ValueError, naming the file and the line.
+    A run's last line is skipped with a JoulesWarning if it was cut short, as by a kill. Any other
+    damage, a line of over 16 MiB or a newer format raises ValueError, naming the file and the line.
     """
     import json
 
     name = os.fsdecode(path)
     decode = json.JSONDecoder(parse_constant=lambda _: None).decode
     rows: list[dict[str, Any]] = []
-    cut: tuple[int, str] | None = None  # A line that is forgiven only if it proves to be the last.
+    skipped: list[int] = []
+    unforgiven = ""  # The error for a cut line, until it proves to be the last of its run.
 
     with open(path, "rb") as file:
         lines = iter(lambda: file.readline(_MAX_LINE_BYTES + 1), b"")
-        for number, raw in enumerate(lines, 1):
-            if len(raw) > _MAX_LINE_BYTES:
+        for number, line in enumerate(lines, 1):
+            if len(line) > _MAX_LINE_BYTES:
                 raise ValueError(f"{name}:{number}: over 16 MiB long, so not a row of a record")
-            line = raw.removeprefix(_BOM).strip()
-            if not line:
-                continue
-            if cut:
-                raise ValueError(f"{name}:{cut[0]}: {cut[1]}")
             try:
-                row = decode(line.decode())
+                text = line.decode("utf-8-sig").rstrip()
+                if not text:
+                    continue
+                row = decode(text)
             except (ValueError, RecursionError) as error:
                 what = "the row is damaged" if rows else "not a joules record, which is JSON Lines"
-                problem = f"{what} ({_reason(error)})"
-                if not _could_be_cut(line, first=not rows):
-                    raise ValueError(f"{name}:{number}: {problem}") from None
-                cut = number, problem
+                problem = f"{name}:{number}: {what} ({_reason(error)})"
+                if unforgiven or not _could_be_cut(line, first=not rows):
+                    raise ValueError(unforgiven or problem) from None
+                unforgiven = problem
+                skipped.append(number)
                 continue
             if problem := _fault(row, first=not rows):
-                raise ValueError(f"{name}:{number}: {problem}")
+                raise ValueError(unforgiven or f"{name}:{number}: {problem}")
+            if unforgiven and row["type"] != "session_start":
+                raise ValueError(unforgiven)
+            unforgiven = ""
             rows.append(row)
 
-    if cut:
-        warn(f"{name}:{cut[0]}: skipped the last line, which was cut short")
+    for number in skipped:
+        warn(f"{name}:{number}: skipped the last line of a run, which was cut short")
     return rows
 
 
@@ -68,7 +70,7 @@ def _reason(error: Exception) -> str:
 
 def _could_be_cut(line: bytes, first: bool) -> bool:
     # After a power failure a file can end in the zeros of blocks that were never written.
-    start = line.rstrip(b"\0")[: len(_ROW_START)]
+    start = line.strip().rstrip(b"\0")[: len(_ROW_START)]
     return _ROW_START.startswith(start) and bool(start or not first)
 
 
