@@ -85,6 +85,15 @@ def thread_count():
     return len(os.listdir("/proc/self/task"))
 
 
+def python_calls(window):
+    calls = []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    with window:
+        pass
+    sys.setprofile(None)
+    return calls
+
+
 def steady_sim(*watts):
     """Boards that have held these powers for longer than a sensor's period."""
     from nvsim import Sim

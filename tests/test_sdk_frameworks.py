@@ -1,17 +1,19 @@
-"""The SDK beside the real PyTorch and JAX, as far as a CPU allows."""
+"""The SDK beside the real PyTorch, JAX and CuPy, as far as a CPU allows."""
 
 import runpy
 import sys
+from ctypes.util import find_library
 from importlib.util import find_spec
 from pathlib import Path
 
 import joules
 import pytest
-from sdk_child import in_child, rows_of
+from sdk_child import in_child, python_calls, rows_of
 
 pytestmark = pytest.mark.frameworks
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
 needs_jax = pytest.mark.skipif(not find_spec("jax"), reason="JAX is not installed")
+needs_cupy = pytest.mark.skipif(not find_spec("cupy"), reason="CuPy is not installed")
 
 
 def check_data_loader_workers_use_the_meter_and_leave_its_record_alone():
@@ -140,3 +142,19 @@ def test_jax_is_waited_for_but_never_started():
     jax.effects_barrier()
     phases = meter.phases()
     assert (phases["traced"].count, phases["callback"].count) == (1, 2)
+
+
+@needs_cupy
+@pytest.mark.skipif(bool(find_library("cuda")), reason="this machine has a CUDA driver")
+@in_child()
+def test_cupy_without_a_driver_costs_a_window_nothing():
+    meter = joules.Meter(sync="cupy")
+    for sync in ("cupy", "auto", "auto"):
+        assert meter.begin("x", sync=sync).end().result().settled
+    assert python_calls(meter.window("x", sync="auto")) == []
+
+    # What `sync` uses on a GPU.
+    cuda = sys.modules["cupy"].cuda
+    assert cuda.runtime.is_hip is False
+    assert callable(cuda.runtime.getDevice) and callable(cuda.runtime.deviceSynchronize)
+    assert callable(cuda.get_current_stream) and callable(cuda.Stream.is_capturing)

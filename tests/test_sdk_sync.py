@@ -6,7 +6,7 @@ import time
 from types import ModuleType, SimpleNamespace
 
 import joules
-from sdk_child import in_child, raises
+from sdk_child import in_child, python_calls, raises
 
 FOUR = "datacenter*4"
 
@@ -50,9 +50,12 @@ def fake_torch():
 def fake_cupy():
     state = SimpleNamespace(context=None, gpu=0, waits=[], capturing=False)
 
+    class CUDADriverError(RuntimeError):
+        pass
+
     def current_context():
         if state.context is None:
-            raise RuntimeError("CUDA_ERROR_NOT_INITIALIZED")
+            raise CUDADriverError("CUDA_ERROR_NOT_INITIALIZED")
         return state.context
 
     def synchronize():
@@ -63,7 +66,7 @@ def fake_cupy():
         is_hip=False, getDevice=lambda: state.gpu, deviceSynchronize=synchronize
     )
     cuda = SimpleNamespace(
-        driver=SimpleNamespace(ctxGetCurrent=current_context),
+        driver=SimpleNamespace(ctxGetCurrent=current_context, CUDADriverError=CUDADriverError),
         runtime=runtime,
         get_current_stream=lambda: SimpleNamespace(is_capturing=lambda: state.capturing),
     )
@@ -76,15 +79,6 @@ def waits_of(window, state):
     with window:
         pass
     return state.waits[:]
-
-
-def python_calls(window):
-    calls = []
-    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
-    with window:
-        pass
-    sys.setprofile(None)
-    return calls
 
 
 @in_child(FOUR)

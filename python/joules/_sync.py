@@ -114,12 +114,22 @@ class Jax(Framework):
 class Cupy(Framework):
     module = "cupy"
     flag = None
+    # Each failed search for the driver takes over 100 microseconds, so the first is remembered.
+    driver_absent = False
+
+    def watch(self) -> Watch | None:
+        return (vars(self), "driver_absent", True) if self.driver_absent else None
 
     def on_gpu(self) -> bool:
         cuda = self.state().get("cuda")
+        if not cuda or self.driver_absent:
+            return False
         try:
-            return bool(cuda and cuda.driver.ctxGetCurrent())
-        except RuntimeError:  # The driver is absent, or nothing has initialised it.
+            return bool(cuda.driver.ctxGetCurrent())
+        except cuda.driver.CUDADriverError:  # Nothing has initialised the driver yet.
+            return False
+        except RuntimeError:
+            self.driver_absent = True
             return False
 
     def recording(self) -> bool:
