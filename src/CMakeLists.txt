@@ -6,7 +6,7 @@ add_library(joules_objects OBJECT
   meter/measure.c meter/meter.c meter/names.c meter/peak.c meter/phases.c meter/query.c
   meter/sampler.c meter/selection.c meter/source_buffer.c meter/source_counter.c
   meter/source_polled.c meter/summary.c meter/sweep.c meter/timeline.c meter/trace.c meter/track.c
-  meter/window.c
+  meter/variety.c meter/window.c
   record/identity.c record/output.c record/writer.c
   api/config.c api/error.c api/session.c)
 set(system_libraries pthread ${CMAKE_DL_LIBS} m)

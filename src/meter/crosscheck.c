@@ -6,6 +6,7 @@
 #include "meter/sources.h"
 
 #include <math.h>
+#include <string.h>
 
 #define LEVEL_EVERY_NS (10 * NS_PER_S)
 #define CHECK_EVERY_NS (30 * NS_PER_S)
@@ -60,8 +61,6 @@ static void mark_count(struct track *track, struct count *count)
 
 static void anchor(struct track *track, const struct count *count)
 {
-    if (track->counter.first_timing_j == 0)
-        track->counter.first_timing_j = count->timing_j;
     track->counter.valid = true;
     track->counter.ticks = count->ticks;
     track->counter.read_ns = count->read_ns;
@@ -69,6 +68,13 @@ static void anchor(struct track *track, const struct count *count)
     track->counter.timing_j = count->timing_j;
     track->counter.curve_j = count->mark.energy_j;
     track->counter.variance_j2 = count->mark.variance_j2;
+}
+
+static void begin_chain(struct track *track, const struct count *count)
+{
+    memset(&track->level, 0, sizeof track->level);
+    track->level.first_timing_j = count->timing_j;
+    anchor(track, count);
 }
 
 static void tell_disagreement(struct track *track, double counter_j, double curve_j)
@@ -85,25 +91,40 @@ static void tell_disagreement(struct track *track, double counter_j, double curv
                  track->label, counter_j, curve_j);
 }
 
-/* Moves the curve towards the counter, as far as the curve is the less certain. */
+/* A load in step with the sensor has far larger errors than its readings suggest. */
+static void learn_inflation(struct track *track, double difference_j, double variance_j2,
+                            double timing_j2)
+{
+    if (variance_j2 <= timing_j2)
+        return;
+    double excess = fmax(1, (difference_j * difference_j - timing_j2) / variance_j2);
+    double wanted = fmin(track->trace.inflation * excess, 10);
+    track->trace.inflation += (wanted - track->trace.inflation) / 4;
+    track->trace.inflation = fmax(1, track->trace.inflation * 0.9);
+}
+
+/*
+ * Moves the curve towards the counter: as far as the curve is the less certain, and at least until
+ * the timing of the counter's reads can explain the rest. Returns the move.
+ */
 static double level(struct track *track, const struct count *count, double difference_j,
                     double variance_j2)
 {
-    double timing_j2 = (pow(track->counter.first_timing_j, 2) + pow(count->timing_j, 2)) / 12;
-    /* A load in step with the sensor has far larger errors than its readings suggest. */
-    double seen_j2 = fmax(variance_j2, difference_j * difference_j - timing_j2);
-    if (seen_j2 <= 0)
-        return 0;
-    if (variance_j2 > timing_j2) {
-        double wanted = fmin(track->trace.inflation * seen_j2 / variance_j2, 10);
-        track->trace.inflation += (wanted - track->trace.inflation) / 4;
-        track->trace.inflation = fmax(1, track->trace.inflation * 0.9);
-    }
-    double weight = seen_j2 / (seen_j2 + timing_j2);
-    double left_j2 = track->explained_j2 == 0 ? 4 * weight * timing_j2 : 0;
-    track->explained_j2 += variance_j2 - left_j2;
-    track->debt_j += weight * difference_j;
-    return weight * difference_j;
+    double first_j = track->level.first_timing_j, most_j = first_j + count->timing_j;
+    double timing_j2 = (first_j * first_j + count->timing_j * count->timing_j) / 12;
+    learn_inflation(track, difference_j, variance_j2, timing_j2);
+    track->level.difference_j += difference_j;
+    track->level.variance_j2 += variance_j2;
+
+    double kept = timing_j2 / (track->level.variance_j2 + timing_j2);
+    double rest_j = fmax(-most_j, fmin(kept * track->level.difference_j, most_j));
+    double taken_j = track->level.difference_j - rest_j - track->level.taken_j;
+    double left_j2 = fmin(track->level.variance_j2, 4 * timing_j2) + rest_j * rest_j / 4;
+    track->explained_j2 += variance_j2 - (left_j2 - track->level.left_j2);
+    track->level.left_j2 = left_j2;
+    track->level.taken_j += taken_j;
+    track->debt_j += taken_j;
+    return taken_j;
 }
 
 static void compare(struct track *track, struct count *count, double counter_j)
@@ -121,7 +142,7 @@ static void compare(struct track *track, struct count *count, double counter_j)
         /* Reads only ever lose energy, and unseen time can hold any power that the board draws. */
         double span_s = seconds(count->time_ns - track->counter.time_ns);
         double reach_j = fmin(0.5 * curve_j, curve_j - track->floor_w * span_s);
-        bool rough = sqrt(track->trace.rough_w2) > 0.05 * curve_j / span_s;
+        bool rough = sqrt(track->trace.variety.rough_w2) > 0.05 * curve_j / span_s;
         disagrees = disagrees && (difference_j > 0 ? difference_j > bound_j + 4 * curve_j
                                                    : !rough || -difference_j > reach_j);
     }
@@ -139,7 +160,10 @@ static void compare(struct track *track, struct count *count, double counter_j)
     pthread_mutex_unlock(&track->lock);
 
     count->mark.energy_j += taken_j;
-    anchor(track, count);
+    if (levels && !disagrees)
+        anchor(track, count);
+    else
+        begin_chain(track, count);
     if (disagrees)
         tell_disagreement(track, counter_j, curve_j);
 }
@@ -210,7 +234,7 @@ void crosscheck(struct track *track, bool now)
         return;
     mark_count(track, &count);
     if (!track->counter.valid) {
-        anchor(track, &count);
+        begin_chain(track, &count);
         return;
     }
 
@@ -218,7 +242,7 @@ void crosscheck(struct track *track, bool now)
     double short_j = count.mark.energy_j - track->counter.curve_j - counter_j;
     if (isnan(counter_j)) {
         track_warn(track, "reset", "had its energy counter reset; its power readings went on", "");
-        anchor(track, &count);
+        begin_chain(track, &count);
     } else if (short_j > 4 * count.timing_j && !track->port->channel.counter_lossy &&
                still_ns(track, now_ns) > 5 * track->port->channel.period_ns &&
                now_ns - track->counter.cleared_ns > NS_PER_S) {
@@ -242,7 +266,7 @@ void crosscheck_bridge(struct track *track, int64_t end_ns, double later_j)
                    (traced_j - track->counter.curve_j)) /
                   hole_s;
     }
-    if (power_w > 0.25 * track->floor_w && power_w <= track->port->channel.max_power_w) {
+    if (power_w > 0.25 * track->floor_w && power_w <= track_most_w(track)) {
         double timing_j =
             fmax(power_w, track->trace.power_w) * seconds(track->port->channel.period_ns) / 2;
         trace_hold(track, end_ns, power_w, timing_j * timing_j);

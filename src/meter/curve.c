@@ -36,7 +36,7 @@ static void absorb(const struct point *before, const struct point *dropped, stru
     struct texture *texture = &next->texture;
     next->peak_w = fmaxf(next->peak_w, dropped->peak_w);
     texture->timing_j = fmaxf(texture->timing_j, dropped->texture.timing_j) + (float)detour_j / 2;
-    texture->rough_w = fmaxf(texture->rough_w, dropped->texture.rough_w);
+    texture->spread_w = fmaxf(texture->spread_w, dropped->texture.spread_w);
     texture->jump_w = 0;
 }
 

@@ -14,8 +14,8 @@
 
 /* What makes a cut through a segment uncertain. */
 struct texture {
-    float jump_w;   /* The change of power from the reading before. */
-    float rough_w;  /* The recent root mean square of such changes. */
+    float jump_w;   /* The rise of power from the reading before. */
+    float spread_w; /* How much the recent readings differ. */
     float blur_s;   /* The finest detail that the readings resolve. */
     float timing_j; /* From not knowing exactly when the reading was taken. */
 };

@@ -88,10 +88,8 @@ static double regress(struct solver *solver, const struct normal *normal, double
 /* Makes the states add up to the curve, with none below zero. */
 static void constrain(const struct solver *solver, double *powers_w)
 {
-    double shift_w =
-        (solver->energy_j - dot(powers_w, solver->times_s, solver->size)) / solver->time_s;
     for (int i = 0; i < solver->size; i++)
-        powers_w[i] = fmax(0, powers_w[i] + shift_w);
+        powers_w[i] = fmax(0, powers_w[i]);
     double scale = solver->energy_j / dot(powers_w, solver->times_s, solver->size);
     for (int i = 0; i < solver->size; i++)
         powers_w[i] *= scale;

@@ -9,6 +9,8 @@
 /* A curve is extended beyond its end at its mean power over this long. */
 #define RECENT_NS (200 * NS_PER_MS)
 #define Z95 1.96
+/* For what no term describes, such as the rounding of readings and their stamps. */
+#define LEAST_ERROR 0.002
 
 /* One device's figures, with the bound still in parts because they add up differently. */
 struct share {
@@ -31,27 +33,56 @@ static double swing_w(const struct track *track, double power_w)
     return fmax(ceiling_w - power_w, power_w - floor_w);
 }
 
-static double cut_error_j(const struct track *track, const struct span *span,
-                          const struct mark *start, const struct mark *end, double power_w)
+/*
+ * A loop that keeps step with a part-time sensor shows it the same part of each turn. The readings
+ * then agree with one another, and only their whole range hints at the rest.
+ */
+static double hidden_spread_w(const struct track *track, double length_s, double blur_s)
+{
+    double seen_s = seconds(track->port->channel.window_ns), turns = blur_s / length_s;
+    bool part_time = track->source <= SOURCE_INSTANT && blur_s > 1.5 * seen_s && seen_s > 0;
+    double slip = fabs(turns - fmax(1, round(turns))) / 0.2;
+    if (!part_time || slip >= 1 || length_s <= seen_s)
+        return 0;
+    return (track->ceiling_w - track->floor_w) * 0.6 * (1 - slip * slip) * (1 - seen_s / length_s);
+}
+
+/*
+ * Sets the share's bound from the readings at the span's two ends. The constants were chosen on
+ * simulated boards under many shapes of load; bench/accuracy.py shows how well they do.
+ */
+static void bound(const struct track *track, const struct span *span, const struct mark *start,
+                  const struct mark *end, double power_w, struct share *share)
 {
     const struct texture *a = &start->texture, *b = &end->texture;
     double length_s = seconds(span->end_ns - span->start_ns);
-    double blur_s = fmaxf(a->blur_s, b->blur_s);
-    double most_j = swing_w(track, power_w) * length_s;
+    double blur_s = fmaxf(a->blur_s, b->blur_s), readings = length_s / blur_s;
+    double part = fmin(1, readings), most_j = swing_w(track, power_w) * length_s;
 
-    /* Changes too quick for the readings to show still leave their mark on the roughness. */
-    double rough_j = hypot(a->rough_w * a->blur_s, b->rough_w * b->blur_s);
-    double local_j = start->cut_j + end->cut_j;
-    if (span->cycle) {
-        rough_j *= sqrt(fmin(1, length_s / blur_s)) * 0.8;
-        local_j *= fmin(1, length_s / blur_s) * 0.7;
-    }
-    double error_j = hypot(hypot(local_j, 0.6 * rough_j), 2 * hypot(a->timing_j, b->timing_j));
+    /* A lone change of power at an end gives exactly this error. */
+    double jump_j = 1.1 * fabs(end->cut_j - start->cut_j);
+    /* Changes too quick for the readings to show still make the readings differ. */
+    double spread_j = hypot(a->spread_w, b->spread_w) * M_SQRT1_2 * blur_s;
+    double pause_s = span->previous_ns ? fabs(seconds(span->start_ns - span->previous_ns)) : 1e9;
+    if (pause_s < length_s)
+        spread_j = fmax(spread_j, hidden_spread_w(track, length_s, blur_s) * blur_s);
+    double timing_j = 2 * hypot(a->timing_j, b->timing_j);
 
-    /* No reading speaks of a window this short alone, however steady the readings are. */
-    if (!span->cycle && length_s < blur_s)
-        error_j = fmax(error_j, most_j * fmin(1, 2 * (1 - length_s / blur_s)));
-    return fmin(error_j, most_j);
+    double alone_j = jump_j + (fabs(start->cut_j) + fabs(end->cut_j)) / 2;
+    alone_j = hypot(hypot(alone_j, spread_j), timing_j);
+    /* No reading speaks of a short window alone, however steady the readings are. */
+    alone_j = fmax(alone_j, most_j * fmin(1, 2 * (1 - readings)));
+
+    /* One turn of a loop has both ends at the same point of the load, where errors cancel. */
+    double turn_j = hypot(hypot(jump_j, timing_j) * part,
+                          1.7 / (1 + readings / 1.5) * spread_j * pow(part, 0.85));
+    turn_j += swing_w(track, power_w) * pause_s;
+
+    double cut_j = fmin(fmin(turn_j, alone_j), most_j);
+    share->cut_j = hypot(cut_j, LEAST_ERROR * share->energy_j);
+    /* Unseen time errs as a whole, so a part of it has less than its share of the variance. */
+    if (!span->whole_run)
+        share->variance_j2 *= turn_j < alone_j ? fmin(0.5, 0.15 * readings) : part;
 }
 
 static struct share measure_track(joules_meter *meter, size_t device, const struct span *span,
@@ -88,15 +119,11 @@ static struct share measure_track(joules_meter *meter, size_t device, const stru
     share.measured = share.complete || missing_ns < length_ns;
     if (length_ns > 0 && share.measured) {
         double power_w = share.energy_j / seconds(length_ns - missing_ns);
-        share.cut_j = cut_error_j(track, span, &start, &end, power_w);
+        bound(track, span, &start, &end, power_w, &share);
     }
     if (span->whole_run) {
         share.variance_j2 -= track->explained_j2;
         share.guess_j += fabs(track->debt_j);
-    } else if (share.variance_j2 > 0) {
-        /* Unseen time errs as a whole, so a part of it has more than its share of the variance. */
-        double blur_s = fmaxf(start.texture.blur_s, end.texture.blur_s);
-        share.variance_j2 *= fmin(1, 1.3 * seconds(length_ns) / blur_s);
     }
     pthread_mutex_unlock(&track->lock);
     share.variance_j2 = fmax(0, share.variance_j2);

@@ -104,7 +104,7 @@ struct span {
     int64_t start_ns;
     int64_t end_ns;
     const struct mark *start_marks; /* Taken before the history was thinned; or NULL. */
-    bool cycle;                     /* A step: both ends lie at the same point of the load. */
+    int64_t previous_ns;            /* The end of the last span like it; or 0. */
     bool whole_run;
     bool energy_only; /* Spares the search for the peak, which is slow over a long span. */
 };

@@ -38,7 +38,8 @@ struct account {
 struct name {
     struct tally tally;
     struct account account;
-    struct name *next; /* The name interned before this one. */
+    _Atomic int64_t ended_ns; /* When one of its windows last ended. */
+    struct name *next;        /* The name interned before this one. */
     const char *text;
     uint32_t hash;
 };

@@ -12,6 +12,7 @@ struct lane {
     size_t track_count;
     pthread_t thread;
     atomic_bool done;
+    bool joined;
 };
 
 struct sampler {
@@ -106,6 +107,14 @@ int sampler_start_ledger(joules_meter *meter)
     return sampler->has_ledger ? 0 : JOULES_ENOMEM;
 }
 
+/* False if the lane is still in a driver call. */
+static bool join(struct lane *lane)
+{
+    if (lane->done && !lane->joined)
+        lane->joined = pthread_join(lane->thread, NULL) == 0;
+    return lane->joined;
+}
+
 void sampler_stop(joules_meter *meter)
 {
     struct sampler *sampler = meter->sampler;
@@ -115,6 +124,8 @@ void sampler_stop(joules_meter *meter)
     if (sampler->has_ledger)
         pthread_join(sampler->ledger, NULL);
     sampler->has_ledger = false;
+    for (size_t i = 0; i < sampler->lane_count; i++)
+        join(&sampler->lanes[i]);
 }
 
 bool sampler_close(joules_meter *meter)
@@ -128,11 +139,8 @@ bool sampler_close(joules_meter *meter)
     }
     bool ended = true;
     for (size_t i = 0; i < sampler->lane_count; i++) {
-        struct lane *lane = &sampler->lanes[i];
-        if (lane->done) {
-            pthread_join(lane->thread, NULL);
-        } else {
-            pthread_detach(lane->thread);
+        if (!join(&sampler->lanes[i])) {
+            pthread_detach(sampler->lanes[i].thread);
             ended = false;
         }
     }

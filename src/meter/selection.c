@@ -17,9 +17,13 @@ const char *joules_kind_name(joules_kind kind)
 static void add_reasons(joules_meter *meter, joules_kind kind, struct text *why)
 {
     const joules_notice *notice = NULL;
+    const char *joint = ";";
     for (size_t i = 0; (notice = notices_at(&meter->run.notices, i)); i++)
-        if (sensor_offers(notice->sensor, kind))
-            text_printf(why, "; %s. %s", notice->message, notice->fix);
+        if (sensor_offers(notice->sensor, kind)) {
+            text_printf(why, "%s %s.%s%s", joint, notice->message, *notice->fix ? " " : "",
+                        notice->fix);
+            joint = " Also,";
+        }
 }
 
 static bool names_gpu(const char *entry, size_t length, const struct channel *channel)

@@ -55,7 +55,7 @@ static enum read_status read_batch(struct track *track, struct batch *batch)
         int64_t time_ns = entries[i].wall_ns + offset_ns;
         double power_w = entries[i].power_w;
         if (time_ns <= newest_ns + STAMP_SLACK_NS || time_ns > now_ns + STAMP_SLACK_NS ||
-            !(power_w > 0 && power_w <= track->port->channel.max_power_w))
+            !(power_w > 0 && power_w <= track_most_w(track)))
             continue;
         batch->times_ns[batch->count] = newest_ns = time_ns;
         batch->powers_w[batch->count++] = power_w;

@@ -22,7 +22,7 @@ double counter_advance_j(const struct track *track, uint64_t ticks, int64_t now_
         ticks >= previous ? ticks - previous : channel->counter_range - previous + ticks;
     double energy_j = (double)advance * channel->counter_unit_j;
     /* The slack allows for a value that was late, or a counter that is rewritten in bursts. */
-    double possible_j = channel->max_power_w * (seconds(now_ns - track->counter.time_ns) + 1);
+    double possible_j = track_most_w(track) * (seconds(now_ns - track->counter.time_ns) + 1);
     return energy_j <= possible_j ? energy_j : NAN;
 }
 

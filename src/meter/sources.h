@@ -5,6 +5,8 @@
 #include "base/duration.h"
 #include "meter/track.h"
 
+#include <math.h>
+
 /* A source's poll sets the track's `due_ns`. READ_UNSUPPORTED asks for the next best source. */
 struct source_methods {
     enum read_status (*begin)(struct track *track);
@@ -21,6 +23,17 @@ static inline int64_t track_now_ns(const struct track *track)
 static inline bool track_stopping(const struct track *track)
 {
     return track->run->stop_ns != NEVER;
+}
+
+/*
+ * A reading above this is nonsense. A GPU that has just woken gives wild ones; after that a high
+ * reading is believed more readily than the limit that the board states.
+ */
+static inline double track_most_w(const struct track *track)
+{
+    const struct channel *channel = &track->port->channel;
+    bool awake = channel->kind == JOULES_KIND_GPU && !isnan(track->trace.power_w);
+    return channel->max_power_w * (awake ? 4 : 1);
 }
 
 /* A power read that counts zeros and absurd values as failures. */

@@ -42,18 +42,22 @@ static void give_up_fit(joules_meter *meter)
                  TIMELINE_NAME_LIMIT - 1, TIMELINE_STATE_LIMIT);
 }
 
+static void enrol(struct sweep *sweep, struct name *name)
+{
+    if (name->account.place == 0 && sweep->named_count < NAMED_LIMIT) {
+        sweep->named[sweep->named_count++] = name;
+        name->account.place = (int)sweep->named_count;
+    }
+}
+
 static struct account *account_of(joules_meter *meter, struct name *name)
 {
     struct sweep *sweep = &meter->ledger.sweep;
-    if (name->account.place == 0 && sweep->named_count < NAMED_LIMIT) {
-        /* Steps come first, used or not, so that the limit on names does not depend on them. */
-        if (sweep->named_count == 0 && name != &meter->names.step)
-            account_of(meter, &meter->names.step);
-        sweep->named[sweep->named_count++] = name;
-        name->account.place = (int)sweep->named_count;
-        if (sweep->named_count > TIMELINE_NAME_LIMIT)
-            give_up_fit(meter);
-    }
+    /* Steps come first, used or not, so that the limit on names does not depend on them. */
+    enrol(sweep, &meter->names.step);
+    enrol(sweep, name);
+    if (sweep->named_count > TIMELINE_NAME_LIMIT)
+        give_up_fit(meter);
     return &name->account;
 }
 

@@ -59,7 +59,7 @@ void track_range_w(const struct track *track, double *floor_w, double *ceiling_w
 enum read_status track_read_power(struct track *track, enum power_domain domain, double *power_w)
 {
     enum read_status status = port_power(track->port, domain, power_w);
-    bool possible = *power_w > 0 && *power_w <= track->port->channel.max_power_w;
+    bool possible = *power_w > 0 && *power_w <= track_most_w(track);
     return status == READ_OK && !possible ? READ_FAILED : status;
 }
 

@@ -10,6 +10,7 @@
 #include "base/os.h"
 #include "meter/cadence.h"
 #include "meter/curve.h"
+#include "meter/variety.h"
 #include "sensor/sensor.h"
 
 #define NEVER INT64_MAX
@@ -100,9 +101,8 @@ struct track {
 
     struct {
         double power_w; /* The latest reading; NaN before the first. */
-        double rough_w2;
+        struct variety variety;
         double inflation; /* How much the counter shows the variance to be understated. */
-        int count;
     } trace;
 
     struct {
@@ -137,11 +137,19 @@ struct track {
         double curve_j; /* What the curve would hold at that time if it matched. */
         double variance_j2;
         double timing_j;
-        double first_timing_j;
         int64_t suspect_ns; /* When the sensor began to look frozen; or 0. */
         uint64_t suspect_ticks;
         int64_t cleared_ns; /* When it last proved not to be. */
     } counter;
+
+    /* Sums over an unbroken chain of counter reads, in which only the two ends' timing matters. */
+    struct {
+        double first_timing_j;
+        double difference_j; /* The counter less the readings. */
+        double variance_j2;
+        double taken_j;
+        double left_j2; /* The variance that remains. */
+    } level;
 };
 
 bool track_init(struct track *track, const struct port *port, struct run *run, int64_t origin_ns);

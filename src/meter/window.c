@@ -53,6 +53,7 @@ static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t
                               .name = name,
                               .own_name = name == &meter->names.other ? strdup(text) : NULL,
                               .end_ns = WINDOW_OPEN,
+                              .previous_ns = atomic_load_explicit(&name->ended_ns, RELAXED),
                               .number = number,
                               .gap = gap,
                               .units = NAN,
@@ -155,7 +156,10 @@ void joules_window_end_at(joules_window *window, int64_t end_ns)
         return;
     joules_meter *meter = window->meter;
     end_ns = clamp_ns(end_ns, window->start_ns, meter_now_ns(meter));
-    if (!close_at(window, end_ns) || window->followed || meter_forked(meter))
+    if (!close_at(window, end_ns))
+        return;
+    atomic_store_explicit(&window->name->ended_ns, end_ns, RELAXED);
+    if (window->followed || meter_forked(meter))
         return;
     if (end_ns - window->start_ns >= WINDOW_WORTH_FOLLOWING_NS)
         follow(meter, window, -WINDOW_OVERDRAFT);
@@ -200,7 +204,7 @@ void window_unref(joules_window *window)
 double window_measure(joules_window *window, int64_t end_ns, joules_result *total,
                       joules_result *devices)
 {
-    struct span span = {window->start_ns, end_ns, window->start_marks, window->gap > 0};
+    struct span span = {window->start_ns, end_ns, window->start_marks, window->previous_ns};
     double start_j = measure(window->meter, &span, total, devices);
     double units = window->units;
     for (size_t i = 0; i <= window->meter->device_count; i++) {

@@ -26,6 +26,7 @@ struct joules_window {
     char *own_name; /* Its text, if `name` is the shared one for names past the limit. */
     int64_t start_ns;
     _Atomic int64_t end_ns;
+    int64_t previous_ns; /* When the one before it of the same name ended; or 0. */
     int64_t number;
     uint64_t gap; /* 0 unless it is a step. */
     _Atomic double units;
