@@ -7,13 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Guesses at the window's length: multiples of the expected one, then parts of the period. */
-static const double window_scales[FIT_WINDOWS] = {1, 0.85, 1.15, 0.65, 1.4, 0.4, 0.2, 0.5, 1};
-enum { FIRST_OF_PERIOD = 6 };
+/* Guesses at the window. Its length is a multiple of the expected one, or a part of the period. */
+static const struct shape {
+    double of_window;
+    double of_period;
+    bool on_beat; /* The updates are regular, and only seen late by varying amounts. */
+} shapes[FIT_SHAPES] = {{1},      {0.85},   {1.15}, {0.65},       {1.4},         {0.4},
+                        {0, 0.2}, {0, 0.5}, {0, 1}, {1, 0, true}, {1.2, 0, true}};
 /* How long before the update the window ends. */
 static const double lags_ms[FIT_LAGS] = {0, 2, -2, 4, -4, 7, 11};
-#define EARLIEST_NS (11 * NS_PER_MS)
-#define LATEST_NS (4 * NS_PER_MS)
+#define OFF_BEAT_NS (8 * NS_PER_MS)
+#define EARLIEST_NS (11 * NS_PER_MS + OFF_BEAT_NS)
+#define LATEST_NS (4 * NS_PER_MS + OFF_BEAT_NS)
 
 struct fit *fit_new(void)
 {
@@ -70,10 +75,11 @@ static void add_reading(struct fit *fit, const struct reading *reading,
     /* Windows' own ends, and the spacing of the guesses, are good to about half a millisecond. */
     double timing_s2 = pow(reading->timing_s, 2) / 3 + pow(0.0005, 2);
     for (int i = 0; i < fit->guess_count; i++) {
-        int shape = i / FIT_LAGS;
-        double window_s = window_scales[shape] *
-                          (shape < FIRST_OF_PERIOD ? reading->window_s : reading->period_s);
-        int64_t end_ns = reading->time_ns - (int64_t)(lags_ms[i % FIT_LAGS] * 1e6);
+        const struct shape *shape = &shapes[i / FIT_LAGS];
+        double window_s =
+            shape->of_window * reading->window_s + shape->of_period * reading->period_s;
+        int64_t end_ns = (shape->on_beat ? fit->beat_ns : reading->time_ns) -
+                         (int64_t)(lags_ms[i % FIT_LAGS] * 1e6);
         struct mix mix;
         timeline_mix(timeline, end_ns - max_ns(1, (int64_t)(window_s * 1e9)), end_ns, &mix);
         add_row(&fit->guesses[i], &mix, reading->power_w);
@@ -129,6 +135,13 @@ static bool next_reading(struct fit *fit, struct track *track, struct reading *r
     return found;
 }
 
+static void keep_beat(struct fit *fit, int64_t time_ns, int64_t period_ns)
+{
+    int64_t late_ns = time_ns - fit->beat_ns - period_ns;
+    bool lost = llabs(late_ns) > period_ns / 4;
+    fit->beat_ns = time_ns - (lost ? 0 : clamp_ns(late_ns * 3 / 4, -OFF_BEAT_NS, OFF_BEAT_NS));
+}
+
 bool fit_feed(struct fit *fit, struct track *track, const struct timeline *timeline,
               int64_t known_ns)
 {
@@ -151,6 +164,7 @@ bool fit_feed(struct fit *fit, struct track *track, const struct timeline *timel
         int64_t start_ns =
             end_ns - fit->last_ns < 3 * period_ns ? fit->last_ns : end_ns - period_ns;
         fit->last_ns = end_ns;
+        keep_beat(fit, end_ns, period_ns);
         if (add_cell(fit, track, timeline, max_ns(start_ns, track->run->start_ns),
                      min_ns(end_ns, track->run->stop_ns), fitted) &&
             fitted)

@@ -15,7 +15,7 @@
 /* How far back from the sweep's time the fit may look at the timeline. */
 #define FIT_REACH_NS INT64_C(5000000000)
 
-enum { FIT_WINDOWS = 9, FIT_LAGS = 7, FIT_GUESSES = FIT_WINDOWS * FIT_LAGS };
+enum { FIT_SHAPES = 11, FIT_LAGS = 7, FIT_GUESSES = FIT_SHAPES * FIT_LAGS };
 
 /* The normal equations under one guess. The matrix is its lower triangle, row by row. */
 struct normal {
@@ -33,7 +33,8 @@ struct state_totals {
 struct fit {
     uint64_t next_reading;
     int64_t last_ns;
-    int state_count;                    /* That the arrays have room for. */
+    int64_t beat_ns; /* The last update's time, were the sensor as regular as a clock. */
+    int state_count; /* That the arrays have room for. */
     struct normal guesses[FIT_GUESSES]; /* The first is the expected window. */
     int guess_count;
     double count;
