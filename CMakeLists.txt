@@ -20,6 +20,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# Some versions of clang do not take 0 for a null _Atomic pointer, and so refuse a struct's `= {0}`.
+if(CMAKE_C_COMPILER_ID MATCHES Clang)
+  include(CheckCSourceCompiles)
+  check_c_source_compiles("int main(void) { int *_Atomic pointer = 0; return !pointer; }"
+                          ZERO_IS_AN_ATOMIC_NULL FAIL_REGEX int-conversion)
+  if(NOT ZERO_IS_AN_ATOMIC_NULL)
+    add_compile_options(-Wno-int-conversion)
+  endif()
+endif()
 if(JOULES_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -14,10 +14,12 @@ TEST_PACKAGES := g++ git pkgconf tmux
 CLANG_PACKAGES := clang clang-format clang-tidy g++ libclang-rt-dev
 
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
-COMMAND_TESTS = $(wildcard $(addprefix tests/test_,run*.py wrap*.py steps*.py doctor.py cpu.py nvidia*.py))
+NATIVE_TESTS = $(addprefix --ignore-glob=tests/test_,'sdk*' 'nvsim*' install.py packaging.py)
+SDK_TESTS = tests/test_sdk.py tests/test_sdk_guest.py
 
 # $(call compile,DIRECTORY,OPTIONS)
-compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DJOULES_TESTS=ON $(2) && \
+compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DJOULES_TESTS=ON -DJOULES_PYTHON=ON \
+	-DPython_EXECUTABLE=$(VENV)/bin/python $(2) && \
 	cmake --build $(1) --parallel $(JOBS)
 ctest = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
 pytest = env JOULES_BUILD_DIR=$(1) pytest --numprocesses $(TEST_JOBS) --dist worksteal -q -rsfE
@@ -27,7 +29,7 @@ pytest = env JOULES_BUILD_DIR=$(1) pytest --numprocesses $(TEST_JOBS) --dist wor
 	build-clang setup nvidia-stub
 
 build: setup
-	$(call compile,$(BUILD),-DJOULES_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/bin/python $(CMAKE_OPTIONS))
+	$(call compile,$(BUILD),$(CMAKE_OPTIONS))
 
 demo: build
 	@JOULES_BUILD_DIR=$(BUILD) python examples/demo.py
@@ -53,10 +55,14 @@ lint: build-clang
 
 sanitize: sanitize-address sanitize-thread
 sanitize-address: SANITIZERS = address,undefined
+sanitize-address: RUNTIME = libasan.so
 sanitize-thread: SANITIZERS = thread
+sanitize-thread: RUNTIME = libtsan.so
 
 # The runtimes can fail to start where the kernel randomises many address bits, hence setarch.
 # Reports go to files, so that one from a process whose status no test reads still counts.
+# For the SDK, Python needs the runtime loaded first. It never frees all its memory, and the
+# runtimes do not support a fork beside threads.
 sanitize-address sanitize-thread: DIRECTORY = $(abspath $(BUILD))-$(@:sanitize-%=%)
 sanitize-address sanitize-thread: setup
 	@packaging/apt-install $(TEST_PACKAGES)
@@ -64,7 +70,9 @@ sanitize-address sanitize-thread: setup
 	setarch -R $(call ctest,$(DIRECTORY))
 	rm -f $(DIRECTORY)/report.*
 	export $(foreach tool,ASAN TSAN UBSAN,$(tool)_OPTIONS=log_path=$(DIRECTORY)/report); \
-	setarch -R $(call pytest,$(DIRECTORY)) -m 'not frameworks' $(COMMAND_TESTS); \
+	setarch -R $(call pytest,$(DIRECTORY)) -m 'not frameworks' $(NATIVE_TESTS) && \
+	setarch -R env LD_PRELOAD=$$($(CC) -print-file-name=$(RUNTIME)) LSAN_OPTIONS=detect_leaks=0 \
+		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) -k 'not forked' $(SDK_TESTS); \
 	status=$$?; \
 	for report in $(DIRECTORY)/report.*; do [ ! -e $$report ] || { cat $$report; status=1; }; done; \
 	exit $$status
@@ -80,8 +88,7 @@ bench: build
 # Every C file, the fuzz targets among them, and so the commands that clang-tidy reads.
 build-clang: setup
 	@packaging/apt-install $(CLANG_PACKAGES)
-	$(call compile,$(BUILD)-clang,-DCMAKE_C_COMPILER=clang -DJOULES_FUZZ=ON -DJOULES_WERROR=ON \
-		-DJOULES_PYTHON=ON -DPython_EXECUTABLE=$(VENV)/bin/python)
+	$(call compile,$(BUILD)-clang,-DCMAKE_C_COMPILER=clang -DJOULES_FUZZ=ON -DJOULES_WERROR=ON)
 
 setup: .venv/dev.installed
 	@packaging/apt-install $(BUILD_PACKAGES)

@@ -1,5 +1,6 @@
 """Real training programs on the CPU, loading the simulated GPU for 350 ms a step."""
 
+import importlib.util
 import socket
 import sys
 
@@ -14,6 +15,10 @@ STEPS = 10
 TORCH_LOOP = [str(WORKLOADS / "torch_loop.py"), str(STEPS)]
 ACCELERATE = ["-m", "accelerate.commands.launch", "--cpu", "--num_processes=1"]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1"]
+DEEPSPEED = [
+    *("-m", "deepspeed.launcher.runner", "--num_accelerators=1", "--master_addr=127.0.0.1"),
+    *("--master_port={port}", str(WORKLOADS / "deepspeed_loop.py")),
+]
 
 # The packages needed, Python's arguments, and whether the steps are on plain lines.
 RUNS = {
@@ -23,6 +28,7 @@ RUNS = {
     "jax": (["jax"], [WORKLOADS / "jax_loop.py", str(STEPS)], True),
     "accelerate": (["accelerate"], [*ACCELERATE, *TORCH_LOOP, "accelerate"], True),
     "torchrun": (["torch"], [*TORCHRUN, *TORCH_LOOP, "ddp"], True),
+    "deepspeed": (["deepspeed"], [*DEEPSPEED, str(STEPS)], True),
 }
 
 
@@ -36,14 +42,19 @@ def free_port():
 def test_steps_of_a_real_run(cli, simulate, tmp_path, record_property, name):
     packages, arguments, plain_lines = RUNS[name]
     for package in packages:
-        pytest.importorskip(package)
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"needs {package}")
     sim = simulate()
+    port = str(free_port())
+    arguments = [str(word).replace("{port}", port) for word in arguments]
     cli.env.update(
         STEP_ENDS=str(tmp_path / "ends"),
         HF_HUB_OFFLINE="1",
         JAX_PLATFORMS="cpu",
         GLOO_SOCKET_IFNAME="lo",
-        PET_MASTER_PORT=str(free_port()),
+        PET_MASTER_PORT=port,
+        DS_ACCELERATOR="cpu",
+        TORCH_EXTENSIONS_DIR=str(tmp_path),
     )
     result = cli.run("wrap", "-o", "r.jsonl", sys.executable, *arguments, timeout=300)
     assert result.returncode == 0, result.stderr.decode()
