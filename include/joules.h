@@ -241,8 +241,8 @@ typedef struct joules_phase {
     double energy_j;
     double error_j;
     int64_t start_ns; /* Of its first window. */
-    bool separable; /* False if the readings cannot tell it from its neighbours. */
-    bool fitted;    /* False if the energy is the plain curve's, without the phase fit. */
+    bool separable;   /* False if the readings cannot tell it from its neighbours. */
+    bool fitted;      /* False if the energy is the plain curve's, without the phase fit. */
 } joules_phase;
 
 /**

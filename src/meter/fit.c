@@ -16,6 +16,8 @@ static const struct shape {
                         {0, 0.2}, {0, 0.5}, {0, 1}, {1, 0, true}, {1.2, 0, true}};
 /* How long before the update the window ends. */
 static const double lags_ms[FIT_LAGS] = {0, 2, -2, 4, -4, 7, 11};
+/* A counter that is current at every read still holds a value up to a millisecond old. */
+#define EXACT_LAG_SCALE 0.25
 #define OFF_BEAT_NS (8 * NS_PER_MS)
 #define EARLIEST_NS (11 * NS_PER_MS + OFF_BEAT_NS)
 #define LATEST_NS (4 * NS_PER_MS + OFF_BEAT_NS)
@@ -74,12 +76,13 @@ static void add_reading(struct fit *fit, const struct reading *reading,
 {
     /* Windows' own ends, and the spacing of the guesses, are good to about half a millisecond. */
     double timing_s2 = pow(reading->timing_s, 2) / 3 + pow(0.0005, 2);
+    double lag_scale = fit->guess_count == FIT_LAGS ? EXACT_LAG_SCALE : 1;
     for (int i = 0; i < fit->guess_count; i++) {
         const struct shape *shape = &shapes[i / FIT_LAGS];
         double window_s =
             shape->of_window * reading->window_s + shape->of_period * reading->period_s;
         int64_t end_ns = (shape->on_beat ? fit->beat_ns : reading->time_ns) -
-                         (int64_t)(lags_ms[i % FIT_LAGS] * 1e6);
+                         (int64_t)(lags_ms[i % FIT_LAGS] * lag_scale * 1e6);
         struct mix mix;
         timeline_mix(timeline, end_ns - max_ns(1, (int64_t)(window_s * 1e9)), end_ns, &mix);
         add_row(&fit->guesses[i], &mix, reading->power_w);
@@ -151,7 +154,7 @@ bool fit_feed(struct fit *fit, struct track *track, const struct timeline *timel
         if (end_ns + LATEST_NS > known_ns)
             break;
         if (fit->guess_count == 0)
-            fit->guess_count = reading.timing_s == 0 ? 1 : FIT_GUESSES;
+            fit->guess_count = reading.timing_s == 0 ? FIT_LAGS : FIT_GUESSES;
         if (!make_room(fit, timeline->state_count))
             return false;
 

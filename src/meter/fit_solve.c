@@ -11,6 +11,8 @@ enum { STATES = TIMELINE_STATE_LIMIT, NAMES = TIMELINE_NAME_LIMIT };
 #define PLAUSIBLE_SCORE 8.0
 /* The model is never exact, so more readings than this do not sharpen the choice of window. */
 #define MOST_TELLING_READINGS 150.0
+/* A power limit holds on average, and readings are averages: a short phase can pass both. */
+#define BURST_OVER_CEILING 1.25
 #define Z95 1.96
 
 struct solution {
@@ -158,9 +160,10 @@ static void correct_name(const struct solver *solver, const struct timeline *tim
                      fabs(dot(times_s, solver->solutions[i].powers_w, solver->size) - energy_j));
 
     double power_w = energy_j / time_s;
+    double most_w = fmin(BURST_OVER_CEILING * fit->ceiling_w, solver->energy_j / time_s);
     correction->energy_j += energy_j - plain_j;
     correction->error_j += hypot(noise_j, window_j) + flattened_j;
-    correction->blurred_j += fmax(fit->ceiling_w - power_w, power_w - fit->floor_w) * time_s;
+    correction->blurred_j += fmax(most_w - power_w, power_w - fit->floor_w) * time_s;
 }
 
 bool fit_solve(const struct fit *fit, const struct timeline *timeline,
