@@ -10,7 +10,7 @@
 #define Z95 1.96
 
 static joules_phase describe(const struct name *name, const struct correction *correction,
-                             double mean_w)
+                             const joules_result *run)
 {
     const struct account *account = &name->account;
     double duration_s = seconds(account->duration_ns);
@@ -21,13 +21,16 @@ static joules_phase describe(const struct name *name, const struct correction *c
     phase.energy_j = account->energy_j;
     phase.error_j = account->error_j;
     phase.fitted = correction && correction->blurred_j > 0;
-    double allowed_j = SEPARABLE_PART * fmax(mean_w * duration_s, account->energy_j);
+    double allowed_j = SEPARABLE_PART * fmax(run->avg_power_w * duration_s, account->energy_j);
     if (phase.fitted) {
         /* Time that the fit never saw keeps its share of the plain bound. */
         double unseen =
             fmin(1, (double)account->unswept_ns / (double)max_ns(1, account->duration_ns));
         double rest_j = unseen * account->error_j + Z95 * sqrt(correction->variance_j2);
         phase.energy_j = fmax(0, phase.energy_j + correction->energy_j);
+        /* The fit only divides up the curve, so an error in the curve's level stays. */
+        if (run->energy_j > 0)
+            rest_j = fmax(rest_j, run->error_j * phase.energy_j / run->energy_j);
         phase.error_j = fmin(correction->error_j, correction->blurred_j) + rest_j;
         phase.separable = phase.error_j <= allowed_j;
         if (!phase.separable)
@@ -60,7 +63,7 @@ int joules_meter_phases(joules_meter *meter, joules_phase *phases, size_t capaci
         if (name == &meter->names.step || name->account.count == 0)
             continue;
         if (*count < capacity)
-            phases[*count] = describe(name, sweep->unfit ? NULL : &corrections[i], run.avg_power_w);
+            phases[*count] = describe(name, sweep->unfit ? NULL : &corrections[i], &run);
         ++*count;
     }
     pthread_mutex_unlock(&meter->ledger.lock);

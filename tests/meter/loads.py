@@ -1,12 +1,19 @@
 """The runs that both the accuracy tests and bench/accuracy.py make."""
 
 import csv
+import os
 from pathlib import Path
 
-from scenario import IDLE_W, PHASES, Scenario
+from scenario import IDLE_W, PHASES, ROOT, Scenario
 
 RAPL = ""
 STEPPED = [(300, 0.7), (650, 1.1), (150, 0.5), (480, 0.7)]
+# Recordings that are not ours to ship: see docs/accuracy.md.
+TRACES = Path(os.environ.get("JOULES_TRACES", ROOT / "traces"))
+SQUARE_WAVES = {
+    "A100": ("a100", "NVIDIA A100-PCIE-40GB"),
+    "RTX 3090": ("rtx3090", "NVIDIA GeForce RTX 3090"),
+}
 
 
 def stepped_run(boards, seed, rival_s=None, **settings):
@@ -26,9 +33,9 @@ def training_run(boards, seed, step_s, count, phases=PHASES, vary=0.1, **setting
     return scenario.run()
 
 
-def square_wave(traces, board, name, seed=0):
+def square_wave(board, name, seed=0):
     """Replays a recorded square wave, with windows where the external meter saw it on and off."""
-    with Path(traces, f"{board}_square_meter.csv").open() as file:
+    with (TRACES / f"{board}_square_meter.csv").open() as file:
         rows = ((float(row["t_ms"]), float(row["meter_w"])) for row in csv.DictReader(file))
         meter_w = [power_w for time_ms, power_w in rows if 0 <= time_ms < 7800]
     ranked_w = sorted(meter_w)
@@ -39,7 +46,7 @@ def square_wave(traces, board, name, seed=0):
         if (power_w > middle_w) != on and time_ms - edges_ms[-1] > 30:
             edges_ms.append(time_ms)
 
-    recording = Path(traces, f"{board}_square_nvml.csv")
+    recording = TRACES / f"{board}_square_nvml.csv"
     scenario = Scenario(f"replay:file={recording}:name={name}", seed)
     lead_s = 0.5
     scenario.do("replay", round((3.2 + lead_s) * 1e9))

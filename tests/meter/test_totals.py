@@ -1,0 +1,146 @@
+"""A run's total against the truth: on every kind of board, and through faults."""
+
+import pytest
+from loads import RAPL, stepped_run
+from scenario import Scenario, coverage, miss, miss_j
+
+SEEDS = range(20)
+
+
+@pytest.mark.parametrize(
+    ("boards", "settings", "source", "limit"),
+    [
+        ("datacenter", {}, "buffer", 0.01),
+        ("datacenter", {"old_driver": True}, "buffer", 0.01),
+        ("datacenter", {"noise_w": 0}, "buffer", 0.01),
+        ("datacenter*8", {}, "buffer", 0.01),
+        ("a100", {}, "buffer", 0.01),
+        ("gh200", {}, "buffer", 0.01),
+        ("geforce", {}, "buffer", 0.01),
+        ("geforce:buffer=0", {}, "instant", 0.01),
+        ("pascal", {}, "instant", 0.01),
+        ("nobuffer", {}, "instant", 0.03),
+        ("nobuffer", {"noise_w": 0}, "instant", 0.03),
+        ("nobuffer", {"options": {"source": "counter"}}, "counter", 0.03),
+        ("repeating", {}, "instant", 0.03),
+        ("repeating", {"noise_w": 0}, "instant", 0.03),
+        (RAPL, {}, "counter", 0.01),
+    ],
+    ids=str,
+)
+def test_total_of_a_stepped_load(boards, settings, source, limit):
+    runs = [stepped_run(boards, seed, **settings) for seed in SEEDS]
+    assert max(miss(run.total) for run in runs) <= limit
+    assert coverage(run.total for run in runs) >= 0.9
+    for run in runs:
+        assert (run.devices[0].source, run.total.complete, run.warnings) == (source, True, [])
+
+
+@pytest.mark.parametrize("boards", ["geforce", "geforce:buffer=0"])
+def test_another_process_that_drains_the_counter_is_reported_and_does_no_harm(boards):
+    for seed in SEEDS:
+        run = stepped_run(boards, seed, rival_s=0.01)
+        assert miss(run.total) <= 0.01
+        assert run.warnings == ["disagreement"]
+
+
+@pytest.mark.parametrize("boards", ["datacenter", "nobuffer", "repeating", "geforce"])
+def test_the_counter_is_read_at_the_ends_and_at_most_every_ten_seconds(boards):
+    def reads(duration_s):
+        scenario = Scenario(boards).open()
+        scenario.hold(400, duration_s)
+        return scenario.run().devices[0].counter_reads
+
+    assert 2 <= reads(5) <= 4
+    assert reads(605) - reads(5) <= 60
+
+
+def test_the_counter_sets_the_level_where_readings_keep_missing_the_load():
+    scenario = Scenario("nobuffer", jitter_ms=0).open()
+    for _ in range(3000):
+        scenario.hold(650, 0.10115 / 2)
+        scenario.hold(100, 0.10115 / 2)
+    total = scenario.run().total
+    assert miss(total) <= 0.01
+    assert miss_j(total) <= total.error_j
+
+
+def test_a_buffer_that_contradicts_the_other_sources_is_set_aside():
+    scenario = Scenario("datacenter:buffer_gain=0.5").open()
+    scenario.hold(500, 60)
+    run = scenario.run()
+    assert run.devices[0].source == "instant"
+    assert miss(run.total) <= 0.01
+
+
+def interrupted(boards, *events, pause_s=3):
+    """Ten seconds of load on two boards, with something happening after three."""
+    scenario = Scenario(boards and f"{boards}*2").open()
+    scenario.hold(400, 3)
+    for event in events:
+        scenario.do(*event)
+        scenario.wait(pause_s)
+    scenario.hold(600, 7 - pause_s * len(events))
+    return scenario.run()
+
+
+BOARDS = ["datacenter", "nobuffer", "repeating", "geforce", "pascal"]
+
+
+@pytest.mark.parametrize("boards", BOARDS)
+@pytest.mark.parametrize("fault", ["lost", "frozen"])
+def test_a_failed_gpu_marks_the_total_and_spares_its_neighbour(boards, fault):
+    run = interrupted(boards, ("fault", 0, fault))
+    failed, healthy = run.devices
+    assert len(run.warnings) == 1
+    assert (run.total.complete, failed.complete, healthy.complete) == (False, False, True)
+    assert 0.7 * 1200 <= failed.energy_j < failed.true_j
+    assert miss(healthy) <= 0.01
+    assert run.total.settling_s <= 1.6
+
+
+@pytest.mark.parametrize("boards", BOARDS)
+@pytest.mark.parametrize(
+    "events",
+    [
+        [("fault", 0, "reset")],
+        [("fault", 0, "flaky")],
+        [("wall", 3600e9)],
+        [("wall", -3600e9)],
+        [("starve", 0.5e9)],
+    ],
+    ids=str,
+)
+def test_faults_that_lose_no_energy_leave_the_total_whole(boards, events):
+    total = interrupted(boards, *events).total
+    assert miss(total) <= 0.01
+    assert total.complete
+
+
+@pytest.mark.parametrize("boards", [*BOARDS, RAPL])
+@pytest.mark.parametrize(
+    "events", [[("starve", 5e9)], [("fault", 0, "frozen"), ("fault", 0, "none")]], ids=str
+)
+def test_after_a_long_silence_the_total_is_right_or_marked(boards, events):
+    run = interrupted(boards, *events)
+    assert not run.total.complete or miss_j(run.total) <= run.total.error_j
+    assert run.total.complete or run.warnings
+    assert run.total.energy_j <= run.total.true_j + run.total.error_j
+
+
+def test_a_counter_that_drives_the_curve_loses_only_the_moment_of_its_reset():
+    scenario = Scenario("nobuffer", options={"source": "counter"}).open()
+    scenario.hold(400, 10)
+    scenario.do("fault", 0, "reset")
+    scenario.wait(10)
+    run = scenario.run()
+    assert (run.warnings, run.total.complete) == (["reset"], False)
+    assert 0.9 * run.total.true_j <= run.total.energy_j < run.total.true_j
+
+
+def test_a_rapl_counter_wraps_many_times():
+    scenario = Scenario(RAPL).open()
+    scenario.hold(200, 120)
+    total = scenario.run().total
+    assert total.true_j > 5 * 4000
+    assert miss(total) <= 0.001
