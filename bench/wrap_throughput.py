@@ -5,15 +5,18 @@ python bench/wrap_throughput.py [--matcha PATH]
 matcha is `pip install usematcha`, in a virtual environment of its own.
 """
 
+from __future__ import annotations
+
 import argparse
+import io
 import os
-import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests" / "doubles"))
@@ -21,21 +24,21 @@ sys.path.insert(0, str(ROOT / "tests" / "doubles"))
 from nvsim import Sim, doubles_dir  # noqa: E402
 
 
-def step_line(n):
+def step_line(n: int) -> str:
     return f"step:{n}/9000000 train_loss:{3 + 1 / n:.4f} train_time:{n * 356}ms step_avg:356.02ms\n"
 
 
-def mixed_line(n):
+def mixed_line(n: int) -> str:
     if n % 20 == 0:
         return step_line(n // 20)
     return f"2026-03-04 10:{n % 60:02}:07,{n % 1000:03} INFO data.py:88] read shard {n % 977} ok\n"
 
 
-def bar(n):
+def bar(n: int) -> str:
     return f"\rTrain:  42%|████▏     | {n}/9000000 [00:14<00:19,  2.85it/s, loss={3 + 1 / n:.3f}]"
 
 
-LOGS = {
+LOGS: dict[str, Callable[[int], str]] = {
     "every line a step": step_line,
     "1 line in 20 a step": mixed_line,
     "progress bar": bar,
@@ -43,7 +46,7 @@ LOGS = {
 }
 
 
-def write_log(path, make_line, size_bytes):
+def write_log(path: Path, make_line: Callable[[int], str], size_bytes: int) -> None:
     with open(path, "wb") as log:
         n = 0
         while log.tell() < size_bytes:
@@ -51,12 +54,12 @@ def write_log(path, make_line, size_bytes):
             n += 100
 
 
-def measure(prefix, log, env):
+def measure(prefix: list[str], log: Path, env: dict[str, str]) -> tuple[float, float]:
     """Seconds from the first byte out to the last, and the wrapper's peak memory in MiB."""
     # The second cat keeps the wrapper alive until its memory has been read.
-    command = [*prefix, "sh", "-c", 'echo go; read a; cat "$0"; printf "\\n\\1\\n"; cat', log]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=env, bufsize=0, **pipes) as process:
+    command = [*prefix, "sh", "-c", 'echo go; read a; cat "$0"; printf "\\n\\1\\n"; cat', str(log)]
+    with Popen(command, env=env, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as process:
+        assert process.stdin and isinstance(process.stdout, io.FileIO)
         process.stdout.readline()
         start_s = time.perf_counter()
         process.stdin.write(b"\n")
@@ -70,10 +73,10 @@ def measure(prefix, log, env):
             sys.exit(f"{prefix} passed on only {total_bytes} bytes")
         status = Path(f"/proc/{process.pid}/status").read_text()
         process.communicate()
-    return duration_s, int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+    return duration_s, int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--joules", default=doubles_dir().parents[1] / "bin" / "joules")
     parser.add_argument("--matcha", help="the matcha program to compare with")
@@ -81,7 +84,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=5, help="matcha runs once")
     arguments = parser.parse_args()
 
-    tools = {"cat": ([], arguments.repeats)}
+    tools: dict[str, tuple[list[str], int]] = {"cat": ([], arguments.repeats)}
     tools["joules wrap"] = ([arguments.joules, "wrap"], arguments.repeats)
     if arguments.matcha:
         # matcha's stdout would otherwise keep the end of the log in its buffer.

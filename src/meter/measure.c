@@ -10,7 +10,7 @@
 #define RECENT_NS (200 * NS_PER_MS)
 #define Z95 1.96
 /* For what no term describes, such as the rounding of readings and their stamps. */
-#define LEAST_ERROR 0.002
+#define LEAST_ERROR 0.0025
 
 /* One device's figures, with the bound still in parts because they add up differently. */
 struct share {
@@ -33,6 +33,12 @@ static double swing_w(const struct track *track, double power_w)
     return fmax(ceiling_w - power_w, power_w - floor_w);
 }
 
+static bool sees_part_time(const struct track *track, double blur_s)
+{
+    double seen_s = seconds(track->port->channel.window_ns);
+    return track->source <= SOURCE_INSTANT && blur_s > 1.5 * seen_s && seen_s > 0;
+}
+
 /*
  * A loop that keeps step with a part-time sensor shows it the same part of each turn. The readings
  * then agree with one another, and only their whole range hints at the rest.
@@ -40,9 +46,8 @@ static double swing_w(const struct track *track, double power_w)
 static double hidden_spread_w(const struct track *track, double length_s, double blur_s)
 {
     double seen_s = seconds(track->port->channel.window_ns), turns = blur_s / length_s;
-    bool part_time = track->source <= SOURCE_INSTANT && blur_s > 1.5 * seen_s && seen_s > 0;
     double slip = fabs(turns - fmax(1, round(turns))) / 0.2;
-    if (!part_time || slip >= 1 || length_s <= seen_s)
+    if (!sees_part_time(track, blur_s) || slip >= 1 || length_s <= seen_s)
         return 0;
     return (track->ceiling_w - track->floor_w) * 0.6 * (1 - slip * slip) * (1 - seen_s / length_s);
 }
@@ -62,11 +67,14 @@ static void bound(const struct track *track, const struct span *span, const stru
     /* A lone change of power at an end gives exactly this error. */
     double jump_j = 1.1 * fabs(end->cut_j - start->cut_j);
     /* Changes too quick for the readings to show still make the readings differ. */
-    double spread_j = hypot(a->spread_w, b->spread_w) * M_SQRT1_2 * blur_s;
+    double spread_j = hypotf(a->spread_w, b->spread_w) * M_SQRT1_2 * blur_s;
+    /* Glimpses differ more than the means of whole periods do. */
+    if (readings > 1 && sees_part_time(track, blur_s))
+        spread_j *= 0.8;
     double pause_s = span->previous_ns ? fabs(seconds(span->start_ns - span->previous_ns)) : 1e9;
     if (pause_s < length_s)
         spread_j = fmax(spread_j, hidden_spread_w(track, length_s, blur_s) * blur_s);
-    double timing_j = 2 * hypot(a->timing_j, b->timing_j);
+    double timing_j = 2 * hypotf(a->timing_j, b->timing_j);
 
     double alone_j = jump_j + (fabs(start->cut_j) + fabs(end->cut_j)) / 2;
     alone_j = hypot(hypot(alone_j, spread_j), timing_j);
@@ -75,14 +83,20 @@ static void bound(const struct track *track, const struct span *span, const stru
 
     /* One turn of a loop has both ends at the same point of the load, where errors cancel. */
     double turn_j = hypot(hypot(jump_j, timing_j) * part,
-                          1.7 / (1 + readings / 1.5) * spread_j * pow(part, 0.85));
+                          fmin(1.4, 2.7 / (1 + readings / 0.82)) * spread_j * pow(part, 0.85));
     turn_j += swing_w(track, power_w) * pause_s;
+
+    /* A run's load starts and stops at its ends, and a counter's updates miss both by a little. */
+    if (span->whole_run && track->source == SOURCE_COUNTER) {
+        double ends_j = swing_w(track, power_w) * seconds(track->port->channel.period_ns);
+        alone_j = fmax(alone_j, ends_j);
+    }
 
     double cut_j = fmin(fmin(turn_j, alone_j), most_j);
     share->cut_j = hypot(cut_j, LEAST_ERROR * share->energy_j);
     /* Unseen time errs as a whole, so a part of it has less than its share of the variance. */
     if (!span->whole_run)
-        share->variance_j2 *= turn_j < alone_j ? fmin(0.5, 0.15 * readings) : part;
+        share->variance_j2 *= turn_j < alone_j ? fmin(0.5, 0.07 * readings) : part;
 }
 
 static struct share measure_track(joules_meter *meter, size_t device, const struct span *span,

@@ -78,7 +78,7 @@ static void judge(struct track *track, int64_t time_ns, double power_w)
         return;
 
     int64_t cycles = (gap_ns + period_ns / 2) / period_ns;
-    int64_t slack_ns = track->buffer.spacing_ns * 1.25 + gap_ns / 50;
+    int64_t slack_ns = track->buffer.spacing_ns * 5 / 4 + gap_ns / 50;
     if (gap_ns < track->buffer.spacing_ns * 1.5)
         track->buffer.verdict = BUFFER_FINE;
     else if (cycles <= 1 || llabs(gap_ns - cycles * period_ns) <= slack_ns)

@@ -180,7 +180,7 @@ static void feed_fits(joules_meter *meter)
         sweep->fits = (struct fit **)calloc(meter->device_count, sizeof(struct fit *));
         sweep->fit_count = sweep->fits ? meter->device_count : 0;
     }
-    for (size_t i = 0; i < sweep->fit_count; i++) {
+    for (size_t i = 0; sweep->fits && i < sweep->fit_count; i++) {
         if (!meter->devices[i].in_total)
             continue;
         if (!sweep->fits[i])

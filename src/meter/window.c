@@ -114,7 +114,7 @@ int joules_window_set_metric(joules_window *window, const char *name, double val
     struct metric *metric = calloc(1, sizeof *metric + strlen(name) + 1);
     if (!metric)
         return JOULES_ENOMEM;
-    memcpy(metric->name, name, strlen(name));
+    memcpy(metric->name, name, strlen(name) + 1);
     metric->value = value;
     *link = metric;
     return 0;

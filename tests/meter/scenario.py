@@ -118,13 +118,17 @@ class Outcome:
         self.warnings = [row.code for row in rows["warning"]]
         self.notes = [row.code for row in rows["note"]]
         self.windows = {int(row.id): row for row in rows["window"]}
-        self.steps = [row for index, row in self.windows.items() if names[index] is None]
+        self.names = names
+        self.steps = self.named(None)
         self.phases = {row.name: row for row in rows["phase"]}
         truths_j = defaultdict(float)
         for index, row in self.windows.items():
             truths_j[names[index]] += row.true_j
         for name, phase in self.phases.items():
             phase.true_j = truths_j[name]
+
+    def named(self, name):
+        return [row for index, row in self.windows.items() if self.names[index] == name]
 
 
 def miss_j(result):

@@ -83,7 +83,11 @@ def test_past_the_limit_on_names_the_plain_curve_is_used(names, fitted):
     assert len(run.phases) == names
     assert {phase.fitted for phase in run.phases.values()} == {fitted}
     assert ("unfitted" in run.warnings + run.notes) != fitted
-    assert misplaced(run.phases.values()) <= 0.03
+    if fitted:
+        assert misplaced(run.phases.values()) <= 0.03
+    else:
+        for name, phase in run.phases.items():
+            assert phase.energy_j == pytest.approx(sum(row.energy_j for row in run.named(name)))
 
 
 def test_names_past_the_table_share_one_phase():

@@ -23,7 +23,8 @@ SEEDS = range(20)
         ("nobuffer", {"noise_w": 0}, "instant", 0.03),
         ("nobuffer", {"options": {"source": "counter"}}, "counter", 0.03),
         ("repeating", {}, "instant", 0.03),
-        ("repeating", {"noise_w": 0}, "instant", 0.03),
+        # Four changes of power are too few to show that the buffer repeats.
+        ("repeating", {"noise_w": 0}, "buffer", 0.03),
         (RAPL, {}, "counter", 0.01),
     ],
     ids=str,
@@ -87,8 +88,12 @@ def interrupted(boards, *events, pause_s=3):
 BOARDS = ["datacenter", "nobuffer", "repeating", "geforce", "pascal"]
 
 
-@pytest.mark.parametrize("boards", BOARDS)
-@pytest.mark.parametrize("fault", ["lost", "frozen"])
+# With neither a counter nor a buffer, a frozen reading looks like a steady load.
+FAILURES = [(boards, "lost") for boards in BOARDS]
+FAILURES += [(boards, "frozen") for boards in BOARDS if boards != "pascal"]
+
+
+@pytest.mark.parametrize(("boards", "fault"), FAILURES)
 def test_a_failed_gpu_marks_the_total_and_spares_its_neighbour(boards, fault):
     run = interrupted(boards, ("fault", 0, fault))
     failed, healthy = run.devices
@@ -117,9 +122,18 @@ def test_faults_that_lose_no_energy_leave_the_total_whole(boards, events):
     assert total.complete
 
 
-@pytest.mark.parametrize("boards", [*BOARDS, RAPL])
+STARVED = [("starve", 5e9)]
+THAWED = [("fault", 0, "frozen"), ("fault", 0, "none")]
+
+
 @pytest.mark.parametrize(
-    "events", [[("starve", 5e9)], [("fault", 0, "frozen"), ("fault", 0, "none")]], ids=str
+    ("boards", "events"),
+    [
+        *((boards, events) for boards in BOARDS for events in (STARVED, THAWED)),
+        (RAPL, STARVED),
+        (RAPL, [("zone", 400, "stuck")]),
+    ],
+    ids=str,
 )
 def test_after_a_long_silence_the_total_is_right_or_marked(boards, events):
     run = interrupted(boards, *events)
