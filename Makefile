@@ -82,8 +82,8 @@ fuzz: build-clang
 
 bench: build
 	$(BUILD)/tests/steps/bench_scanner
-	JOULES_BUILD_DIR=$(BUILD) python bench/python_window.py
-	JOULES_BUILD_DIR=$(BUILD) python bench/wrap_throughput.py
+	for name in accuracy overhead python_window wrap_throughput; do \
+		JOULES_BUILD_DIR=$(BUILD) python bench/$$name.py || exit; done
 
 # Every C file, the fuzz targets among them, and so the commands that clang-tidy reads.
 build-clang: setup

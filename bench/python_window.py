@@ -13,11 +13,8 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = Path(os.environ.get("JOULES_BUILD_DIR", ROOT / "build")).resolve()
+from machine import show, simulated
 
 # The thread's processor time leaves out the machine's other work. A window never sleeps, and the
 # simulated driver spins as the real one does, so on an idle machine it is the elapsed time.
@@ -66,33 +63,21 @@ ZEUS_WINDOW = (
 
 
 def measure(code: str, gpus: int, python: str = sys.executable, free_calls: bool = False) -> float:
-    from nvsim import Sim
-
-    with tempfile.TemporaryDirectory() as scratch:
-        sim = Sim(f"datacenter*{gpus}", Path(scratch, "state"), free_calls=free_calls)
-        env = {**os.environ, **sim.env, "JOULES_SYSFS_ROOT": scratch}
-        env["PYTHONPATH"] = str(BUILD / "python")
-        env.pop("CUDA_VISIBLE_DEVICES", None)
-        env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-        return float(subprocess.check_output([python, "-c", code], env=env, cwd=scratch))
+    with simulated(f"datacenter*{gpus}", free_calls) as env:
+        return float(subprocess.check_output([python, "-c", code], env=env))
 
 
 def start_ms(setup: str, gpus: int, python: str = sys.executable) -> float:
     return statistics.median(measure(START.format(setup=setup), gpus, python) for _ in range(9))
 
 
-def show(label: str, values: list[float]) -> None:
-    print(f"{label:<46}", *(f"{value:>10.2f}" for value in values), flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--zeus", metavar="PYTHON", help="an interpreter that has Zeus installed")
     zeus = parser.parse_args().zeus
-    sys.path.insert(0, str(ROOT / "tests" / "doubles"))
     counts = (1, 8)
 
-    print(f"{'':<46}", f"{'1 GPU':>10}", f"{'8 GPUs':>10}")
+    show("", ["1 GPU", "8 GPUs"])
     for label, (setup, statement) in STATEMENTS.items():
         code = LOOP.format(setup=setup, statement=statement, count=100_000)
         show(f"{label} (us)", [measure(code, gpus) for gpus in counts])

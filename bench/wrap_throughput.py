@@ -18,10 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tests" / "doubles"))
-
-from nvsim import Sim, doubles_dir  # noqa: E402
+from machine import JOULES, simulated, status_mib
 
 
 def step_line(n: int) -> str:
@@ -71,14 +68,14 @@ def measure(prefix: list[str], log: Path, env: dict[str, str]) -> tuple[float, f
         duration_s = time.perf_counter() - start_s
         if total_bytes < os.path.getsize(log):
             sys.exit(f"{prefix} passed on only {total_bytes} bytes")
-        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak_mib = status_mib(process.pid, "VmHWM")
         process.communicate()
-    return duration_s, int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    return duration_s, peak_mib
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--joules", default=doubles_dir().parents[1] / "bin" / "joules")
+    parser.add_argument("--joules", default=JOULES)
     parser.add_argument("--matcha", help="the matcha program to compare with")
     parser.add_argument("--megabytes", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=5, help="matcha runs once")
@@ -91,10 +88,8 @@ def main() -> None:
         tools["matcha wrap"] = (["env", "PYTHONUNBUFFERED=1", arguments.matcha, "wrap"], 1)
 
     print(f"{'log':22}{'tool':14}{'median MB/s':>12}{'best MB/s':>12}{'peak MiB':>10}")
-    with tempfile.TemporaryDirectory() as directory:
+    with tempfile.TemporaryDirectory() as directory, simulated("datacenter") as env:
         log = Path(directory) / "train.log"
-        sim = Sim("datacenter", Path(directory) / "state")
-        env = {**os.environ, **sim.env, "JOULES_SYSFS_ROOT": directory}
         for name, make_line in LOGS.items():
             write_log(log, make_line, arguments.megabytes * 10**6)
             for tool, (prefix, repeats) in tools.items():

@@ -1,0 +1,39 @@
+"""What the benchmarks share: the build, and a machine with simulated boards."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("JOULES_BUILD_DIR", ROOT / "build")).resolve()
+JOULES = str(BUILD / "bin" / "joules")
+sys.path.insert(0, str(ROOT / "tests" / "doubles"))
+
+
+@contextlib.contextmanager
+def simulated(boards: str, free_calls: bool = False) -> Iterator[dict[str, str]]:
+    """The environment of a process that sees these boards and no other sensor."""
+    from nvsim import Sim
+
+    with tempfile.TemporaryDirectory() as scratch:
+        sim = Sim(boards, Path(scratch, "state"), free_calls=free_calls)
+        env = {**os.environ, **sim.env, "JOULES_SYSFS_ROOT": scratch}
+        env["PYTHONPATH"] = str(BUILD / "python")
+        env.pop("CUDA_VISIBLE_DEVICES", None)
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+        yield env
+
+
+def status_mib(pid: int, field: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+
+def show(label: str, values: Iterable[float | str]) -> None:
+    cells = (value if isinstance(value, str) else f"{value:.2f}" for value in values)
+    print(f"{label:<50}", *(f"{cell:>10}" for cell in cells), flush=True)

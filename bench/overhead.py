@@ -1,0 +1,90 @@
+"""What the meter costs on the simulated driver: start-up, background work, memory and C windows.
+
+    JOULES_BUILD_DIR=build python bench/overhead.py [--matcha PATH]
+
+matcha is `pip install usematcha`, in a virtual environment of its own.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from machine import BUILD, JOULES, show, simulated, status_mib
+
+WATCH_S = 60
+
+
+def run_true_ms(tool: str, gpus: int) -> tuple[float, float]:
+    """Median processor time, helpers and `true` included, and median wall time."""
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+    cpu_ms, wall_ms = [], []
+    with simulated(f"datacenter*{gpus}", free_calls=True) as env:
+        for _ in range(31):
+            start_s = time.perf_counter()
+            pid = os.posix_spawn(tool, [tool, "run", "true"], env, file_actions=quiet)
+            _, status, usage = os.wait4(pid, 0)
+            wall_ms.append((time.perf_counter() - start_s) * 1e3)
+            cpu_ms.append((usage.ru_utime + usage.ru_stime) * 1e3)
+            if status:
+                raise SystemExit(f"{tool} run true failed")
+    return statistics.median(cpu_ms), statistics.median(wall_ms)
+
+
+def processor_s(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def background(tool: str, boards: str) -> tuple[float, float]:
+    """Percent of a core, the driver's calls included, and peak resident MiB, with a record."""
+    with simulated(boards) as env:
+        command = [tool, "run", "--output", os.devnull, "cat"]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(
+            command, env=env, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
+        ) as job:
+            time.sleep(2)
+            before_s = processor_s(job.pid)
+            time.sleep(WATCH_S)
+            return (processor_s(job.pid) - before_s) / WATCH_S * 100, status_mib(job.pid, "VmHWM")
+
+
+def show_program(name: str, counts: list[int]) -> None:
+    """Runs a C benchmark, which prints a label and a value on each line."""
+    columns = []
+    for gpus in counts:
+        with simulated(f"datacenter*{gpus}") as env:
+            env.pop("NVSIM_STATE")  # A virtual clock needs boards of its own.
+            output = subprocess.check_output(BUILD / "bench" / name, env=env, text=True)
+        columns.append(dict(line.split("\t") for line in output.splitlines()))
+    for label in columns[0]:
+        show(label, [float(column[label]) for column in columns])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--matcha", help="the matcha program to compare with")
+    matcha = parser.parse_args().matcha
+    tools = {"joules": JOULES, **({"matcha": matcha} if matcha else {})}
+
+    show("", ["1 GPU", "8 GPUs"])
+    show_program("bench_window", [1, 8])
+    for name, tool in tools.items():
+        cpu_ms, wall_ms = zip(*(run_true_ms(tool, gpus) for gpus in (1, 8)))
+        show(f"{name} run true: processor (ms)", cpu_ms)
+        show(f"{name} run true: wall (ms)", wall_ms)
+    show_program("bench_month", [1])
+
+    show("", ["% of core", "peak MiB"])
+    for name, tool in tools.items():
+        for board in ("datacenter", "nobuffer"):
+            show(f"{name} run, 8 x {board}", background(tool, f"{board}*8"))
+
+
+if __name__ == "__main__":
+    main()
