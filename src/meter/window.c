@@ -19,14 +19,17 @@ static void raise_flag(atomic_bool *flag)
         *flag = true;
 }
 
-/* Hands the window to the ledger, if the credit is above `least`. */
-static void follow(joules_meter *meter, joules_window *window, int least)
+/* Threads that race here share one credit, which is cheaper than a locked instruction each. */
+static bool take_credit(joules_meter *meter, int least)
 {
-    if (atomic_load_explicit(&meter->credit, RELAXED) <= least)
-        return;
-    atomic_fetch_sub_explicit(&meter->credit, 1, RELAXED);
-    atomic_fetch_add_explicit(&window->references, 1, RELAXED);
-    window->followed = true;
+    int credit = atomic_load_explicit(&meter->credit, RELAXED);
+    if (credit > least)
+        atomic_store_explicit(&meter->credit, credit - 1, RELAXED);
+    return credit > least;
+}
+
+static void hand_over(joules_meter *meter, joules_window *window)
+{
     window->next = atomic_load_explicit(&meter->inbox, RELAXED);
     while (!atomic_compare_exchange_weak(&meter->inbox, &window->next, window))
         ;
@@ -49,21 +52,28 @@ static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t
     if (!window)
         return JOULES_ENOMEM;
 
-    *window = (joules_window){.meter = meter,
-                              .name = name,
-                              .own_name = name == &meter->names.other ? strdup(text) : NULL,
-                              .end_ns = WINDOW_OPEN,
-                              .previous_ns = atomic_load_explicit(&name->ended_ns, RELAXED),
-                              .number = number,
-                              .gap = gap,
-                              .units = NAN,
-                              .references = 1};
+    /* One by one, because GCC clears a struct of this size with a slow string instruction. */
+    window->meter = meter;
+    window->name = name;
+    window->own_name = name == &meter->names.other ? strdup(text) : NULL;
+    atomic_init(&window->end_ns, WINDOW_OPEN);
+    window->previous_ns = atomic_load_explicit(&name->ended_ns, RELAXED);
+    window->number = number;
+    window->gap = gap;
+    atomic_init(&window->units, NAN);
+    atomic_init(&window->metrics, NULL);
+    window->entered = false;
+    window->summed = 0;
+    atomic_init(&window->start_marks, NULL);
+    atomic_init(&window->results, NULL);
     raise_flag(&run->has_windows);
     if (text)
         raise_flag(&run->has_phases);
     window->start_ns = clamp_ns(start_ns, run->start_ns, run->clock->now_ns());
-    if (!meter_forked(meter))
-        follow(meter, window, 0);
+    window->followed = !meter_forked(meter) && take_credit(meter, 0);
+    atomic_init(&window->references, 1 + window->followed);
+    if (window->followed)
+        hand_over(meter, window);
     *out = window;
     return 0;
 }
@@ -161,10 +171,14 @@ void joules_window_end_at(joules_window *window, int64_t end_ns)
     atomic_store_explicit(&window->name->ended_ns, end_ns, RELAXED);
     if (window->followed || meter_forked(meter))
         return;
-    if (end_ns - window->start_ns >= WINDOW_WORTH_FOLLOWING_NS)
-        follow(meter, window, -WINDOW_OVERDRAFT);
-    if (!window->followed)
+    if (end_ns - window->start_ns >= WINDOW_WORTH_FOLLOWING_NS &&
+        take_credit(meter, -WINDOW_OVERDRAFT)) {
+        window->followed = true;
+        window->references++;
+        hand_over(meter, window);
+    } else {
         add_to_tally(window, end_ns);
+    }
 }
 
 void joules_window_end(joules_window *window)
@@ -204,7 +218,8 @@ void window_unref(joules_window *window)
 double window_measure(joules_window *window, int64_t end_ns, joules_result *total,
                       joules_result *devices)
 {
-    struct span span = {window->start_ns, end_ns, window->start_marks, window->previous_ns};
+    struct span span = {window->start_ns, end_ns, window->start_marks,
+                        window->summed ? 0 : window->previous_ns};
     double start_j = measure(window->meter, &span, total, devices);
     double units = window->units;
     for (size_t i = 0; i <= window->meter->device_count; i++) {

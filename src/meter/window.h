@@ -26,7 +26,10 @@ struct joules_window {
     char *own_name; /* Its text, if `name` is the shared one for names past the limit. */
     int64_t start_ns;
     _Atomic int64_t end_ns;
-    int64_t previous_ns; /* When the one before it of the same name ended; or 0. */
+    union {
+        int64_t previous_ns; /* When the one before it of the same name ended; or 0. */
+        int64_t summed_ns;   /* Instead, if `summed`: the members' durations. */
+    };
     int64_t number;
     uint64_t gap; /* 0 unless it is a step. */
     _Atomic double units;
@@ -38,10 +41,11 @@ struct joules_window {
     bool entered; /* Its start is on the timeline. */
     joules_window *next;
     uint64_t summed; /* How many windows it stands for; 0 for an ordinary one. */
-    int64_t summed_ns;
     struct mark *_Atomic start_marks;
     joules_result *_Atomic results; /* The total, then each device. */
 };
+
+_Static_assert(sizeof(joules_window) <= 120, "glibc takes a lock to recycle larger blocks");
 
 static inline const char *window_name(const joules_window *window)
 {
