@@ -61,6 +61,7 @@ sanitize-thread: RUNTIME = libtsan.so
 
 # The runtimes can fail to start where the kernel randomises many address bits, hence setarch.
 # Reports go to files, so that one from a process whose status no test reads still counts.
+# TSan would sleep for a second at exit beside a hung driver's thread.
 # For the SDK, Python needs the runtime loaded first. It never frees all its memory, and the
 # runtimes do not support a fork beside threads.
 sanitize-address sanitize-thread: DIRECTORY = $(abspath $(BUILD))-$(@:sanitize-%=%)
@@ -70,6 +71,7 @@ sanitize-address sanitize-thread: setup
 	setarch -R $(call ctest,$(DIRECTORY))
 	rm -f $(DIRECTORY)/report.*
 	export $(foreach tool,ASAN TSAN UBSAN,$(tool)_OPTIONS=log_path=$(DIRECTORY)/report); \
+	TSAN_OPTIONS=$$TSAN_OPTIONS:atexit_sleep_ms=0; \
 	setarch -R $(call pytest,$(DIRECTORY)) -m 'not frameworks' $(NATIVE_TESTS) && \
 	setarch -R env LD_PRELOAD=$$($(CC) -print-file-name=$(RUNTIME)) LSAN_OPTIONS=detect_leaks=0 \
 		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) -k 'not forked' $(SDK_TESTS); \

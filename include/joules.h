@@ -243,6 +243,7 @@ typedef struct joules_phase {
     int64_t start_ns; /* Of its first window. */
     bool separable;   /* False if the readings cannot tell it from its neighbours. */
     bool fitted;      /* False if the energy is the plain curve's, without the phase fit. */
+    bool complete;    /* False if energy is missing from any of its windows. */
 } joules_phase;
 
 /**

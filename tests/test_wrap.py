@@ -13,7 +13,6 @@ from cli_harness import (
     SUFFIX,
     fields,
     has_ended,
-    make_zone,
     number,
     peak_memory_kib,
     python,
@@ -22,6 +21,7 @@ from cli_harness import (
     warnings,
     workload,
 )
+from rapl import Powercap
 
 cli = cli_harness.cli
 
@@ -343,11 +343,11 @@ def test_straggler_that_never_stops_writing(cli):
 
 
 def test_cpu_steps_get_figures_too(cli, sysfs):
-    counter = make_zone(sysfs, "intel-rapl:0", "package-0")
-    job = start_echo(cli)
-    echo(job, b"step 1 loss 3.0\n", rb"3.0\n")
-    time.sleep(0.3)
-    with counter.open("r+") as file:
-        file.write("130000000\n")
-    time.sleep(0.3)
-    assert echo(job, b"step 2 loss 2.0\n", rb"2.0" + SUFFIX.pattern)[1] == b"30.0"
+    tree = Powercap(sysfs)
+    tree.add("intel-rapl:0", "package-0", power_w=50)
+    with tree.running():
+        job = start_echo(cli)
+        echo(job, b"step 1 loss 3.0\n", rb"3.0\n")
+        time.sleep(1)
+        power_w = int(echo(job, b"step 2 loss 2.0\n", rb"2.0" + SUFFIX.pattern)[2])
+    assert power_w == pytest.approx(50, rel=0.2)

@@ -251,9 +251,9 @@ static PyObject *read_phases(struct run *self, PyObject *Py_UNUSED(args))
     PyObject *list = error ? raise_error(error, NULL) : PyList_New(0);
     for (size_t i = 0; !error && list && i < count; i++) {
         const joules_phase *p = &phases[i];
-        append(&list,
-               Py_BuildValue("s(KdNNO)", p->name, (unsigned long long)p->count, p->duration_s,
-                             figure(p->energy_j), figure(p->error_j), flag(p->separable)));
+        append(&list, Py_BuildValue("s(KdNNOO)", p->name, (unsigned long long)p->count,
+                                    p->duration_s, figure(p->energy_j), figure(p->error_j),
+                                    flag(p->separable), flag(p->complete)));
     }
     free(phases);
     return list;

@@ -115,10 +115,11 @@ class Phase:
     energy_j: float | None
     error_j: float | None
     separable: bool
+    complete: bool
 
     def __repr__(self) -> str:
         return (
             f"Phase(count={self.count}, duration_s={_number(self.duration_s)}, "
             f"energy_j={_number(self.energy_j)}, error_j={_number(self.error_j)}, "
-            f"separable={self.separable})"
+            f"separable={self.separable}{'' if self.complete else ', complete=False'})"
         )

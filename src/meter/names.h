@@ -27,7 +27,8 @@ struct account {
     int64_t duration_ns;
     double energy_j;
     double error_j;
-    bool measured;
+    bool measured; /* Of any of its windows, as is the next. */
+    bool incomplete;
     int64_t unswept_ns; /* The part of its duration that the phase fit did not see. */
     int place;          /* In order of first use, from 1; 0 until then. */
     int depth;          /* Windows open at the sweep's time. */

@@ -15,6 +15,7 @@ static joules_phase describe(const struct name *name, const struct correction *c
     const struct account *account = &name->account;
     double duration_s = seconds(account->duration_ns);
     joules_phase phase = {name->text, account->count, duration_s, NAN, NAN, account->start_ns};
+    phase.complete = !account->incomplete;
     if (!account->measured)
         return phase;
 

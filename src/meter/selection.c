@@ -17,12 +17,12 @@ const char *joules_kind_name(joules_kind kind)
 static void add_reasons(joules_meter *meter, joules_kind kind, struct text *why)
 {
     const joules_notice *notice = NULL;
-    const char *joint = ";";
+    const char *joint = ".";
     for (size_t i = 0; (notice = notices_at(&meter->run.notices, i)); i++)
         if (sensor_offers(notice->sensor, kind)) {
-            text_printf(why, "%s %s.%s%s", joint, notice->message, *notice->fix ? " " : "",
+            text_printf(why, "%s %s%s%s", joint, notice->message, *notice->fix ? " " : "",
                         notice->fix);
-            joint = " Also,";
+            joint = "";
         }
 }
 

@@ -45,6 +45,7 @@ int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result 
     pthread_mutex_lock(&ledger->lock);
     ledger_catch_up(meter);
     double step_energy_j = steps->energy_j;
+    bool steps_unmeasured = steps->count > 0 && !steps->measured;
     summary->step_windows = steps->count;
     summary->steps = ledger->steps;
     summary->summed_windows = ledger->summed_windows;
@@ -53,8 +54,9 @@ int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result 
     struct span run = {meter->run.start_ns, meter_now_ns(meter), .whole_run = true};
     measure(meter, &run, &summary->total, devices);
     double total_j = summary->total.energy_j;
-    summary->step_energy_j = isnan(total_j) ? NAN : fmin(step_energy_j, total_j);
-    summary->outside_energy_j = total_j - summary->step_energy_j;
+    summary->step_energy_j =
+        isnan(total_j) || steps_unmeasured ? NAN : fmin(step_energy_j, total_j);
+    summary->outside_energy_j = total_j - fmin(step_energy_j, total_j);
     summary->total.complete &= !meter->lost_at_start;
 
     for (size_t i = 0; i < meter->device_count; i++) {

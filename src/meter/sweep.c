@@ -106,6 +106,7 @@ void sweep_settled(joules_meter *meter, joules_window *window, double start_j,
     account->count += window->summed ? window->summed : 1;
     account->error_j += measured ? total->error_j : 0;
     account->measured |= measured;
+    account->incomplete |= !total->complete;
 
     if (window->summed) {
         add_directly(sweep, account, window->summed_ns, total->energy_j);

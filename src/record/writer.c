@@ -301,6 +301,7 @@ static void write_phases(struct writer *writer)
         add_joules(row, "error_j", phases[i].error_j);
         json_bool(row, "separable", phases[i].separable);
         json_bool(row, "fitted", phases[i].fitted);
+        json_bool(row, "complete", phases[i].complete);
         end_row(writer);
     }
     free(phases);

@@ -186,9 +186,9 @@ static void print_run(void)
     joules_meter_phases(meter, phases, NAMED_LIMIT, &count);
     for (const joules_phase *phase = phases; phase < phases + count; phase++)
         printf("phase\tname=%s\tcount=%" PRIu64 "\tduration_s=%.17g\tenergy_j=%.17g\t"
-               "error_j=%.17g\tseparable=%d\tfitted=%d\n",
+               "error_j=%.17g\tseparable=%d\tfitted=%d\tcomplete=%d\n",
                phase->name, phase->count, phase->duration_s, phase->energy_j, phase->error_j,
-               phase->separable, phase->fitted);
+               phase->separable, phase->fitted, phase->complete);
     const joules_notice *notice = NULL;
     for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
         printf("%s\tcode=%s\n", notice->warning ? "warning" : "note", notice->code);

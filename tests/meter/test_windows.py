@@ -81,11 +81,25 @@ def test_only_windows_in_a_gap_are_incomplete():
         scenario.hold(400, 2)
     scenario.wait(1)
     scenario.do("fault", 0, "lost")
-    with scenario.window("after") as after:
+    with scenario.window("after") as after, scenario.window():
         scenario.wait(2)
-    windows = scenario.run().windows
-    assert (windows[before].complete, windows[after].complete) == (True, False)
-    assert math.isnan(windows[after].energy_j)
+    run = scenario.run()
+    assert (run.windows[before].complete, run.windows[after].complete) == (True, False)
+    assert (run.phases["before"].complete, run.phases["after"].complete) == (True, False)
+    assert math.isnan(run.windows[after].energy_j)
+    assert math.isnan(run.total.step_energy_j)
+    assert run.total.outside_energy_j == run.total.energy_j
+
+
+def test_a_phase_that_a_loss_cuts_short_says_so():
+    scenario = Scenario().open()
+    with scenario.window("work"):
+        scenario.hold(300, 2)
+        scenario.do("fault", 0, "lost")
+        scenario.wait(2)
+    phase = scenario.run().phases["work"]
+    assert 400 <= phase.energy_j <= 601
+    assert not phase.complete
 
 
 def test_a_flood_of_steps_is_summed_and_loses_no_energy():
