@@ -222,6 +222,7 @@ typedef struct joules_summary {
     const char *estimate_model; /* NULL unless there is an estimate. */
     double estimated_energy_j;  /* Never part of the total. */
     double step_energy_j;       /* Inside settled steps; time where they overlap counts once. */
+    double mean_step_energy_j;  /* Of the steps whose energy is complete. */
     double outside_energy_j;    /* The total less the steps. */
     uint64_t step_windows;      /* Settled step windows. */
     uint64_t steps;             /* The steps that they stand for: the sum of their gaps. */

@@ -351,3 +351,17 @@ def test_cpu_steps_get_figures_too(cli, sysfs):
         time.sleep(1)
         power_w = int(echo(job, b"step 2 loss 2.0\n", rb"2.0" + SUFFIX.pattern)[2])
     assert power_w == pytest.approx(50, rel=0.2)
+
+
+def test_the_mean_leaves_out_steps_that_were_not_measured(cli, simulate, tmp_path):
+    sim = simulate(STEADY)
+    job = start_echo(cli)
+    for step in (1, 2):
+        echo(job, b"step %d loss 1.0\n" % step, rb"step %d .*\n" % step)
+    (measured,) = wait_until(lambda: rows(tmp_path / "r.jsonl", "step"))
+    sim.fault(0, "lost")
+    for step in (3, 4):
+        echo(job, b"step %d loss 1.0\n" % step, rb"step %d .*\n" % step)
+    summary = fields(job.communicate(timeout=PATIENCE_S)[1])
+    assert summary["steps"] == "3"
+    assert number(summary["energy_per_step"]) == pytest.approx(measured["energy_j"], abs=0.06)

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,7 +77,10 @@ static void add_steps(struct text *out, const joules_summary *run)
     text_printf(out, " steps:%" PRIu64, run->steps);
     if (isnan(run->total.energy_j))
         return;
-    add_field(out, "energy_per_step", run->step_energy_j / (double)run->steps, 1, "J");
+    double step_j = run->mean_step_energy_j;
+    /* Two digits at least, so that a small step does not read as 0. */
+    int decimals = step_j > 0 && step_j < 1 ? 1 - (int)floor(log10(step_j)) : 1;
+    add_field(out, "energy_per_step", step_j, decimals, "J");
     add_field(out, "outside_steps", run->outside_energy_j, 0, "J");
 }
 
@@ -119,12 +123,15 @@ void summary_add_excuse(struct text *out, joules_meter *meter)
     if (isnan(run.total.energy_j)) {
         struct text causes = {0};
         const joules_notice *notice;
-        for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
-            if (strcmp(notice->sensor, "record") != 0)
-                text_printf(&causes, "%s%s %s", causes.length ? ", " : " (", notice->sensor,
-                            notice->code);
-        message_add(out, "no energy was measured%s%s; 'joules doctor' says why, and what to do",
-                    text_string(&causes), causes.length ? ")" : "");
+        for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++) {
+            char cause[64];
+            snprintf(cause, sizeof cause, "%s %s", notice->sensor, notice->code);
+            if (strcmp(notice->sensor, "record") != 0 && !strstr(text_string(&causes), cause))
+                text_printf(&causes, "%s%s", causes.length ? ", " : " (", cause);
+        }
+        message_add(out, "no energy was measured%s%s%s; 'joules doctor' says why, and what to do",
+                    joules_meter_device_count(meter) ? " for the total" : "", text_string(&causes),
+                    causes.length ? ")" : "");
         text_free(&causes);
     }
     if (run.estimate_model)

@@ -118,6 +118,10 @@ static bool settle(joules_meter *meter, joules_window *window, int64_t end_ns)
         ledger->summed_windows += window->summed;
     }
     ledger->steps += window->gap;
+    if (window->gap && results->complete) {
+        ledger->complete_steps += window->gap;
+        ledger->complete_steps_j += results->energy_j;
+    }
     sweep_settled(meter, window, start_j, results);
     window->results = results;
     return true;

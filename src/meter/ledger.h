@@ -19,6 +19,8 @@ struct ledger {
     struct window_list settled; /* Not yet given to the listener. */
     struct sweep sweep;
     uint64_t steps;
+    uint64_t complete_steps;
+    double complete_steps_j;
     uint64_t summed_windows;
     int64_t credited_ns;
 

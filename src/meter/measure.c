@@ -129,8 +129,9 @@ static struct share measure_track(joules_meter *meter, size_t device, const stru
             share.guess_j = swing_w(track, recent_w) * seconds(beyond_ns);
         }
     }
-    share.complete = missing_ns <= 0;
-    share.measured = share.complete || missing_ns < length_ns;
+    bool stale = span->end_ns > track->stale_from_ns && span->start_ns < track->stale_until_ns;
+    share.complete = missing_ns <= 0 && !stale;
+    share.measured = missing_ns <= 0 || missing_ns < length_ns;
     if (length_ns > 0 && share.measured) {
         double power_w = share.energy_j / seconds(length_ns - missing_ns);
         bound(track, span, &start, &end, power_w, &share);

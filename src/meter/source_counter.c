@@ -109,7 +109,11 @@ static enum read_status poll_counter(struct track *track)
         } else if (now_ns - track->counter.time_ns > STILL_NS + STEPPED_POLL_NS * (period_ns > 0)) {
             track_freeze(track);
         } else if (period_ns == 0 && now_ns - track->run->stop_ns > EXACT_POLL_NS) {
-            trace_hold(track, now_ns, 0, 0);
+            /* One that has never moved measures nothing, however short the run. */
+            if (track->ceiling_w > 0)
+                trace_hold(track, now_ns, 0, 0);
+            else
+                track_freeze(track);
         }
     }
     if (!moved) {

@@ -48,6 +48,8 @@ int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result 
     bool steps_unmeasured = steps->count > 0 && !steps->measured;
     summary->step_windows = steps->count;
     summary->steps = ledger->steps;
+    summary->mean_step_energy_j =
+        ledger->complete_steps ? ledger->complete_steps_j / (double)ledger->complete_steps : NAN;
     summary->summed_windows = ledger->summed_windows;
     pthread_mutex_unlock(&ledger->lock);
 

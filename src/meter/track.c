@@ -66,7 +66,7 @@ enum read_status track_read_power(struct track *track, enum power_domain domain,
 static void go_down(struct track *track, enum read_status status)
 {
     if (status == READ_LOST)
-        track_warn(track, "lost", "was lost, so its energy from then on is missing",
+        track_warn(track, "lost", "was lost, so its energy since its last reading is missing",
                    "See `dmesg` for the cause; the device may need a reset.");
     else
         track_warn(track, "gap", "stopped giving readings, so some energy is missing", "");
@@ -79,6 +79,12 @@ void track_freeze(struct track *track)
     track_warn(track, "frozen", "has readings that stopped changing, so some energy is missing",
                "If it does not recover, the device may need a reset.");
     track->frozen_w = track->source == SOURCE_COUNTER ? 0 : track->polled.value_w;
+    if (track->source == SOURCE_INSTANT || track->source == SOURCE_AVERAGE) {
+        pthread_mutex_lock(&track->lock);
+        track->stale_from_ns = track->polled.cadence.change_ns;
+        track->stale_until_ns = track->horizon_ns;
+        pthread_mutex_unlock(&track->lock);
+    }
     track->state = TRACK_DOWN;
 }
 

@@ -89,6 +89,8 @@ struct track {
     double floor_w;      /* The lowest and highest readings so far. */
     double ceiling_w;
     bool sealed; /* The figures are final, though a stalled poll may yet return. */
+    /* The latest stretch of the curve that turned out to rest on a frozen reading. */
+    int64_t stale_from_ns, stale_until_ns;
 
     /* The rest belongs to whoever polls. */
     int64_t due_ns;

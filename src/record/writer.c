@@ -359,8 +359,7 @@ void writer_finish(struct writer *writer, int exit_code)
     json_string(row, "estimate_model", summary.estimate_model);
     json_integer(row, "steps", (int64_t)summary.steps);
     add_joules(row, "step_energy_j", summary.step_energy_j);
-    add_joules(row, "mean_step_energy_j",
-               summary.steps ? summary.step_energy_j / (double)summary.steps : NAN);
+    add_joules(row, "mean_step_energy_j", summary.mean_step_energy_j);
     add_joules(row, "outside_energy_j", summary.outside_energy_j);
     json_integer(row, "summed_windows", (int64_t)summary.summed_windows);
     json_integer(row, "lost_rows", (int64_t)writer->lost_rows);

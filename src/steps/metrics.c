@@ -81,6 +81,12 @@ static double decimal_value(struct decimal *decimal)
     return strtod(decimal->digits, NULL);
 }
 
+static bool at_thousands(const struct cursor *cursor)
+{
+    return peek(cursor, 0) == ',' && is_digit(peek(cursor, 1)) && is_digit(peek(cursor, 2)) &&
+           is_digit(peek(cursor, 3)) && !is_digit(peek(cursor, 4));
+}
+
 static bool take_number(struct cursor *cursor, double *value)
 {
     bool is_negative = peek(cursor, 0) == '-';
@@ -90,6 +96,12 @@ static bool take_number(struct cursor *cursor, double *value)
 
     struct decimal decimal = {.digit_count = 0};
     take_digits(cursor, &decimal, false);
+    for (bool grouped = decimal.digit_count <= 3; grouped && at_thousands(cursor);) {
+        cursor->at++;
+        take_digits(cursor, &decimal, false);
+    }
+    if (peek(cursor, 0) == ':' && is_digit(peek(cursor, 1)))
+        return false; /* A time of day, or a duration. */
     if (peek(cursor, 0) == '.' && is_digit(peek(cursor, 1))) {
         cursor->at++;
         take_digits(cursor, &decimal, true);
@@ -136,7 +148,8 @@ static bool take_pair(struct cursor *cursor, char quote, struct step_metric *met
          c = peek(cursor, 0))
         cursor->at++;
     const char *key_end = cursor->at;
-    if (quote && peek(cursor, 0) != quote)
+    bool is_source_file = key_end - key > 3 && memcmp(key_end - 3, ".py", 3) == 0;
+    if (is_source_file || (quote && peek(cursor, 0) != quote))
         return false;
     cursor->at += quote != '\0';
 

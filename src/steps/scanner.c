@@ -26,6 +26,7 @@ struct stream {
     enum escape escape;
     uint8_t escape_count; /* The number in "ESC [ 3 A". Those of other escapes may wrap. */
     uint8_t lines_up;     /* The cursor was moved up, so this many lines overwrite older ones. */
+    bool went_home;       /* The escape just ended was "ESC [ G", which does what a return does. */
     uint64_t fed_bytes;
     int64_t fed_ns;
     bool has_return; /* The text is ended, by a return that may yet prove part of "\r\n". */
@@ -108,6 +109,8 @@ static void judge(struct step_scanner *scanner, const struct stream *stream, con
     };
     if ((is_drawing || reading->is_bar) && stream->text_bytes > 0 && reading->number_at != NOWHERE)
         event.time_ns = arrival_ns(stream, stream->judged_bytes + reading->number_at);
+    else if (stream->text_bytes > 0) /* Some programs print the newline with the next line. */
+        event.time_ns = arrival_ns(stream, stream->text_bytes - 1);
     tracker_see(&scanner->tracker, reading, &event);
 }
 
@@ -210,6 +213,7 @@ static const char *skip_control(struct stream *stream, const char *at, const cha
         return at;
     if (*at == 'A' || *at == 'F')
         stream->lines_up += count > 0 ? count : 1;
+    stream->went_home = *at == 'G' && count <= 1;
     stream->escape = ESCAPE_NONE;
     return at + 1;
 }
@@ -251,6 +255,9 @@ void step_scanner_feed(struct step_scanner *scanner, enum step_stream stream_id,
     for (const char *at = start; at < end;) {
         if (stream->escape != ESCAPE_NONE) {
             at = skip_escape(stream, at, end);
+            if (stream->went_home)
+                end_drawing(scanner, stream);
+            stream->went_home = false;
             continue;
         }
         if (stream->has_return && *at != '\n' && *at != '\r' && *at != '\b')

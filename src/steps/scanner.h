@@ -29,7 +29,7 @@ struct step_event {
      */
     int64_t gap;
     /*
-     * When the marker arrived: the time of the chunk that held a plain line's end, or a bar's
+     * When the marker arrived: the time of the chunk that held a plain line's last text, or a bar's
      * counter. Never less than the previous event's.
      */
     int64_t time_ns;

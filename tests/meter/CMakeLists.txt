@@ -6,3 +6,9 @@ add_executable(play play.c)
 target_link_libraries(play PRIVATE virtual_meter nvsim)
 add_executable(play_old play.c)
 target_link_libraries(play_old PRIVATE virtual_meter nvsim_old)
+
+add_executable(test_threads test_threads.c)
+target_link_libraries(test_threads PRIVATE joules Threads::Threads m ${CMOCKA_LIBRARY})
+add_test(NAME meter_threads COMMAND test_threads)
+set_tests_properties(meter_threads PROPERTIES ENVIRONMENT
+  "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/doubles/nvml;NVSIM_BOARDS=datacenter;CUDA_VISIBLE_DEVICES=0")

@@ -1,5 +1,7 @@
 """A run's total against the truth: on every kind of board, and through faults."""
 
+import math
+
 import pytest
 from loads import RAPL, stepped_run
 from scenario import Scenario, coverage, miss, miss_j
@@ -158,3 +160,21 @@ def test_a_rapl_counter_wraps_many_times():
     total = scenario.run().total
     assert total.true_j > 5 * 4000
     assert miss(total) <= 0.001
+
+
+@pytest.mark.parametrize("boards", ["nobuffer", "repeating"])
+def test_a_freeze_that_only_the_last_counter_read_shows_marks_the_total(boards):
+    scenario = Scenario(boards).open()
+    scenario.hold(300, 0.6)
+    scenario.do("fault", 0, "frozen")
+    scenario.hold(600, 3)
+    run = scenario.run()
+    assert (run.warnings, run.total.complete) == (["frozen"], False)
+
+
+def test_a_rapl_counter_that_never_moves_is_not_0_j():
+    scenario = Scenario(RAPL).open()
+    scenario.wait(0.3)
+    run = scenario.run(after_w=None)
+    assert math.isnan(run.total.energy_j)
+    assert run.warnings == ["frozen"]

@@ -1,5 +1,3 @@
-find_library(CMOCKA_LIBRARY cmocka REQUIRED)
-
 add_library(steps_transcript STATIC transcript.c)
 target_link_libraries(steps_transcript PUBLIC joules_steps ${CMOCKA_LIBRARY})
 

@@ -31,6 +31,7 @@ static void other_text_is_left_out(void **state)
     (void)state;
     assert_metrics("loss 2.3 img/s: 62.5 'lr': 0.1 a=nan b=1e999 c=", "");
     assert_metrics("iter=3 energy:154.0J/step avg_power:508W Total=9", "");
+    assert_metrics("[train.py:12] eta: 1:02:03 tokens: 12,345.5 a=1,b=2", "tokens=12345.5 a=1 b=2");
     assert_metrics("loss=1 loss=2", "loss=1");
     assert_metrics("a=1 b=2 c=3 d=4 e=5", "a=1 b=2 c=3 d=4");
     assert_metrics("a234567890123456789012345678901234567890123456789012345678901234=1 b=2", "b=2");

@@ -29,7 +29,31 @@ static void a_line_ends_before_its_terminator(void **state)
         assert_false(transcript->events[i].is_bar);
     }
     assert_string_equal(transcript->events[2].text, "step 3");
-    assert_int_equal(transcript->events[2].time_ns, 2);
+    assert_int_equal(transcript->events[2].time_ns, 1);
+}
+
+static void a_line_is_timed_by_its_last_text_not_its_newline(void **state)
+{
+    struct transcript *transcript = *state;
+    transcript_feed(transcript, STEP_STDOUT, "\nstep 1 loss 2.0", 1);
+    transcript_feed(transcript, STEP_STDOUT, "\nstep 2", 2);
+    transcript_feed(transcript, STEP_STDOUT, " loss 1.0", 3);
+    transcript_feed(transcript, STEP_STDOUT, "\n", 4);
+
+    assert_string_equal(transcript_summary(transcript), "1 2+1");
+    assert_int_equal(transcript->events[0].time_ns, 1);
+    assert_int_equal(transcript->events[1].time_ns, 3);
+}
+
+static void moving_to_the_first_column_redraws(void **state)
+{
+    struct transcript *transcript = *state;
+    transcript_feed(transcript, STEP_STDOUT, "\x1b[2K\x1b[1Gstep 1 loss 2.0\x1b[", 1);
+    transcript_feed(transcript, STEP_STDOUT, "Gstep 2 loss 1.0", 2);
+    step_scanner_idle(transcript->scanner);
+
+    assert_string_equal(transcript_summary(transcript), "1 2+1");
+    assert_true(transcript->events[1].is_bar);
 }
 
 static void streams_share_a_counter_but_not_a_line(void **state)
@@ -128,6 +152,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_line_ends_before_its_terminator),
+        TEST(a_line_is_timed_by_its_last_text_not_its_newline),
+        TEST(moving_to_the_first_column_redraws),
         TEST(streams_share_a_counter_but_not_a_line),
         TEST(a_closed_bar_is_reported_with_its_counters_time),
         TEST(an_open_drawing_waits_for_idleness_or_a_redraw),

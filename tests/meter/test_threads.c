@@ -1,0 +1,85 @@
+/* The public API from many threads at once, on the system clock and the simulated driver. */
+#include <joules.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+enum { THREADS = 8, WINDOWS = 20000 };
+
+static joules_meter *meter;
+static joules_window *_Atomic passed;
+
+/* Each thread ends a window that another began. Together they overrun the budget for windows. */
+static void *work(void *name)
+{
+    for (int i = 0; i < WINDOWS; i++) {
+        joules_window *window = NULL;
+        joules_window_begin(meter, name, &window);
+        window = atomic_exchange(&passed, window);
+        joules_window_end(window);
+        if (i % 1000 == 0) {
+            joules_window_peek(window, &(joules_result){0}, NULL);
+            joules_meter_summary(meter, &(joules_summary){0}, NULL);
+        }
+        joules_window_release(window);
+    }
+    return NULL;
+}
+
+static void every_window_is_counted_once(void **state)
+{
+    (void)state;
+    assert_int_equal(joules_meter_open(NULL, &meter), 0);
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, work, i % 2 ? "odd" : "even"), 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    joules_window_end(passed);
+    joules_window_release(passed);
+    joules_meter_stop(meter);
+
+    joules_phase phases[2];
+    size_t count = 0;
+    assert_int_equal(joules_meter_phases(meter, phases, 2, &count), 0);
+    assert_int_equal(count, 2);
+    assert_int_equal(phases[0].count, THREADS / 2 * WINDOWS);
+    assert_int_equal(phases[1].count, THREADS / 2 * WINDOWS);
+    joules_meter_close(meter);
+}
+
+static void a_result_needs_an_ended_window(void **state)
+{
+    (void)state;
+    joules_window *kept = NULL, *dropped = NULL;
+    joules_result result;
+    assert_int_equal(joules_meter_open(NULL, &meter), 0);
+    joules_window_begin(meter, "kept", &kept);
+    joules_window_begin(meter, "dropped", &dropped);
+    joules_window_cancel(dropped);
+    assert_int_equal(joules_window_wait(kept, JOULES_FOREVER, &result, NULL), JOULES_EOPEN);
+    assert_int_equal(joules_window_wait(dropped, 0, &result, NULL), JOULES_ECANCELED);
+    joules_window_release(dropped);
+
+    joules_meter_stop(meter);
+    assert_int_equal(joules_window_wait(kept, JOULES_FOREVER, &result, NULL), 0);
+    assert_true(result.settled && fabs(result.avg_power_w - 70) < 7);
+    assert_int_equal(joules_window_begin(meter, "late", &dropped), JOULES_ESTOPPED);
+    assert_null(dropped);
+    joules_meter_close(meter);
+    joules_window_release(kept);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_window_is_counted_once),
+        cmocka_unit_test(a_result_needs_an_ended_window),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
