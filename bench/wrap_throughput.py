@@ -77,23 +77,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--joules", default=JOULES)
     parser.add_argument("--matcha", help="the matcha program to compare with")
-    parser.add_argument("--megabytes", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=5, help="matcha runs once")
+    parser.add_argument("--megabytes", type=int, default=100, help="matcha gets a fiftieth")
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
 
-    tools: dict[str, tuple[list[str], int]] = {"cat": ([], arguments.repeats)}
-    tools["joules wrap"] = ([arguments.joules, "wrap"], arguments.repeats)
+    size_bytes = arguments.megabytes * 10**6
+    tools: dict[str, tuple[list[str], int]] = {
+        "cat": ([], size_bytes),
+        "joules wrap": ([arguments.joules, "wrap"], size_bytes),
+    }
     if arguments.matcha:
         # matcha's stdout would otherwise keep the end of the log in its buffer.
-        tools["matcha wrap"] = (["env", "PYTHONUNBUFFERED=1", arguments.matcha, "wrap"], 1)
+        prefix = ["env", "PYTHONUNBUFFERED=1", arguments.matcha, "wrap"]
+        tools["matcha wrap"] = (prefix, size_bytes // 50)
 
     print(f"{'log':22}{'tool':14}{'median MB/s':>12}{'best MB/s':>12}{'peak MiB':>10}")
-    with tempfile.TemporaryDirectory() as directory, simulated("datacenter") as env:
+    # matcha reads the counter at every step, which would otherwise be all that is measured.
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        simulated("datacenter", free_calls=True) as env,
+    ):
         log = Path(directory) / "train.log"
         for name, make_line in LOGS.items():
-            write_log(log, make_line, arguments.megabytes * 10**6)
-            for tool, (prefix, repeats) in tools.items():
-                trials = [measure(prefix, log, env) for _ in range(repeats)]
+            for tool, (prefix, size_bytes) in tools.items():
+                write_log(log, make_line, size_bytes)
+                trials = [measure(prefix, log, env) for _ in range(arguments.repeats)]
                 rates = [log.stat().st_size / 1e6 / duration_s for duration_s, _ in trials]
                 peak_mib = max(memory_mib for _, memory_mib in trials)
                 print(
