@@ -36,6 +36,11 @@ def test_harmless_differences(load, content):
     assert load(content) == ROWS
 
 
+def test_rows_joined_by_returns_are_not_taken_for_one_cut_row(load):
+    with pytest.raises(ValueError, match="JSON Lines"):
+        load(b"\r".join(LINES))
+
+
 def test_empty_and_joined_records(load):
     assert load(b"") == []
     assert load(2 * (BOM + WHOLE)) == 2 * ROWS

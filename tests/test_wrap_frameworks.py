@@ -60,6 +60,8 @@ def test_steps_of_a_real_run(cli, simulate, tmp_path, record_property, name):
     assert result.returncode == 0, result.stderr.decode()
 
     steps = rows(tmp_path / "r.jsonl", "step")
+    if name == "deepspeed":  # It marks a step 0 as it starts.
+        assert steps.pop(0)["step"] == 1
     assert [(row["step"], row["step_gap"]) for row in steps] == [
         (n, 1) for n in range(2, STEPS + 1)
     ]

@@ -69,6 +69,8 @@ def _reason(error: Exception) -> str:
 
 
 def _could_be_cut(line: bytes, first: bool) -> bool:
+    if b"\r" in line.strip():  # Several rows, not part of one.
+        return False
     # After a power failure a file can end in the zeros of blocks that were never written.
     start = line.strip().rstrip(b"\0")[: len(_ROW_START)]
     return _ROW_START.startswith(start) and bool(start or not first)
