@@ -60,6 +60,7 @@ def test_steps_of_a_real_run(cli, simulate, tmp_path, record_property, name):
     assert result.returncode == 0, result.stderr.decode()
 
     steps = rows(tmp_path / "r.jsonl", "step")
+    assert fields(result.stderr)["steps"] == str(len(steps))
     if name == "deepspeed":  # It marks a step 0 as it starts.
         assert steps.pop(0)["step"] == 1
     assert [(row["step"], row["step_gap"]) for row in steps] == [
@@ -69,4 +70,3 @@ def test_steps_of_a_real_run(cli, simulate, tmp_path, record_property, name):
     record_property("mean_step_error", error)
     assert error <= 0.02
     assert bool(SUFFIX.search(result.stdout + result.stderr)) == plain_lines
-    assert fields(result.stderr)["steps"] == str(STEPS - 1)
