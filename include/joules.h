@@ -85,7 +85,17 @@ JOULES_API void joules_config_free(joules_config *config);
  *             "average".
  *   output    A JSON Lines record to append to. %p is the process, %j the job, %h the host, %r the
  *             rank and %% a percent sign. Missing directories are created.
- *   interval  Time between the record's sample rows, such as "250ms". Default "1s".
+ *   interval  Time between the record's sample rows and between rounds of telemetry, such as
+ *             "250ms". Default "1s".
+ *   telemetry What each round reads, for the record and joules_meter_telemetry(): "none"
+ *             (default), "all", or a list of "load" (utilisation, memory and temperature),
+ *             "throttle", "limit", "clocks" and "processes". The first round and the first sample
+ *             row are then at the start. Rounds are at least 50 ms apart.
+ *   interference  "on" looks for throttling and other jobs, for joules_meter_interference().
+ *   max_samples   The most sample rows to write.
+ *   buffer_count  Keeps only this many of the newest rows, and replaces the file each time.
+ *   dump_interval Rows between writes. Default: 1, or about a second's worth with buffer_count.
+ *   time_format   A strftime() format, in which sample rows also get the local time.
  *   history   How long curves keep every reading, from "10s" to "24h". Default "5m". Older
  *             history is thinned, to about 1/64 of its age between points.
  *   memory_power  "on" also samples the GPUs' memory power, for joules_meter_timeline().
@@ -129,6 +139,13 @@ JOULES_API void joules_meter_stop(joules_meter *meter);
  * meter, and afterwards its windows may only be released.
  */
 JOULES_API void joules_meter_close(joules_meter *meter);
+
+/**
+ * Goes on in whatever file now has the record's name, as after logrotate has moved it. A new file
+ * begins with session_start. Does nothing without a record.
+ * @return 0, or JOULES_EIO with a warning; the old file then stays in use.
+ */
+JOULES_API int joules_meter_reopen(joules_meter *meter);
 
 /* ---- Devices and notices ---- */
 
@@ -178,6 +195,79 @@ typedef struct joules_notice {
 /** The notices in the order in which they arose; NULL past the last so far. */
 JOULES_API const joules_notice *joules_meter_notice(joules_meter *meter, size_t index);
 
+/* ---- Telemetry ---- */
+
+/** Why a device's clocks are below their highest. */
+#define JOULES_THROTTLES(X)                                                                        \
+    X(JOULES_THROTTLE_IDLE, 0, "idle")                                                             \
+    X(JOULES_THROTTLE_APPLICATION_CLOCKS, 1, "application_clocks")                                 \
+    X(JOULES_THROTTLE_POWER_CAP, 2, "power_cap")                                                   \
+    X(JOULES_THROTTLE_HARDWARE_SLOWDOWN, 3, "hardware_slowdown")                                   \
+    X(JOULES_THROTTLE_SYNC_BOOST, 4, "sync_boost")                                                 \
+    X(JOULES_THROTTLE_SOFTWARE_THERMAL, 5, "software_thermal")                                     \
+    X(JOULES_THROTTLE_HARDWARE_THERMAL, 6, "hardware_thermal")                                     \
+    X(JOULES_THROTTLE_POWER_BRAKE, 7, "power_brake")                                               \
+    X(JOULES_THROTTLE_DISPLAY_CLOCK, 8, "display_clock")
+
+#define JOULES_THROTTLE_VALUE(name, bit, text) name = 1 << (bit),
+enum {
+    JOULES_THROTTLES(JOULES_THROTTLE_VALUE)
+    /* Those in which power or heat holds work back, rather than a setting. */
+    JOULES_THROTTLE_LIMITING = JOULES_THROTTLE_POWER_CAP | JOULES_THROTTLE_HARDWARE_SLOWDOWN |
+                               JOULES_THROTTLE_SOFTWARE_THERMAL | JOULES_THROTTLE_HARDWARE_THERMAL |
+                               JOULES_THROTTLE_POWER_BRAKE
+};
+#undef JOULES_THROTTLE_VALUE
+
+/** The name of one reason; NULL for any other value. */
+JOULES_API const char *joules_throttle_name(unsigned reason);
+
+/** A process that has a device open. This struct never changes. */
+typedef struct joules_process {
+    int pid;       /* In a container, old drivers give the host's number. */
+    bool graphics; /* It only draws. */
+    double memory_bytes;
+    char name[256]; /* Any bytes; empty if unknown. */
+} joules_process;
+
+/** A device's state. What the device lacks, or the `telemetry` option leaves out, is NaN. */
+typedef struct joules_telemetry {
+    int64_t time_ns;
+    double utilization_pct;
+    double memory_utilization_pct;
+    double memory_total_bytes;
+    double memory_free_bytes;
+    double memory_used_bytes; /* With what the driver reserves. */
+    double temperature_c;
+    double graphics_clock_mhz;
+    double memory_clock_mhz;
+    double power_limit_w;
+    unsigned throttle_reasons;
+    bool has_throttle_reasons;
+    bool has_processes;
+    bool lost;
+    size_t process_count;
+    const joules_process *processes;
+} joules_telemetry;
+
+/**
+ * The latest round of telemetry. Makes no driver call. The caller frees *telemetry, processes and
+ * all, with free().
+ * @return 0, JOULES_ENODEV, JOULES_ENOMEM, or JOULES_ENODATA if there is no recent round.
+ */
+JOULES_API int joules_meter_telemetry(joules_meter *meter, size_t device,
+                                      joules_telemetry **telemetry);
+
+/** What may have affected the run so far. Checks come up to 5 s apart, and can miss an event. */
+typedef struct joules_interference {
+    unsigned throttle_reasons; /* The limiting ones that were seen. */
+    int other_pid; /* A process that computed there and is not this one or its offspring; or 0. */
+} joules_interference;
+
+/** @return 0, JOULES_ENODEV, or JOULES_ENODATA if the device is not being checked. */
+JOULES_API int joules_meter_interference(joules_meter *meter, size_t device,
+                                         joules_interference *seen);
+
 /* ---- Results ---- */
 
 /** The energy of a span of time, for one device or for the total. */
@@ -205,6 +295,9 @@ typedef struct joules_result {
  * @return 0 or JOULES_ETIMEDOUT.
  */
 JOULES_API int joules_meter_wait(joules_meter *meter, int64_t time_ns, int64_t timeout_ns);
+
+/** The time up to which figures are settled. Unlike a wait, this never hurries the sampler. */
+JOULES_API int64_t joules_meter_settled_ns(joules_meter *meter);
 
 /**
  * The energy between two times, clipped to the run so far. Never waits.

@@ -1,13 +1,14 @@
 add_library(joules_objects OBJECT
   base/duration.c base/json.c base/notices.c base/os_linux.c base/text.c
   sensor/cpu_zone.c sensor/cuda_visible.c sensor/nvml.c sensor/nvml_api.c sensor/nvml_gpus.c
-  sensor/nvml_models.c sensor/perf.c sensor/rapl.c sensor/sensor.c sensor/sysfs.c
+  sensor/nvml_models.c sensor/nvml_telemetry.c sensor/perf.c sensor/rapl.c sensor/sensor.c
+  sensor/sysfs.c
   meter/cadence.c meter/crosscheck.c meter/curve.c meter/fit.c meter/fit_solve.c meter/ledger.c
   meter/measure.c meter/meter.c meter/names.c meter/peak.c meter/phases.c meter/query.c
   meter/sampler.c meter/selection.c meter/source_buffer.c meter/source_counter.c
   meter/source_polled.c meter/summary.c meter/sweep.c meter/timeline.c meter/trace.c meter/track.c
-  meter/variety.c meter/window.c
-  record/identity.c record/output.c record/writer.c
+  meter/telemetry.c meter/variety.c meter/window.c
+  record/fields.c record/identity.c record/output.c record/spool.c record/writer.c
   api/config.c api/error.c api/session.c)
 set(system_libraries pthread ${CMAKE_DL_LIBS} m)
 target_include_directories(joules_objects PUBLIC . ../include)

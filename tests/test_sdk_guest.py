@@ -294,6 +294,7 @@ def test_dropped_windows_and_results_leave_no_objects_behind():
             meter.phases(wait=False)
             meter.timeline(0)
         gc.collect()
+        sys._clear_type_cache()  # Its empty entries refer to None.
         return sys.getallocatedblocks(), sys.getrefcount(None), sys.getrefcount(joules.Window)
 
     before = work(200)

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { VALUE_LIMIT = 65536, LABEL_LIMIT = 1024 };
+enum { VALUE_LIMIT = 65536, LABEL_LIMIT = 1024, HELD_ROW_LIMIT = 1000000, TIME_FORMAT_LIMIT = 200 };
 
 const joules_config default_config = {
     .settings = {.source = SOURCE_AUTO, .history_ns = 300 * NS_PER_S, .interval_ns = NS_PER_S}};
@@ -53,30 +53,54 @@ static int set_gpus(joules_config *config, const char *value, struct text *why)
     return error;
 }
 
-static bool parse_kinds(const char *value, unsigned *kinds)
+/* Reads a list of names as a set of bits. `name_of` gives each bit's, and NULL past the last. */
+static bool parse_set(const char *value, const char *(*name_of)(unsigned), unsigned *set)
 {
     unsigned found = 0;
     while (*(value += strspn(value, ", "))) {
         size_t length = strcspn(value, ", ");
-        joules_kind kind = 0;
+        unsigned bit = 0;
         const char *name = NULL;
-        while ((name = joules_kind_name(kind)) &&
+        while ((name = name_of(bit)) &&
                (strlen(name) != length || strncasecmp(value, name, length) != 0))
-            kind++;
+            bit++;
         if (!name)
             return false;
-        found |= 1U << kind;
+        found |= 1U << bit;
         value += length;
     }
-    *kinds = found;
+    *set = found;
     return found != 0;
+}
+
+static const char *kind_name(unsigned bit)
+{
+    return joules_kind_name((joules_kind)bit);
+}
+
+/* In the order of the TELEMETRY_ bits. */
+static const char *group_name(unsigned bit)
+{
+    static const char *const names[] = {"load", "throttle", "limit", "clocks", "processes", NULL};
+    return names[bit];
+}
+
+static int set_telemetry(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    unsigned groups = strcasecmp(value, "all") == 0 ? TELEMETRY_GRAPHICS - 1 : 0;
+    if (!groups && strcasecmp(value, "none") != 0 && !parse_set(value, group_name, &groups))
+        return JOULES_EINVAL;
+    config->settings.watch.groups =
+        groups | (groups & TELEMETRY_PROCESSES ? TELEMETRY_GRAPHICS : 0);
+    return 0;
 }
 
 static int set_scope(joules_config *config, const char *value, struct text *why)
 {
     const unsigned platform = 1U << JOULES_KIND_PLATFORM;
     unsigned scope = SCOPE_ALL;
-    if (strcasecmp(value, "all") != 0 && !parse_kinds(value, &scope))
+    if (strcasecmp(value, "all") != 0 && !parse_set(value, kind_name, &scope))
         return JOULES_EINVAL;
     if (scope != SCOPE_ALL && (scope & platform) && scope != platform) {
         text_add(why, "the scope 'platform' includes the other kinds, so give it alone");
@@ -90,7 +114,7 @@ static int set_require(joules_config *config, const char *value, struct text *wh
 {
     (void)why;
     unsigned kinds = 0;
-    if (!parse_kinds(value, &kinds))
+    if (!parse_set(value, kind_name, &kinds))
         return JOULES_EINVAL;
     config->settings.required |= kinds;
     return 0;
@@ -128,7 +152,7 @@ static int set_duration(int64_t *field_ns, const char *value, int64_t least_ns)
 static int set_interval(joules_config *config, const char *value, struct text *why)
 {
     (void)why;
-    return set_duration(&config->settings.interval_ns, value, 10 * NS_PER_MS);
+    return set_duration(&config->settings.interval_ns, value, 100 * NS_PER_US);
 }
 
 static int set_history(joules_config *config, const char *value, struct text *why)
@@ -137,13 +161,50 @@ static int set_history(joules_config *config, const char *value, struct text *wh
     return set_duration(&config->settings.history_ns, value, 10 * NS_PER_S);
 }
 
+static int set_switch(bool *field, const char *value)
+{
+    if (strcasecmp(value, "on") != 0 && strcasecmp(value, "off") != 0)
+        return JOULES_EINVAL;
+    *field = strcasecmp(value, "on") == 0;
+    return 0;
+}
+
 static int set_memory_power(joules_config *config, const char *value, struct text *why)
 {
     (void)why;
-    if (strcasecmp(value, "on") != 0 && strcasecmp(value, "off") != 0)
+    return set_switch(&config->settings.memory_power, value);
+}
+
+static int set_interference(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return set_switch(&config->settings.watch.checks, value);
+}
+
+static int set_max_samples(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return count_parse(value, INT64_MAX, &config->settings.max_samples) ? 0 : JOULES_EINVAL;
+}
+
+static int set_buffer_count(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return count_parse(value, HELD_ROW_LIMIT, &config->spool.kept_lines) ? 0 : JOULES_EINVAL;
+}
+
+static int set_dump_interval(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return count_parse(value, HELD_ROW_LIMIT, &config->spool.batch_lines) ? 0 : JOULES_EINVAL;
+}
+
+static int set_time_format(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    if (strlen(value) > TIME_FORMAT_LIMIT)
         return JOULES_EINVAL;
-    config->settings.memory_power = strcasecmp(value, "on") == 0;
-    return 0;
+    return replace(&config->time_format, value, strlen(value));
 }
 
 static int set_label(joules_config *config, const char *value, struct text *why)
@@ -191,9 +252,16 @@ static const struct option {
     {"require", set_require, "a list of gpu, cpu, dram and platform"},
     {"source", set_source, "auto, buffer, instant, counter or average"},
     {"output", set_output, "a file name"},
-    {"interval", set_interval, "a time from 10ms to 24h, such as 250ms"},
+    {"interval", set_interval, "a time from 100us to 24h, such as 250ms"},
     {"history", set_history, "a time from 10s to 24h, such as 30m"},
     {"memory_power", set_memory_power, "on or off"},
+    {"telemetry", set_telemetry,
+     "none, all, or a list of load, throttle, limit, clocks and processes"},
+    {"interference", set_interference, "on or off"},
+    {"max_samples", set_max_samples, "a whole number, 1 or more"},
+    {"buffer_count", set_buffer_count, "a whole number from 1 to 1000000"},
+    {"dump_interval", set_dump_interval, "a number of samples from 1 to 1000000"},
+    {"time_format", set_time_format, "a strftime format of up to 200 bytes, such as %F %T"},
     {"label", set_label, "KEY=VALUE"},
     {"run_id", set_run_id, "any text"},
     {"region", set_region, "a name such as DE or us-east-1"},
@@ -251,5 +319,6 @@ void joules_config_free(joules_config *config)
     free(config->output);
     free(config->run_id);
     free(config->region);
+    free(config->time_format);
     free(config);
 }

@@ -10,6 +10,8 @@ struct joules_config {
     char *output; /* With its escapes. */
     char *run_id;
     char *region;
+    char *time_format;
+    struct spool_settings spool;
     struct strings command;
     struct strings labels;
 };

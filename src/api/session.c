@@ -45,8 +45,8 @@ static int open_session(joules_meter *meter, const joules_config *config, struct
         return JOULES_ENOMEM;
     if (!config->output)
         return 0;
-    struct description description = {session->run_id.bytes, config->region, &config->command,
-                                      &config->labels};
+    struct description description = {session->run_id.bytes, config->region,      &config->command,
+                                      &config->labels,       config->time_format, config->spool};
     return writer_open(meter, session->path.bytes, &description, &session->writer, why);
 }
 
@@ -104,6 +104,13 @@ void joules_meter_stop(joules_meter *meter)
             writer_finish(session->writer, session->exit_code);
     }
     pthread_mutex_unlock(&session->stopping);
+}
+
+int joules_meter_reopen(joules_meter *meter)
+{
+    if (meter_forked(meter))
+        return JOULES_EFORKED;
+    return meter->session->writer ? writer_reopen(meter->session->writer) : 0;
 }
 
 void joules_meter_close(joules_meter *meter)

@@ -1,7 +1,7 @@
 #include "base/duration.h"
 
 #include <ctype.h>
-#include <stddef.h>
+#include <stdlib.h>
 #include <strings.h>
 
 static const struct {
@@ -32,4 +32,14 @@ bool duration_parse(const char *string, int64_t *duration_ns)
         }
     }
     return false;
+}
+
+bool count_parse(const char *string, uint64_t most, uint64_t *count)
+{
+    char *end = NULL;
+    uint64_t value = strtoull(string, &end, 10);
+    if (!isdigit((unsigned char)*string) || *end || value < 1 || value > most)
+        return false;
+    *count = value;
+    return true;
 }

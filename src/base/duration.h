@@ -28,7 +28,17 @@ static inline int64_t clamp_ns(int64_t value, int64_t low, int64_t high)
     return max_ns(low, min_ns(value, high));
 }
 
+/* INT64_MAX if that is beyond any run. */
+static inline int64_t after_periods_ns(int64_t start_ns, uint64_t count, int64_t period_ns)
+{
+    return (double)count * (double)period_ns < 1e18 ? start_ns + (int64_t)count * period_ns
+                                                    : INT64_MAX;
+}
+
 /* Reads a positive duration such as "250ms", "1.5s", "5m" or "2h". A bare number is seconds. */
 bool duration_parse(const char *string, int64_t *duration_ns);
+
+/* Reads a whole number from 1 to `most`, which is at most INT64_MAX. */
+bool count_parse(const char *string, uint64_t most, uint64_t *count);
 
 #endif

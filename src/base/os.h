@@ -36,6 +36,11 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
 /* write(), except that a closed pipe or a file size limit is only an error, never a signal. */
 ssize_t write_without_signal(int fd, const void *bytes, size_t length);
 
+enum kinship { KIN_OURS, KIN_OTHER, KIN_UNKNOWN };
+
+/* Ours are this process, its descendants, and orphans that are left in its process group. */
+enum kinship process_kinship(pid_t pid);
+
 /* Counts the fork() calls that led to this process, once fork_watch() has been called. */
 extern atomic_uint fork_generation;
 void fork_watch(void);

@@ -5,6 +5,9 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -72,6 +75,38 @@ ssize_t write_without_signal(int fd, const void *bytes, size_t length)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = error;
     return written;
+}
+
+/* -1 if the process cannot be seen. */
+static pid_t parent_of(pid_t pid)
+{
+    char path[32], line[256] = {0};
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
+    FILE *stat = fopen(path, "re");
+    if (!stat)
+        return -1;
+    (void)!fread(line, 1, sizeof line - 1, stat);
+    fclose(stat);
+    const char *name_end = strrchr(line, ')'); /* Then come the state's letter and the parent. */
+    return name_end && strlen(name_end) > 3 ? (pid_t)strtol(name_end + 3, NULL, 10) : -1;
+}
+
+enum kinship process_kinship(pid_t pid)
+{
+    enum { DEEPEST = 100 };
+    if (pid <= 0)
+        return KIN_UNKNOWN;
+    pid_t group = getpgid(pid), ancestor = pid;
+    for (int depth = 0; ancestor > 0 && depth < DEEPEST; depth++) {
+        if (ancestor == getpid())
+            return KIN_OURS;
+        pid_t parent = parent_of(ancestor);
+        if (parent == 1 && depth == 0 && group == getpgrp())
+            return KIN_OURS;
+        ancestor = parent;
+    }
+    /* /proc may hide other users' processes, but then they still have a group. */
+    return ancestor == 0 || (group >= 0 && getpgid(pid) == group) ? KIN_OTHER : KIN_UNKNOWN;
 }
 
 atomic_uint fork_generation;

@@ -111,12 +111,23 @@ static bool is_from_terminal(const struct signalfd_siginfo *info)
            (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH);
 }
 
+/* A stop and a continue each erase the other where it is pending, in the witness too. */
+static bool is_overtaken(int number)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    return (number == SIGCONT && sigismember(&pending, SIGTSTP)) ||
+           (number == SIGTSTP && sigismember(&pending, SIGCONT));
+}
+
 static void pass_on(struct child *child, const struct signalfd_siginfo *info)
 {
     int number = (int)info->ssi_signo;
     if (child->started && (pid_t)info->ssi_pid == getpid())
         return;
     bool to_whole_job = is_from_terminal(info) || witness_saw(child->witness, info);
+    if (is_overtaken(number))
+        return;
     /* At the gate it blocks signals, so two copies make one; and it may be younger than this one.
      */
     if (!to_whole_job || !child->started)

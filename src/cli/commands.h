@@ -5,6 +5,8 @@
 int command_run(int argc, char **argv);
 int command_wrap(int argc, char **argv);
 int command_steps(int argc, char **argv);
+int command_monitor(int argc, char **argv);
+int command_record(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 
 #endif

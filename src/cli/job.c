@@ -1,10 +1,12 @@
 #include "cli/job.h"
 
+#include "base/duration.h"
 #include "cli/message.h"
 #include "cli/summary.h"
 #include "cli/witness.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,6 +16,12 @@ enum { TICK_MS = 1000 };
 bool job_has_command(const struct job *job)
 {
     return job->arguments->operands[0] != NULL;
+}
+
+void job_watch_lightly(struct arguments *arguments)
+{
+    if (arguments->output)
+        joules_config_set(arguments->config, "telemetry", "load,throttle");
 }
 
 bool job_init(struct job *job, struct arguments *arguments)
@@ -46,6 +54,9 @@ bool job_open(struct job *job, const int outputs[2])
         say("cannot start a process: %s", strerror(errno));
         return false;
     }
+    /* Without a command, no process is ours. */
+    if (job_has_command(job) && (job->arguments->output || !job->arguments->quiet))
+        joules_config_set(config, "interference", "on");
     if (joules_config_set_command(config, (const char *const *)argv) != 0 ||
         joules_meter_open(config, &job->meter) != 0) {
         say("%s", joules_last_error());
@@ -62,15 +73,15 @@ void job_collect_warnings(struct job *job)
             message_add_notice(&job->messages, notice);
 }
 
-static bool stderr_is_ready(void)
+static bool is_writable(int fd)
 {
-    return poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, 0) == 1;
+    return poll(&(struct pollfd){fd, POLLOUT}, 1, 0) == 1;
 }
 
 void job_print_messages(struct job *job)
 {
     job_collect_warnings(job);
-    if (job->messages.length > 0 && stderr_is_ready()) {
+    if (job->messages.length > 0 && is_writable(STDERR_FILENO)) {
         message_print(&job->messages);
         text_clear(&job->messages);
     }
@@ -81,6 +92,12 @@ static void handle_signals(struct job *job)
     struct signalfd_siginfo info;
     while (signals_take(&job->signals, &info)) {
         int number = (int)info.ssi_signo;
+        /* The kernel's own is a terminal that has gone, which the job must hear of. */
+        if (number == SIGHUP && job->hangup_reopens && info.ssi_code != SI_KERNEL) {
+            joules_meter_reopen(job->meter);
+            continue;
+        }
+        job->resized |= number == SIGWINCH;
         if (number == SIGTSTP || number == SIGCONT)
             job->suspend_wanted = number == SIGTSTP;
         if (signal_asks_to_end(number) && (!job_has_command(job) || job->child.exited))
@@ -106,6 +123,12 @@ void job_wait(struct job *job, const int *fds, size_t fd_count, int timeout_ms)
     poll(events, 1 + fd_count, timeout_ms < TICK_MS ? timeout_ms : TICK_MS);
     if (events[0].revents != 0)
         handle_signals(job);
+}
+
+void job_wait_until(struct job *job, int fd, int64_t deadline_ns)
+{
+    int64_t left_ms = (deadline_ns - joules_now_ns()) / NS_PER_MS + 1;
+    job_wait(job, &fd, 1, (int)clamp_ns(left_ms, 0, TICK_MS));
 }
 
 bool job_should_suspend(const struct job *job)
@@ -138,16 +161,29 @@ void job_stop(struct job *job)
     helper_stop(&job->witness);
 }
 
-/* False if we must end and nobody reads stderr. */
-static bool wait_for_stderr(struct job *job)
+/* False if we must end and nobody reads. */
+static bool wait_for_reader(struct job *job, int fd)
 {
-    while (!stderr_is_ready()) {
+    while (!is_writable(fd)) {
         bool last_try = job_must_end(job);
-        struct pollfd events[] = {{STDERR_FILENO, POLLOUT},
-                                  {last_try ? -1 : job->signals.fd, POLLIN}};
+        struct pollfd events[] = {{fd, POLLOUT}, {last_try ? -1 : job->signals.fd, POLLIN}};
         if (poll(events, 2, last_try ? TICK_MS : -1) == 0)
             return false;
         handle_signals(job);
+    }
+    return true;
+}
+
+bool job_write(struct job *job, int fd, const struct text *text)
+{
+    /* A pipe that is writable has room for this much. A terminal is given the frame whole. */
+    size_t piece = isatty(fd) ? text->length : PIPE_BUF;
+    for (size_t done = 0; done < text->length; done += piece) {
+        errno = EAGAIN;
+        if (!wait_for_reader(job, fd) ||
+            !write_all(fd, text->bytes + done,
+                       text->length - done < piece ? text->length - done : piece))
+            return false;
     }
     return true;
 }
@@ -162,10 +198,11 @@ void job_exit(struct job *job, const char *remarks)
         if (job->arguments->verbose)
             summary_add_details(lines, job->meter);
         summary_add_excuse(lines, job->meter);
+        summary_add_interference(lines, job->meter);
         text_add(lines, remarks);
         summary_add_line(lines, job->meter);
     }
-    if (lines->length > 0 && wait_for_stderr(job)) {
+    if (lines->length > 0 && wait_for_reader(job, STDERR_FILENO)) {
         if (job->mid_line)
             write_all(STDERR_FILENO, "\n", 1);
         message_print(lines);

@@ -17,11 +17,16 @@ struct job {
     size_t notices_seen;
     struct text messages; /* Lines for stderr that are not printed yet. */
     bool mid_line;        /* The child is known to have left a line on stderr unfinished. */
+    bool hangup_reopens;  /* HUP reopens the record, and is not passed on. */
+    bool resized;
     bool suspend_wanted;
     bool end_wanted;
 };
 
 bool job_has_command(const struct job *job);
+
+/* Asks for the cheapest telemetry, if there is a record to hold it. */
+void job_watch_lightly(struct arguments *arguments);
 
 /* Takes over the signals. On failure it has said why. */
 bool job_init(struct job *job, struct arguments *arguments);
@@ -50,6 +55,11 @@ enum { JOB_MAX_WAIT_FDS = 4 };
  * within a second, so that new warnings are seen.
  */
 void job_wait(struct job *job, const int *fds, size_t fd_count, int timeout_ms);
+
+void job_wait_until(struct job *job, int fd, int64_t deadline_ns);
+
+/* Handles signals while the reader is slow, and gives up if we must end. False, with errno. */
+bool job_write(struct job *job, int fd, const struct text *text);
 
 /* The shell watches us, so after Ctrl-Z we stop when the child does, and not if it carries on. */
 bool job_should_suspend(const struct job *job);

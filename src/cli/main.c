@@ -17,6 +17,8 @@ static const struct command {
     {"run", command_run, "total energy of a command"},
     {"wrap", command_wrap, "the same, and energy per step, found in its output or in a log"},
     {"steps", command_steps, "print the steps that wrap would find in a log"},
+    {"monitor", command_monitor, "live power, energy and state of each device"},
+    {"record", command_record, "the same to a file, as a daemon or around a command"},
     {"doctor", command_doctor, "what can be measured here, and the fix for what cannot"},
     {0},
 };

@@ -4,16 +4,19 @@
 #include "cli/message.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_OPTIONS = 48, FIRST_LONG_CODE = 256, HELP_COLUMN = 28 };
 
 struct table {
     struct cli_option rows[MAX_OPTIONS];
+    bool given[MAX_OPTIONS];
     size_t count;
 };
 
@@ -42,15 +45,18 @@ static void add_shared_rows(struct table *table, unsigned groups, struct argumen
          .setting = "require"},
         {0},
     };
-    static const struct cli_option record[] = {
+    const struct cli_option record[] = {
         {'o', "output", "FILE", "append a JSON Lines record (%p process, %j job, %h host, %r rank)",
-         .setting = "output"},
-        {'i', "interval", "TIME", "time between the record's samples, such as 250ms (default 1s)",
-         .setting = "interval"},
+         .string = &arguments->output, .setting = "output"},
         {'l', "label", "KEY=VALUE", "keep a label in the record; may be repeated",
          .setting = "label"},
         {0, "run-id", "ID", "name the run in the record (default: random)", .setting = "run_id"},
         {0, "region", "NAME", "keep the machine's region in the record", .setting = "region"},
+        {0},
+    };
+    static const struct cli_option interval[] = {
+        {'i', "interval", "TIME", "time between the record's samples, such as 250ms (default 1s)",
+         .setting = "interval"},
         {0},
     };
     const struct cli_option volume[] = {
@@ -62,6 +68,7 @@ static void add_shared_rows(struct table *table, unsigned groups, struct argumen
     add_rows(table, groups & SHARED_DEVICES ? devices : NULL);
     add_rows(table, groups & SHARED_TOTAL ? total : NULL);
     add_rows(table, groups & SHARED_RECORD ? record : NULL);
+    add_rows(table, groups & SHARED_INTERVAL ? interval : NULL);
     add_rows(table, groups & SHARED_VOLUME ? volume : NULL);
 }
 
@@ -82,6 +89,10 @@ static void print_help(const struct usage *usage, const struct table *table)
         width += printf("--%s %s", row->name, row->value_name ? row->value_name : "");
         printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", row->help);
     }
+    if (usage->takes_environment)
+        puts("\nEach option has an environment variable, over which it wins: "
+             "JOULES_MAX_SAMPLES=10,\n"
+             "JOULES_QUIET=1, and so on.");
 }
 
 int usage_error(const struct usage *usage, const char *format, ...)
@@ -109,18 +120,24 @@ static const struct cli_option *find_row(const struct table *table, int code)
     return NULL;
 }
 
-static int apply(const struct cli_option *row, const char *value, joules_config *config)
+/* `origin` is the flag or the variable. */
+static int apply(const struct cli_option *row, const char *origin, const char *value,
+                 joules_config *config)
 {
     if (row->flag)
         *row->flag = true;
     if (row->string)
         *row->string = value;
     if (row->duration_ns && !duration_parse(value, row->duration_ns)) {
-        say("--%s: '%s' is not a time; write it as 250ms, 2s or 5m", row->name, value);
+        say("%s: '%s' is not a time above zero; write it as 250ms, 2s or 5m", origin, value);
+        return STATUS_USAGE;
+    }
+    if (row->count && !count_parse(value, INT64_MAX, row->count)) {
+        say("%s: '%s' is not a whole number above zero", origin, value);
         return STATUS_USAGE;
     }
     if (row->setting && joules_config_set(config, row->setting, value) != 0) {
-        say("--%s: %s", row->name, joules_last_error());
+        say("%s: %s", origin, joules_last_error());
         return STATUS_USAGE;
     }
     return 0;
@@ -140,7 +157,7 @@ static int reject(const struct usage *usage, const struct table *table, const ch
     return usage_error(usage, "unknown or ambiguous option '%s'", word);
 }
 
-static int parse(const struct usage *usage, const struct table *table, int argc, char **argv,
+static int parse(const struct usage *usage, struct table *table, int argc, char **argv,
                  joules_config *config)
 {
     struct option longs[MAX_OPTIONS + 1] = {{0}};
@@ -159,7 +176,53 @@ static int parse(const struct usage *usage, const struct table *table, int argc,
     int code, status = 0;
     while (status == 0 && (code = getopt_long(argc, argv, shorts, longs, NULL)) != -1) {
         const struct cli_option *row = find_row(table, code);
-        status = row ? apply(row, optarg, config) : reject(usage, table, argv[optind - 1]);
+        if (!row)
+            return reject(usage, table, argv[optind - 1]);
+        char flag[64];
+        snprintf(flag, sizeof flag, "--%s", row->name);
+        table->given[row - table->rows] = true;
+        status = apply(row, flag, optarg, config);
+    }
+    return status;
+}
+
+/* By its own flag, by another for the same setting, or by --verbose in the case of --quiet. */
+static bool is_decided(const struct table *table, const struct cli_option *row,
+                       const struct arguments *arguments)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        const struct cli_option *other = &table->rows[i];
+        bool same = other == row ||
+                    (row->setting && other->setting && strcmp(row->setting, other->setting) == 0);
+        if (table->given[i] &&
+            (same || (row->flag == &arguments->quiet && other->flag == &arguments->verbose)))
+            return true;
+    }
+    return false;
+}
+
+static bool means_no(const char *value)
+{
+    static const char *const words[] = {"0", "off", "false", "no", "n", "f", NULL};
+    for (const char *const *word = words; *word; word++)
+        if (strcasecmp(value, *word) == 0)
+            return true;
+    return false;
+}
+
+static int read_environment(const struct table *table, struct arguments *arguments)
+{
+    int status = 0;
+    for (const struct cli_option *row = table->rows; !status && row < table->rows + table->count;
+         row++) {
+        char name[64];
+        snprintf(name, sizeof name, "JOULES_%s", row->name);
+        for (char *at = name; *at; at++)
+            *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+        const char *value = getenv(name);
+        if (value && *value && !(row->flag && means_no(value)) &&
+            !is_decided(table, row, arguments))
+            status = apply(row, name, value, arguments->config);
     }
     return status;
 }
@@ -175,6 +238,9 @@ bool options_parse(const struct usage *usage, int argc, char **argv, struct argu
         return false;
     }
 
+    for (const char *const *pair = usage->defaults; pair && *pair; pair += 2)
+        joules_config_set(arguments->config, pair[0], pair[1]);
+
     bool help = false;
     struct table table = {0};
     add_rows(&table, usage->options);
@@ -183,6 +249,8 @@ bool options_parse(const struct usage *usage, int argc, char **argv, struct argu
 
     *status = parse(usage, &table, argc, argv, arguments->config);
     arguments->operands = argv + optind;
+    if (*status == 0 && !help && usage->takes_environment)
+        *status = read_environment(&table, arguments);
     if (*status == 0 && help)
         print_help(usage, &table);
     else if (*status == 0 && !usage->operands && arguments->operands[0])

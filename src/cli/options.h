@@ -6,7 +6,7 @@
 
 enum { STATUS_FAILED = 1, STATUS_USAGE = 2 };
 
-/* A table ends with {0}. Each row sets one of the last four members. */
+/* A table ends with {0}. Each row sets one of the last five members, or a setting and one other. */
 struct cli_option {
     char letter; /* 0 if it has no short form. */
     const char *name;
@@ -15,6 +15,7 @@ struct cli_option {
     bool *flag;
     const char **string;
     int64_t *duration_ns;
+    uint64_t *count;
     const char *setting; /* A key of joules_config_set(). */
 };
 
@@ -26,11 +27,12 @@ struct cli_option {
 
 /* The groups of shared options that a command may take. */
 enum {
-    SHARED_DEVICES = 1 << 0, /* --gpus, --source */
-    SHARED_TOTAL = 1 << 1,   /* --scope, --require */
-    SHARED_RECORD = 1 << 2,  /* --output, --interval, --label, --run-id, --region */
-    SHARED_VOLUME = 1 << 3,  /* --quiet, --verbose */
-    SHARED_ALL = SHARED_DEVICES | SHARED_TOTAL | SHARED_RECORD | SHARED_VOLUME,
+    SHARED_DEVICES = 1 << 0,  /* --gpus, --source */
+    SHARED_TOTAL = 1 << 1,    /* --scope, --require */
+    SHARED_RECORD = 1 << 2,   /* --output, --label, --run-id, --region */
+    SHARED_VOLUME = 1 << 3,   /* --quiet, --verbose */
+    SHARED_INTERVAL = 1 << 4, /* --interval */
+    SHARED_ALL = (1 << 5) - 1,
 };
 
 struct usage {
@@ -39,14 +41,17 @@ struct usage {
     const char *about;
     const struct cli_option *options; /* The command's own; may be NULL. */
     unsigned shared;
-    bool options_first; /* The first operand ends the options, because the rest is a child's. */
+    bool options_first;     /* The first operand ends the options, because the rest is a child's. */
+    bool takes_environment; /* JOULES_SOME_OPTION stands in for --some-option. */
+    const char *const *defaults; /* Keys and values for joules_config_set(), then NULL. */
 };
 
 struct arguments {
     joules_config *config; /* Holds the options that are settings of the meter. */
     bool quiet;
     bool verbose;
-    char **operands; /* Ends with NULL. */
+    const char *output; /* As given; or NULL. */
+    char **operands;    /* Ends with NULL. */
 };
 
 /*

@@ -10,14 +10,15 @@ static const struct usage usage = {
              "The exit status is COMMAND's.",
     .shared = SHARED_ALL,
     .options_first = true,
+    /* Only the total is asked for, so the curves need little history. */
+    .defaults = (const char *const[]){"history", "10s", NULL},
 };
 
 static int run(struct arguments *arguments)
 {
     if (!arguments->operands[0])
         return usage_error(&usage, "no command to run");
-    /* Only the total is asked for, so the curves need little history. */
-    joules_config_set(arguments->config, "history", "10s");
+    job_watch_lightly(arguments);
 
     struct job job;
     if (!job_init(&job, arguments) || !job_open(&job, NULL)) {

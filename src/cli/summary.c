@@ -27,8 +27,8 @@ static struct figures read_figures(joules_meter *meter)
     return figures;
 }
 
-static void add_field(struct text *out, const char *key, double value, int decimals,
-                      const char *unit)
+void summary_add_field(struct text *out, const char *key, double value, int decimals,
+                       const char *unit)
 {
     if (isfinite(value))
         text_printf(out, " %s:%.*f%s", key, decimals, value, unit);
@@ -55,7 +55,7 @@ static void add_kinds(struct text *out, const struct figures *figures)
             if (is_measured(figures, i, kind))
                 energy_j = (isnan(energy_j) ? 0 : energy_j) + figures->devices[i].energy_j;
         if (strcmp(figures->run.scope, joules_kind_name(kind)) != 0)
-            add_field(out, joules_kind_name(kind), energy_j, 0, "J");
+            summary_add_field(out, joules_kind_name(kind), energy_j, 0, "J");
     }
 }
 
@@ -70,6 +70,19 @@ static void add_gpus(struct text *out, const struct figures *figures)
                         figures->devices[i].energy_j);
 }
 
+static void add_troubled_gpus(struct text *out, joules_meter *meter, bool throttled)
+{
+    const char *joint = throttled ? " throttled:" : " shared:";
+    for (size_t i = 0; i < joules_meter_device_count(meter); i++) {
+        joules_interference seen;
+        if (joules_meter_interference(meter, i, &seen) == 0 &&
+            (throttled ? seen.throttle_reasons != 0 : seen.other_pid != 0)) {
+            text_printf(out, "%sgpu%d", joint, joules_meter_device(meter, i)->index);
+            joint = ",";
+        }
+    }
+}
+
 static void add_steps(struct text *out, const joules_summary *run)
 {
     if (run->steps == 0)
@@ -80,8 +93,8 @@ static void add_steps(struct text *out, const joules_summary *run)
     double step_j = run->mean_step_energy_j;
     /* Two digits at least, so that a small step does not read as 0. */
     int decimals = step_j > 0 && step_j < 1 ? 1 - (int)floor(log10(step_j)) : 1;
-    add_field(out, "energy_per_step", step_j, decimals, "J");
-    add_field(out, "outside_steps", run->outside_energy_j, 0, "J");
+    summary_add_field(out, "energy_per_step", step_j, decimals, "J");
+    summary_add_field(out, "outside_steps", run->outside_energy_j, 0, "J");
 }
 
 void summary_add_line(struct text *out, joules_meter *meter)
@@ -95,14 +108,14 @@ void summary_add_line(struct text *out, joules_meter *meter)
     if (isfinite(energy_j))
         text_printf(out, " %s:%.0fJ (%.2fWh)", measured ? "total" : "estimated", energy_j,
                     energy_j / J_PER_WH);
-    add_field(out, "duration", run->total.duration_s, 1, "s");
-    add_field(out, "avg_power",
-              measured ? run->total.avg_power_w : energy_j / run->total.duration_s, 0, "W");
-    add_field(out, "peak_power", run->total.peak_power_w, 0, "W");
+    summary_add_field(out, "duration", run->total.duration_s, 1, "s");
+    summary_add_field(out, "avg_power",
+                      measured ? run->total.avg_power_w : energy_j / run->total.duration_s, 0, "W");
+    summary_add_field(out, "peak_power", run->total.peak_power_w, 0, "W");
     text_printf(out, " samples:%" PRIu64, run->samples);
 
     if (measured) {
-        add_field(out, "error", round_bound_j(run->total.error_j), 1, "J");
+        summary_add_field(out, "error", round_bound_j(run->total.error_j), 1, "J");
         text_printf(out, " scope:%s", run->scope);
     }
     add_kinds(out, &figures);
@@ -110,7 +123,9 @@ void summary_add_line(struct text *out, joules_meter *meter)
     if (run->scope[0] && !run->total.complete)
         text_add(out, " complete:false");
     if (measured)
-        add_field(out, "estimated", run->estimated_energy_j, 0, "J");
+        summary_add_field(out, "estimated", run->estimated_energy_j, 0, "J");
+    add_troubled_gpus(out, meter, true);
+    add_troubled_gpus(out, meter, false);
     add_steps(out, run);
     text_add(out, "\n");
     free(figures.devices);
@@ -136,6 +151,29 @@ void summary_add_excuse(struct text *out, joules_meter *meter)
     }
     if (run.estimate_model)
         message_add(out, "the estimate is a model, not a measurement: %s", run.estimate_model);
+}
+
+void summary_add_interference(struct text *out, joules_meter *meter)
+{
+    joules_interference seen, all = {0};
+    for (size_t i = 0; i < joules_meter_device_count(meter); i++)
+        if (joules_meter_interference(meter, i, &seen) == 0) {
+            all.throttle_reasons |= seen.throttle_reasons;
+            all.other_pid = all.other_pid ? all.other_pid : seen.other_pid;
+        }
+    struct text reasons = {0};
+    for (unsigned reason = 1; joules_throttle_name(reason); reason <<= 1)
+        if (all.throttle_reasons & reason)
+            text_printf(&reasons, "%s%s", reasons.length ? ", " : "", joules_throttle_name(reason));
+    if (reasons.length)
+        message_add(out, "a GPU was throttled (%s), which changes a run's time and energy",
+                    text_string(&reasons));
+    text_free(&reasons);
+    if (all.other_pid)
+        message_add(out,
+                    "a GPU was shared with another job (process %d), whose energy is included; "
+                    "--gpus chooses among GPUs",
+                    all.other_pid);
 }
 
 static void add_cell(struct text *out, double value, const char *unit)

@@ -45,6 +45,7 @@ static int wrap(struct arguments *arguments)
     if (!tally)
         return STATUS_USAGE;
 
+    job_watch_lightly(arguments);
     setenv("PYTHONUNBUFFERED", "1", 1);
     struct job job;
     if (!job_init(&job, arguments) ||

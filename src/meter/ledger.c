@@ -37,7 +37,7 @@ bool ledger_start(joules_meter *meter)
 {
     struct ledger *ledger = &meter->ledger;
     ledger->credited_ns = meter->run.start_ns;
-    ledger->sample_ns = meter->run.start_ns + meter->interval_ns;
+    ledger->sample_ns = meter->first_sample_ns;
     meter->credit = WINDOW_BURST;
     sweep_init(&ledger->sweep, meter->run.start_ns);
     return curve_init(&ledger->peaks, meter->run.start_ns, meter->run.history_ns);
@@ -185,6 +185,14 @@ static void renew_credit(joules_meter *meter, int64_t now_ns)
     meter->credit += (int)clamp_ns(earned, 0, WINDOW_BURST - meter->credit);
 }
 
+static bool awaits_telemetry(const joules_meter *meter, int64_t now_ns)
+{
+    for (size_t i = 0; i < meter->device_count && !meter->finished; i++)
+        if (watch_is_behind(&meter->watches[i], meter->ledger.sample_ns, now_ns))
+            return true;
+    return false;
+}
+
 int64_t ledger_tick(joules_meter *meter)
 {
     struct ledger *ledger = &meter->ledger;
@@ -208,8 +216,11 @@ int64_t ledger_tick(joules_meter *meter)
     int64_t due_ns = now_ns + (meter->run.has_windows ? TICK_NS : 10 * TICK_NS);
     if (!listener->sample)
         return due_ns;
-    for (int64_t horizon_ns = meter_horizon_ns(meter); ledger->sample_ns <= horizon_ns;
+    int64_t horizon_ns = min_ns(meter_horizon_ns(meter), meter->last_sample_ns);
+    for (; ledger->sample_ns <= horizon_ns && !awaits_telemetry(meter, now_ns);
          ledger->sample_ns += meter->interval_ns)
         listener->sample(listener->context, ledger->sample_ns);
+    if (ledger->sample_ns > meter->last_sample_ns)
+        return due_ns;
     return min_ns(due_ns, max_ns(ledger->sample_ns, now_ns) + TICK_NS / 3);
 }

@@ -59,6 +59,19 @@ int meter_start(joules_meter *meter, const struct meter_settings *settings, stru
     if (error)
         return error;
     meter->run.start_ns = meter->run.clock->now_ns();
+    int64_t interval_ns = meter->interval_ns;
+    meter->first_sample_ns = meter->run.start_ns + (settings->watch.groups ? 0 : interval_ns);
+    meter->last_sample_ns =
+        settings->max_samples
+            ? after_periods_ns(meter->first_sample_ns, settings->max_samples - 1, interval_ns)
+            : NEVER;
+
+    meter->watches = calloc(meter->device_count + 1, sizeof *meter->watches);
+    if (!meter->watches)
+        return JOULES_ENOMEM;
+    for (size_t i = 0; i < meter->device_count; i++)
+        watch_init(&meter->watches[i], meter->tracks[i], settings->watch, interval_ns,
+                   meter->last_sample_ns);
     return ledger_start(meter) ? 0 : JOULES_ENOMEM;
 }
 
@@ -116,6 +129,9 @@ void meter_free(joules_meter *meter)
     ledger_free(meter);
     for (size_t i = 0; i < meter->all_track_count; i++)
         track_free(&meter->all_tracks[i]);
+    for (size_t i = 0; meter->watches && i < meter->device_count; i++)
+        watch_free(&meter->watches[i]);
+    free(meter->watches);
     free(meter->all_tracks);
     free((void *)meter->tracks);
     free(meter->devices);

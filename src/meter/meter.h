@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "meter/ledger.h"
 #include "meter/names.h"
-#include "meter/track.h"
+#include "meter/telemetry.h"
 
 /* Every kind that does not overlap another. */
 #define SCOPE_ALL (~0U)
@@ -29,6 +29,8 @@ struct meter_settings {
     bool memory_power;
     int64_t history_ns;
     int64_t interval_ns;
+    uint64_t max_samples; /* 0 for no limit. */
+    struct watch_settings watch;
 };
 
 /* Told of what the ledger has finished with, on the ledger's thread and with no lock held. */
@@ -51,11 +53,13 @@ struct joules_meter {
     size_t all_track_count;
     struct track **tracks; /* Those that do, beside `devices`. */
     joules_device *devices;
+    struct watch *watches; /* Likewise, once the run has started. */
     size_t device_count;
     char scope[32];
     size_t discovery_notices; /* How many of the notices came from finding the sensors. */
     bool lost_at_start;
     int64_t interval_ns;
+    int64_t first_sample_ns, last_sample_ns;
 
     struct ledger ledger;
     struct listener listener;

@@ -31,6 +31,11 @@ int joules_meter_wait(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
     return meter_forked(meter) ? JOULES_EFORKED : meter_await(meter, time_ns, timeout_ns);
 }
 
+int64_t joules_meter_settled_ns(joules_meter *meter)
+{
+    return meter_horizon_ns(meter);
+}
+
 int joules_meter_energy(joules_meter *meter, int64_t start_ns, int64_t end_ns, joules_result *total,
                         joules_result *devices)
 {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define OPEN_WAIT_NS (3 * NS_PER_S)
+#define LAST_ROUND_WAIT_NS (500 * NS_PER_MS)
 
 struct lane {
     joules_meter *meter;
@@ -15,8 +16,17 @@ struct lane {
     bool joined;
 };
 
+/* A device's telemetry. Each starts the next when first due, so a brief run pays for one thread. */
+struct watcher {
+    joules_meter *meter;
+    size_t device;
+    pthread_t thread;
+    atomic_bool started, done;
+};
+
 struct sampler {
-    struct event wake_ledger;
+    struct watcher *watchers; /* One for each device. */
+    struct event stopping;
     atomic_bool stop_ledger;
     bool has_ledger;
     pthread_t ledger;
@@ -48,8 +58,66 @@ static void *run_ledger(void *argument)
     joules_meter *meter = argument;
     struct sampler *sampler = meter->sampler;
     while (!sampler->stop_ledger)
-        event_wait(&sampler->wake_ledger, 0, ledger_tick(meter));
+        event_wait(&sampler->stopping, 0, ledger_tick(meter));
     return NULL;
+}
+
+static void *run_watcher(void *argument);
+
+/* Starts the first watcher from `device` on that has something to watch. */
+static void start_watcher(joules_meter *meter, size_t device)
+{
+    while (device < meter->device_count && !meter->watches[device].port)
+        device++;
+    if (device == meter->device_count)
+        return;
+    struct watcher *watcher = &meter->sampler->watchers[device];
+    watcher->meter = meter;
+    watcher->device = device;
+    watcher->started = thread_start(&watcher->thread, "joules-watch", run_watcher, watcher);
+}
+
+static void *run_watcher(void *argument)
+{
+    struct watcher *watcher = argument;
+    joules_meter *meter = watcher->meter;
+    struct watch *watch = &meter->watches[watcher->device];
+    for (bool first = true;;) {
+        unsigned seen = event_count(&meter->sampler->stopping);
+        int64_t due_ns = watch_due_ns(watch);
+        if (due_ns == NEVER || meter->finished)
+            break;
+        if (system_clock.now_ns() < due_ns) {
+            event_wait(&meter->sampler->stopping, seen, due_ns);
+            continue;
+        }
+        if (first)
+            start_watcher(meter, watcher->device + 1);
+        first = false;
+        watch_poll(watch);
+    }
+    watcher->done = true;
+    event_signal(&meter->progress);
+    return NULL;
+}
+
+/* In order, since one that has not started may yet be. False if any is stuck in a driver call. */
+static bool join_watchers(joules_meter *meter, int64_t deadline_ns)
+{
+    bool ended = true;
+    for (size_t i = 0; meter->sampler->watchers && i < meter->device_count;) {
+        struct watcher *watcher = &meter->sampler->watchers[i];
+        unsigned seen = event_count(&meter->progress);
+        if (watcher->started && !watcher->done && system_clock.now_ns() < deadline_ns) {
+            event_wait(&meter->progress, seen, deadline_ns);
+            continue;
+        }
+        if (watcher->started && watcher->done && pthread_join(watcher->thread, NULL) == 0)
+            watcher->started = false;
+        ended &= !watcher->started;
+        i++;
+    }
+    return ended;
 }
 
 /* Waits until every lane is `ready` or has stalled, but no longer than `timeout_ns`. */
@@ -103,6 +171,10 @@ int sampler_open(joules_meter *meter)
 int sampler_start_ledger(joules_meter *meter)
 {
     struct sampler *sampler = meter->sampler;
+    sampler->watchers = calloc(meter->device_count + 1, sizeof *sampler->watchers);
+    if (!sampler->watchers)
+        return JOULES_ENOMEM;
+    start_watcher(meter, 0);
     sampler->has_ledger = thread_start(&sampler->ledger, "joules-ledger", run_ledger, meter);
     return sampler->has_ledger ? 0 : JOULES_ENOMEM;
 }
@@ -119,8 +191,10 @@ void sampler_stop(joules_meter *meter)
 {
     struct sampler *sampler = meter->sampler;
     sampler->stop_ledger = true;
-    event_signal(&sampler->wake_ledger);
+    event_signal(&sampler->stopping);
+    int64_t deadline_ns = system_clock.now_ns() + LAST_ROUND_WAIT_NS;
     wait_for_lanes(meter, has_ended, METER_STOP_WAIT_NS);
+    join_watchers(meter, deadline_ns);
     if (sampler->has_ledger)
         pthread_join(sampler->ledger, NULL);
     sampler->has_ledger = false;
@@ -137,14 +211,16 @@ bool sampler_close(joules_meter *meter)
         event_signal(&meter->demand);
         sampler_stop(meter);
     }
-    bool ended = true;
+    bool ended = join_watchers(meter, 0);
     for (size_t i = 0; i < sampler->lane_count; i++) {
         if (!join(&sampler->lanes[i])) {
             pthread_detach(sampler->lanes[i].thread);
             ended = false;
         }
     }
-    if (ended)
+    if (ended) {
+        free(sampler->watchers);
         free(sampler);
+    }
     return ended;
 }

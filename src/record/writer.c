@@ -3,12 +3,11 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "meter/window.h"
+#include "record/fields.h"
 #include "record/identity.h"
-#include "record/output.h"
 
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -18,49 +17,46 @@ enum { FORMAT = 1 };
 
 /* After a failed write, windows and samples are skipped for this long: a stuck pipe is slow. */
 #define REST_NS NS_PER_S
+#define FIRST_POWER_NS (20 * NS_PER_MS)
 
 struct writer {
     joules_meter *meter;
-    int fd;
+    struct spool *spool;
     char *run_id;
+    char *time_format; /* Or NULL. */
     struct text row;
     joules_result *devices;
     uint64_t lost_rows;
     int64_t resting_until_ns;
 };
 
+static int64_t wall_ns(const struct writer *writer, int64_t time_ns)
+{
+    const struct clock *clock = writer->meter->run.clock;
+    return clock->wall_ns() - (clock->now_ns() - time_ns);
+}
+
 /* Starts a row about the moment `time_ns`. */
 static struct text *begin_row(struct writer *writer, const char *type, int64_t time_ns)
 {
-    const struct clock *clock = writer->meter->run.clock;
-    int64_t wall_ns = clock->wall_ns() - (clock->now_ns() - time_ns);
-    time_t whole_s = (time_t)(wall_ns / NS_PER_S);
-    struct tm utc = {0};
-    gmtime_r(&whole_s, &utc);
-    char stamp[96];
-    snprintf(stamp, sizeof stamp, "%04d-%02d-%02dT%02d:%02d:%02d.%03dZ", utc.tm_year + 1900,
-             utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
-             (int)(wall_ns % NS_PER_S / NS_PER_MS));
-
     struct text *row = &writer->row;
     text_clear(row);
     json_begin_object(row, NULL);
     json_string(row, "type", type);
-    json_string(row, "ts", stamp);
+    add_stamp(row, "ts", wall_ns(writer, time_ns));
     json_string(row, "run_id", writer->run_id);
     return row;
 }
 
-static int write_row(struct writer *writer)
+static const struct text *close_row(struct writer *writer)
 {
     json_end_object(&writer->row);
     text_add(&writer->row, "\n");
-    return output_write(writer->fd, &writer->row);
+    return &writer->row;
 }
 
-static void end_row(struct writer *writer)
+static void note_failure(struct writer *writer, int error)
 {
-    int error = write_row(writer);
     if (!error)
         return;
     writer->resting_until_ns = writer->meter->run.clock->now_ns() + REST_NS;
@@ -69,6 +65,12 @@ static void end_row(struct writer *writer)
                      "Measuring goes on, and so does the record if room is made for it.",
                      "rows are missing from the record, which cannot be written: %s",
                      strerror(error));
+}
+
+static void end_row(struct writer *writer)
+{
+    note_failure(writer,
+                 spool_add(writer->spool, close_row(writer), writer->meter->run.clock->now_ns()));
 }
 
 static bool resting(struct writer *writer)
@@ -82,12 +84,6 @@ static bool resting(struct writer *writer)
 static double elapsed_s(const struct writer *writer, int64_t time_ns)
 {
     return seconds(time_ns - writer->meter->run.start_ns);
-}
-
-/* Three decimals, and more for a figure that would otherwise lose its digits or read as 0. */
-static void add_joules(struct text *row, const char *key, double energy_j)
-{
-    json_number(row, key, energy_j, energy_j < 1e-3 ? 9 : energy_j < 1 ? 6 : 3);
 }
 
 static void add_powers(struct text *row, const joules_result *result)
@@ -170,7 +166,7 @@ static void add_hardware(struct text *row, joules_meter *meter)
     json_end_array(row);
 }
 
-static int write_start(struct writer *writer, const struct description *description)
+static const struct text *start_row(struct writer *writer, const struct description *description)
 {
     joules_meter *meter = writer->meter;
     struct identity identity = identity_find();
@@ -201,7 +197,17 @@ static int write_start(struct writer *writer, const struct description *descript
     json_number(row, "rank", identity.rank < 0 ? NAN : (double)identity.rank, 0);
     json_integer(row, "pid", getpid());
     json_string(row, "region", description->region);
-    return write_row(writer);
+    return close_row(writer);
+}
+
+static void add_local_time(struct writer *writer, int64_t time_ns)
+{
+    time_t whole_s = (time_t)(wall_ns(writer, time_ns) / NS_PER_S);
+    struct tm local = {0};
+    localtime_r(&whole_s, &local);
+    char label[1024];
+    label[strftime(label, sizeof label, writer->time_format, &local)] = '\0';
+    json_string(&writer->row, "time", label);
 }
 
 static void write_sample(void *context, int64_t time_ns)
@@ -213,10 +219,14 @@ static void write_sample(void *context, int64_t time_ns)
     joules_result total, *so_far = writer->devices, *lately = so_far + meter->device_count;
     measure(meter, &(struct span){meter->run.start_ns, time_ns, .energy_only = true}, &total,
             so_far);
-    measure(meter, &(struct span){time_ns - meter->interval_ns, time_ns}, NULL, lately);
+    /* For a row at the start, the curves reach only a little way back. */
+    int64_t lately_ns = time_ns > meter->run.start_ns ? meter->interval_ns : FIRST_POWER_NS;
+    measure(meter, &(struct span){time_ns - lately_ns, time_ns}, NULL, lately);
 
     struct text *row = begin_row(writer, "sample", time_ns);
-    json_number(row, "elapsed_s", elapsed_s(writer, time_ns), 3);
+    json_number(row, "elapsed_s", elapsed_s(writer, time_ns), 6);
+    if (writer->time_format)
+        add_local_time(writer, time_ns);
     add_joules(row, "total_energy_j", total.energy_j);
     json_begin_array(row, "devices");
     for (size_t i = 0; i < meter->device_count; i++) {
@@ -227,6 +237,10 @@ static void write_sample(void *context, int64_t time_ns)
         json_number(row, "peak_power_w", lately[i].peak_power_w, 1);
         if (!so_far[i].complete)
             json_bool(row, "complete", false);
+        joules_telemetry *telemetry = NULL;
+        watch_read(&meter->watches[i], time_ns, &telemetry);
+        add_telemetry(row, telemetry);
+        free(telemetry);
         json_end_object(row);
     }
     json_end_array(row);
@@ -323,6 +337,11 @@ static void add_final_device(struct writer *writer, size_t index)
     add_joules(row, "error_j", result->error_j);
     add_powers(row, result);
     json_bool(row, "complete", result->complete);
+    joules_interference seen;
+    if (joules_meter_interference(meter, index, &seen) == 0) {
+        add_throttle_reasons(row, seen.throttle_reasons);
+        json_number(row, "other_pid", seen.other_pid ? (double)seen.other_pid : NAN, 0);
+    }
     if (comparison.made) {
         add_joules(row, "counter_energy_j", comparison.counter_j);
         add_joules(row, "counter_checked_j", comparison.curve_j);
@@ -367,15 +386,18 @@ void writer_finish(struct writer *writer, int exit_code)
     for (size_t i = 0; i < meter->device_count; i++)
         add_final_device(writer, i);
     json_end_array(row);
-    json_begin_array(row, "warnings");
-    const joules_notice *notice = NULL;
-    for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
-        if (notice->warning)
-            json_string(row, NULL, notice->message);
-    json_end_array(row);
-    end_row(writer);
-    close(writer->fd);
-    writer->fd = -1;
+    add_warnings(row, meter);
+    note_failure(writer, spool_finish(writer->spool, close_row(writer)));
+}
+
+int writer_reopen(struct writer *writer)
+{
+    int error = spool_reopen(writer->spool);
+    if (error)
+        notices_warn(&writer->meter->run.notices, "record", "unwritable",
+                     "It goes on in the file that was open.", "the record cannot be reopened: %s",
+                     strerror(error));
+    return error ? JOULES_EIO : 0;
 }
 
 int writer_open(joules_meter *meter, const char *path, const struct description *description,
@@ -384,16 +406,20 @@ int writer_open(joules_meter *meter, const char *path, const struct description 
     struct writer *writer = *out = calloc(1, sizeof *writer);
     if (!writer)
         return JOULES_ENOMEM;
-    *writer = (struct writer){meter, -1, strdup(description->run_id)};
+    *writer = (struct writer){meter, NULL, strdup(description->run_id)};
+    if (description->time_format && !(writer->time_format = strdup(description->time_format)))
+        return JOULES_ENOMEM;
     writer->devices = calloc(2 * meter->device_count + 1, sizeof *writer->devices);
     if (!writer->run_id || !writer->devices)
         return JOULES_ENOMEM;
 
-    writer->fd = output_open(path);
-    int error = writer->fd < 0 ? errno : write_start(writer, description);
+    int error =
+        spool_open(path, description->spool, start_row(writer, description), &writer->spool);
     if (error) {
         text_printf(why, "cannot write the record '%s': %s; give a file that can be written", path,
-                    error == ENXIO ? "nothing is reading from it" : strerror(error));
+                    error == ENXIO    ? "nothing is reading from it"
+                    : error == ESPIPE ? "only a regular file can be replaced"
+                                      : strerror(error));
         return JOULES_EIO;
     }
     meter->listener = (struct listener){writer, write_sample, write_window};
@@ -404,10 +430,10 @@ void writer_free(struct writer *writer)
 {
     if (!writer)
         return;
-    if (writer->fd >= 0)
-        close(writer->fd);
+    spool_free(writer->spool);
     text_free(&writer->row);
     free(writer->devices);
     free(writer->run_id);
+    free(writer->time_format);
     free(writer);
 }

@@ -3,6 +3,7 @@
 #define JOULES_RECORD_WRITER_H
 
 #include "meter/meter.h"
+#include "record/spool.h"
 
 struct strings {
     char **items;
@@ -15,6 +16,8 @@ struct description {
     const char *region; /* Or NULL. */
     const struct strings *command;
     const struct strings *labels; /* Keys and values in turn. */
+    const char *time_format;      /* Or NULL. */
+    struct spool_settings spool;
 };
 
 struct writer;
@@ -22,6 +25,9 @@ struct writer;
 /* Opens the file, writes session_start and becomes the meter's listener. */
 int writer_open(joules_meter *meter, const char *path, const struct description *description,
                 struct writer **writer, struct text *why);
+
+/* As joules_meter_reopen(). */
+int writer_reopen(struct writer *writer);
 
 /* Writes the phases and session_end. `exit_code` is negative if there was no command. */
 void writer_finish(struct writer *writer, int exit_code);

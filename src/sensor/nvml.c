@@ -1,6 +1,7 @@
 /* NVIDIA GPUs through NVML: the raw reads. */
 #include "base/duration.h"
 #include "sensor/nvml_gpus.h"
+#include "sensor/nvml_telemetry.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -42,12 +43,8 @@ static enum read_status outcome(nv_status status)
     case NV_ERROR_FUNCTION_NOT_FOUND:
     case NV_ERROR_DEPRECATED:
         return READ_UNSUPPORTED;
-    case NV_ERROR_GPU_IS_LOST:
-    case NV_ERROR_RESET_REQUIRED:
-    case NV_ERROR_GPU_NOT_FOUND:
-        return READ_LOST;
     default:
-        return READ_FAILED;
+        return nv_is_lost(status) ? READ_LOST : READ_FAILED;
     }
 }
 
@@ -235,4 +232,6 @@ const struct sensor nvml_sensor = {
     .read_power = nvml_read_power,
     .read_counter = nvml_read_counter,
     .read_buffer = nvml_read_buffer,
+    .read_telemetry = nv_read_telemetry,
+    .read_processes = nv_read_processes,
 };

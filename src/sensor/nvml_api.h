@@ -14,6 +14,7 @@
     X(ERROR_NOT_SUPPORTED, 3)                                                                      \
     X(ERROR_NO_PERMISSION, 4)                                                                      \
     X(ERROR_NOT_FOUND, 6)                                                                          \
+    X(ERROR_INSUFFICIENT_SIZE, 7)                                                                  \
     X(ERROR_INSUFFICIENT_POWER, 8)                                                                 \
     X(ERROR_DRIVER_NOT_LOADED, 9)                                                                  \
     X(ERROR_FUNCTION_NOT_FOUND, 13)                                                                \
@@ -28,6 +29,9 @@
     X(DEVICE_ARCH_TURING, 6)                                                                       \
     X(DEVICE_ARCH_AMPERE, 7)                                                                       \
     X(DEVICE_ARCH_ADA, 8)                                                                          \
+    X(CLOCK_GRAPHICS, 0)                                                                           \
+    X(CLOCK_MEM, 2)                                                                                \
+    X(TEMPERATURE_GPU, 0)                                                                          \
     X(DEVICE_MIG_ENABLE, 1)                                                                        \
     X(DEVICE_UUID_V2_BUFFER_SIZE, 96)                                                              \
     X(FI_DEV_TOTAL_ENERGY_CONSUMPTION, 83)                                                         \
@@ -48,6 +52,22 @@
 #define NV_CONSTANT(name, value) NV_##name = (value),
 enum { NV_CONSTANTS(NV_CONSTANT) };
 #undef NV_CONSTANT
+
+/* Each is NVIDIA's nvmlClocksThrottleReason of that name. */
+#define NV_REASONS(X)                                                                              \
+    X(GpuIdle, 0x1)                                                                                \
+    X(ApplicationsClocksSetting, 0x2)                                                              \
+    X(SwPowerCap, 0x4)                                                                             \
+    X(HwSlowdown, 0x8)                                                                             \
+    X(SyncBoost, 0x10)                                                                             \
+    X(SwThermalSlowdown, 0x20)                                                                     \
+    X(HwThermalSlowdown, 0x40)                                                                     \
+    X(HwPowerBrakeSlowdown, 0x80)                                                                  \
+    X(DisplayClockSetting, 0x100)
+
+#define NV_REASON(name, value) NV_REASON_##name = (value),
+enum { NV_REASONS(NV_REASON) };
+#undef NV_REASON
 
 typedef struct nvmlDevice_st *nv_device;
 typedef unsigned nv_status;
@@ -77,6 +97,38 @@ struct nv_sample {
     union nv_value value;
 };
 
+struct nv_utilization {
+    unsigned gpu_pct;
+    unsigned memory_pct;
+};
+
+struct nv_memory {
+    unsigned long long total_bytes;
+    unsigned long long free_bytes;
+    unsigned long long used_bytes;
+};
+
+enum { NV_TEMPERATURE_VERSION = 0x0100000C };
+
+typedef struct {
+    unsigned version;
+    unsigned sensor;
+    int celsius;
+} nv_temperature;
+
+/* Each version of the process calls fills records of its own length. */
+struct nv_old_process {
+    unsigned pid;
+    unsigned long long memory_bytes;
+};
+
+struct nv_process {
+    unsigned pid;
+    unsigned long long memory_bytes; /* All ones if unknown. */
+    unsigned gpu_instance;
+    unsigned compute_instance;
+};
+
 /* Our name, NVIDIA's, and the parameters. Each returns an nv_status. */
 #define NV_FUNCTIONS(X)                                                                            \
     X(init, nvmlInit_v2, void)                                                                     \
@@ -96,6 +148,22 @@ struct nv_sample {
     X(fields, nvmlDeviceGetFieldValues, nv_device, int, struct nv_field *)                         \
     X(samples, nvmlDeviceGetSamples, nv_device, unsigned, unsigned long long, unsigned *,          \
       unsigned *, struct nv_sample *)                                                              \
+    X(utilization, nvmlDeviceGetUtilizationRates, nv_device, struct nv_utilization *)              \
+    X(memory, nvmlDeviceGetMemoryInfo, nv_device, struct nv_memory *)                              \
+    X(temperature, nvmlDeviceGetTemperatureV, nv_device, nv_temperature *)                         \
+    X(old_temperature, nvmlDeviceGetTemperature, nv_device, unsigned, unsigned *)                  \
+    X(clock, nvmlDeviceGetClockInfo, nv_device, unsigned, unsigned *)                              \
+    X(reasons, nvmlDeviceGetCurrentClocksEventReasons, nv_device, unsigned long long *)            \
+    X(old_reasons, nvmlDeviceGetCurrentClocksThrottleReasons, nv_device, unsigned long long *)     \
+    X(compute_processes, nvmlDeviceGetComputeRunningProcesses_v2, nv_device, unsigned *,           \
+      struct nv_process *)                                                                         \
+    X(graphics_processes, nvmlDeviceGetGraphicsRunningProcesses_v2, nv_device, unsigned *,         \
+      struct nv_process *)                                                                         \
+    X(old_compute_processes, nvmlDeviceGetComputeRunningProcesses, nv_device, unsigned *,          \
+      struct nv_old_process *)                                                                     \
+    X(old_graphics_processes, nvmlDeviceGetGraphicsRunningProcesses, nv_device, unsigned *,        \
+      struct nv_old_process *)                                                                     \
+    X(process_name, nvmlSystemGetProcessName, unsigned, char *, unsigned)                          \
     X(mig_mode, nvmlDeviceGetMigMode, nv_device, unsigned *, unsigned *)                           \
     X(mig_slots, nvmlDeviceGetMaxMigDeviceCount, nv_device, unsigned *)                            \
     X(mig_handle, nvmlDeviceGetMigDeviceHandleByIndex, nv_device, unsigned, nv_device *)
@@ -110,6 +178,12 @@ struct nv_api {
 
 #define NV_CALL(api, member, ...)                                                                  \
     ((api)->member ? (api)->member(__VA_ARGS__) : (nv_status)NV_ERROR_FUNCTION_NOT_FOUND)
+
+static inline bool nv_is_lost(nv_status status)
+{
+    return status == NV_ERROR_GPU_IS_LOST || status == NV_ERROR_RESET_REQUIRED ||
+           status == NV_ERROR_GPU_NOT_FOUND;
+}
 
 /* Loads and initialises the library. On failure, a notice says why. */
 bool nv_start(struct nv_api *api, const char *sysfs_root, struct notices *notices);

@@ -75,17 +75,22 @@ static bool has_slice(void *context, size_t index, const char *prefix, size_t le
     return false;
 }
 
+double nv_power_limit_w(const struct nv_api *api, nv_device device)
+{
+    unsigned limit_mw;
+    bool known = NV_CALL(api, enforced_limit, device, &limit_mw) == NV_SUCCESS ||
+                 NV_CALL(api, limit, device, &limit_mw) == NV_SUCCESS;
+    return known && limit_mw > 0 ? limit_mw / 1e3 : NAN;
+}
+
 static void read_limits(const struct nv_api *api, nv_device device, struct channel *channel)
 {
-    unsigned limit_mw, lowest_mw, highest_mw;
-    if (NV_CALL(api, enforced_limit, device, &limit_mw) != NV_SUCCESS &&
-        NV_CALL(api, limit, device, &limit_mw) != NV_SUCCESS)
-        limit_mw = 0;
+    unsigned lowest_mw, highest_mw;
+    channel->power_limit_w = fmax(0, nv_power_limit_w(api, device));
     /* A cap can be lifted during the run, so nonsense is judged by the highest possible one. */
     if (NV_CALL(api, limit_range, device, &lowest_mw, &highest_mw) != NV_SUCCESS)
         highest_mw = 0;
-    channel->power_limit_w = limit_mw / 1e3;
-    double highest_w = fmax(limit_mw, highest_mw) / 1e3;
+    double highest_w = fmax(channel->power_limit_w, highest_mw / 1e3);
     channel->max_power_w = highest_w > 0 ? MAX_POWER_PER_LIMIT * highest_w : UNKNOWN_MAX_POWER_W;
 }
 

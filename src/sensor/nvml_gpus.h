@@ -25,4 +25,7 @@ struct nv_driver {
 /* Fills in driver->gpus, and adds a channel for each visible one, in CUDA's order. */
 void nv_find_gpus(struct nv_driver *driver, struct discovery *found);
 
+/* NaN if unknown. */
+double nv_power_limit_w(const struct nv_api *api, nv_device device);
+
 #endif

@@ -32,6 +32,19 @@ struct channel *discovery_add(struct discovery *found)
     return memset(&grown[found->channel_count++], 0, sizeof *grown);
 }
 
+bool process_list_add(struct process_list *list, const joules_process *process)
+{
+    for (size_t i = 0; process->graphics && i < list->count; i++)
+        if (list->items[i].pid == process->pid)
+            return true;
+    joules_process *grown = realloc(list->items, (list->count + 1) * sizeof *grown);
+    if (!grown)
+        return false;
+    list->items = grown;
+    grown[list->count++] = *process;
+    return true;
+}
+
 enum read_status port_power(const struct port *port, enum power_domain domain, double *power_w)
 {
     if (!port->sensor->read_power)

@@ -30,6 +30,24 @@ struct buffer_entry {
 
 enum { BUFFER_CAPACITY = 256 };
 
+/* What a round of telemetry may read. */
+enum {
+    TELEMETRY_LOAD = 1 << 0,
+    TELEMETRY_THROTTLE = 1 << 1,
+    TELEMETRY_LIMIT = 1 << 2,
+    TELEMETRY_CLOCKS = 1 << 3,
+    TELEMETRY_PROCESSES = 1 << 4,
+    TELEMETRY_GRAPHICS = 1 << 5, /* The processes that only draw, as well. */
+};
+
+struct process_list {
+    joules_process *items;
+    size_t count;
+};
+
+/* A graphics process that is listed already is left out. False if out of memory. */
+bool process_list_add(struct process_list *list, const joules_process *process);
+
 struct channel {
     char id[96];
     char name[96];
@@ -85,6 +103,14 @@ struct sensor {
     /* Stores up to BUFFER_CAPACITY entries stamped after `after_wall_ns`, oldest first. */
     enum read_status (*read_buffer)(void *state, size_t handle, int64_t after_wall_ns,
                                     struct buffer_entry *entries, size_t *count);
+
+    /* These run on another thread than the three above, perhaps at the same time. */
+
+    /* Sets the fields of those groups that it can read, and leaves the others alone. */
+    void (*read_telemetry)(void *state, size_t handle, unsigned groups,
+                           joules_telemetry *telemetry);
+    /* Adds the processes that compute, or those that draw. False if they are unknown. */
+    bool (*read_processes)(void *state, size_t handle, bool graphics, struct process_list *list);
 };
 
 extern const struct sensor nvml_sensor, rapl_sensor, perf_sensor;

@@ -30,6 +30,8 @@ _SIGNATURES = {
     "nvsim_set_idle": (None, [c_int]),
     "nvsim_true_energy_j": (c_double, [c_int, c_int64]),
     "nvsim_fault": (None, [c_int, c_char_p]),
+    "nvsim_add_process": (None, [c_int, c_int, c_uint64, c_char_p, c_int]),
+    "nvsim_throttle": (None, [c_int, c_uint64]),
     "nvsim_calls": (c_uint64, [c_int, c_char_p]),
     "nvsim_replay_start": (None, [c_int64]),
     "nvsim_uuid": (None, [c_int, c_int, c_char_p]),
@@ -129,6 +131,14 @@ class Sim:
         if name not in FAULTS:
             raise ValueError(f"unknown fault {name!r}: choose from {FAULTS}")
         self.library.nvsim_fault(self._index(gpu), name.encode())
+
+    def add_process(
+        self, gpu: int, pid: int, name: bytes, memory_bytes: int = 2**30, graphics: bool = False
+    ) -> None:
+        self.library.nvsim_add_process(self._index(gpu), pid, memory_bytes, name, graphics)
+
+    def throttle(self, gpu: int | None, reasons: int) -> None:
+        self.library.nvsim_throttle(self._index(gpu), reasons)
 
     def calls(self, gpu: int | None, kind: str) -> int:
         if kind not in CALL_KINDS:

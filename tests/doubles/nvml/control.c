@@ -46,6 +46,14 @@ void nvsim_set_idle(int index)
     set_level(index, NULL);
 }
 
+void nvsim_throttle(int index, uint64_t reasons)
+{
+    struct selection chosen = select_gpus(index);
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
+        gpu->state->event_reasons = reasons;
+    sim_release(chosen.sim);
+}
+
 double nvsim_true_energy_j(int index, int64_t monotonic_ns)
 {
     struct selection chosen = select_gpus(index);

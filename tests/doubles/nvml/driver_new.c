@@ -30,21 +30,10 @@ NVSIM_API int nvmlDeviceGetCurrentClocksEventReasons(void *handle, uint64_t *rea
     return get_event_reasons(handle, reasons);
 }
 
-static int list_processes(void *handle, unsigned *count, void *processes)
-{
-    (void)processes;
-    return get_processes(handle, count);
-}
-
-#define PROCESS_LIST(name)                                                                         \
-    NVSIM_API int name(void *, unsigned *, void *) __attribute__((alias("list_processes")))
-
-PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v2);
-PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v3);
-PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2);
-PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v3);
-PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2);
-PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v3);
+PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v2, false, 24)
+PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v3, false, 24)
+PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, true, 24)
+PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v3, true, 24)
 
 NVSIM_API int nvmlDeviceSetPowerManagementLimit_v2(void *handle, const struct power_value *limit)
 {

@@ -31,7 +31,7 @@ struct telemetry telemetry_of(const struct call *call)
         .partitioned = gpu->board->mig > 0,
         .utilisation = {busy_pct, busy_pct / 2},
         .celsius = 32 + busy_pct * 2 / 5,
-        .event_reasons = busy_pct == 0 ? EVENT_IDLE : 0,
+        .event_reasons = gpu->state->event_reasons | (busy_pct == 0 ? EVENT_IDLE : 0),
     };
 
     struct memory_v2 *memory = &telemetry.memory;
@@ -131,24 +131,6 @@ NVSIM_API int nvmlDeviceGetCurrentClocksThrottleReasons(void *handle, uint64_t *
 {
     return get_event_reasons(handle, reasons);
 }
-
-int get_processes(void *handle, unsigned *count)
-{
-    struct telemetry now;
-    int status = get_telemetry(handle, count, &now);
-    if (status == SUCCESS)
-        *count = 0;
-    return status;
-}
-
-NVSIM_API int nvmlDeviceGetComputeRunningProcesses(void *handle, unsigned *count, void *processes)
-{
-    (void)processes;
-    return get_processes(handle, count);
-}
-
-NVSIM_API int nvmlDeviceGetGraphicsRunningProcesses(void *handle, unsigned *count, void *processes)
-    __attribute__((alias("nvmlDeviceGetComputeRunningProcesses")));
 
 NVSIM_API int nvmlDeviceGetProcessUtilization(void *handle, void *samples, unsigned *count,
                                               uint64_t last_seen_us)

@@ -28,6 +28,14 @@ NVSIM_API double nvsim_true_energy_j(int gpu, int64_t monotonic_ns);
 /* "lost", "frozen", "hang" and "flaky" last until another or "none". "reset" is a single event. */
 NVSIM_API void nvsim_fault(int gpu, const char *name);
 
+/* Lists a process on one board from now on. An empty name is unknown, and so are UINT64_MAX bytes.
+ */
+NVSIM_API void nvsim_add_process(int gpu, unsigned pid, uint64_t bytes, const char *name,
+                                 int graphics);
+
+/* Sets NVML's clock event bits, beside idle and power cap, which follow from the load. */
+NVSIM_API void nvsim_throttle(int gpu, uint64_t reasons);
+
 /* Calls by all processes: "counter", "power" (or "instant"), "buffer", "other" or "all". */
 NVSIM_API uint64_t nvsim_calls(int gpu, const char *kind);
 

@@ -9,7 +9,7 @@
 
 enum fault { FAULT_NONE, FAULT_LOST, FAULT_FROZEN, FAULT_HANG, FAULT_FLAKY };
 enum call_kind { CALL_COUNTER, CALL_POWER, CALL_BUFFER, CALL_OTHER, CALL_KINDS };
-enum { CLOCK_KINDS = 4 };
+enum { CLOCK_KINDS = 4, MAX_PROCESSES = 64 };
 
 #define NEVER_NS INT64_MIN
 
@@ -26,6 +26,13 @@ struct wall_map {
     int64_t stepped_ns, checked_ns;
 };
 
+struct process {
+    unsigned pid;
+    uint64_t bytes;
+    bool graphics;
+    char name[256];
+};
+
 struct state {
     uint64_t layout;  /* Written last: nonzero once the rest is ready. */
     int64_t epoch_ns; /* Update times count from here. */
@@ -36,8 +43,11 @@ struct state {
     _Atomic bool woken;
     _Atomic unsigned limit_mw, locked_mhz[CLOCK_KINDS]; /* 0 until set. */
     _Atomic uint64_t calls[CALL_KINDS], flaky_calls;
+    _Atomic uint64_t event_reasons; /* Beside those that follow from the load. */
 
-    pthread_mutex_t lock; /* For the next two members, and for appending to the history. */
+    pthread_mutex_t lock; /* For the rest, but for reading the history. */
+    int process_count;
+    struct process processes[MAX_PROCESSES];
     struct counter counter;
     struct wall_map wall;
     struct history history;

@@ -23,8 +23,14 @@ int limit_of(const struct call *call, enum limit limit, unsigned *limit_mw);
 int get_telemetry(void *handle, const void *result, struct telemetry *telemetry);
 int get_temperature(void *handle, int sensor, unsigned *celsius);
 int get_event_reasons(void *handle, uint64_t *reasons);
-int get_processes(void *handle, unsigned *count);
+int get_processes(void *handle, bool graphics, size_t record_bytes, unsigned *count, void *records);
 int set_limit(void *handle, unsigned limit_mw);
 int lock_clock(void *handle, int clock, unsigned min_mhz, unsigned max_mhz);
+
+#define PROCESS_LIST(name, graphics, record_bytes)                                                 \
+    NVSIM_API int name(void *handle, unsigned *count, void *records)                               \
+    {                                                                                              \
+        return get_processes(handle, graphics, record_bytes, count, records);                      \
+    }
 
 #endif

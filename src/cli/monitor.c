@@ -1,0 +1,181 @@
+#include "base/duration.h"
+#include "cli/commands.h"
+#include "cli/dashboard.h"
+#include "cli/job.h"
+#include "cli/message.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LEAST_WINDOW_NS (10 * NS_PER_MS)
+/* Left alone, the sampler reads a GPU's buffer this often. Shorter windows have to hurry it. */
+#define UNHURRIED_NS (500 * NS_PER_MS)
+#define SETTLING_POLL_NS (50 * NS_PER_MS)
+/* The first round of telemetry is drawn this soon, so that a long window does not start blank. */
+#define FIRST_LOOK_NS (100 * NS_PER_MS)
+
+static struct {
+    int64_t window_ns;
+    uint64_t count;
+    bool json;
+} options = {.window_ns = NS_PER_S};
+
+static const struct usage usage = {
+    .command = "monitor",
+    .about = "Shows each device's power, energy and state, until q or Ctrl-C.\n"
+             "Into a pipe it prints a row for each window.",
+    .options =
+        (const struct cli_option[]){
+            {'w', "window", "SECONDS", "the span that each figure covers (default 1)",
+             .duration_ns = &options.window_ns, .setting = "interval"},
+            {'n', "count", "N", "quit after N windows", .count = &options.count},
+            {0, "json", NULL, "print a JSON object for each window", .flag = &options.json},
+            {0},
+        },
+    .shared = SHARED_ALL & ~SHARED_INTERVAL,
+    .defaults = (const char *const[]){"history", "10s", NULL},
+};
+
+struct monitor {
+    struct job job;
+    struct view view;
+    bool on_screen;
+    struct screen screen;
+    struct text line;
+    int write_error;
+    bool quit;
+};
+
+static void print(struct monitor *monitor, const struct text *text)
+{
+    if (!monitor->write_error && !job_write(&monitor->job, STDOUT_FILENO, text))
+        monitor->write_error = errno;
+}
+
+static void draw(struct monitor *monitor)
+{
+    dashboard_draw(&monitor->screen, &monitor->view);
+    print(monitor, &monitor->screen.frame);
+}
+
+static void set_screen(struct monitor *monitor, bool entered)
+{
+    if (!monitor->on_screen)
+        return;
+    (entered ? screen_enter : screen_leave)(&monitor->screen);
+    print(monitor, &monitor->screen.frame);
+    if (entered)
+        draw(monitor);
+}
+
+/* Returns whether any window was finished. */
+static bool take_windows(struct monitor *monitor)
+{
+    struct view *view = &monitor->view;
+    uint64_t before = view->window_count;
+    int64_t settled_ns = joules_meter_settled_ns(view->meter);
+    while (view_next_end_ns(view) <= settled_ns &&
+           (!options.count || view->window_count < options.count)) {
+        view_advance(view);
+        if (monitor->on_screen)
+            continue;
+        text_clear(&monitor->line);
+        (options.json ? view_add_json : view_add_row)(&monitor->line, view);
+        print(monitor, &monitor->line);
+    }
+    return view->window_count > before;
+}
+
+static void read_keys(struct monitor *monitor)
+{
+    char keys[64];
+    if (poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, 0) != 1)
+        return;
+    ssize_t count = read(STDIN_FILENO, keys, sizeof keys);
+    monitor->quit =
+        count <= 0 || memchr(keys, 'q', (size_t)count) || memchr(keys, 'Q', (size_t)count);
+}
+
+static void watch(struct monitor *monitor)
+{
+    struct job *job = &monitor->job;
+    struct view *view = &monitor->view;
+    int64_t look_ns = monitor->on_screen ? view->start_ns + FIRST_LOOK_NS : INT64_MAX;
+    int64_t end_ns = options.count
+                         ? after_periods_ns(view->start_ns, options.count, view->window_ns)
+                         : INT64_MAX;
+    while (!monitor->quit && !monitor->write_error && !job_must_end(job) &&
+           joules_now_ns() < end_ns) {
+        int64_t now_ns = joules_now_ns(), due_ns = view_next_end_ns(view);
+        if (due_ns <= now_ns && view->window_ns < UNHURRIED_NS)
+            joules_meter_wait(view->meter, due_ns, 0);
+        if (due_ns <= now_ns)
+            due_ns = now_ns + min_ns(SETTLING_POLL_NS, view->window_ns / 4);
+        bool has_keys = monitor->screen.has_keys;
+        job_wait_until(job, has_keys ? STDIN_FILENO : -1, min_ns(min_ns(due_ns, look_ns), end_ns));
+        if (has_keys)
+            read_keys(monitor);
+        if (job_should_suspend(job)) {
+            set_screen(monitor, false);
+            job_suspend(job);
+            set_screen(monitor, true);
+        }
+
+        bool changed = take_windows(monitor) || job->resized;
+        job->resized = false;
+        if (joules_now_ns() >= look_ns) {
+            look_ns = INT64_MAX;
+            view_read_telemetry(view);
+            changed = true;
+        }
+        if (!monitor->on_screen)
+            job_print_messages(job);
+        else if (changed)
+            draw(monitor);
+    }
+}
+
+static int run_monitor(struct arguments *arguments)
+{
+    if (options.window_ns < LEAST_WINDOW_NS)
+        return usage_error(&usage, "--window must be at least 10ms");
+    struct monitor monitor = {.on_screen = !options.json && screen_is_possible()};
+    struct job *job = &monitor.job;
+    joules_config_set(arguments->config, "telemetry",
+                      options.json        ? "all"
+                      : monitor.on_screen ? "load,throttle,limit,processes"
+                                          : "load,throttle");
+    if (!job_init(job, arguments) || !job_open(job, NULL)) {
+        job_cancel(job);
+        return STATUS_FAILED;
+    }
+    if (!view_init(&monitor.view, job->meter, options.window_ns)) {
+        say("%s", joules_strerror(JOULES_ENOMEM));
+        view_free(&monitor.view);
+        job_cancel(job);
+        return STATUS_FAILED;
+    }
+    if (!monitor.on_screen && !arguments->quiet && monitor.view.gauge_count == 0)
+        message_add(&job->messages, "no energy sensor can be read; 'joules doctor' says why");
+
+    job_start(job);
+    set_screen(&monitor, true);
+    watch(&monitor);
+    set_screen(&monitor, false);
+    job_stop(job);
+    take_windows(&monitor);
+    if (monitor.write_error && monitor.write_error != EPIPE && !job_must_end(job)) {
+        message_add(&job->messages, "cannot write to standard output: %s",
+                    strerror(monitor.write_error));
+        job->child.status = STATUS_FAILED;
+    }
+    job_exit(job, "");
+}
+
+int command_monitor(int argc, char **argv)
+{
+    return options_run(&usage, argc, argv, run_monitor);
+}

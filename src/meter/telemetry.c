@@ -1,0 +1,205 @@
+#include "meter/telemetry.h"
+
+#include "base/duration.h"
+#include "meter/meter.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Queries take driver locks that the workload needs too, and values change no faster than this. */
+#define LEAST_PERIOD_NS (50 * NS_PER_MS)
+/* The first check comes before a command can have opened a GPU, but spares the briefest runs. */
+#define FIRST_CHECK_NS (50 * NS_PER_MS)
+#define LONGEST_CHECK_GAP_NS (5 * NS_PER_S)
+#define PATIENCE_NS (500 * NS_PER_MS)
+/* The record's rows wait for the curves, which can be this far behind. */
+#define KEPT_NS (3 * NS_PER_S)
+
+struct snapshot {
+    struct snapshot *older;
+    int64_t round_ns;
+    joules_telemetry telemetry;
+    struct process_list processes;
+};
+
+void watch_init(struct watch *watch, const struct track *track, struct watch_settings settings,
+                int64_t interval_ns, int64_t last_ns)
+{
+    *watch = (struct watch){.run = track->run, .round_ns = NEVER, .check_ns = NEVER};
+    pthread_mutex_init(&watch->lock, NULL);
+    if (!track->port->sensor->read_telemetry || (!settings.groups && !settings.checks))
+        return;
+    watch->port = track->port;
+    watch->settings = settings;
+    watch->period_ns = (LEAST_PERIOD_NS + interval_ns - 1) / interval_ns * interval_ns;
+    watch->last_round_ns = last_ns;
+    if (settings.groups)
+        watch->round_ns = track->run->start_ns;
+    if (settings.checks)
+        watch->check_ns = track->run->start_ns + FIRST_CHECK_NS;
+}
+
+static void free_snapshots(struct snapshot *snapshot)
+{
+    while (snapshot) {
+        struct snapshot *older = snapshot->older;
+        free(snapshot->processes.items);
+        free(snapshot);
+        snapshot = older;
+    }
+}
+
+void watch_free(struct watch *watch)
+{
+    free_snapshots(watch->newest);
+    pthread_mutex_destroy(&watch->lock);
+}
+
+/* A pid that cannot be looked up may be our own, as a host numbers it; but not at the start. */
+static int find_stranger(struct watch *watch, const struct process_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        int pid = list->items[i].pid;
+        if (list->items[i].graphics || pid == watch->own_pid)
+            continue;
+        enum kinship kinship = process_kinship(pid);
+        if (kinship == KIN_OURS)
+            watch->own_pid = pid;
+        else if (kinship == KIN_OTHER || !watch->has_listed)
+            return pid;
+    }
+    return 0;
+}
+
+/* NULL if out of memory. */
+static struct snapshot *query(struct watch *watch, unsigned groups)
+{
+    const struct port *port = watch->port;
+    const struct sensor *sensor = port->sensor;
+    struct snapshot *snapshot = calloc(1, sizeof *snapshot);
+    if (!snapshot)
+        return NULL;
+    joules_telemetry *telemetry = &snapshot->telemetry;
+    *telemetry = (joules_telemetry){
+        watch->run->clock->now_ns(), NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+    sensor->read_telemetry(port->state, port->channel.handle, groups, telemetry);
+
+    struct process_list *list = &snapshot->processes;
+    if (groups & TELEMETRY_PROCESSES && sensor->read_processes)
+        telemetry->has_processes =
+            sensor->read_processes(port->state, port->channel.handle, false, list);
+    if (groups & TELEMETRY_GRAPHICS && telemetry->has_processes)
+        sensor->read_processes(port->state, port->channel.handle, true, list);
+    telemetry->process_count = telemetry->has_processes ? list->count : 0;
+
+    int stranger = watch->interference.other_pid;
+    if (stranger == 0 && watch->settings.checks)
+        stranger = find_stranger(watch, list);
+    watch->has_listed |= telemetry->has_processes;
+    pthread_mutex_lock(&watch->lock);
+    watch->interference.throttle_reasons |= telemetry->throttle_reasons & JOULES_THROTTLE_LIMITING;
+    watch->interference.other_pid = stranger;
+    pthread_mutex_unlock(&watch->lock);
+    return snapshot;
+}
+
+static void keep(struct watch *watch, struct snapshot *snapshot, int64_t round_ns)
+{
+    snapshot->round_ns = round_ns;
+    pthread_mutex_lock(&watch->lock);
+    snapshot->older = watch->newest;
+    watch->newest = snapshot;
+    while (snapshot->older && snapshot->round_ns > round_ns - KEPT_NS)
+        snapshot = snapshot->older;
+    free_snapshots(snapshot->older);
+    snapshot->older = NULL;
+    pthread_mutex_unlock(&watch->lock);
+}
+
+int64_t watch_due_ns(const struct watch *watch)
+{
+    int64_t round_ns = watch->round_ns, stop_ns = watch->run->stop_ns;
+    if (stop_ns == NEVER)
+        return min_ns(round_ns, watch->check_ns);
+    return round_ns <= stop_ns ? round_ns : NEVER;
+}
+
+void watch_poll(struct watch *watch)
+{
+    const struct run *run = watch->run;
+    int64_t now_ns = min_ns(run->clock->now_ns(), run->stop_ns), round_ns = watch->round_ns;
+    if (now_ns >= round_ns) {
+        /* Rounds stay on their grid. Those that were missed are not made up. */
+        round_ns += (now_ns - round_ns) / watch->period_ns * watch->period_ns;
+        struct snapshot *snapshot = query(watch, watch->settings.groups);
+        if (snapshot)
+            keep(watch, snapshot, round_ns);
+        round_ns += watch->period_ns;
+        watch->round_ns = round_ns <= watch->last_round_ns ? round_ns : NEVER;
+    } else if (now_ns >= watch->check_ns) {
+        free_snapshots(query(watch, TELEMETRY_THROTTLE | TELEMETRY_PROCESSES));
+        watch->check_ns = now_ns + min_ns(now_ns - run->start_ns, LONGEST_CHECK_GAP_NS);
+    }
+}
+
+bool watch_is_behind(const struct watch *watch, int64_t time_ns, int64_t now_ns)
+{
+    int64_t round_ns = watch->round_ns;
+    return round_ns <= time_ns && now_ns - round_ns < PATIENCE_NS;
+}
+
+int watch_read(struct watch *watch, int64_t time_ns, joules_telemetry **telemetry)
+{
+    *telemetry = NULL;
+    pthread_mutex_lock(&watch->lock);
+    const struct snapshot *snapshot = watch->newest;
+    while (snapshot && snapshot->round_ns > time_ns)
+        snapshot = snapshot->older;
+    /* A driver that has stopped answering must not leave its last answer standing. */
+    bool found = snapshot && time_ns - snapshot->round_ns < watch->period_ns + PATIENCE_NS;
+    size_t list_bytes = found ? snapshot->telemetry.process_count * sizeof(joules_process) : 0;
+    joules_telemetry *copy = found ? malloc(sizeof *copy + list_bytes) : NULL;
+    if (copy) {
+        *copy = snapshot->telemetry;
+        if (list_bytes > 0)
+            copy->processes = memcpy(copy + 1, snapshot->processes.items, list_bytes);
+    }
+    pthread_mutex_unlock(&watch->lock);
+    *telemetry = copy;
+    return copy ? 0 : found ? JOULES_ENOMEM : JOULES_ENODATA;
+}
+
+const char *joules_throttle_name(unsigned reason)
+{
+#define NAME(constant, bit, name)                                                                  \
+    if (reason == (constant))                                                                      \
+        return name;
+    JOULES_THROTTLES(NAME)
+#undef NAME
+    return NULL;
+}
+
+static int check(const joules_meter *meter, size_t device)
+{
+    return meter_forked(meter) ? JOULES_EFORKED : device < meter->device_count ? 0 : JOULES_ENODEV;
+}
+
+int joules_meter_telemetry(joules_meter *meter, size_t device, joules_telemetry **telemetry)
+{
+    *telemetry = NULL;
+    int error = check(meter, device);
+    return error ? error : watch_read(&meter->watches[device], meter_now_ns(meter), telemetry);
+}
+
+int joules_meter_interference(joules_meter *meter, size_t device, joules_interference *seen)
+{
+    int error = check(meter, device);
+    if (error)
+        return error;
+    struct watch *watch = &meter->watches[device];
+    pthread_mutex_lock(&watch->lock);
+    *seen = watch->interference;
+    pthread_mutex_unlock(&watch->lock);
+    return watch->settings.checks ? 0 : JOULES_ENODATA;
+}

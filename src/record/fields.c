@@ -1,0 +1,86 @@
+#include "record/fields.h"
+
+#include "base/duration.h"
+#include "base/json.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+void add_stamp(struct text *row, const char *key, int64_t wall_ns)
+{
+    time_t whole_s = (time_t)(wall_ns / NS_PER_S);
+    struct tm utc = {0};
+    gmtime_r(&whole_s, &utc);
+    char stamp[96];
+    snprintf(stamp, sizeof stamp, "%04d-%02d-%02dT%02d:%02d:%02d.%03dZ", utc.tm_year + 1900,
+             utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
+             (int)(wall_ns % NS_PER_S / NS_PER_MS));
+    json_string(row, key, stamp);
+}
+
+/* Three decimals, and more for a figure that would otherwise lose its digits or read as 0. */
+void add_joules(struct text *row, const char *key, double energy_j)
+{
+    json_number(row, key, energy_j, energy_j < 1e-3 ? 9 : energy_j < 1 ? 6 : 3);
+}
+
+void add_warnings(struct text *row, joules_meter *meter)
+{
+    json_begin_array(row, "warnings");
+    const joules_notice *notice = NULL;
+    for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
+        if (notice->warning)
+            json_string(row, NULL, notice->message);
+    json_end_array(row);
+}
+
+void add_throttle_reasons(struct text *row, unsigned reasons)
+{
+    json_begin_array(row, "throttle_reasons");
+    for (unsigned reason = 1; joules_throttle_name(reason); reason <<= 1)
+        if (reasons & reason)
+            json_string(row, NULL, joules_throttle_name(reason));
+    json_end_array(row);
+}
+
+static void add_whole(struct text *row, const char *key, double value)
+{
+    if (!isnan(value))
+        json_integer(row, key, (int64_t)fmin(value, 0x1p62));
+}
+
+void add_telemetry(struct text *row, const joules_telemetry *telemetry)
+{
+    if (!telemetry)
+        return;
+    if (telemetry->lost)
+        json_bool(row, "lost", true);
+    add_whole(row, "utilization_pct", telemetry->utilization_pct);
+    add_whole(row, "memory_utilization_pct", telemetry->memory_utilization_pct);
+    add_whole(row, "memory_total_bytes", telemetry->memory_total_bytes);
+    add_whole(row, "memory_free_bytes", telemetry->memory_free_bytes);
+    add_whole(row, "memory_used_bytes", telemetry->memory_used_bytes);
+    add_whole(row, "temperature_c", telemetry->temperature_c);
+    add_whole(row, "graphics_clock_mhz", telemetry->graphics_clock_mhz);
+    add_whole(row, "memory_clock_mhz", telemetry->memory_clock_mhz);
+    if (!isnan(telemetry->power_limit_w))
+        json_number(row, "power_limit_w", telemetry->power_limit_w, 3);
+    if (telemetry->has_throttle_reasons)
+        add_throttle_reasons(row, telemetry->throttle_reasons);
+    if (!telemetry->has_processes)
+        return;
+    json_begin_array(row, "processes");
+    for (size_t i = 0; i < telemetry->process_count; i++) {
+        const joules_process *process = &telemetry->processes[i];
+        json_begin_object(row, NULL);
+        json_integer(row, "pid", process->pid);
+        if (process->name[0])
+            json_string(row, "name", process->name);
+        add_whole(row, "memory_bytes", process->memory_bytes);
+        if (process->graphics)
+            json_bool(row, "graphics", true);
+        json_end_object(row);
+    }
+    json_end_array(row);
+}
