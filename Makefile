@@ -84,7 +84,7 @@ fuzz: build-clang
 
 bench: build
 	$(BUILD)/tests/steps/bench_scanner
-	for name in accuracy overhead python_window wrap_throughput; do \
+	for name in accuracy overhead python_window watching wrap_throughput; do \
 		JOULES_BUILD_DIR=$(BUILD) python bench/$$name.py || exit; done
 
 # Every C file, the fuzz targets among them, and so the commands that clang-tidy reads.

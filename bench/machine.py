@@ -16,17 +16,27 @@ sys.path.insert(0, str(ROOT / "tests" / "doubles"))
 
 
 @contextlib.contextmanager
-def simulated(boards: str, free_calls: bool = False) -> Iterator[dict[str, str]]:
-    """The environment of a process that sees these boards and no other sensor."""
+def simulated(boards: str, free_calls: bool = False, busy_pid: int = 0) -> Iterator[dict[str, str]]:
+    """The environment of a process that sees these boards and no other sensor.
+
+    A `busy_pid` is listed on every board.
+    """
     from nvsim import Sim
 
     with tempfile.TemporaryDirectory() as scratch:
         sim = Sim(boards, Path(scratch, "state"), free_calls=free_calls)
+        for gpu in range(sim.gpu_count if busy_pid else 0):
+            sim.add_process(gpu, busy_pid, b"python")
         env = {**os.environ, **sim.env, "JOULES_SYSFS_ROOT": scratch}
         env["PYTHONPATH"] = str(BUILD / "python")
         env.pop("CUDA_VISIBLE_DEVICES", None)
         env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
         yield env
+
+
+def processor_s(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
 def status_mib(pid: int, field: str) -> float:

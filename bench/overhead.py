@@ -12,9 +12,8 @@ import os
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
-from machine import BUILD, JOULES, show, simulated, status_mib
+from machine import BUILD, JOULES, processor_s, show, simulated, status_mib
 
 WATCH_S = 60
 
@@ -33,11 +32,6 @@ def run_true_ms(tool: str, gpus: int) -> tuple[float, float]:
             if status:
                 raise SystemExit(f"{tool} run true failed")
     return statistics.median(cpu_ms), statistics.median(wall_ms)
-
-
-def processor_s(pid: int) -> float:
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 
 def background(tool: str, boards: str) -> tuple[float, float]:

@@ -154,6 +154,31 @@ class Terminal(Reader):
         os.write(self.fd, keys)
 
 
+class Tmux:
+    """A real terminal emulator with a server of its own, running a shell script."""
+
+    def __init__(self, cli, script, columns, lines):
+        self.cli = cli
+        self("new-session", "-d", "-x", str(columns), "-y", str(lines), "sh", "-c", script)
+        cli.cleanup.callback(self, "kill-server")
+
+    def __call__(self, *arguments):
+        command = ["tmux", "-u", "-S", "socket", "-f", "/dev/null", *arguments]
+        settings = {"env": self.cli.env, "cwd": self.cli.directory, "timeout": PATIENCE_S}
+        return subprocess.check_output(command, **settings)
+
+    def screen(self, *options):
+        time.sleep(0.05)
+        return self("capture-pane", "-p", *options)
+
+    def expect(self, pattern, *options):
+        """The screen's text, once it matches."""
+        deadline_s = time.monotonic() + PATIENCE_S
+        while not re.search(pattern, text := self.screen(*options).decode(), re.MULTILINE):
+            assert time.monotonic() < deadline_s, f"no {pattern!r} in\n{text}"
+        return text
+
+
 class Cli:
     """Starts processes in sessions of their own, and ends whatever is left of them."""
 

@@ -5,7 +5,6 @@ take longer than most of the tests.
 """
 
 import contextlib
-import os
 import subprocess
 import sys
 import textwrap
@@ -82,7 +81,12 @@ def eventually(condition):
 
 
 def thread_count():
-    return len(os.listdir("/proc/self/task"))
+    """Ours only: a sanitizer starts one of its own."""
+    count = 0
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):
+            count += name.read_text().startswith("joules-")
+    return count
 
 
 def python_calls(window):

@@ -240,7 +240,6 @@ def test_windows_of_a_closed_meter_run_their_code_and_warn_once():
 @in_child()
 def test_running_a_cell_again_stops_the_old_meter_though_its_windows_are_kept():
     gc.disable()
-    idle = thread_count()
     notebook = {"joules": joules, "kept": []}
     cell = """
 meter = joules.Meter(output="run.jsonl")
@@ -252,8 +251,9 @@ kept += [step, meter.begin("forgotten")]
         exec(cell, notebook)
         exec(cell, notebook)
         assert len(rows_of("run.jsonl", "session_end")) == 1
+        assert thread_count() > 0
         del notebook["meter"]
-    assert eventually(lambda: thread_count() == idle)
+    assert eventually(lambda: thread_count() == 0)
     assert len(rows_of("run.jsonl", "session_end")) == 2
     assert ["'forgotten'" in str(warning.message) for warning in caught] == [True, True]
     assert all(window.result(timeout=0).settled for window in notebook["kept"])
@@ -261,7 +261,6 @@ kept += [step, meter.begin("forgotten")]
 
 @in_child()
 def test_a_with_block_or_decorator_keeps_its_meter_and_a_cycle_does_not():
-    idle = thread_count()
     with joules.Meter().window("x") as window:
         time.sleep(0.05)
     assert window.result().duration_s >= 0.05
@@ -275,7 +274,7 @@ def test_a_with_block_or_decorator_keeps_its_meter_and_a_cycle_does_not():
     del function
     gc.collect()
     assert [row["name"] for row in rows_of("run.jsonl", "window")] == ["decorated"]
-    assert eventually(lambda: thread_count() == idle)
+    assert eventually(lambda: thread_count() == 0)
 
 
 @in_child()

@@ -4,11 +4,10 @@ import shlex
 import shutil
 import subprocess
 import termios
-import time
 
 import cli_harness
 import pytest
-from cli_harness import PATIENCE_S, SUFFIX, python, wait_until
+from cli_harness import SUFFIX, Tmux, python, wait_until
 
 cli = cli_harness.cli
 
@@ -104,19 +103,12 @@ except KeyboardInterrupt:
 def test_colours_bars_and_ctrl_c_in_tmux(cli, simulate, tmp_path):
     simulate("datacenter:idle_w=400")
 
-    def tmux(*arguments):
-        command = ["tmux", "-S", "socket", "-f", "/dev/null", *arguments]
-        settings = {"env": cli.env, "cwd": tmp_path, "timeout": PATIENCE_S}
-        return subprocess.check_output(command, **settings)
-
     def screen():
-        time.sleep(0.05)
-        return tmux("capture-pane", "-p", "-e", "-S", "-")
+        return tmux.screen("-e", "-S", "-")
 
     command = shlex.join([cli.binary, "wrap", *python(COLOURED_LOOP)])
     script = f"trap : INT; {command}; echo status=$?; read a"
-    tmux("new-session", "-d", "-x", "200", "-y", "50", "sh", "-c", script)
-    cli.cleanup.callback(tmux, "kill-server")
+    tmux = Tmux(cli, script, 200, 50)
     wait_until(lambda: len(SUFFIX.findall(screen())) >= 2)
     tmux("send-keys", "C-c")
     wait_until(lambda: b"status=" in screen())
