@@ -30,7 +30,7 @@ def drain(terminal: int, duration_s: float) -> None:
 
 
 def watch(command: list[str]) -> tuple[float, float]:
-    """Percent of a core and peak resident MiB, on a 200 x 50 terminal with a process on each GPU."""
+    """Percent of a core and peak resident MiB, on a 200 x 50 terminal, with every GPU in use."""
     terminal, child_end = os.openpty()
     termios.tcsetwinsize(terminal, (50, 200))
     with simulated("datacenter*8", busy_pid=os.getpid()) as env:

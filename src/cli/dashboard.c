@@ -29,7 +29,7 @@ static int smaller(int a, int b)
 
 static struct layout lay_out(const struct screen *screen, const struct view *view)
 {
-    struct layout layout = {6, screen->columns >= NAMES_FROM_COLUMNS ? NAME_WIDTH : 0};
+    struct layout layout = {7, screen->columns >= NAMES_FROM_COLUMNS ? NAME_WIDTH : 0};
     for (size_t i = 0; i < view->gauge_count; i++)
         if ((int)strlen(view->gauges[i].label) >= layout.label)
             layout.label = (int)strlen(view->gauges[i].label) + 1;

@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-static const char *const inks[] = {"0", "1", "2", "32", "33", "1;31", "36"};
+static const char *const inks[] = {"0", "0;1", "0;2", "0;32", "0;33", "0;1;31", "0;36"};
 
 bool screen_is_possible(void)
 {
@@ -68,10 +68,11 @@ static void put_cell(struct screen *screen, const char *bytes, size_t length)
     screen->column++;
 }
 
-static void set_ink(struct screen *screen, enum ink ink, bool on)
+static void set_ink(struct screen *screen, enum ink ink)
 {
-    if (screen->colour && ink != INK_PLAIN)
-        text_printf(&screen->frame, "\x1b[%sm", inks[on ? ink : INK_PLAIN]);
+    if (screen->colour && ink != screen->ink)
+        text_printf(&screen->frame, "\x1b[%sm", inks[ink]);
+    screen->ink = ink;
 }
 
 void screen_put(struct screen *screen, enum ink ink, const char *format, ...)
@@ -84,12 +85,11 @@ void screen_put(struct screen *screen, enum ink ink, const char *format, ...)
     struct text safe = {0};
     text_add_printable(&safe, raw);
 
-    set_ink(screen, ink, true);
+    set_ink(screen, ink);
     for (const char *at = text_string(&safe); *at; at += utf8_length(at)) {
         bool shown = screen->utf8 || utf8_length(at) == 1;
         put_cell(screen, shown ? at : "?", shown ? utf8_length(at) : 1);
     }
-    set_ink(screen, ink, false);
     text_free(&safe);
 }
 
@@ -102,9 +102,8 @@ void screen_put_level(struct screen *screen, enum ink ink, double part)
         return;
     }
     const char *cell = (screen->utf8 ? blocks : marks)[lround(fmax(1, fmin(part, 1) * 8)) - 1];
-    set_ink(screen, ink, true);
+    set_ink(screen, ink);
     put_cell(screen, cell, strlen(cell));
-    set_ink(screen, ink, false);
 }
 
 void screen_put_bar(struct screen *screen, enum ink ink, double part, int width)
@@ -135,5 +134,6 @@ void screen_end_line(struct screen *screen)
 
 void screen_end(struct screen *screen)
 {
+    set_ink(screen, INK_PLAIN);
     text_add(&screen->frame, "\x1b[J");
 }

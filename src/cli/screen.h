@@ -19,6 +19,7 @@ struct screen {
 
     int rows, columns;
     int row, column;
+    enum ink ink;
     struct text frame; /* What is to be written to standard output next. */
 };
 
