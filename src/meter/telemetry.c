@@ -86,11 +86,12 @@ static struct snapshot *query(struct watch *watch, unsigned groups)
     sensor->read_telemetry(port->state, port->channel.handle, groups, telemetry);
 
     struct process_list *list = &snapshot->processes;
-    if (groups & TELEMETRY_PROCESSES && sensor->read_processes)
+    if (groups & TELEMETRY_PROCESSES && sensor->read_processes) {
         telemetry->has_processes =
             sensor->read_processes(port->state, port->channel.handle, false, list);
-    if (groups & TELEMETRY_GRAPHICS && telemetry->has_processes)
-        sensor->read_processes(port->state, port->channel.handle, true, list);
+        if (groups & TELEMETRY_GRAPHICS && telemetry->has_processes)
+            sensor->read_processes(port->state, port->channel.handle, true, list);
+    }
     telemetry->process_count = telemetry->has_processes ? list->count : 0;
 
     int stranger = watch->interference.other_pid;
