@@ -91,6 +91,7 @@ JOULES_API void joules_config_free(joules_config *config);
  *             (default), "all", or a list of "load" (utilisation, memory and temperature),
  *             "throttle", "limit", "clocks" and "processes". The first round and the first sample
  *             row are then at the start. Rounds are at least 50 ms apart.
+ *   all_devices   "on" also lists devices that report no power, for their telemetry.
  *   interference  "on" looks for throttling and other jobs, for joules_meter_interference().
  *   max_samples   The most sample rows to write.
  *   buffer_count  Keeps only this many of the newest rows, and replaces the file each time.
@@ -180,7 +181,7 @@ JOULES_API size_t joules_meter_device_count(const joules_meter *meter);
 /** NULL if `device` is out of range. */
 JOULES_API const joules_device *joules_meter_device(const joules_meter *meter, size_t device);
 
-/** What drives the device's curve now: "buffer", "instant", "counter" or "average". */
+/** What drives the device's curve now: "buffer", "instant", "counter", "average" or "none". */
 JOULES_API const char *joules_meter_source(joules_meter *meter, size_t device);
 
 /** Something that the user should know. Owned by the meter. */

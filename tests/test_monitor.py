@@ -71,7 +71,8 @@ def test_a_failed_gpu_shows_while_the_rest_go_on(cli, simulate, fault, state):
     tmux.expect(GPU_ROW.format(0))
     sim.fault(0, fault)
     sim.set_power(650, gpu=1)
-    tmux.expect(rf"^gpu0 +- .* {state}\ngpu1 +6[45]\d/700W .*\ntotal .* partial\nwarning: GPU 0 ")
+    tmux.expect(rf"^gpu0 +- .* {state}\ngpu1 +6[45]\d/700W ")
+    tmux.expect(r"^total +6[45]\d/1400W .* partial\nwarning: GPU 0 ")
     tmux("send-keys", "q")
     assert "complete:false" in tmux.expect("^status=0$", "-J")
 
@@ -136,6 +137,26 @@ def test_ctrl_z_gives_the_terminal_back(cli, simulate):
     shell.expect(rb"(?s)joules_energy.*prompt> ")
     shell.type(b"stty -a\n")
     shell.expect(rb" icanon .* echo ")
+
+
+def test_in_the_background_it_prints_rows_and_can_be_killed(cli, simulate):
+    simulate(BUSY)
+    shell = cli.shell()
+    shell.type(b"TERM=xterm $J monitor -w 0.1\n")
+    shell.expect(rb"/80G")
+    shell.type(b"\x1a")
+    shell.expect(rb"(?s)Stopped.*prompt> ")
+    shell.type(b"bg\n")
+    shell.expect(rb"window:\d+ elapsed:")
+    shell.type(b"kill %1\n")
+    shell.expect(rb"joules_energy total:")
+    assert shell.seen.count(b"\x1b[?1049h") == 1
+
+
+def test_a_gpu_that_was_lost_beforehand_marks_every_row(cli, simulate):
+    simulate("datacenter*2").fault(0, "lost")
+    result = cli.run("monitor", "-w", "0.1", "-n", "1")
+    assert re.search(rb"avg_power:[67]\d.* complete:false gpu1:", result.stdout)
 
 
 def test_a_pipe_gets_a_plain_row_for_each_window(cli, simulate):

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import stat
+from resource import RLIMIT_FSIZE, setrlimit
 
 import cli_harness
 import pytest
@@ -186,3 +187,32 @@ def test_a_failed_gpu_shows_as_such_while_the_other_goes_on(cli, simulate, path,
     assert failed.get("lost", False) == (fault == "lost")
     assert "temperature_c" not in failed
     assert (healthy["temperature_c"], healthy["power_w"]) == (32, pytest.approx(70, abs=6))
+
+
+@pytest.mark.parametrize("options", [["-c", "100"], ["--dump-interval", "4"]])
+def test_the_last_sample_is_written_while_the_command_goes_on(cli, path, options):
+    record(cli, *options, "-m", "7", "cat")
+    wait_until(lambda: len(rounds(path)) == 7)
+
+
+@pytest.mark.parametrize(("command", "status"), [([], 1), (["sleep", "1.5"], 0)])
+def test_lost_rows_fail_only_a_recorder_that_has_no_command(cli, simulate, command, status):
+    simulate()
+    options = ["-o", "r.jsonl", "-s", "0.01", "-m", "50", *command]
+    result = cli.run("record", *options, setup=lambda: setrlimit(RLIMIT_FSIZE, (4096, 4096)))
+    assert (result.returncode, len(warnings(result.stderr))) == (status, 1)
+
+
+def test_a_reader_that_has_gone_ends_it(cli):
+    job = record(cli, "-o", "/dev/stdout")
+    job.out.expect(b"sample")
+    job.stdout.close()
+    assert job.wait(PATIENCE_S) == 0
+
+
+def test_a_switch_wins_over_a_variable_that_contradicts_it(cli, simulate):
+    simulate()
+    cli.env.update(JOULES_QUIET="1", JOULES_HELP="1")
+    assert b"debug: GPU" in cli.run("record", "--debug", "-m", "1").stderr
+    cli.env.update(JOULES_DEBUG="1")
+    assert cli.run("record", "--quiet", "-m", "1").stderr == b""

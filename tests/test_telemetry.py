@@ -68,6 +68,16 @@ def test_a_missing_field_hides_nothing_else(cli, simulate, tmp_path):
     assert bare["power_w"] == pytest.approx(70, abs=6)
 
 
+def test_a_board_with_no_power_sensor_keeps_its_telemetry(cli, simulate, tmp_path):
+    simulate("datacenter:usage=0:instant=0:average=0:counter=0:buffer=0,datacenter")
+    unpowered, _ = one_sample(cli, tmp_path)
+    assert (unpowered["power_w"], unpowered["temperature_c"]) == (None, 32)
+    assert unpowered["energy_j"] is None
+    end = rows(tmp_path / "r.jsonl")[-1]
+    assert (end["complete"], len(end["warnings"])) == (True, 1)
+    assert (end["devices"][0]["source"], end["devices"][0]["in_total"]) == ("none", False)
+
+
 def test_processes_of_every_sort(cli, simulate, tmp_path):
     sim = simulate()
     sim.add_process(0, 7, HOSTILE, 5)

@@ -175,6 +175,12 @@ static int set_memory_power(joules_config *config, const char *value, struct tex
     return set_switch(&config->settings.memory_power, value);
 }
 
+static int set_all_devices(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return set_switch(&config->settings.all_devices, value);
+}
+
 static int set_interference(joules_config *config, const char *value, struct text *why)
 {
     (void)why;
@@ -257,6 +263,7 @@ static const struct option {
     {"memory_power", set_memory_power, "on or off"},
     {"telemetry", set_telemetry,
      "none, all, or a list of load, throttle, limit, clocks and processes"},
+    {"all_devices", set_all_devices, "on or off"},
     {"interference", set_interference, "on or off"},
     {"max_samples", set_max_samples, "a whole number, 1 or more"},
     {"buffer_count", set_buffer_count, "a whole number from 1 to 1000000"},

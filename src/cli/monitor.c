@@ -30,18 +30,19 @@ static const struct usage usage = {
     .options =
         (const struct cli_option[]){
             {'w', "window", "SECONDS", "the span that each figure covers (default 1)",
-             .duration_ns = &options.window_ns, .setting = "interval"},
+             .duration_ns = &options.window_ns},
             {'n', "count", "N", "quit after N windows", .count = &options.count},
             {0, "json", NULL, "print a JSON object for each window", .flag = &options.json},
             {0},
         },
     .shared = SHARED_ALL & ~SHARED_INTERVAL,
-    .defaults = (const char *const[]){"history", "10s", NULL},
+    .defaults = (const char *const[]){"history", "10s", "all_devices", "on", NULL},
 };
 
 struct monitor {
     struct job job;
     struct view view;
+    bool may_draw;
     bool on_screen;
     struct screen screen;
     struct text line;
@@ -63,8 +64,9 @@ static void draw(struct monitor *monitor)
 
 static void set_screen(struct monitor *monitor, bool entered)
 {
-    if (!monitor->on_screen)
+    if (entered == monitor->on_screen)
         return;
+    monitor->on_screen = entered;
     (entered ? screen_enter : screen_leave)(&monitor->screen);
     print(monitor, &monitor->screen.frame);
     if (entered)
@@ -103,12 +105,13 @@ static void watch(struct monitor *monitor)
 {
     struct job *job = &monitor->job;
     struct view *view = &monitor->view;
-    int64_t look_ns = monitor->on_screen ? view->start_ns + FIRST_LOOK_NS : INT64_MAX;
+    int64_t look_ns = monitor->may_draw ? view->start_ns + FIRST_LOOK_NS : INT64_MAX;
     int64_t end_ns = options.count
                          ? after_periods_ns(view->start_ns, options.count, view->window_ns)
                          : INT64_MAX;
     while (!monitor->quit && !monitor->write_error && !job_must_end(job) &&
            joules_now_ns() < end_ns) {
+        set_screen(monitor, monitor->may_draw && screen_is_ours());
         int64_t now_ns = joules_now_ns(), due_ns = view_next_end_ns(view);
         if (due_ns <= now_ns && view->window_ns < UNHURRIED_NS)
             joules_meter_wait(view->meter, due_ns, 0);
@@ -121,7 +124,7 @@ static void watch(struct monitor *monitor)
         if (job_should_suspend(job)) {
             set_screen(monitor, false);
             job_suspend(job);
-            set_screen(monitor, true);
+            continue;
         }
 
         bool changed = take_windows(monitor) || job->resized;
@@ -140,14 +143,17 @@ static void watch(struct monitor *monitor)
 
 static int run_monitor(struct arguments *arguments)
 {
-    if (options.window_ns < LEAST_WINDOW_NS)
-        return usage_error(&usage, "--window must be at least 10ms");
-    struct monitor monitor = {.on_screen = !options.json && screen_is_possible()};
+    char window[32];
+    snprintf(window, sizeof window, "%.3fus", (double)options.window_ns / NS_PER_US);
+    if (options.window_ns < LEAST_WINDOW_NS ||
+        joules_config_set(arguments->config, "interval", window) != 0)
+        return usage_error(&usage, "--window must be from 10ms to 24h");
+    struct monitor monitor = {.may_draw = !options.json && screen_is_possible()};
     struct job *job = &monitor.job;
     joules_config_set(arguments->config, "telemetry",
-                      options.json        ? "all"
-                      : monitor.on_screen ? "load,throttle,limit,processes"
-                                          : "load,throttle");
+                      options.json       ? "all"
+                      : monitor.may_draw ? "load,throttle,limit,processes"
+                                         : "load,throttle");
     if (!job_init(job, arguments) || !job_open(job, NULL)) {
         job_cancel(job);
         return STATUS_FAILED;
@@ -158,15 +164,16 @@ static int run_monitor(struct arguments *arguments)
         job_cancel(job);
         return STATUS_FAILED;
     }
-    if (!monitor.on_screen && !arguments->quiet && monitor.view.gauge_count == 0)
+    if (!monitor.may_draw && !arguments->quiet && monitor.view.gauge_count == 0)
         message_add(&job->messages, "no energy sensor can be read; 'joules doctor' says why");
 
     job_start(job);
-    set_screen(&monitor, true);
     watch(&monitor);
+    bool had_screen = monitor.on_screen;
     set_screen(&monitor, false);
     job_stop(job);
-    take_windows(&monitor);
+    if (!had_screen)
+        take_windows(&monitor);
     if (monitor.write_error && monitor.write_error != EPIPE && !job_must_end(job)) {
         message_add(&job->messages, "cannot write to standard output: %s",
                     strerror(monitor.write_error));

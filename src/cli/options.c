@@ -186,16 +186,15 @@ static int parse(const struct usage *usage, struct table *table, int argc, char 
     return status;
 }
 
-/* By its own flag, by another for the same setting, or by --verbose in the case of --quiet. */
-static bool is_decided(const struct table *table, const struct cli_option *row,
-                       const struct arguments *arguments)
+/* By its own flag, or another for the same setting; and --quiet contradicts the other switches. */
+static bool is_decided(const struct table *table, const struct cli_option *row, const bool *quiet)
 {
     for (size_t i = 0; i < table->count; i++) {
         const struct cli_option *other = &table->rows[i];
         bool same = other == row ||
                     (row->setting && other->setting && strcmp(row->setting, other->setting) == 0);
-        if (table->given[i] &&
-            (same || (row->flag == &arguments->quiet && other->flag == &arguments->verbose)))
+        bool opposed = row->flag && other->flag && (row->flag == quiet || other->flag == quiet);
+        if (table->given[i] && (same || opposed))
             return true;
     }
     return false;
@@ -220,8 +219,8 @@ static int read_environment(const struct table *table, struct arguments *argumen
         for (char *at = name; *at; at++)
             *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
         const char *value = getenv(name);
-        if (value && *value && !(row->flag && means_no(value)) &&
-            !is_decided(table, row, arguments))
+        if (value && *value && !(row->flag && means_no(value)) && row->letter != 'h' &&
+            !is_decided(table, row, &arguments->quiet))
             status = apply(row, name, value, arguments->config);
     }
     return status;

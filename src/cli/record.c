@@ -5,8 +5,8 @@
 #include "cli/message.h"
 #include "record/fields.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static struct {
     int64_t interval_ns;
@@ -42,7 +42,7 @@ static const struct usage usage = {
     .options_first = true,
     .takes_environment = true,
     .defaults = (const char *const[]){"output", "joules-%h-%p.jsonl", "telemetry", "all", "history",
-                                      "10s", NULL},
+                                      "10s", "all_devices", "on", NULL},
 };
 
 static void add_debug_lines(struct job *job, int64_t *shown_ns)
@@ -66,6 +66,22 @@ static void add_debug_lines(struct job *job, int64_t *shown_ns)
     }
 }
 
+static bool has_warned(joules_meter *meter, const char *code)
+{
+    const joules_notice *notice;
+    for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
+        if (strcmp(notice->sensor, "record") == 0 && strcmp(notice->code, code) == 0)
+            return true;
+    return false;
+}
+
+static bool is_over(const struct job *job, int64_t end_ns)
+{
+    if (job_has_command(job))
+        return job->child.exited;
+    return job_must_end(job) || joules_now_ns() >= end_ns || has_warned(job->meter, "closed");
+}
+
 static int record(struct arguments *arguments)
 {
     struct job job;
@@ -86,15 +102,19 @@ static int record(struct arguments *arguments)
                     has_command || options.max_samples ? "" : "; Ctrl-C ends it");
 
     job_start(&job);
-    while (has_command ? !job.child.exited : !job_must_end(&job) && joules_now_ns() < end_ns) {
+    while (!is_over(&job, end_ns)) {
         job_wait_until(&job, -1, end_ns);
-        if (options.debug && !arguments->quiet && job.messages.length == 0)
+        if (options.debug && job.messages.length == 0)
             add_debug_lines(&job, &shown_ns);
         job_print_messages(&job);
         if (job_should_suspend(&job))
             job_suspend(&job);
     }
     job_stop(&job);
+    if (options.debug)
+        add_debug_lines(&job, &shown_ns);
+    if (!has_command && has_warned(job.meter, "unwritable"))
+        job.child.status = STATUS_FAILED;
     job_exit(&job, "");
 }
 

@@ -18,6 +18,12 @@ bool screen_is_possible(void)
     return isatty(STDOUT_FILENO) && term && *term && strcmp(term, "dumb") != 0;
 }
 
+bool screen_is_ours(void)
+{
+    pid_t foreground = tcgetpgrp(STDOUT_FILENO);
+    return foreground < 0 || foreground == getpgrp();
+}
+
 void screen_enter(struct screen *screen)
 {
     const char *no_colour = getenv("NO_COLOR");
@@ -27,8 +33,7 @@ void screen_enter(struct screen *screen)
     if (locale)
         freelocale(locale);
 
-    /* In the background this stops us, so the modes that are saved are never the shell's own. */
-    screen->has_keys = tcdrain(STDIN_FILENO) == 0 && tcgetattr(STDIN_FILENO, &screen->modes) == 0;
+    screen->has_keys = tcgetattr(STDIN_FILENO, &screen->modes) == 0;
     if (screen->has_keys) {
         struct termios modes = screen->modes;
         modes.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
@@ -45,6 +50,7 @@ void screen_leave(struct screen *screen)
 {
     if (screen->has_keys)
         tcsetattr(STDIN_FILENO, TCSANOW, &screen->modes);
+    screen->has_keys = false;
     text_clear(&screen->frame);
     text_add(&screen->frame, "\x1b[?7h\x1b[?25h\x1b[?1049l");
 }

@@ -26,6 +26,9 @@ struct screen {
 /* Whether standard output is a terminal that can be drawn on. */
 bool screen_is_possible(void);
 
+/* False in the background, where taking the terminal over would stop us. */
+bool screen_is_ours(void);
+
 /* Each of these starts `frame` afresh. */
 void screen_enter(struct screen *screen);
 void screen_leave(struct screen *screen);

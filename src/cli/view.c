@@ -62,9 +62,6 @@ void view_read_telemetry(struct view *view)
 
 static void take_window(const struct view *view, struct gauge *gauge, joules_result window)
 {
-    /* Spread over the whole window, the energy of a part would pass for a fall in power. */
-    if (!window.complete)
-        window.avg_power_w = NAN;
     gauge->window = window;
     gauge->history_w[view->window_count % VIEW_HISTORY] = (float)window.avg_power_w;
 }
@@ -74,9 +71,17 @@ void view_advance(struct view *view)
     int64_t end_ns = view_next_end_ns(view);
     joules_result total;
     joules_meter_energy(view->meter, end_ns - view->window_ns, end_ns, &total, view->results);
+    total.avg_power_w = NAN;
+    for (size_t i = 0; i < view->gauge_count; i++) {
+        joules_result window = view->results[i];
+        /* Spread over the whole window, the energy of a part would pass for a fall in power. */
+        if (!window.complete)
+            window.avg_power_w = NAN;
+        else if (view->gauges[i].device->in_total)
+            total.avg_power_w = fmax(0, total.avg_power_w) + window.avg_power_w;
+        take_window(view, &view->gauges[i], window);
+    }
     take_window(view, &view->total, total);
-    for (size_t i = 0; i < view->gauge_count; i++)
-        take_window(view, &view->gauges[i], view->results[i]);
 
     joules_meter_energy(view->meter, view->start_ns, end_ns, &view->total.so_far, view->results);
     for (size_t i = 0; i < view->gauge_count; i++)

@@ -118,7 +118,10 @@ static bool settle(joules_meter *meter, joules_window *window, int64_t end_ns)
         ledger->summed_windows += window->summed;
     }
     ledger->steps += window->gap;
-    if (window->gap && results->complete) {
+    bool whole = !isnan(results->energy_j);
+    for (size_t i = 0; i < meter->device_count; i++)
+        whole &= results[1 + i].complete || !meter->devices[i].in_total;
+    if (window->gap && whole) {
         ledger->complete_steps += window->gap;
         ledger->complete_steps_j += results->energy_j;
     }

@@ -130,8 +130,8 @@ static struct share measure_track(joules_meter *meter, size_t device, const stru
         }
     }
     bool stale = span->end_ns > track->stale_from_ns && span->start_ns < track->stale_until_ns;
-    share.complete = missing_ns <= 0 && !stale;
-    share.measured = missing_ns <= 0 || missing_ns < length_ns;
+    share.measured = track->state != TRACK_ABSENT && (missing_ns <= 0 || missing_ns < length_ns);
+    share.complete = share.measured && missing_ns <= 0 && !stale;
     if (length_ns > 0 && share.measured) {
         double power_w = share.energy_j / seconds(length_ns - missing_ns);
         bound(track, span, &start, &end, power_w, &share);
@@ -165,7 +165,7 @@ double measure(joules_meter *meter, const struct span *span, joules_result *tota
                joules_result *devices)
 {
     int64_t now_ns = meter->run.clock->now_ns();
-    struct share sum = {.settled = true, .complete = true};
+    struct share sum = {.settled = true, .complete = !meter->lost_at_start};
     size_t summed = 0;
     for (size_t i = 0; i < meter->device_count; i++) {
         if (!devices && !meter->devices[i].in_total)

@@ -27,6 +27,7 @@ struct meter_settings {
     unsigned required; /* Likewise. */
     enum source source;
     bool memory_power;
+    bool all_devices;
     int64_t history_ns;
     int64_t interval_ns;
     uint64_t max_samples; /* 0 for no limit. */

@@ -17,7 +17,10 @@ const joules_device *joules_meter_device(const joules_meter *meter, size_t devic
 
 const char *joules_meter_source(joules_meter *meter, size_t device)
 {
-    return device < meter->device_count ? source_names[meter->tracks[device]->source] : NULL;
+    if (device >= meter->device_count)
+        return NULL;
+    const struct track *track = meter->tracks[device];
+    return track->state == TRACK_ABSENT ? "none" : source_names[track->source];
 }
 
 const joules_notice *joules_meter_notice(joules_meter *meter, size_t index)

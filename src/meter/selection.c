@@ -76,8 +76,10 @@ int select_channels(joules_meter *meter, const char *gpus, bool *chosen, struct 
     return 0;
 }
 
-static int list_devices(joules_meter *meter, enum source source, struct text *why)
+static int list_devices(joules_meter *meter, const struct meter_settings *settings,
+                        struct text *why)
 {
+    enum source source = settings->source;
     for (size_t i = 0; i < meter->all_track_count; i++) {
         struct track *track = &meter->all_tracks[i];
         const struct channel *channel = &track->port->channel;
@@ -91,7 +93,9 @@ static int list_devices(joules_meter *meter, enum source source, struct text *wh
             notices_warn(&meter->run.notices, track->port->sensor->name, "unsupported",
                          "Its driver offers no way to measure it.",
                          "%s (%s) reports neither power nor energy", track->label, channel->name);
-            continue;
+            track->fault_told = true;
+            if (!settings->all_devices)
+                continue;
         }
         meter->tracks[meter->device_count] = track;
         meter->devices[meter->device_count++] = (joules_device){
@@ -110,19 +114,20 @@ static int list_devices(joules_meter *meter, enum source source, struct text *wh
     return 0;
 }
 
-static bool countable(const joules_device *device)
+static bool countable(const joules_meter *meter, size_t index)
 {
-    return !device->inside && !device->estimate;
+    const joules_device *device = &meter->devices[index];
+    return !device->inside && !device->estimate && meter->tracks[index]->state != TRACK_ABSENT;
 }
 
 int select_devices(joules_meter *meter, const struct meter_settings *settings, struct text *why)
 {
-    int error = list_devices(meter, settings->source, why);
+    int error = list_devices(meter, settings, why);
     if (error)
         return error;
     unsigned present = 0, working = 0;
     for (size_t i = 0; i < meter->device_count; i++)
-        if (countable(&meter->devices[i])) {
+        if (countable(meter, i)) {
             present |= 1U << meter->devices[i].kind;
             working |= (unsigned)(meter->tracks[i]->state == TRACK_LIVE) << meter->devices[i].kind;
         }
@@ -149,8 +154,7 @@ int select_devices(joules_meter *meter, const struct meter_settings *settings, s
                          "the scope includes %s, which cannot be measured here", name);
     }
     for (size_t i = 0; i < meter->device_count; i++)
-        meter->devices[i].in_total =
-            countable(&meter->devices[i]) && (scope & 1U << meter->devices[i].kind);
+        meter->devices[i].in_total = countable(meter, i) && (scope & 1U << meter->devices[i].kind);
 
     /* A GPU that was lost before it could be listed is still missing from the total. */
     const joules_notice *notice = NULL;

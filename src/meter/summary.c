@@ -59,7 +59,6 @@ int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result 
     summary->step_energy_j =
         isnan(total_j) || steps_unmeasured ? NAN : fmin(step_energy_j, total_j);
     summary->outside_energy_j = total_j - fmin(step_energy_j, total_j);
-    summary->total.complete &= !meter->lost_at_start;
 
     for (size_t i = 0; i < meter->device_count; i++) {
         struct track *track = meter->tracks[i];

@@ -137,6 +137,14 @@ int spool_add(struct spool *spool, const struct text *line, int64_t now_ns)
     return error;
 }
 
+int spool_flush(struct spool *spool)
+{
+    pthread_mutex_lock(&spool->lock);
+    int error = flush(spool, NULL);
+    pthread_mutex_unlock(&spool->lock);
+    return error;
+}
+
 /* On failure the old file stays in use. */
 static int switch_file(struct spool *spool)
 {

@@ -23,6 +23,8 @@ int spool_open(const char *path, struct spool_settings settings, const struct te
 
 int spool_add(struct spool *spool, const struct text *line, int64_t now_ns);
 
+int spool_flush(struct spool *spool);
+
 /* Writes what is held, and goes on in whatever file now has the name. */
 int spool_reopen(struct spool *spool);
 

@@ -60,7 +60,12 @@ static void note_failure(struct writer *writer, int error)
     if (!error)
         return;
     writer->resting_until_ns = writer->meter->run.clock->now_ns() + REST_NS;
-    if (writer->lost_rows++ == 0)
+    if (writer->lost_rows++ > 0)
+        return;
+    if (error == EPIPE)
+        notices_warn(&writer->meter->run.notices, "record", "closed", "",
+                     "the record's reader has gone");
+    else
         notices_warn(&writer->meter->run.notices, "record", "unwritable",
                      "Measuring goes on, and so does the record if room is made for it.",
                      "rows are missing from the record, which cannot be written: %s",
@@ -245,6 +250,8 @@ static void write_sample(void *context, int64_t time_ns)
     }
     json_end_array(row);
     end_row(writer);
+    if (time_ns >= meter->last_sample_ns)
+        note_failure(writer, spool_flush(writer->spool));
 }
 
 static void add_metrics(struct text *row, const joules_window *window)
