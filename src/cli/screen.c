@@ -107,7 +107,8 @@ void screen_put_level(struct screen *screen, enum ink ink, double part)
         put_cell(screen, " ", 1);
         return;
     }
-    const char *cell = (screen->utf8 ? blocks : marks)[lround(fmax(1, fmin(part, 1) * 8)) - 1];
+    long level = lround(fmax(0, fmin(part, 1) * 8 - 1));
+    const char *cell = screen->utf8 ? blocks[level] : marks[level];
     set_ink(screen, ink);
     put_cell(screen, cell, strlen(cell));
 }
