@@ -1,0 +1,49 @@
+/* What a page of metrics is made from, and the two sets of names for it. */
+#ifndef JOULES_NET_FIGURES_H
+#define JOULES_NET_FIGURES_H
+
+#include "joules.h"
+#include "net/exposition.h"
+#include "steps/scanner.h"
+
+enum { TRAINING_LIMIT = 64 };
+
+/* What is unknown is NaN. */
+struct device_figures {
+    const joules_device *device;
+    bool overlaps; /* Another device, whose energy counts in its place. */
+    const char *source;
+    double energy_j;
+    double power_w;
+    bool up;
+    joules_telemetry state;
+    joules_result step;
+};
+
+struct progress {
+    int64_t number, gap; /* Of the latest step. The gap is 0 before the first. */
+    joules_result step;
+    size_t training_count;
+    struct step_metric training[TRAINING_LIMIT];
+};
+
+struct figures {
+    joules_summary run;
+    bool running;
+    bool has_steps;
+    struct progress progress;
+    size_t device_count;
+    struct device_figures *devices;
+};
+
+struct dialect {
+    const char *prefix;
+    const char *const *own_labels; /* A user's label of such a name is renamed. Ends with NULL. */
+    /* The value of a "backend" label for every series; may be NULL. */
+    const char *(*backend)(const joules_meter *meter);
+    void (*write)(struct exposition *page, const struct figures *figures);
+};
+
+extern const struct dialect joules_dialect, matcha_dialect;
+
+#endif

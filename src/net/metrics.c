@@ -1,0 +1,305 @@
+#include "net/metrics.h"
+
+#include "base/duration.h"
+#include "base/os.h"
+#include "meter/meter.h"
+#include "net/figures.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/*
+ * Curves grow in bursts, up to half a second apart. Read at their end, a counter's age would vary
+ * that much, and rate() with it; read this long ago, it is settled and always equally old.
+ */
+#define COUNTER_LAG_NS (750 * NS_PER_MS)
+/* Where a driver's counter is the source, it is read only once a second. */
+#define DRIVER_COUNTER_LAG_NS (1250 * NS_PER_MS)
+#define POWER_SPAN_NS NS_PER_S
+/* However often they are asked for, figures cost no more, and show RAPL no finer, than this. */
+#define REUSE_NS (50 * NS_PER_MS)
+
+struct metrics {
+    const struct dialect *dialect;
+    struct label *labels;
+    int64_t start_ns, lag_ns;
+    atomic_bool finished;
+    struct event ended;
+
+    pthread_mutex_t lock; /* Of these. */
+    joules_meter *meter;
+    struct figures figures;
+    joules_result *results;
+    struct text page;
+    int64_t page_ns;
+
+    pthread_mutex_t progress_lock; /* Of these, and only ever held to copy them. */
+    struct progress progress;
+    joules_result *step_results;
+};
+
+/* ---- Labels and devices ---- */
+
+static bool is_taken(const struct metrics *metrics, const char *name)
+{
+    for (const char *const *own = metrics->dialect->own_labels; *own; own++)
+        if (strcmp(*own, name) == 0)
+            return true;
+    for (const struct label *label = metrics->labels; label->name; label++)
+        if (strcmp(label->name, name) == 0)
+            return true;
+    return false;
+}
+
+static bool add_user_label(struct metrics *metrics, struct label *label, const char *key,
+                           const char *value)
+{
+    struct text name = {0};
+    add_as_name(&name, key);
+    const char *plain = text_string(&name);
+    if ((*plain >= '0' && *plain <= '9') || strncmp(plain, "__", 2) == 0 ||
+        is_taken(metrics, plain)) {
+        text_clear(&name);
+        text_add(&name, "label_");
+        add_as_name(&name, key);
+    }
+    while (!name.failed && is_taken(metrics, text_string(&name)))
+        text_add(&name, "_");
+    *label = (struct label){name.bytes, strdup(value)};
+    return !name.failed && label->value;
+}
+
+static bool add_labels(struct metrics *metrics, const struct metrics_settings *settings)
+{
+    struct label *next = metrics->labels;
+    if (settings->of_job)
+        *next++ = (struct label){"run_id", metrics->figures.run.run_id};
+    if (metrics->dialect->backend)
+        *next++ = (struct label){"backend", metrics->dialect->backend(metrics->meter)};
+    for (size_t i = 0; i < settings->label_count; i++)
+        if (!add_user_label(metrics, next++, settings->labels[2 * i], settings->labels[2 * i + 1]))
+            return false;
+    return true;
+}
+
+/* Whether the first device's figure holds the second's, though the second is not `inside`. */
+static bool includes(const joules_meter *meter, size_t whole, size_t part)
+{
+    joules_kind kind = meter->devices[part].kind;
+    if (meter->devices[whole].kind == JOULES_KIND_PLATFORM)
+        return kind != JOULES_KIND_PLATFORM;
+    return meter->tracks[whole]->port->channel.with_cpu && kind == JOULES_KIND_CPU;
+}
+
+/* The devices of the run's total count, and so do the others that can be added to them. */
+static bool overlaps(const joules_meter *meter, size_t index)
+{
+    const joules_device *device = &meter->devices[index];
+    if (device->in_total || device->inside || device->kind == JOULES_KIND_PLATFORM)
+        return !device->in_total;
+    for (size_t i = 0; i < meter->device_count; i++) {
+        const joules_device *other = &meter->devices[i];
+        bool counts = other->in_total || (other->kind == JOULES_KIND_GPU && !other->inside);
+        if ((counts && includes(meter, i, index)) || (other->in_total && includes(meter, index, i)))
+            return true;
+    }
+    return false;
+}
+
+/* The slowest device's, since all are read at one time. */
+static int64_t lag_needed_ns(const joules_meter *meter)
+{
+    int64_t lag_ns = COUNTER_LAG_NS;
+    for (size_t i = 0; i < meter->device_count; i++) {
+        const struct track *track = meter->tracks[i];
+        const struct port *port = track->port;
+        bool counted = track->source == SOURCE_COUNTER || port->channel.counter_on_trial;
+        if (counted && port->sensor->may_hang && port->channel.period_ns > 0)
+            lag_ns = max_ns(lag_ns, DRIVER_COUNTER_LAG_NS);
+        lag_ns = max_ns(lag_ns, port->channel.batch_ns);
+    }
+    return lag_ns;
+}
+
+struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *settings)
+{
+    struct metrics *metrics = calloc(1, sizeof *metrics);
+    if (!metrics)
+        return NULL;
+    struct figures *figures = &metrics->figures;
+    size_t count = figures->device_count = joules_meter_device_count(meter);
+    figures->has_steps = settings->has_steps;
+    metrics->meter = meter;
+    metrics->dialect = settings->matcha ? &matcha_dialect : &joules_dialect;
+    pthread_mutex_init(&metrics->lock, NULL);
+    pthread_mutex_init(&metrics->progress_lock, NULL);
+    metrics->labels = calloc(settings->label_count + 3, sizeof *metrics->labels);
+    metrics->results = calloc(2 * count + 1, sizeof *metrics->results);
+    figures->devices = calloc(count + 1, sizeof *figures->devices);
+    if (!metrics->labels || !metrics->results || !figures->devices ||
+        joules_meter_summary(meter, &figures->run, NULL) != 0 || !add_labels(metrics, settings)) {
+        free(metrics->labels);
+        free(metrics->results);
+        free(figures->devices);
+        free(metrics);
+        return NULL;
+    }
+    metrics->step_results = metrics->results + count;
+    metrics->start_ns = figures->run.total.start_ns;
+    metrics->lag_ns = lag_needed_ns(meter);
+    for (size_t i = 0; i < count; i++)
+        figures->devices[i] =
+            (struct device_figures){joules_meter_device(meter, i), overlaps(meter, i), "", NAN};
+    return metrics;
+}
+
+/* ---- Steps ---- */
+
+void metrics_set_training(struct metrics *metrics, const char *name, double value)
+{
+    struct progress *progress = &metrics->progress;
+    pthread_mutex_lock(&metrics->progress_lock);
+    size_t at = 0;
+    while (at < progress->training_count && strcmp(progress->training[at].name, name) != 0)
+        at++;
+    if (at < TRAINING_LIMIT && strlen(name) < STEP_METRIC_NAME_BYTES) {
+        snprintf(progress->training[at].name, STEP_METRIC_NAME_BYTES, "%s", name);
+        progress->training[at].value = value;
+        progress->training_count += at == progress->training_count;
+    }
+    pthread_mutex_unlock(&metrics->progress_lock);
+}
+
+void metrics_add_step(struct metrics *metrics, joules_window *settled, int64_t number, int64_t gap)
+{
+    struct progress *progress = &metrics->progress;
+    pthread_mutex_lock(&metrics->progress_lock);
+    if (joules_window_peek(settled, &progress->step, metrics->step_results) == 0) {
+        progress->number = number;
+        progress->gap = gap;
+    }
+    pthread_mutex_unlock(&metrics->progress_lock);
+}
+
+/* ---- Pages ---- */
+
+/* Spans end where the curves do, or before: asking for more would hurry the sampler. */
+static void read_curves(struct metrics *metrics, int64_t now_ns)
+{
+    struct figures *figures = &metrics->figures;
+    const joules_result *results = metrics->results;
+    int64_t settled_ns = joules_meter_settled_ns(metrics->meter);
+    int64_t end_ns = figures->running ? min_ns(settled_ns, now_ns - metrics->lag_ns) : settled_ns;
+    if (joules_meter_energy(metrics->meter, metrics->start_ns, end_ns, NULL, metrics->results) == 0)
+        for (size_t i = 0; i < figures->device_count; i++)
+            figures->devices[i].energy_j = fmax(figures->devices[i].energy_j, results[i].energy_j);
+
+    bool recent =
+        figures->running && joules_meter_energy(metrics->meter, settled_ns - POWER_SPAN_NS,
+                                                settled_ns, NULL, metrics->results) == 0;
+    for (size_t i = 0; i < figures->device_count; i++) {
+        struct device_figures *device = &figures->devices[i];
+        device->up = recent && results[i].complete;
+        device->power_w = device->up ? results[i].avg_power_w : NAN;
+    }
+}
+
+static void read_states(struct metrics *metrics)
+{
+    static const joules_telemetry unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+    for (size_t i = 0; i < metrics->figures.device_count; i++) {
+        struct device_figures *device = &metrics->figures.devices[i];
+        joules_telemetry *state = NULL;
+        if (metrics->figures.running)
+            joules_meter_telemetry(metrics->meter, i, &state);
+        device->state = state ? *state : unknown;
+        device->source = joules_meter_source(metrics->meter, i);
+        free(state);
+    }
+}
+
+static void read_progress(struct metrics *metrics)
+{
+    struct figures *figures = &metrics->figures;
+    double step_energy_j = figures->run.step_energy_j;
+    joules_meter_summary(metrics->meter, &figures->run, NULL);
+    figures->run.step_energy_j = fmax(step_energy_j, figures->run.step_energy_j);
+    pthread_mutex_lock(&metrics->progress_lock);
+    figures->progress = metrics->progress;
+    for (size_t i = 0; i < figures->device_count; i++)
+        figures->devices[i].step = metrics->step_results[i];
+    pthread_mutex_unlock(&metrics->progress_lock);
+}
+
+/* Takes the lock. False if there is no meter any more. */
+static bool refresh(struct metrics *metrics)
+{
+    int64_t ready_ns = metrics->start_ns + metrics->lag_ns + REUSE_NS;
+    while (!metrics->finished && joules_now_ns() < ready_ns)
+        event_wait(&metrics->ended, 0, ready_ns);
+
+    pthread_mutex_lock(&metrics->lock);
+    int64_t now_ns = joules_now_ns();
+    bool running = !metrics->finished;
+    if (!metrics->meter)
+        return false;
+    if (running && metrics->page_ns != 0 && now_ns - metrics->page_ns < REUSE_NS)
+        return true;
+    metrics->figures.running = running;
+    metrics->page_ns = now_ns;
+    read_curves(metrics, now_ns);
+    read_states(metrics);
+    read_progress(metrics);
+    text_clear(&metrics->page);
+    struct exposition page = {&metrics->page, metrics->dialect->prefix, metrics->labels};
+    metrics->dialect->write(&page, &metrics->figures);
+    return true;
+}
+
+bool metrics_page(struct metrics *metrics, struct text *out)
+{
+    bool alive = refresh(metrics);
+    if (alive) {
+        text_add_bytes(out, text_string(&metrics->page), metrics->page.length);
+        out->failed |= metrics->page.failed;
+    }
+    pthread_mutex_unlock(&metrics->lock);
+    return alive;
+}
+
+bool metrics_health(struct metrics *metrics, struct text *out)
+{
+    const struct figures *figures = &metrics->figures;
+    bool well = refresh(metrics) && figures->running && figures->device_count > 0;
+    if (!well)
+        text_add(out, "nothing is being measured; `joules doctor` says why\n");
+    for (size_t i = 0, count = well ? figures->device_count : 0; i < count; i++) {
+        const joules_device *device = figures->devices[i].device;
+        if (figures->devices[i].up)
+            continue;
+        well = false;
+        text_printf(out, "%s%d (", joules_kind_name(device->kind), device->index);
+        text_add_printable(out, device->id);
+        text_add(out, ") gives no readings\n");
+    }
+    pthread_mutex_unlock(&metrics->lock);
+    if (well)
+        text_add(out, "ok\n");
+    return well;
+}
+
+void metrics_finish(struct metrics *metrics)
+{
+    metrics->finished = true;
+    event_signal(&metrics->ended);
+}
+
+void metrics_release(struct metrics *metrics)
+{
+    metrics_finish(metrics);
+    pthread_mutex_lock(&metrics->lock);
+    metrics->meter = NULL;
+    pthread_mutex_unlock(&metrics->lock);
+}

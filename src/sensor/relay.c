@@ -1,0 +1,270 @@
+/*
+ * CPU and memory energy through a relay: `joules serve --socket`, or zeusd from 0.2 on.
+ *
+ * Our relay repeats a reading for 50 ms, so beside other clients it may give an old one, and says
+ * how old. Taken for new, that would move energy between neighbouring readings and invent peaks, so
+ * it is brought forward at the latest power. The next reading makes up the difference.
+ */
+#include "base/duration.h"
+#include "base/os.h"
+#include "sensor/cpu_zone.h"
+#include "sensor/relay_call.h"
+#include "sensor/relay_json.h"
+#include "sensor/shortage.h"
+#include "sensor/sysfs.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The longest that a relay can delay a job's start, and one reading. */
+#define OPEN_TIMEOUT_NS (750 * NS_PER_MS)
+#define READ_TIMEOUT_NS (250 * NS_PER_MS)
+#define REPEAT_NS (50 * NS_PER_MS)
+#define FRESH_NS (5 * NS_PER_MS)
+
+enum { COUNTER_LIMIT = 128 };
+
+struct counter {
+    uint64_t cpu; /* The relay's number for the package. */
+    bool dram;
+    uint64_t energy_uj; /* The relay's latest. */
+    int64_t time_ns;    /* When the relay read it; 0 before the first. */
+    int64_t age_ns;
+    uint64_t ticks; /* Ours. */
+};
+
+struct relay {
+    struct sockaddr_un address;
+    bool by_path; /* zeusd 0.2, which has a package's number in the path. */
+    size_t count;
+    struct counter counters[COUNTER_LIMIT];
+};
+
+static void advance(struct counter *counter, uint64_t energy_uj, int64_t age_ns)
+{
+    int64_t time_ns = system_clock.now_ns() - age_ns;
+    if (counter->time_ns == 0 || energy_uj < counter->energy_uj) {
+        counter->ticks = energy_uj; /* The meter sees a restart as a reset. */
+    } else if (energy_uj > counter->energy_uj) {
+        double share = (double)age_ns / (double)max_ns(time_ns - counter->time_ns, REPEAT_NS);
+        double since_uj = fmin((double)(energy_uj - counter->energy_uj) * share, 1e12);
+        uint64_t ticks = energy_uj + (uint64_t)since_uj;
+        counter->ticks = ticks > counter->ticks ? ticks : counter->ticks;
+    }
+    counter->energy_uj = energy_uj;
+    counter->time_ns = time_ns;
+    counter->age_ns = age_ns;
+}
+
+/* Returns 0, ENODATA if the relay has no reading, or as relay_call(). */
+static int read_energy(const struct relay *relay, struct counter *counter, int64_t timeout_ns)
+{
+    char request[128], body[64], cpu[24];
+    const char *wants_cpu = counter->dram ? "false" : "true";
+    const char *wants_dram = counter->dram ? "true" : "false";
+    snprintf(cpu, sizeof cpu, "%llu", (unsigned long long)counter->cpu);
+    snprintf(body, sizeof body, "{\"cpu\":%s,\"dram\":%s}", wants_cpu, wants_dram);
+    if (relay->by_path)
+        snprintf(request, sizeof request, "POST /cpu/%s/get_index_energy", cpu);
+    else
+        snprintf(request, sizeof request,
+                 "GET /cpu/get_cumulative_energy?cpu=%s&dram=%s&cpu_ids=%s", wants_cpu, wants_dram,
+                 cpu);
+
+    struct reply reply = {0};
+    int error =
+        relay_call(&relay->address, request, relay->by_path ? body : NULL, timeout_ns, &reply);
+    const char *entry = relay->by_path ? reply.body : value_member(reply.body, cpu);
+    const char *energy = value_member(entry, counter->dram ? "dram_energy_uj" : "cpu_energy_uj");
+    uint64_t energy_uj = 0, age_us = 0;
+    if (!error && (reply.status != 200 || !value_number(energy, &energy_uj)))
+        error = ENODATA;
+    if (!value_number(value_member(entry, counter->dram ? "dram_age_us" : "cpu_age_us"), &age_us) ||
+        age_us > REPEAT_NS / NS_PER_US)
+        age_us = 0;
+    if (!error)
+        advance(counter, energy_uj, (int64_t)age_us * NS_PER_US);
+    text_free(&reply.bytes);
+    return error;
+}
+
+static int add_counter(struct relay *relay, struct discovery *found, const char *id,
+                       enum zone_role role, uint64_t cpu)
+{
+    for (size_t i = 0; i < found->channel_count; i++)
+        if (strcmp(found->channels[i].id, id) == 0 ||
+            (relay->counters[i].cpu == cpu && role != ZONE_DRAM))
+            return EBADMSG; /* It would count twice. */
+    if (relay->count == COUNTER_LIMIT)
+        return EBADMSG;
+    struct channel *channel = zone_add(found, id, role, relay->count);
+    if (!channel)
+        return ENOMEM;
+    channel->counter_unit_j = 1e-6;
+    relay->counters[relay->count++] = (struct counter){cpu, role == ZONE_DRAM};
+    return 0;
+}
+
+/*
+ * The protocol's CPUs are RAPL's top zones, the whole platform among them. Our relay names each;
+ * for zeusd, the kernel's name is open to every user.
+ */
+static int add_zone(struct relay *relay, struct discovery *found, uint64_t cpu, const char *zone,
+                    bool dram)
+{
+    char name[40], dram_id[48];
+    value_string(zone, name, sizeof name);
+    if (!name[0] && sysfs_line(name, sizeof name, "%s/class/powercap/intel-rapl:%llx/name",
+                               found->sysfs_root, (unsigned long long)cpu) != 0)
+        snprintf(name, sizeof name, "package-%llu", (unsigned long long)cpu);
+    snprintf(dram_id, sizeof dram_id, "%s/dram", name);
+    int error = add_counter(relay, found, name, zone_role_of(name), cpu);
+    return error || !dram ? error : add_counter(relay, found, dram_id, ZONE_DRAM, cpu);
+}
+
+static int list_zones(struct relay *relay, struct discovery *found, const char *body)
+{
+    /* zeusd 0.3 and 0.4 have an array for each field. */
+    const char *cpus = value_member(body, "cpus"), *item = NULL;
+    const char *list = cpus ? cpus : value_member(body, "cpu_ids");
+    int error = list && *list == '[' ? 0 : EBADMSG;
+    for (size_t i = 0; !error && (item = value_item(list, i)); i++) {
+        const char *dram = cpus ? value_member(item, "dram_available")
+                                : value_item(value_member(body, "dram_available"), i);
+        uint64_t cpu = 0;
+        error = value_number(cpus ? value_member(item, "id") : item, &cpu)
+                    ? add_zone(relay, found, cpu, value_member(item, "zone"), value_is_true(dram))
+                    : EBADMSG;
+    }
+    return error;
+}
+
+/* zeusd 0.2 lists nothing, so packages are asked after until one is unknown. */
+static int probe_zones(struct relay *relay, struct discovery *found, int64_t deadline_ns)
+{
+    struct reply reply = {0};
+    int error = 0;
+    relay->by_path = true;
+    for (unsigned cpu = 0; !error; cpu++) {
+        char request[64];
+        snprintf(request, sizeof request, "GET /cpu/%u/supports_dram_energy", cpu);
+        error =
+            relay_call(&relay->address, request, NULL, deadline_ns - system_clock.now_ns(), &reply);
+        const char *dram = value_member(reply.body, "dram_available");
+        if (error || reply.status != 200)
+            break;
+        error = dram ? add_zone(relay, found, cpu, NULL, value_is_true(dram)) : EBADMSG;
+    }
+    text_free(&reply.bytes);
+    return error;
+}
+
+/* An old first reading cannot be brought forward, since no power is known yet: take another. */
+static int prime(struct relay *relay, int64_t deadline_ns)
+{
+    int error = 0;
+    for (int round = 0; round < 2; round++) {
+        bool stale = false;
+        for (size_t i = 0; i < relay->count && (!error || error == ENODATA); i++) {
+            error = read_energy(relay, &relay->counters[i], deadline_ns - system_clock.now_ns());
+            stale |= relay->counters[i].age_ns > FRESH_NS;
+        }
+        if (!stale || round > 0)
+            break;
+        sleep_until_ns(system_clock.now_ns() + REPEAT_NS);
+    }
+    return error == ENODATA ? 0 : error; /* The meter accounts for a gap. */
+}
+
+/* Returns 0, ENOTSUP if the relay wants a token, or as relay_call(). */
+static int discover(struct relay *relay, struct discovery *found)
+{
+    int64_t deadline_ns = system_clock.now_ns() + OPEN_TIMEOUT_NS;
+    struct reply reply = {0};
+    int error = relay_call(&relay->address, "GET /discover", NULL, OPEN_TIMEOUT_NS, &reply);
+    if (!error && reply.status == 404)
+        error = probe_zones(relay, found, deadline_ns);
+    else if (!error && value_is_true(value_member(reply.body, "auth_required")))
+        error = ENOTSUP;
+    else if (!error)
+        error = reply.status == 200 ? list_zones(relay, found, reply.body) : EBADMSG;
+    text_free(&reply.bytes);
+    return error ? error : prime(relay, deadline_ns);
+}
+
+static void explain(const char *path, int error, struct notices *notices)
+{
+    struct text why = {0};
+    const char *fix = "Run `joules serve --socket` in its place, or zeusd without a signing key.";
+    if (error == ENOTSUP)
+        text_add(&why, "demands a token, which joules does not send");
+    else
+        fix = relay_explain(error, &why);
+    const char *code = error == EACCES || error == EPERM || error == ENOTSUP ? "denied"
+                       : error == EBADMSG                                    ? "broken"
+                                                                             : "unreachable";
+    notices_warn(notices, "relay", code, fix, "CPU energy is not measured: the relay at %s %s.",
+                 path, text_string(&why));
+    text_free(&why);
+}
+
+static bool relay_wanted(void)
+{
+    return relay_named() != NULL;
+}
+
+static void *relay_open(struct discovery *found)
+{
+    const char *path = relay_named();
+    struct relay *relay = path ? shortage_check(calloc(1, sizeof *relay)) : NULL;
+    if (!relay)
+        return NULL;
+    /* Absolute where that fits, since the host program may change its directory. */
+    char absolute[PATH_MAX];
+    int error = 0;
+    if (!realpath(path, absolute) || relay_address(absolute, &relay->address) != 0)
+        error = relay_address(path, &relay->address);
+    if (!error)
+        error = discover(relay, found);
+    if (!error && relay->count > 0) {
+        zones_finish(found);
+        return relay;
+    }
+    if (error)
+        explain(path, error, &found->notices);
+    else
+        notices_note(&found->notices, "relay", "absent",
+                     "`sudo joules doctor` says why, if the relay runs as root.",
+                     "The relay at %s has no CPU counters to offer.", path);
+    found->channel_count = 0;
+    free(relay);
+    return NULL;
+}
+
+/* Never READ_LOST: a relay that comes back soon has missed nothing. */
+static enum read_status relay_read_counter(void *state, size_t handle, size_t route,
+                                           uint64_t *ticks)
+{
+    struct relay *relay = state;
+    if (route > 0)
+        return READ_UNSUPPORTED;
+    if (read_energy(relay, &relay->counters[handle], READ_TIMEOUT_NS) != 0)
+        return READ_FAILED;
+    *ticks = relay->counters[handle].ticks;
+    return READ_OK;
+}
+
+const struct sensor relay_sensor = {
+    .name = "relay",
+    .kinds = ZONE_KINDS,
+    .may_hang = true,
+    .fallback = true,
+    .wanted = relay_wanted,
+    .open = relay_open,
+    .close = free,
+    .read_counter = relay_read_counter,
+};
