@@ -1,0 +1,63 @@
+/* The part of os.h that is the same on every system. */
+#include "base/os.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+unsigned event_count(struct event *event)
+{
+    return atomic_load(&event->count);
+}
+
+void sleep_until_ns(int64_t deadline_ns)
+{
+    struct event never = {0};
+    while (system_clock.now_ns() < deadline_ns)
+        event_wait(&never, 0, deadline_ns);
+}
+
+bool thread_start_unnamed(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+enum kinship process_kinship(pid_t pid)
+{
+    enum { DEEPEST = 100 };
+    if (pid <= 0)
+        return KIN_UNKNOWN;
+    pid_t group = getpgid(pid), ancestor = pid;
+    for (int depth = 0; ancestor > 0 && depth < DEEPEST; depth++) {
+        if (ancestor == getpid())
+            return KIN_OURS;
+        pid_t parent = process_parent(ancestor);
+        if (parent == 1 && depth == 0 && group == getpgrp())
+            return KIN_OURS;
+        ancestor = parent;
+    }
+    /* The system may hide other users' processes, but then they still have a group. */
+    return ancestor == 0 || (group >= 0 && getpgid(pid) == group) ? KIN_OTHER : KIN_UNKNOWN;
+}
+
+atomic_uint fork_generation;
+
+static void count_fork(void)
+{
+    atomic_fetch_add(&fork_generation, 1);
+}
+
+static void install_fork_handler(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+void fork_watch(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_fork_handler);
+}

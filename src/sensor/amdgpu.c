@@ -1,0 +1,128 @@
+/*
+ * AMD GPUs, through the kernel driver's sysfs files. AMD SMI reads the same files, so it would add
+ * no figure, only a library whose layouts change between releases.
+ *
+ * Energy is only in the gpu_metrics table, and on many chips it is missing or wrong, so the counter
+ * is on trial. Power is hwmon's, or else the table's whole watts.
+ */
+#include "sensor/amdgpu.h"
+
+#include "sensor/hip_visible.h"
+#include "sensor/shortage.h"
+
+#include <stdlib.h>
+
+enum read_status amd_read_table(const struct amd_card *card, struct metrics *metrics)
+{
+    if (!card->table) {
+        *metrics = card->first;
+        return READ_UNSUPPORTED;
+    }
+    uint8_t bytes[METRICS_CAPACITY];
+    size_t length = 0;
+    int error = sysfs_bytes(bytes, sizeof bytes, &length, "%s", card->table);
+    enum metrics_verdict verdict = metrics_parse(bytes, length, metrics);
+    if (error)
+        return read_status_of(error, card->table);
+    /* A table that was of a known revision has not become another; it is garbled. */
+    if (verdict == METRICS_UNKNOWN_REVISION && card->first_verdict != METRICS_READ)
+        return READ_UNSUPPORTED;
+    return verdict == METRICS_READ ? READ_OK : READ_FAILED;
+}
+
+static enum read_status read_metric(const struct amd_card *card, enum metric metric,
+                                    uint64_t *value)
+{
+    struct metrics metrics;
+    enum read_status status = amd_read_table(card, &metrics);
+    if (status != READ_OK)
+        return status;
+    if (metrics.values[metric] == METRIC_ABSENT)
+        return card->first.values[metric] == METRIC_ABSENT ? READ_UNSUPPORTED : READ_FAILED;
+    *value = metrics.values[metric];
+    return READ_OK;
+}
+
+static enum read_status amd_read_power(void *state, size_t handle, enum power_domain domain,
+                                       double *power_w)
+{
+    struct amd_card *card = &((struct amd_driver *)state)->cards[handle];
+    if (domain == POWER_MEMORY)
+        return READ_UNSUPPORTED;
+    bool instant = domain == POWER_INSTANT;
+    int64_t power_uw = 0;
+    enum read_status status = dial_read(instant ? &card->instant : &card->average, NULL, &power_uw);
+    *power_w = (double)power_uw / 1e6;
+    bool has_files = card->instant.path || card->average.path;
+    if (has_files && status != READ_FAILED)
+        return status;
+
+    uint64_t whole_w = 0;
+    status = read_metric(card, instant ? METRIC_CURRENT_W : METRIC_AVERAGE_W, &whole_w);
+    *power_w = (double)whole_w;
+    return has_files && status == READ_UNSUPPORTED ? READ_FAILED : status;
+}
+
+/* MI100's counter overflows in its firmware, and can pass a trial on its way to being wrong. */
+static bool is_mi100(const struct amd_card *card)
+{
+    return card->model == 0x7388 || card->model == 0x738c || card->model == 0x738e ||
+           card->model == 0x7390;
+}
+
+static enum read_status amd_read_counter(void *state, size_t handle, size_t route, uint64_t *ticks)
+{
+    const struct amd_card *card = &((struct amd_driver *)state)->cards[handle];
+    return route > 0 || is_mi100(card) ? READ_UNSUPPORTED : read_metric(card, METRIC_ENERGY, ticks);
+}
+
+static bool amd_asleep(void *state, size_t handle)
+{
+    return sysfs_is_suspended(((struct amd_driver *)state)->cards[handle].directory);
+}
+
+static void amd_close(void *state)
+{
+    struct amd_driver *driver = state;
+    for (struct amd_card *card = driver->cards; card && card < driver->cards + driver->card_count;
+         card++) {
+        free(card->directory);
+        free(card->hwmon);
+        free(card->table);
+        free(card->instant.path);
+        free(card->average.path);
+    }
+    free(driver->cards);
+    free(driver->sysfs_root);
+    free(driver);
+}
+
+static void *amd_open(struct discovery *found)
+{
+    struct amd_driver *driver = shortage_check(calloc(1, sizeof *driver));
+    if (!driver)
+        return NULL;
+    driver->sysfs_root = sysfs_resolve("%s", found->sysfs_root);
+    if (driver->sysfs_root)
+        amd_find_gpus(driver, found);
+    if (found->channel_count > 0)
+        return driver;
+    amd_close(driver);
+    return NULL;
+}
+
+const struct sensor amdgpu_sensor = {
+    .name = "amdgpu",
+    .kinds = 1U << JOULES_KIND_GPU,
+    .may_hang = true, /* A read waits for the card's firmware. */
+    .visibility_variables = hip_variables,
+    .plausible = amd_has_cards,
+    .open = amd_open,
+    .close = amd_close,
+    .read_power = amd_read_power,
+    .read_counter = amd_read_counter,
+    .asleep = amd_asleep,
+    .read_telemetry = amd_read_telemetry,
+    .read_processes = amd_read_processes,
+    .controls = &amd_controls,
+};

@@ -1,0 +1,100 @@
+/*
+ * Intel's discrete GPUs, through the hwmon energy counters of the i915 and xe drivers.
+ *
+ * i915 has a hwmon for the device and one for each of its tiles. xe has one, with a counter for the
+ * card, or for the package within it, or both.
+ */
+#include "sensor/dial.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The register has 32 bits of 2^-14 J, and the driver widens it only when it is read. */
+#define LAP_J 262144.0
+
+struct survey {
+    struct discovery *found;
+    struct panel panel;
+};
+
+/* `part` is NULL for the GPU's own figure. False if there is no such counter. */
+static bool add_counter(struct survey *survey, const char *hwmon, const char *file,
+                        const char *part)
+{
+    struct instrument instrument = {0};
+    if (!dial_find(&instrument.dial, hwmon, file))
+        return false;
+    instrument.device = sysfs_resolve("%s/device", hwmon);
+    char place[32], model[16];
+    snprintf(place, sizeof place, "%s", path_name(instrument.device ? instrument.device : hwmon));
+    sysfs_line(model, sizeof model, "%s/device/device", hwmon);
+
+    struct channel *channel = panel_add(&survey->panel, survey->found, "intel", &instrument,
+                                        part ? JOULES_KIND_OTHER : JOULES_KIND_GPU);
+    if (!channel)
+        return true;
+    snprintf(channel->id, sizeof channel->id, "intel-%s%s%s", place, part ? "/" : "",
+             part ? part : "");
+    snprintf(channel->name, sizeof channel->name, "%sIntel GPU%s%s", part ? "Part of an " : "",
+             *model ? " " : "", model);
+    if (strchr(place, ':'))
+        snprintf(channel->pci_address, sizeof channel->pci_address, "%.15s", place);
+    channel->inside = part != NULL;
+    channel->max_power_w = 2000;
+    channel->counter_unit_j = 1e-6;
+    channel->counter_lap_j = LAP_J;
+    return true;
+}
+
+static void add_hwmon(struct survey *survey, const char *hwmon)
+{
+    char name[32], label[16];
+    sysfs_line(name, sizeof name, "%s/name", hwmon);
+    if (strcmp(name, "i915") == 0) {
+        add_counter(survey, hwmon, "energy1_input", NULL);
+    } else if (strncmp(name, "i915_", strlen("i915_")) == 0) {
+        add_counter(survey, hwmon, "energy1_input", name + strlen("i915_"));
+    } else if (strcmp(name, "xe") == 0) {
+        sysfs_line(label, sizeof label, "%s/energy2_label", hwmon);
+        bool swapped = strcmp(label, "card") == 0;
+        bool card = add_counter(survey, hwmon, swapped ? "energy2_input" : "energy1_input", NULL);
+        add_counter(survey, hwmon, swapped ? "energy1_input" : "energy2_input",
+                    card ? "pkg" : NULL);
+    }
+}
+
+static int by_id(const void *left, const void *right)
+{
+    return strcmp(((const struct channel *)left)->id, ((const struct channel *)right)->id);
+}
+
+static void *intel_open(struct discovery *found)
+{
+    struct survey survey = {found};
+    struct path_list hwmons = {0};
+    hwmon_list(&hwmons, found->sysfs_root, "[ix][9e]*"); /* i915* and xe, in one pass. */
+    for (size_t i = 0; i < hwmons.count; i++)
+        add_hwmon(&survey, hwmons.paths[i]);
+    path_list_free(&hwmons);
+
+    /* Into PCI order. */
+    if (found->channel_count > 0)
+        qsort(found->channels, found->channel_count, sizeof *found->channels, by_id);
+    int gpus = 0, parts = 0;
+    for (size_t i = 0; i < found->channel_count; i++) {
+        struct channel *channel = &found->channels[i];
+        channel->index = channel->physical_index = channel->inside ? parts++ : gpus++;
+    }
+    found->gpu_total = gpus;
+    return panel_finish(&survey.panel, found);
+}
+
+const struct sensor intel_gpu_sensor = {
+    .name = "intel",
+    .kinds = 1U << JOULES_KIND_GPU,
+    .open = intel_open,
+    .close = panel_close,
+    .read_counter = panel_read_counter,
+    .asleep = panel_asleep,
+};
