@@ -1,0 +1,24 @@
+/* Stands in for the commands that read records, in a build without jansson. */
+#include "cli/message.h"
+#include "cli/report/options.h"
+
+static int refuse(const char *command, int status)
+{
+    say("'joules %s' needs jansson, which this joules was built without; install libjansson-dev "
+        "(Debian, Ubuntu), jansson-devel (Fedora) or jansson (conda-forge, Homebrew), and build "
+        "again",
+        command);
+    return status;
+}
+
+int run_report(struct arguments *arguments)
+{
+    (void)arguments;
+    return refuse("report", STATUS_FAILED);
+}
+
+int run_diff(struct arguments *arguments)
+{
+    (void)arguments;
+    return refuse("diff", STATUS_TROUBLE);
+}

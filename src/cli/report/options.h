@@ -1,0 +1,21 @@
+/* The options of report and diff. A build without jansson still has them, for --help. */
+#ifndef JOULES_CLI_REPORT_OPTIONS_H
+#define JOULES_CLI_REPORT_OPTIONS_H
+
+#include "cli/options.h"
+
+/* As for diff(1). */
+enum { STATUS_WORSE = 1, STATUS_TROUBLE = 2 };
+
+struct reading_options {
+    bool json, markdown, detail, verbose;
+    const char *csv, *html, *trace, *run_id, *scope, *limit;
+};
+
+extern struct reading_options reading;
+extern const struct usage report_usage, diff_usage;
+
+int run_report(struct arguments *arguments);
+int run_diff(struct arguments *arguments);
+
+#endif

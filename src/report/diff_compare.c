@@ -1,0 +1,220 @@
+/* The figures that are compared, and their noise. */
+#include "report/diff.h"
+
+#include <string.h>
+
+enum { MOST_PHASES_COMPARED = 64 };
+
+/* One run's figure. */
+struct figure {
+    double value;
+    double error;           /* The meter's bound. */
+    struct moments scatter; /* Of stretches of the run, in the figure's unit. */
+};
+
+/* A figure of which `part` varies as the steps or windows do. */
+static struct figure figure_of(double value, double error, struct moments scatter, double part)
+{
+    double scale = part / scatter.mean;
+    scatter.squares *= scale * scale;
+    scatter.mean = value;
+    if (!isfinite(scale))
+        scatter.count = 0;
+    return (struct figure){value, error, scatter};
+}
+
+enum what {
+    ENERGY,
+    DURATION,
+    POWER,
+    PEAK,
+    KIND,
+    STEPS,
+    STEP_ENERGY,
+    STEP_DURATION,
+    STEP_POWER,
+    UNITS,
+    UNIT_ENERGY,
+    PHASE_ENERGY,
+    PHASE_DURATION,
+    PHASE_POWER
+};
+
+static const struct diff_row templates[] = {
+    [ENERGY] = {"total_energy_j", "energy", "J"},
+    [DURATION] = {"duration_s", "time", "s"},
+    [POWER] = {"avg_power_w", "power", "W"},
+    [PEAK] = {"peak_power_w", "peak power", "W"},
+    [KIND] = {"energy_j", "energy", "J"},
+    [STEPS] = {"steps", "steps", "", .is_count = true},
+    [STEP_ENERGY] = {"mean_step_energy_j", "energy a step", "J"},
+    [STEP_DURATION] = {"mean_step_duration_s", "time a step", "s"},
+    [STEP_POWER] = {"step_power_w", "power in steps", "W"},
+    [UNITS] = {"units", "units", "", .is_count = true},
+    [UNIT_ENERGY] = {"energy_per_unit_j", "energy a unit", "J"},
+    [PHASE_ENERGY] = {"mean_energy_j", "energy each", "J"},
+    [PHASE_DURATION] = {"mean_duration_s", "time each", "s"},
+    [PHASE_POWER] = {"avg_power_w", "power", "W"},
+};
+
+static struct figure phase_figure(const struct record_phase *phase, enum what what)
+{
+    const struct energy *total = &phase->total;
+    if (what == PHASE_POWER)
+        return figure_of(total->avg_power_w, total->error_j / total->duration_s,
+                         phase->scatter.power, total->avg_power_w);
+    double each = (what == PHASE_ENERGY ? total->energy_j : total->duration_s) / phase->count;
+    return what == PHASE_ENERGY
+               ? figure_of(each, total->error_j / phase->count, phase->scatter.energy, each)
+               : figure_of(each, NAN, phase->scatter.duration, each);
+}
+
+static struct figure find_figure(const struct report *run, enum what what, const char *name)
+{
+    const struct energy *total = &run->total;
+    const struct report_steps *steps = &run->steps;
+    const struct scatter *scatter = &steps->scatter;
+    double step_j = steps->step_energy_j.mean, step_s = steps->step_duration_s.mean;
+    /* The errors at the edges of neighbouring steps cancel, which leaves the run's own. */
+    double step_error_j = total->error_j / steps->count;
+    switch (what) {
+    case ENERGY:
+        return figure_of(total->energy_j, total->error_j, scatter->energy, steps->energy_j);
+    case DURATION:
+        return figure_of(total->duration_s, NAN, scatter->duration, step_s * steps->count);
+    case POWER:
+        return figure_of(total->avg_power_w, total->error_j / total->duration_s, scatter->power,
+                         total->avg_power_w);
+    case PEAK:
+        return (struct figure){total->peak_power_w, NAN};
+    case STEPS:
+        return (struct figure){steps->count ? steps->count : NAN, NAN};
+    case STEP_ENERGY:
+        return figure_of(step_j, step_error_j, scatter->energy, step_j);
+    case STEP_DURATION:
+        return figure_of(step_s, NAN, scatter->duration, step_s);
+    case STEP_POWER:
+        return figure_of(step_j / step_s, step_error_j / step_s, scatter->power, step_j / step_s);
+    case UNITS:
+        return (struct figure){steps->units, NAN};
+    case UNIT_ENERGY:
+        return figure_of(steps->energy_per_unit_j, total->error_j / steps->units, scatter->energy,
+                         steps->energy_per_unit_j);
+    case KIND:
+        for (size_t i = 0; i < run->kind_count; i++)
+            if (strcmp(run->kinds[i].name, name) == 0)
+                return (struct figure){run->kinds[i].total.energy_j, run->kinds[i].total.error_j};
+        break;
+    default:
+        for (size_t i = 0; i < run->phase_count; i++)
+            if (strcmp(run->phases[i].name, name) == 0)
+                return phase_figure(&run->phases[i], what);
+    }
+    return (struct figure){NAN, NAN};
+}
+
+/* A side's figure: its one run's, or the mean of its repeats with their scatter. */
+struct estimate {
+    struct figure figure;
+    bool repeated;
+};
+
+static struct estimate estimate(const struct side *side, enum what what, const char *name)
+{
+    struct figure figure = {NAN, NAN};
+    struct moments runs = {0};
+    for (size_t i = 0; i < side->run_count; i++) {
+        struct figure own = find_figure(&side->runs[i], what, name);
+        figure = isfinite(own.value) ? own : figure;
+        moments_add(&runs, isfinite(own.value) ? own.value : NAN);
+    }
+    return runs.count > 1 ? (struct estimate){{runs.mean, NAN, runs}, true}
+                          : (struct estimate){figure};
+}
+
+static double noise_between(const struct estimate *a, const struct estimate *b)
+{
+    const struct moments *first = &a->figure.scatter, *second = &b->figure.scatter;
+    if (a->repeated != b->repeated) {
+        /* Where one more of the repeats would be expected to fall. */
+        const struct moments *runs = a->repeated ? first : second;
+        return moments_margin(runs, CONFIDENCE) * sqrt((double)runs->count + 1);
+    }
+    double margin = contrast_welch(first, second, CONFIDENCE).margin;
+    return sqrt(plus(margin * margin, plus(pow(a->figure.error, 2), pow(b->figure.error, 2))));
+}
+
+static void add_row(struct diff *diff, enum what what, const char *name)
+{
+    struct diff_row row = templates[what];
+    row.changes = pool_array(&diff->pool, diff->side_count, sizeof *row.changes);
+    struct estimate baseline = estimate(diff->sides, what, name);
+    size_t known = 0;
+    for (size_t i = 0; i < diff->side_count; i++) {
+        struct estimate own = estimate(&diff->sides[i], what, name);
+        double difference = own.figure.value - baseline.figure.value;
+        double noise = row.is_count || isnan(difference) ? NAN : noise_between(&baseline, &own);
+        row.changes[i] =
+            (struct change){own.figure.value, difference / baseline.figure.value, noise,
+                            fabs(difference) > noise + 1e-9 * baseline.figure.value};
+        known += !isnan(own.figure.value);
+    }
+    if (what == KIND) {
+        row.key = pool_printf(&diff->pool, "%s_%s", name, row.key);
+        row.title = pool_printf(&diff->pool, "%s %s", name, row.title);
+    } else {
+        row.phase = name;
+    }
+    if (known >= (what == KIND ? diff->side_count : 1))
+        *POOL_ADD(&diff->pool, diff->rows, diff->row_count) = row;
+}
+
+void diff_compare(struct diff *diff)
+{
+    const struct report *baseline = diff->sides[0].runs;
+    diff->rows = pool_array(&diff->pool, 0, sizeof *diff->rows);
+    for (enum what what = ENERGY; what < PHASE_ENERGY; what++) {
+        if (what != KIND)
+            add_row(diff, what, NULL);
+        for (size_t i = 0; what == KIND && i < baseline->kind_count; i++)
+            if (strcmp(baseline->kinds[i].name, diff->scope) != 0)
+                add_row(diff, what, baseline->kinds[i].name);
+    }
+    struct texts phases = {0};
+    for (const struct side *side = diff->sides; side < diff->sides + diff->side_count; side++)
+        for (size_t i = 0; i < side->runs[0].phase_count && phases.count <= MOST_PHASES_COMPARED;
+             i++)
+            texts_add_once(&phases, &diff->pool, side->runs[0].phases[i].name);
+    for (size_t i = 0; i < phases.count && i < MOST_PHASES_COMPARED; i++)
+        for (enum what what = PHASE_ENERGY; what <= PHASE_POWER; what++)
+            add_row(diff, what, phases.items[i]);
+    if (phases.count > MOST_PHASES_COMPARED)
+        texts_add_once(&diff->notes, &diff->pool, "only the first 64 phases are compared");
+}
+
+/* NULL unless both the baseline and the side have it. */
+static const struct diff_row *row_of(const struct diff *diff, enum what what, size_t side)
+{
+    for (const struct diff_row *row = diff->rows; row < diff->rows + diff->row_count; row++)
+        if (!row->phase && strcmp(row->key, templates[what].key) == 0)
+            return isnan(row->changes[side].share) ? NULL : row;
+    return NULL;
+}
+
+const struct diff_row *diff_regression(const struct diff *diff, size_t side, double limit)
+{
+    /* Runs that did different amounts of work are judged by what a piece of it cost. */
+    const struct diff_row *units = row_of(diff, UNITS, side), *steps = row_of(diff, STEPS, side);
+    const struct diff_row *judged[] = {row_of(diff, ENERGY, side), row_of(diff, STEP_ENERGY, side)};
+    if (units && (units->changes[side].share != 0 || (steps && steps->changes[side].share != 0)))
+        judged[0] = judged[1] = row_of(diff, UNIT_ENERGY, side);
+    else if (steps && steps->changes[side].share != 0 && judged[1])
+        judged[0] = NULL;
+    for (size_t i = 0; i < 2; i++) {
+        const struct change *change = judged[i] ? &judged[i]->changes[side] : NULL;
+        if (change && change->share > limit + 1e-12 &&
+            (change->exceeds_noise || isnan(change->noise)))
+            return judged[i];
+    }
+    return NULL;
+}
