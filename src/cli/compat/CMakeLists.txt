@@ -1,0 +1,20 @@
+# The files beside this one are part of the command's own list.
+if(TARGET jansson)
+  joules_sources(sources diff)
+else()
+  joules_sources(sources no_jansson)
+endif()
+target_sources(joules_cli PRIVATE ${sources})
+
+option(JOULES_COMPAT_LINKS "Install matcha and timemory-nvml as links to joules" OFF)
+
+# The build tree keeps its links out of bin/, so that putting that on the PATH hides nothing.
+set(links ${PROJECT_BINARY_DIR}/compat-bin)
+file(MAKE_DIRECTORY ${links} ${CMAKE_CURRENT_BINARY_DIR}/links)
+foreach(name matcha timemory-nvml)
+  file(CREATE_LINK ../bin/joules ${links}/${name} SYMBOLIC)
+  file(CREATE_LINK joules ${CMAKE_CURRENT_BINARY_DIR}/links/${name} SYMBOLIC)
+endforeach()
+if(JOULES_COMPAT_LINKS)
+  install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/links/ TYPE BIN)
+endif()
