@@ -9,12 +9,20 @@ TEST_JOBS ?= 4
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-BUILD_PACKAGES := gcc libc6-dev libcmocka-dev python3-dev python3-venv
-TEST_PACKAGES := g++ git pkgconf tmux
+BUILD_PACKAGES := gcc libc6-dev libcmocka-dev libevent-dev libjansson-dev python3-dev python3-venv
+TEST_PACKAGES := g++ git pkgconf tmux fish mandoc zsh
+BROWSER_PACKAGES := chromium
+CLUSTER_PACKAGES := iproute2 mpich openmpi-bin prometheus slurm-client slurmctld slurmd
 CLANG_PACKAGES := clang clang-format clang-tidy g++ libclang-rt-dev
+CROSS_PACKAGES := binutils-aarch64-linux-gnu qemu-user
 
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
-NATIVE_TESTS = $(addprefix --ignore-glob=tests/test_,'sdk*' 'nvsim*' install.py packaging.py)
+SELF_CONTAINED = -m 'not (frameworks or peers or cluster or browser)'
+# The stress tests replace the allocator, as the sanitizers do.
+NATIVE_TESTS = $(addprefix --ignore-glob=tests/test_,'sdk*' 'nvsim*' install.py 'packaging*' docs.py \
+	stress.py)
+DETAILED_BENCHMARKS = comparing overhead platform_accuracy python_window watching wrap_throughput \
+	reports scrape zeus_window
 SDK_TESTS = tests/test_sdk.py tests/test_sdk_guest.py
 
 # $(call compile,DIRECTORY,OPTIONS)
@@ -26,7 +34,8 @@ pytest = env JOULES_BUILD_DIR=$(1) pytest --numprocesses $(TEST_JOBS) --dist wor
 
 .NOTPARALLEL:
 .PHONY: build demo test test-frameworks lint sanitize sanitize-address sanitize-thread fuzz bench \
-	build-clang setup nvidia-stub
+	build-clang setup nvidia-stub kernel-header test-peers test-browser test-cluster cross bench-details \
+	stress
 
 build: setup
 	$(call compile,$(BUILD),$(CMAKE_OPTIONS))
@@ -34,23 +43,37 @@ build: setup
 demo: build
 	@JOULES_BUILD_DIR=$(BUILD) python examples/demo.py
 
-test: build nvidia-stub
+test: build nvidia-stub kernel-header
 	@packaging/apt-install $(TEST_PACKAGES)
 	$(call ctest,$(BUILD))
-	$(call pytest,$(BUILD)) -m 'not frameworks'
+	$(call pytest,$(BUILD)) $(SELF_CONTAINED)
 
 # One at a time: they keep a processor busy, and check figures that depend on timing.
 test-frameworks: TEST_JOBS = 0
 test-frameworks: build .venv/frameworks.installed
 	$(call pytest,$(BUILD)) -m frameworks
 
+test-peers: build .venv/peers/installed $(BUILD)/matcha-gpu
+	$(call pytest,$(BUILD)) -m peers
+
+test-browser: build
+	@packaging/apt-install $(BROWSER_PACKAGES)
+	$(call pytest,$(BUILD)) -m browser
+
+test-cluster: TEST_JOBS = 0
+test-cluster: build .venv/frameworks.installed
+	@packaging/apt-install $(CLUSTER_PACKAGES)
+	$(call pytest,$(BUILD)) -m cluster
+
+# One file at a time, at fixed addresses, so that the analyser takes the same paths on every run.
 lint: build-clang
 	ruff check
 	ruff format --check
 	mypy
 	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy; printf '%s\n' $(filter-out examples/%,$(filter %.c,$(C_FILES))) | \
-		xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)-clang --extra-arg=-fno-caret-diagnostics
+		xargs -P $(JOBS) -n 1 setarch -R clang-tidy --quiet -p $(BUILD)-clang \
+		--extra-arg=-fno-caret-diagnostics
 	clang-tidy --quiet $(filter examples/%,$(C_FILES)) -- -Iinclude -fno-caret-diagnostics
 
 sanitize: sanitize-address sanitize-thread
@@ -72,7 +95,7 @@ sanitize-address sanitize-thread: setup
 	rm -f $(DIRECTORY)/report.*
 	export $(foreach tool,ASAN TSAN UBSAN,$(tool)_OPTIONS=log_path=$(DIRECTORY)/report); \
 	TSAN_OPTIONS=$$TSAN_OPTIONS:atexit_sleep_ms=0; \
-	setarch -R $(call pytest,$(DIRECTORY)) -m 'not frameworks' $(NATIVE_TESTS) && \
+	setarch -R $(call pytest,$(DIRECTORY)) $(SELF_CONTAINED) $(NATIVE_TESTS) && \
 	setarch -R env LD_PRELOAD=$$($(CC) -print-file-name=$(RUNTIME)) LSAN_OPTIONS=detect_leaks=0 \
 		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) -k 'not forked' $(SDK_TESTS); \
 	status=$$?; \
@@ -82,10 +105,20 @@ sanitize-address sanitize-thread: setup
 fuzz: build-clang
 	setarch -R $(call ctest,$(BUILD)-clang) --tests-regex fuzz
 
-bench: build
+cross: setup .venv/cross.installed
+	@packaging/apt-install $(CROSS_PACKAGES)
+	JOBS=$(JOBS) .ci/cross $(BUILD)-cross macos linux
+
+bench: build .venv/frameworks.installed .venv/peers/installed
+	JOULES_BUILD_DIR=$(BUILD) python bench/accuracy.py
+	JOULES_BUILD_DIR=$(BUILD) python bench/side_by_side.py
+
+bench-details: build .venv/peers/installed
 	$(BUILD)/tests/steps/bench_scanner
-	for name in accuracy overhead python_window watching wrap_throughput; do \
-		JOULES_BUILD_DIR=$(BUILD) python bench/$$name.py || exit; done
+	for name in $(DETAILED_BENCHMARKS); do JOULES_BUILD_DIR=$(BUILD) python bench/$$name.py || exit; done
+
+stress: build
+	JOULES_STRESS=all JOULES_BUILD_DIR=$(BUILD) pytest -q -s -m stress
 
 # Every C file, the fuzz targets among them, and so the commands that clang-tidy reads.
 build-clang: setup
@@ -103,8 +136,27 @@ setup: .venv/dev.installed
 	.venv/bin/pip install --quiet --requirement $<
 	@touch $@
 
+# The tools that joules replaces have an environment of their own: compat/ takes the same names.
+.venv/peers/installed: requirements-peers.txt | .venv/bin/pip
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# matcha's earlier distribution has the same module names as its current one.
+$(BUILD)/matcha-gpu: | .venv/peers/installed
+	.venv/peers/bin/pip install --quiet --no-deps --target $@ matcha-gpu==0.2.6
+
 # NVIDIA ships its stub library in no Python package. Without it, one test is skipped.
 nvidia-stub: $(if $(shell command -v micromamba),.venv/cuda/lib/stubs)
 
 .venv/cuda/lib/stubs: | .venv/bin/pip
 	micromamba create --quiet -y -p $(VENV)/cuda -c conda-forge --no-deps cuda-nvml-dev
+
+# The kernel's own layouts of AMD's gpu_metrics. Without Debian 12 or 13, two tests are skipped.
+kernel-header: $(if $(shell grep -s '^1[23]' /etc/debian_version),.venv/kernel/kgd_pp_interface.h)
+
+.venv/kernel/kgd_pp_interface.h: | .venv/bin/pip
+	@packaging/apt-install linux-source-6.12 xz-utils
+	mkdir -p $(@D)
+	tar -xf /usr/src/linux-source-6.12.tar.xz -C $(@D) --strip-components=6 --occurrence \
+		linux-source-6.12/drivers/gpu/drm/amd/include/$(@F)

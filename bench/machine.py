@@ -12,6 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("JOULES_BUILD_DIR", ROOT / "build")).resolve()
 JOULES = str(BUILD / "bin" / "joules")
+PEERS = ROOT / ".venv" / "peers" / "bin"
+REAL = "real"  # In place of boards: the machine's own.
 sys.path.insert(0, str(ROOT / "tests" / "doubles"))
 
 
@@ -23,15 +25,17 @@ def simulated(boards: str, free_calls: bool = False, busy_pid: int = 0) -> Itera
     """
     from nvsim import Sim
 
+    env = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+    if boards == REAL:
+        yield env
+        return
     with tempfile.TemporaryDirectory() as scratch:
         sim = Sim(boards, Path(scratch, "state"), free_calls=free_calls)
         for gpu in range(sim.gpu_count if busy_pid else 0):
             sim.add_process(gpu, busy_pid, b"python")
-        env = {**os.environ, **sim.env, "JOULES_SYSFS_ROOT": scratch}
-        env["PYTHONPATH"] = str(BUILD / "python")
         env.pop("CUDA_VISIBLE_DEVICES", None)
-        env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-        yield env
+        yield {**env, **sim.env, "JOULES_SYSFS_ROOT": scratch}
 
 
 def processor_s(pid: int) -> float:

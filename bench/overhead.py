@@ -1,13 +1,7 @@
-"""What the meter costs on the simulated driver: start-up, background work, memory and C windows.
-
-    JOULES_BUILD_DIR=build python bench/overhead.py [--matcha PATH]
-
-matcha is `pip install usematcha`, in a virtual environment of its own.
-"""
+"""What the meter costs on the simulated driver: start-up, background work, memory and C windows."""
 
 from __future__ import annotations
 
-import argparse
 import os
 import statistics
 import subprocess
@@ -15,14 +9,12 @@ import time
 
 from machine import BUILD, JOULES, processor_s, show, simulated, status_mib
 
-WATCH_S = 60
 
-
-def run_true_ms(tool: str, gpus: int) -> tuple[float, float]:
+def run_true_ms(tool: str, boards: str) -> tuple[float, float]:
     """Median processor time, helpers and `true` included, and median wall time."""
     quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
     cpu_ms, wall_ms = [], []
-    with simulated(f"datacenter*{gpus}", free_calls=True) as env:
+    with simulated(boards, free_calls=True) as env:
         for _ in range(31):
             start_s = time.perf_counter()
             pid = os.posix_spawn(tool, [tool, "run", "true"], env, file_actions=quiet)
@@ -34,7 +26,15 @@ def run_true_ms(tool: str, gpus: int) -> tuple[float, float]:
     return statistics.median(cpu_ms), statistics.median(wall_ms)
 
 
-def background(tool: str, boards: str) -> tuple[float, float]:
+def run_mib(tool: str, boards: str) -> float:
+    """Peak resident MiB, as the command sees it. wait4() would give this interpreter's."""
+    with simulated(boards, free_calls=True) as env:
+        command = [tool, "run", "sh", "-c", "grep VmHWM /proc/$PPID/status"]
+        done = subprocess.run(command, env=env, capture_output=True, check=True)
+    return int(done.stdout.split()[1]) / 1024
+
+
+def background(tool: str, boards: str, watch_s: float) -> tuple[float, float]:
     """Percent of a core, the driver's calls included, and peak resident MiB, with a record."""
     with simulated(boards) as env:
         command = [tool, "run", "--output", os.devnull, "cat"]
@@ -44,8 +44,8 @@ def background(tool: str, boards: str) -> tuple[float, float]:
         ) as job:
             time.sleep(2)
             before_s = processor_s(job.pid)
-            time.sleep(WATCH_S)
-            return (processor_s(job.pid) - before_s) / WATCH_S * 100, status_mib(job.pid, "VmHWM")
+            time.sleep(watch_s)
+            return (processor_s(job.pid) - before_s) / watch_s * 100, status_mib(job.pid, "VmHWM")
 
 
 def show_program(name: str, counts: list[int]) -> None:
@@ -61,23 +61,11 @@ def show_program(name: str, counts: list[int]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--matcha", help="the matcha program to compare with")
-    matcha = parser.parse_args().matcha
-    tools = {"joules": JOULES, **({"matcha": matcha} if matcha else {})}
-
     show("", ["1 GPU", "8 GPUs"])
     show_program("bench_window", [1, 8])
-    for name, tool in tools.items():
-        cpu_ms, wall_ms = zip(*(run_true_ms(tool, gpus) for gpus in (1, 8)))
-        show(f"{name} run true: processor (ms)", cpu_ms)
-        show(f"{name} run true: wall (ms)", wall_ms)
-    show_program("bench_month", [1])
-
-    show("", ["% of core", "peak MiB"])
-    for name, tool in tools.items():
-        for board in ("datacenter", "nobuffer"):
-            show(f"{name} run, 8 x {board}", background(tool, f"{board}*8"))
+    cpu_ms, wall_ms = zip(*(run_true_ms(JOULES, f"datacenter*{gpus}") for gpus in (1, 8)))
+    show("run true: processor (ms)", cpu_ms)
+    show("run true: wall (ms)", wall_ms)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What the Python SDK costs: a window, starting up, and memory over ten million windows.
 
-    JOULES_BUILD_DIR=build python bench/python_window.py [--zeus VENV/bin/python]
+    JOULES_BUILD_DIR=build python bench/python_window.py
 
 It needs a build with JOULES_PYTHON and JOULES_TESTS. Each figure comes from a new process on the
 simulated driver.
@@ -8,8 +8,6 @@ simulated driver.
 
 from __future__ import annotations
 
-import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -56,25 +54,18 @@ STATEMENTS = {
     "step(n, units=...)": (JOULES, "with meter.step(1, units=8): pass"),
     "decorated call": (f"{JOULES}; f = meter.window('x')(lambda: None)", "f()"),
 }
-ZEUS = "from zeus.monitor import ZeusMonitor; monitor = ZeusMonitor(cpu_indices=[])"
-ZEUS_WINDOW = (
-    'monitor.begin_window("x", sync_execution=False); monitor.end_window("x", sync_execution=False)'
-)
 
 
-def measure(code: str, gpus: int, python: str = sys.executable, free_calls: bool = False) -> float:
-    with simulated(f"datacenter*{gpus}", free_calls) as env:
-        return float(subprocess.check_output([python, "-c", code], env=env))
+def measure(code: str, gpus: int) -> float:
+    with simulated(f"datacenter*{gpus}") as env:
+        return float(subprocess.check_output([sys.executable, "-c", code], env=env))
 
 
-def start_ms(setup: str, gpus: int, python: str = sys.executable) -> float:
-    return statistics.median(measure(START.format(setup=setup), gpus, python) for _ in range(9))
+def start_ms(setup: str, gpus: int) -> float:
+    return statistics.median(measure(START.format(setup=setup), gpus) for _ in range(9))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--zeus", metavar="PYTHON", help="an interpreter that has Zeus installed")
-    zeus = parser.parse_args().zeus
     counts = (1, 8)
 
     show("", ["1 GPU", "8 GPUs"])
@@ -83,12 +74,6 @@ def main() -> None:
         show(f"{label} (us)", [measure(code, gpus) for gpus in counts])
     show("import and Meter() (ms)", [start_ms(JOULES, gpus) for gpus in counts])
     show("growth, second ten million windows (MB)", [measure(MEMORY, gpus) for gpus in counts])
-    if zeus:
-        zeus = os.path.abspath(zeus)
-        for label, count, free in [("", 2, False), (", free driver calls", 500, True)]:
-            code = LOOP.format(setup=ZEUS, statement=ZEUS_WINDOW, count=count)
-            show(f"Zeus: window{label} (us)", [measure(code, n, zeus, free) for n in counts])
-        show("Zeus: import and ZeusMonitor() (ms)", [start_ms(ZEUS, n, zeus) for n in counts])
 
 
 if __name__ == "__main__":

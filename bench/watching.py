@@ -1,13 +1,7 @@
-"""What `joules monitor` and `joules record` cost with 8 simulated GPUs, beside nvitop.
-
-    JOULES_BUILD_DIR=build python bench/watching.py [--nvitop PATH]
-
-nvitop is `pip install nvitop`, in a virtual environment of its own.
-"""
+"""What watching 8 simulated GPUs costs, and whether `joules record` grows."""
 
 from __future__ import annotations
 
-import argparse
 import os
 import select
 import subprocess
@@ -18,7 +12,6 @@ from pathlib import Path
 
 from machine import JOULES, processor_s, show, simulated, status_mib
 
-WARM_UP_S, WATCH_S = 15, 30
 MILLION = 1_000_000
 
 
@@ -29,20 +22,20 @@ def drain(terminal: int, duration_s: float) -> None:
             os.read(terminal, 1 << 16)
 
 
-def watch(command: list[str]) -> tuple[float, float]:
+def watch(command: list[str], boards: str, watch_s: float) -> tuple[float, float]:
     """Percent of a core and peak resident MiB, on a 200 x 50 terminal, with every GPU in use."""
     terminal, child_end = os.openpty()
     termios.tcsetwinsize(terminal, (50, 200))
-    with simulated("datacenter*8", busy_pid=os.getpid()) as env:
+    with simulated(boards, busy_pid=os.getpid()) as env:
         env.update(TERM="xterm-256color", LC_ALL="C.UTF-8")
         with subprocess.Popen(
             command, env=env, stdin=child_end, stdout=child_end, stderr=child_end
         ) as tool:
-            drain(terminal, WARM_UP_S)
+            drain(terminal, watch_s / 2)
             before_s = processor_s(tool.pid)
-            drain(terminal, WATCH_S)
+            drain(terminal, watch_s)
             figures = (
-                (processor_s(tool.pid) - before_s) / WATCH_S * 100,
+                (processor_s(tool.pid) - before_s) / watch_s * 100,
                 status_mib(tool.pid, "VmHWM"),
             )
             tool.kill()
@@ -69,16 +62,10 @@ def resident_over_a_million_mib() -> list[float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--nvitop", help="the nvitop program to compare with")
-    nvitop = parser.parse_args().nvitop
-
     show("", ["% of core", "peak MiB"])
-    show("joules monitor", watch([JOULES, "monitor"]))
     with tempfile.TemporaryDirectory() as scratch:
-        show("joules record", watch([JOULES, "record", "-o", str(Path(scratch, "r.jsonl"))]))
-    if nvitop:
-        show("nvitop", watch([nvitop, "--monitor"]))
+        command = [JOULES, "record", "-o", str(Path(scratch, "r.jsonl"))]
+        show("joules record", watch(command, "datacenter*8", 30))
     show("", ["200,000", "1,000,000"])
     show("joules record: resident after N samples (MiB)", resident_over_a_million_mib())
 

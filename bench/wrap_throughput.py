@@ -1,13 +1,7 @@
-"""How fast a log passes through `joules wrap`, beside `cat` and matcha, on the simulated driver.
-
-python bench/wrap_throughput.py [--matcha PATH]
-
-matcha is `pip install usematcha`, in a virtual environment of its own.
-"""
+"""How fast a log passes through `joules wrap`, beside `cat`, on the simulated driver."""
 
 from __future__ import annotations
 
-import argparse
 import io
 import os
 import statistics
@@ -18,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 
-from machine import JOULES, simulated, status_mib
+from machine import JOULES, show, simulated, status_mib
 
 
 def step_line(n: int) -> str:
@@ -73,42 +67,24 @@ def measure(prefix: list[str], log: Path, env: dict[str, str]) -> tuple[float, f
     return duration_s, peak_mib
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--joules", default=JOULES)
-    parser.add_argument("--matcha", help="the matcha program to compare with")
-    parser.add_argument("--megabytes", type=int, default=100, help="matcha gets a fiftieth")
-    parser.add_argument("--repeats", type=int, default=5)
-    arguments = parser.parse_args()
-
-    size_bytes = arguments.megabytes * 10**6
-    tools: dict[str, tuple[list[str], int]] = {
-        "cat": ([], size_bytes),
-        "joules wrap": ([arguments.joules, "wrap"], size_bytes),
-    }
-    if arguments.matcha:
-        # matcha's stdout would otherwise keep the end of the log in its buffer.
-        prefix = ["env", "PYTHONUNBUFFERED=1", arguments.matcha, "wrap"]
-        tools["matcha wrap"] = (prefix, size_bytes // 50)
-
-    print(f"{'log':22}{'tool':14}{'median MB/s':>12}{'best MB/s':>12}{'peak MiB':>10}")
+def rate_mb_s(
+    prefix: list[str], log: Path, make_line: Callable[[int], str], size_bytes: int
+) -> tuple[float, float]:
+    """The median rate, and the wrapper's peak memory in MiB."""
+    write_log(log, make_line, size_bytes)
     # matcha reads the counter at every step, which would otherwise be all that is measured.
-    with (
-        tempfile.TemporaryDirectory() as directory,
-        simulated("datacenter", free_calls=True) as env,
-    ):
+    with simulated("datacenter", free_calls=True) as env:
+        times_s, memories_mib = zip(*(measure(prefix, log, env) for _ in range(5)))
+    return log.stat().st_size / 1e6 / statistics.median(times_s), max(memories_mib)
+
+
+def main() -> None:
+    show("", ["cat MB/s", "wrap MB/s", "peak MiB"])
+    with tempfile.TemporaryDirectory() as directory:
         log = Path(directory) / "train.log"
         for name, make_line in LOGS.items():
-            for tool, (prefix, size_bytes) in tools.items():
-                write_log(log, make_line, size_bytes)
-                trials = [measure(prefix, log, env) for _ in range(arguments.repeats)]
-                rates = [log.stat().st_size / 1e6 / duration_s for duration_s, _ in trials]
-                peak_mib = max(memory_mib for _, memory_mib in trials)
-                print(
-                    f"{name:22}{tool:14}{statistics.median(rates):12.1f}{max(rates):12.1f}"
-                    f"{peak_mib:10.1f}",
-                    flush=True,
-                )
+            cat_mb_s, _ = rate_mb_s([], log, make_line, 10**8)
+            show(name, [cat_mb_s, *rate_mb_s([JOULES, "wrap"], log, make_line, 10**8)])
 
 
 if __name__ == "__main__":

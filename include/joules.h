@@ -44,7 +44,12 @@ extern "C" {
     X(JOULES_ESTOPPED, -7, "the meter has stopped")                                                \
     X(JOULES_ECANCELED, -8, "the window was cancelled")                                            \
     X(JOULES_EOPEN, -9, "the window is still open")                                                \
-    X(JOULES_EFORKED, -10, "the meter belongs to the parent of this forked process")
+    X(JOULES_EFORKED, -10, "the meter belongs to the parent of this forked process")               \
+    X(JOULES_ENOTSUP, -11, "the device does not support this")                                     \
+    X(JOULES_EPERM, -12, "no permission")                                                          \
+    X(JOULES_ERANGE, -13, "the value is out of the device's range")                                \
+    X(JOULES_ELOST, -14, "the device is gone")                                                     \
+    X(JOULES_EDRIVER, -15, "the driver failed")
 
 #define JOULES_ERROR_VALUE(name, value, text) name = (value),
 typedef enum joules_error { JOULES_ERRORS(JOULES_ERROR_VALUE) } joules_error;
@@ -59,10 +64,16 @@ JOULES_API const char *joules_version(void);
 /** A short text for an error code. */
 JOULES_API const char *joules_strerror(int error);
 
-/** Cause and fix of this thread's last failure in a joules_config_ call or joules_meter_open(). */
+/**
+ * Cause and fix of this thread's last failure in joules_meter_open(), or in a joules_config_,
+ * joules_machine_ or joules_control_ call.
+ */
 JOULES_API const char *joules_last_error(void);
 
-/** The meter's clock: CLOCK_MONOTONIC, which is also Python's time.monotonic_ns(). */
+/**
+ * The meter's clock: CLOCK_MONOTONIC, or on macOS CLOCK_UPTIME_RAW. It is also Python's
+ * time.monotonic_ns(), on macOS from Python 3.10.
+ */
 JOULES_API int64_t joules_now_ns(void);
 
 /* ---- Settings ---- */
@@ -78,6 +89,9 @@ JOULES_API void joules_config_free(joules_config *config);
  *
  *   gpus      "all" (default), "none", or a list of numbers and UUID prefixes such as "0,2".
  *             Numbers are the framework's, after CUDA_VISIBLE_DEVICES.
+ *   numbering "framework" (default), or "physical": the driver's own numbers, whatever the
+ *             visibility variables say. Only the first back end that has GPUs then keeps them.
+ *   sensor    The only back end to open, such as "nvml". Default: all.
  *   scope     What totals cover: "all", or a list of "gpu", "cpu", "dram"; or "platform" alone.
  *             Default: the GPUs if there are any, else everything that does not overlap.
  *   require   A list of kinds. Opening fails unless each is measured.
@@ -85,6 +99,8 @@ JOULES_API void joules_config_free(joules_config *config);
  *             "average".
  *   output    A JSON Lines record to append to. %p is the process, %j the job, %h the host, %r the
  *             rank and %% a percent sign. Missing directories are created.
+ *   dialect   "joules" (default), or "matcha" for a record with only matcha's types of row.
+ *   per_node  "on" marks the record as its node's, in a job whose other ranks there write none.
  *   interval  Time between the record's sample rows and between rounds of telemetry, such as
  *             "250ms". Default "1s".
  *   telemetry What each round reads, for the record and joules_meter_telemetry(): "none"
@@ -93,6 +109,7 @@ JOULES_API void joules_config_free(joules_config *config);
  *             row are then at the start. Rounds are at least 50 ms apart.
  *   all_devices   "on" also lists devices that report no power, for their telemetry.
  *   interference  "on" looks for throttling and other jobs, for joules_meter_interference().
+ *                 "throttle" looks for throttling alone.
  *   max_samples   The most sample rows to write.
  *   buffer_count  Keeps only this many of the newest rows, and replaces the file each time.
  *   dump_interval Rows between writes. Default: 1, or about a second's worth with buffer_count.
@@ -101,8 +118,14 @@ JOULES_API void joules_config_free(joules_config *config);
  *             history is thinned, to about 1/64 of its age between points.
  *   memory_power  "on" also samples the GPUs' memory power, for joules_meter_timeline().
  *   label     "KEY=VALUE", for the record. May be repeated; a key's last value wins.
- *   run_id    Default: 12 random hexadecimal digits.
- *   region    Where the machine is, kept in the record as given.
+ *   run_id    Default: the id that a launcher gives all its ranks, else 12 random hex digits.
+ *
+ * For joules_meter_footprint(). None has a default.
+ *   region    A country ("DE"), US state ("US-CA"), cloud region ("us-east-1") or "world", whose
+ *             yearly carbon intensity is used.
+ *   intensity In its place: gCO2e/kWh, or an hourly CSV file of them, which is read now.
+ *   pue       The facility's power usage effectiveness, from 1 to 10.
+ *   price_kwh, price_gpu_hour  Such as "0.12", "$0.12" or "0.30EUR".
  */
 JOULES_API int joules_config_set(joules_config *config, const char *key, const char *value);
 
@@ -117,8 +140,9 @@ typedef struct joules_meter joules_meter;
  * Finds the sensors and starts measuring. `config` may be NULL, and may be freed afterwards.
  * A machine with no sensor is not an error: every energy is then NaN, and the notices say why.
  * A driver that makes no progress for 10 s is given up.
- * @return 0, JOULES_ENODEV (an unknown GPU, a missing source, or `require` not met), JOULES_EIO
- * or JOULES_ENOMEM; see joules_last_error().
+ * @return 0, JOULES_ENODEV (an unknown GPU, a missing source, or `require` not met), JOULES_EINVAL
+ * (an `intensity` table that lacks this hour), JOULES_EIO or JOULES_ENOMEM; see
+ * joules_last_error().
  */
 JOULES_API int joules_meter_open(const joules_config *config, joules_meter **meter);
 
@@ -130,8 +154,8 @@ JOULES_API void joules_meter_set_outcome(joules_meter *meter, int exit_code, dou
 
 /**
  * Ends the run now, ends the windows still open, waits for the sensors to pass that moment (about
- * one sensor period; 1.5 s at most) and finishes the record. Figures stay readable until
- * joules_meter_close(). A second call does nothing.
+ * one sensor period; 1.5 s at most, or 4.5 s on a Mac) and finishes the record. Figures stay
+ * readable until joules_meter_close(). A second call does nothing.
  */
 JOULES_API void joules_meter_stop(joules_meter *meter);
 
@@ -155,16 +179,18 @@ typedef enum joules_kind {
     JOULES_KIND_CPU,
     JOULES_KIND_DRAM,
     JOULES_KIND_PLATFORM, /* Includes the other kinds, so it is never added to them. */
+    JOULES_KIND_NPU,      /* A neural engine. */
+    JOULES_KIND_OTHER,    /* A rail that feeds several kinds, or a part that is none of them. */
 } joules_kind;
 
-/** "gpu", "cpu", "dram" or "platform"; NULL past the last kind. */
+/** "gpu", "cpu", "dram", "platform", "npu" or "other"; NULL past the last kind. */
 JOULES_API const char *joules_kind_name(joules_kind kind);
 
 /** One measured channel. Owned by the meter. */
 typedef struct joules_device {
     const char *id;     /* Stable identity: a GPU's UUID, or a zone such as "package-0/dram". */
     const char *name;   /* For people. */
-    const char *sensor; /* The back end: "nvml", "rapl" or "perf". */
+    const char *sensor; /* The back end, such as "nvml", "amdgpu" or "rapl". */
     const char *driver_version; /* Empty if unknown. */
     joules_kind kind;
     int index;            /* Its number among its kind; for a GPU, the framework's. */
@@ -173,6 +199,9 @@ typedef struct joules_device {
     bool shared;          /* Other jobs may own slices of it (MIG); the figure is the board's. */
     bool estimate;        /* The driver's guess rather than a measurement; never in a total. */
     bool in_total;
+    int physical_index;      /* The driver's own number, whatever the visibility variables say. */
+    const char *pci_address; /* Such as "0000:3b:00.0"; empty if it has none. */
+    uint64_t aliases; /* Bit N: GPU `index` + N is a die or partition behind this same meter. */
 } joules_device;
 
 /** The number of devices, fixed while the meter is open. */
@@ -300,6 +329,15 @@ JOULES_API int joules_meter_wait(joules_meter *meter, int64_t time_ns, int64_t t
 /** The time up to which figures are settled. Unlike a wait, this never hurries the sampler. */
 JOULES_API int64_t joules_meter_settled_ns(joules_meter *meter);
 
+/** The time of a device's latest reading, past which a peek extrapolates; or INT64_MIN. */
+JOULES_API int64_t joules_meter_reached_ns(joules_meter *meter, size_t device);
+
+/**
+ * From now on, takes each reading as soon as it exists. Without this, that happens only for a
+ * second after a peek or a wait, and the first peek after a pause can be half a second behind.
+ */
+JOULES_API void joules_meter_keep_fresh(joules_meter *meter);
+
 /**
  * The energy between two times, clipped to the run so far. Never waits.
  * @return 0, or JOULES_EINVAL if the end is before the start or the span lies outside the run.
@@ -327,6 +365,33 @@ typedef struct joules_summary {
 /** The run so far, or the whole run once stopped. Never waits for a sensor. */
 JOULES_API int joules_meter_summary(joules_meter *meter, joules_summary *summary,
                                     joules_result *devices);
+
+/**
+ * The carbon and cost of the run's total: of the measured devices only, times the PUE. What lacks
+ * its setting is NaN or NULL. The texts are owned by the meter.
+ */
+typedef struct joules_footprint {
+    double co2e_g;
+    double electricity_cost;
+    double rental_cost;      /* The meter's GPUs, for the run's duration. */
+    double estimated_co2e_g; /* Of the summary's estimate, if nothing was measured. */
+    double estimated_electricity_cost;
+    double intensity_g_per_kwh; /* For a table, its mean over the run's energy. */
+    double pue;
+    double price_kwh;
+    double price_gpu_hour;
+    const char *region;
+    const char *source; /* Of the intensity. Quote it, the year and the basis with the figure. */
+    const char *basis;  /* "life-cycle" or "direct"; NULL if not stated. */
+    const char *currency;
+    int year; /* 0 if not stated. */
+} joules_footprint;
+
+/**
+ * For the run so far. Never waits for a sensor. A run that outlasts its table has no carbon figure,
+ * and gets a warning.
+ */
+JOULES_API int joules_meter_footprint(joules_meter *meter, joules_footprint *footprint);
 
 /** All the windows of one name. Time in which several of them overlap counts once. */
 typedef struct joules_phase {
@@ -431,6 +496,135 @@ JOULES_API int joules_window_wait(joules_window *window, int64_t timeout_ns, jou
 
 /** Gives up the handle. An ended window still settles and is recorded; an open one is cancelled. */
 JOULES_API void joules_window_release(joules_window *window);
+
+/* ---- Raw readings ---- */
+
+/**
+ * The machine's devices, read on the caller's thread, one driver call at a time. No meter is
+ * needed. To measure a workload, use a meter: raw counters move in steps, are slow to read, and on
+ * some boards lose energy at each read.
+ *
+ * Calls on a device may fail with JOULES_ENODEV, JOULES_ENOTSUP, JOULES_ELOST or JOULES_EDRIVER.
+ * Unlike a meter's calls, they wait for as long as the driver takes.
+ */
+typedef struct joules_machine joules_machine;
+
+/**
+ * Finds the devices, and changes none. Of `config`, which may be NULL, only `gpus` is used.
+ * @return 0, JOULES_ENODEV (an unknown GPU) or JOULES_ENOMEM.
+ */
+JOULES_API int joules_machine_open(const joules_config *config, joules_machine **machine);
+
+/** Leaves settings as they are. NULL is harmless. No other thread may be using the machine. */
+JOULES_API void joules_machine_close(joules_machine *machine);
+
+JOULES_API size_t joules_machine_device_count(const joules_machine *machine);
+
+/** NULL if `device` is out of range. `in_total` and `estimate` are a meter's findings, so false. */
+JOULES_API const joules_device *joules_machine_device(const joules_machine *machine, size_t device);
+
+/** Why devices are missing; NULL past the last. */
+JOULES_API const joules_notice *joules_machine_notice(joules_machine *machine, size_t index);
+
+#define JOULES_CAPABILITIES(X)                                                                     \
+    X(JOULES_CAN_ENERGY, 0, "energy")                                                              \
+    X(JOULES_CAN_INSTANT_POWER, 1, "instant_power")                                                \
+    X(JOULES_CAN_AVERAGE_POWER, 2, "average_power")                                                \
+    X(JOULES_CAN_MEMORY_POWER, 3, "memory_power")                                                  \
+    X(JOULES_CAN_TEMPERATURE, 4, "temperature")                                                    \
+    X(JOULES_CAN_POWER_LIMIT, 5, "power_limit")                                                    \
+    X(JOULES_CAN_GRAPHICS_CLOCKS, 6, "graphics_clocks")                                            \
+    X(JOULES_CAN_MEMORY_CLOCKS, 7, "memory_clocks")                                                \
+    X(JOULES_CAN_PERSISTENCE, 8, "persistence_mode")
+
+#define JOULES_CAPABILITY_VALUE(name, bit, text) name = 1 << (bit),
+enum { JOULES_CAPABILITIES(JOULES_CAPABILITY_VALUE) };
+#undef JOULES_CAPABILITY_VALUE
+
+/**
+ * Which JOULES_CAN_ things the device has, found by reading each once. Only an attempt shows
+ * whether a control may also be set.
+ */
+JOULES_API int joules_machine_capabilities(joules_machine *machine, size_t device,
+                                           unsigned *capabilities);
+
+/**
+ * The energy counter, from an arbitrary start. It never decreases: wraps and resets are corrected,
+ * for which a counter that wraps is also read on a thread from its first use on. Where
+ * counters are often wrong (AMD GPUs), the first call takes 0.1 to 0.6 s to check it against power.
+ */
+JOULES_API int joules_machine_energy(joules_machine *machine, size_t device, double *energy_j);
+
+/** One power reading as the driver gives it. */
+JOULES_API int joules_machine_power(joules_machine *machine, size_t device, joules_domain domain,
+                                    double *power_w);
+
+/** The instant or average power of the module that a GPU shares with a CPU, as in Grace Hopper. */
+JOULES_API int joules_machine_module_power(joules_machine *machine, size_t device,
+                                           joules_domain domain, double *power_w);
+
+JOULES_API int joules_machine_temperature(joules_machine *machine, size_t device,
+                                          double *temperature_c);
+
+/** Every group of telemetry, read now. The caller frees *telemetry with free(). */
+JOULES_API int joules_machine_telemetry(joules_machine *machine, size_t device,
+                                        joules_telemetry **telemetry);
+
+/* ---- Controls ---- */
+
+/**
+ * A setting of a device. Settings outlive the process and affect every user of the device.
+ * Changing one needs root or the SYS_ADMIN capability, or a relay that allows it.
+ */
+typedef enum joules_control {
+    JOULES_CONTROL_POWER_LIMIT,     /* Watts. */
+    JOULES_CONTROL_GRAPHICS_CLOCKS, /* The MHz between which the clock is locked. */
+    JOULES_CONTROL_MEMORY_CLOCKS,   /* Likewise. */
+    JOULES_CONTROL_PERSISTENCE,     /* 1 keeps the driver loaded while idle; or 0. */
+} joules_control;
+
+/** A control's value. For those that are one number, `low` and `high` are equal. */
+typedef struct joules_range {
+    double low;
+    double high;
+} joules_range;
+
+/**
+ * The value in force. Drivers do not report a lock on the clocks, so for those this is the one set
+ * through this machine, or JOULES_ENODATA if there is none.
+ */
+JOULES_API int joules_control_get(joules_machine *machine, size_t device, joules_control control,
+                                  joules_range *value);
+
+/** The lowest and highest value that may be set. */
+JOULES_API int joules_control_range(joules_machine *machine, size_t device, joules_control control,
+                                    joules_range *range);
+
+/**
+ * The clocks that the device supports, highest first; the caller frees *clocks_mhz with free().
+ * Graphics clocks are those beside `memory_clock_mhz`, where 0 stands for the highest.
+ */
+JOULES_API int joules_control_clocks(joules_machine *machine, size_t device, joules_control control,
+                                     double memory_clock_mhz, double **clocks_mhz, size_t *count);
+
+/**
+ * Changes a setting, unless it has that value already.
+ * @return also JOULES_EPERM, JOULES_ERANGE, or JOULES_EINVAL (not a number, or `low` above `high`).
+ */
+JOULES_API int joules_control_set(joules_machine *machine, size_t device, joules_control control,
+                                  joules_range value);
+
+/** Back to the default power limit, unlocked clocks, or no persistence. */
+JOULES_API int joules_control_reset(joules_machine *machine, size_t device, joules_control control);
+
+/**
+ * Sets a value, and stores what joules_control_restore() needs to undo that. If it fails, nothing
+ * has changed, unless a relay made the change and its answer was lost.
+ */
+JOULES_API int joules_control_apply(joules_machine *machine, size_t device, joules_control control,
+                                    joules_range value, joules_range *previous);
+JOULES_API int joules_control_restore(joules_machine *machine, size_t device,
+                                      joules_control control, joules_range previous);
 
 #ifdef __cplusplus
 }

@@ -2,11 +2,16 @@ find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
 
 set(package ${PROJECT_BINARY_DIR}/python/joules)
 
-Python_add_library(joules_python MODULE ext/meter.c ext/module.c ext/run.c ext/sync.c ext/window.c)
+joules_sources(sources ext)
+Python_add_library(joules_python MODULE ${sources})
 target_compile_definitions(joules_python PRIVATE Py_LIMITED_API=0x03090000)
 target_link_libraries(joules_python PRIVATE joules_core)
 # Only PyInit is exported, so that a libjoules in the same process never binds to this copy.
-target_link_options(joules_python PRIVATE LINKER:--exclude-libs,ALL)
+# macOS binds each symbol to the library that it was linked from.
+if(NOT APPLE)
+  target_link_options(joules_python PRIVATE
+    LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/ext/exports.map)
+endif()
 set_target_properties(joules_python PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
                       C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${package})
 

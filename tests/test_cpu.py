@@ -144,8 +144,8 @@ def test_a_counter_rewritten_in_place_is_read_too(sysfs, measure):
     zone.counter.write_text("1000000\n")
 
     def rewrite():
-        for energy_uj in (1000001, 1250000, 1250001):
-            zone.counter.write_text(f"{energy_uj}\n")
+        for content in ("1000001\n", "1250000", "1250001"):  # Whole, even without a newline.
+            zone.counter.write_text(content)
             time.sleep(0.2)
 
     end = measure(rewrite)

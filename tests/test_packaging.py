@@ -89,7 +89,9 @@ def test_contents(dist, tmp_path):
         extension = archive.extract("joules/_core.abi3.so", tmp_path)
     assert {"joules/py.typed", "joules/_core.pyi"} <= names
     others = {name for name in names if not re.match(r"joules/|joules-.*\.dist-info/", name)}
-    assert others == {f"joules-{VERSION}.data/scripts/joules"}
+    manuals = {name for name in others if name.startswith(f"joules-{VERSION}.data/data/share/")}
+    assert others - manuals == {f"joules-{VERSION}.data/scripts/joules"}
+    assert {"joules-run.1", "joules", "_joules", "joules.fish"} <= {Path(n).name for n in manuals}
     assert "License-Expression: Apache-2.0" in metadata and "Requires-Dist" not in metadata
 
     symbols = run("nm", "--dynamic", "--defined-only", "--format=posix", extension).stdout

@@ -13,7 +13,7 @@ BUSY = python("import time\nwhile time.process_time() < 0.3: pass")
 
 def test_version_and_help(cli):
     assert re.fullmatch(rb"joules \d+\.\d+\.\d+\n", cli.run("--version").stdout)
-    commands = re.findall(rb"^  (\w+) ", cli.run("--help").stdout, re.MULTILINE)
+    commands = re.findall(rb"^  (\w+)  ", cli.run("--help").stdout, re.MULTILINE)
     assert {b"run", b"wrap", b"steps"} <= set(commands)
     for command in commands:
         result = cli.run(command, "--help")

@@ -158,3 +158,25 @@ def test_counter_reset_does_not_spoil_the_total(cli, simulate, tmp_path):
     assert end["total_energy_j"] == pytest.approx(400 * end["duration_s"], rel=0.01)
     assert end["complete"]
     assert len(warnings(stderr)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name", "cause"),
+    [
+        ("run -o ./job.sh echo 3", "job.sh", b"it is a program"),
+        ("record -c 5 -o job.sh true", "job.sh", b"it is a program"),
+        ("run --textfile r.jsonl true", "r.jsonl", b"is a record"),
+        ("bench --export-csv r.jsonl true", "r.jsonl", b"is a record"),
+    ],
+)
+def test_an_option_whose_file_name_was_forgotten_spoils_nothing(cli, arguments, name, cause):
+    (cli.directory / "job.sh").write_text("#!/bin/sh\n")
+    cli.run("run", "-o", "r.jsonl", "true")
+    before = (cli.directory / name).read_bytes()
+    done = cli.run(*arguments.split())
+    assert done.returncode in (1, 2) and cause in done.stderr
+    assert (cli.directory / name).read_bytes() == before
+
+
+def test_a_dash_is_stdout(cli):
+    assert cli.run("run", "-o", "-", "true").stdout.startswith(b'{"type":"session_start"')

@@ -328,6 +328,8 @@ def test_misused_windows():
         window.begin()
     with raises(ValueError, "timeout"):
         window.result(timeout=-1)
+    with raises(ValueError, "seconds"):
+        window.result(timeout="1s")
     assert list(meter.phases()) == [window.name]
 
 

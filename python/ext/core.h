@@ -51,7 +51,7 @@ struct window_plan {
     bool numbered;
 };
 
-extern PyType_Spec run_spec, meter_spec, window_spec;
+extern PyType_Spec run_spec, meter_spec, window_spec, machine_spec;
 extern PyObject *run_type, *window_type, *joules_exception;
 
 /* Raises the exception that suits a joules_error, and returns NULL. `message` may be NULL. */
@@ -72,6 +72,14 @@ PyObject *run_take_results(const struct run *run, joules_result *results, int er
 PyObject *window_new(struct meter *meter, const struct window_plan *plan);
 /* None is NaN. False if it raised. */
 bool units_parse(PyObject *value, double *units);
+
+PyObject *run_trials(PyObject *module, PyObject *args);
+
+/*
+ * An ended window's (duration_s, {key: energy_j}, complete) as they stand, for the devices in the
+ * dict {key: position}. A device that no reading has reached, or with no figure, gives 0.
+ */
+PyObject *glance(const struct run *run, joules_window *window, PyObject *positions);
 
 bool sync_init(void);
 /* Waits for the work queued on the GPUs, as `sync` says. False if it raised. */

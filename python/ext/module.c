@@ -38,7 +38,8 @@ static PyObject *add(PyObject *module, const char *name, PyObject *value)
     return value;
 }
 
-static PyMethodDef functions[] = {{"watch", sync_watch, METH_VARARGS}, {0}};
+static PyMethodDef functions[] = {
+    {"watch", sync_watch, METH_VARARGS}, {"run_trials", run_trials, METH_VARARGS}, {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "joules._core", NULL, -1, functions};
 
@@ -58,6 +59,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (run_type)
         window_type = add(module, "Window", PyType_FromSpec(&window_spec));
     if (!window_type || !add(module, "Meter", PyType_FromSpec(&meter_spec)) ||
+        !add(module, "Machine", PyType_FromSpec(&machine_spec)) ||
         PyModule_AddStringConstant(module, "VERSION", joules_version()) < 0 || !sync_init())
         Py_CLEAR(module);
     return module;

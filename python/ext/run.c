@@ -1,5 +1,5 @@
 /* Run: opens the C meter, and hands its figures to Python as plain tuples and dicts. */
-#include "core.h"
+#include "convert.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -15,19 +15,6 @@ void run_stop(struct run *run)
     PyThreadState *thread = PyEval_SaveThread();
     joules_meter_stop(run->meter);
     PyEval_RestoreThread(thread);
-}
-
-static bool set_options(joules_config *config, PyObject *options)
-{
-    for (Py_ssize_t i = 0; i < PyTuple_Size(options); i++) {
-        const char *key, *value;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(options, i), "sy", &key, &value))
-            return false;
-        int error = joules_config_set(config, key, value);
-        if (error)
-            return raise_error(error, joules_last_error());
-    }
-    return true;
 }
 
 static bool set_command(joules_config *config, PyObject *command)
@@ -88,30 +75,6 @@ static void run_dealloc(struct run *self)
 
 /* ---- Conversions ---- */
 
-/* Drivers and paths do not promise UTF-8. NULL is None. */
-static PyObject *text(const char *string)
-{
-    return string ? PyUnicode_DecodeFSDefault(string) : new_ref(Py_None);
-}
-
-static PyObject *figure(double value)
-{
-    return isnan(value) ? new_ref(Py_None) : PyFloat_FromDouble(value);
-}
-
-static PyObject *flag(bool value)
-{
-    return value ? Py_True : Py_False;
-}
-
-/* Takes over `item`. Clears the list if either is missing. */
-static void append(PyObject **list, PyObject *item)
-{
-    if (!item || PyList_Append(*list, item) < 0)
-        Py_CLEAR(*list);
-    Py_XDECREF(item);
-}
-
 joules_result *run_new_results(const struct run *run)
 {
     joules_result *results =
@@ -144,6 +107,20 @@ static PyObject *stop(struct run *self, PyObject *Py_UNUSED(args))
     return new_ref(Py_None);
 }
 
+static PyObject *keep_fresh(struct run *self, PyObject *Py_UNUSED(args))
+{
+    joules_meter_keep_fresh(self->meter);
+    return new_ref(Py_None);
+}
+
+static PyObject *reached_ns(struct run *self, PyObject *position)
+{
+    size_t device = PyLong_AsSize_t(position);
+    if (PyErr_Occurred())
+        return NULL;
+    return PyLong_FromLongLong(joules_meter_reached_ns(self->meter, device));
+}
+
 static PyObject *inherited(struct run *self, PyObject *Py_UNUSED(args))
 {
     return PyBool_FromLong(run_is_inherited(self));
@@ -171,12 +148,9 @@ static PyObject *read_devices(struct run *self, PyObject *Py_UNUSED(args))
 static PyObject *read_notices(struct run *self, PyObject *Py_UNUSED(args))
 {
     PyObject *list = PyList_New(0);
-    for (size_t i = 0; list; i++) {
-        const joules_notice *n = joules_meter_notice(self->meter, i);
-        if (!n)
-            break;
-        append(&list, Py_BuildValue("NNO", text(n->message), text(n->fix), flag(n->warning)));
-    }
+    const joules_notice *notice;
+    for (size_t i = 0; list && (notice = joules_meter_notice(self->meter, i)); i++)
+        append(&list, notice_row(notice));
     return list;
 }
 
@@ -221,9 +195,25 @@ static PyObject *read_summary(struct run *self, PyObject *Py_UNUSED(args))
     PyObject *list = run_take_results(self, results, error);
     if (!list)
         return NULL;
-    return Py_BuildValue("N(KNNNNN)", list, (unsigned long long)s.steps, figure(s.step_energy_j),
+    return Py_BuildValue("N(KKNNNNN)", list, (unsigned long long)s.samples,
+                         (unsigned long long)s.steps, figure(s.step_energy_j),
                          figure(s.outside_energy_j), text(s.scope), text(s.run_id),
                          text(s.output_path));
+}
+
+static PyObject *read_footprint(struct run *self, PyObject *Py_UNUSED(args))
+{
+    joules_footprint f;
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = joules_meter_footprint(self->meter, &f);
+    PyEval_RestoreThread(thread);
+    if (error)
+        return raise_error(error, NULL);
+    return Py_BuildValue("NNNNNNNNNNNN", figure(f.co2e_g), figure(f.electricity_cost),
+                         figure(f.rental_cost), figure(f.intensity_g_per_kwh), text(f.region),
+                         text(f.source), f.year ? PyLong_FromLong(f.year) : new_ref(Py_None),
+                         text(f.basis), figure(f.pue), figure(f.price_kwh),
+                         figure(f.price_gpu_hour), text(f.currency));
 }
 
 /* Other threads may add names meanwhile, so it asks until all of them fit. */
@@ -283,17 +273,33 @@ static PyObject *read_timeline(struct run *self, PyObject *args)
     return list;
 }
 
+static PyObject *read_telemetry(struct run *self, PyObject *args)
+{
+    Py_ssize_t device;
+    if (!PyArg_ParseTuple(args, "n", &device))
+        return NULL;
+    joules_telemetry *telemetry;
+    int error = joules_meter_telemetry(self->meter, device, &telemetry);
+    if (error == JOULES_ENODATA)
+        return new_ref(Py_None);
+    return error ? raise_error(error, NULL) : telemetry_row(telemetry);
+}
+
 static PyMethodDef methods[] = {
     {"stop", (PyCFunction)stop, METH_NOARGS},
     {"stopped", (PyCFunction)stopped, METH_NOARGS},
     {"inherited", (PyCFunction)inherited, METH_NOARGS},
+    {"keep_fresh", (PyCFunction)keep_fresh, METH_NOARGS},
+    {"reached_ns", (PyCFunction)reached_ns, METH_O},
     {"wait_until", (PyCFunction)wait_until, METH_VARARGS},
     {"read_devices", (PyCFunction)read_devices, METH_NOARGS},
     {"read_notices", (PyCFunction)read_notices, METH_NOARGS},
     {"read_energy", (PyCFunction)read_energy, METH_VARARGS},
     {"read_summary", (PyCFunction)read_summary, METH_NOARGS},
+    {"read_footprint", (PyCFunction)read_footprint, METH_NOARGS},
     {"read_phases", (PyCFunction)read_phases, METH_NOARGS},
     {"read_timeline", (PyCFunction)read_timeline, METH_VARARGS},
+    {"read_telemetry", (PyCFunction)read_telemetry, METH_VARARGS},
     {0},
 };
 

@@ -219,6 +219,15 @@ static PyObject *window_peek(struct window *self, PyObject *Py_UNUSED(args))
     return run_take_results(self->run, results, error);
 }
 
+static PyObject *window_finish(struct window *self, PyObject *positions)
+{
+    if (!self->handle && !has_figures(self))
+        return NULL;
+    joules_window_end(self->handle);
+    detach(self);
+    return glance(self->run, self->handle, positions);
+}
+
 static PyObject *window_wait(struct window *self, PyObject *timeout)
 {
     int64_t timeout_ns = PyLong_AsLongLong(timeout);
@@ -311,6 +320,7 @@ static PyMethodDef methods[] = {
     {"_end", (PyCFunction)window_end, METH_O},
     {"_copy", (PyCFunction)window_copy, METH_NOARGS},
     {"_peek", (PyCFunction)window_peek, METH_NOARGS},
+    {"_finish", (PyCFunction)window_finish, METH_O},
     {"_wait", (PyCFunction)window_wait, METH_O},
     {0},
 };

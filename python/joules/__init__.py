@@ -18,30 +18,55 @@ from ._window import Window
 __version__ = _VERSION
 __all__ = [
     "Device",
+    "DeviceError",
+    "DeviceLostError",
     "DeviceResult",
+    "Devices",
+    "Footprint",
     "JoulesError",
     "JoulesWarning",
     "Meter",
+    "NoPermissionError",
+    "OutOfRangeError",
     "Phase",
+    "Process",
+    "RawDevice",
     "Result",
     "Summary",
+    "Telemetry",
+    "UnsupportedError",
     "Window",
+    "devices",
     "load",
+    "profile",
 ]
 
 # `typing` and `dataclasses` each take longer to import than this whole package, so the modules
-# here import the first only for type checkers, and the second when a result is first needed.
+# above import the first only for type checkers, and those below are imported on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._results import Device, DeviceResult, Phase, Result, Summary
+    from . import profile
+    from ._devices import Devices, RawDevice, devices
+    from ._errors import (
+        DeviceError,
+        DeviceLostError,
+        NoPermissionError,
+        OutOfRangeError,
+        UnsupportedError,
+    )
+    from ._results import Device, DeviceResult, Footprint, Phase, Result, Summary
+    from ._telemetry import Process, Telemetry
 else:
 
-    def __getattr__(name: str) -> type:
+    def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'joules' has no attribute {name!r}")
-        from . import _results
+        if name == "profile":  # `from . import profile` would come back here.
+            return __import__("importlib").import_module(".profile", __name__)
+        from . import _devices, _errors, _results, _telemetry
 
-        return getattr(_results, name)
+        homes = (_errors, _results, _telemetry, _devices)
+        return next(getattr(home, name) for home in homes if hasattr(home, name))
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -19,10 +19,9 @@ if TYPE_CHECKING:
 
     from ._results import Device, Phase, Result, Summary
     from ._sync import Sync
+    from ._telemetry import Telemetry
 
     Self = TypeVar("Self", bound="Meter")
-
-_DOMAINS = ("instant", "average", "memory")  # In the order of joules_domain.
 
 
 class Meter(_core.Meter):
@@ -32,15 +31,26 @@ class Meter(_core.Meter):
         output: A JSON Lines record to append to. %p is the process, %j the job, %h the host and
             %r the rank.
         gpus: The framework's GPU numbers, or UUID prefixes. Default: all that are visible.
+        numbering: "physical" takes the driver's numbers instead, and every GPU as visible.
+        sensor: The only back end to use, such as "nvml".
+        per_node: Marks the record as its node's, in a job whose other ranks there write none.
         scope: What totals cover: "all", "platform", or some of "gpu", "cpu" and "dram".
             Default: the GPUs if there are any, else everything that does not overlap.
         sync: Whose queued work a window's edges wait for: "auto" (any framework that the program
             is using on a GPU), "torch", "jax", "cupy" or None.
         source: What drives a GPU's curve: "auto", "buffer", "instant", "counter" or "average".
         require: Kinds of device without which the meter refuses to start.
-        labels, run_id, region: Kept in the record.
+        labels, run_id: Kept in the record.
+        region: A country, US state or cloud region, such as "DE", "US-CA" or "us-east-1", for the
+            summary's carbon figure.
+        intensity: In its place, gCO2e/kWh, or an hourly CSV file of them.
+        pue: The facility's overhead, by which carbon and electricity are multiplied.
+        price_kwh, price_gpu_hour: Prices, such as 0.12 or "0.30EUR", for the summary's costs.
         history: How long every reading is kept, as seconds or a string such as "5m".
         interval: The time between the record's sample rows.
+        telemetry: What else to read each interval, for the record and `telemetry()`: "all", or
+            some of "load", "throttle", "limit", "clocks" and "processes".
+        fresh: Takes each reading as soon as it exists, so that even a rare `peek()` is up to date.
     """
 
     __module__ = "joules"
@@ -57,20 +67,40 @@ class Meter(_core.Meter):
         labels: Mapping[str, object] | None = None,
         run_id: str | None = None,
         region: str | None = None,
+        intensity: float | str | os.PathLike[str] | None = None,
+        pue: float | None = None,
+        price_kwh: float | str | None = None,
+        price_gpu_hour: float | str | None = None,
         history: float | str | None = None,
         interval: float | str | None = None,
+        telemetry: str | Iterable[str] | None = None,
+        fresh: bool = False,
+        numbering: Literal["framework", "physical"] = "framework",
+        sensor: str | None = None,
+        per_node: bool = False,
     ) -> None:
         checked_sync = None if sync is None else _sync.check(sync)
+        rates = {
+            "intensity": intensity,
+            "pue": pue,
+            "price_kwh": price_kwh,
+            "price_gpu_hour": price_gpu_hour,
+        }
         given = [
             ("output", output),
             ("gpus", None if gpus is None else _options.gpus_text(gpus)),
             ("scope", None if scope is None else _options.kinds_text(scope)),
+            ("numbering", numbering),
+            ("sensor", sensor),
+            ("per_node", "on" if per_node else None),
             ("source", source),
             ("require", None if require is None else _options.kinds_text(require) or None),
             ("run_id", run_id),
             ("region", region),
+            *((key, _options.rate_text(rate)) for key, rate in rates.items() if rate is not None),
             ("history", None if history is None else _options.duration_text(history)),
             ("interval", None if interval is None else _options.duration_text(interval)),
+            ("telemetry", None if telemetry is None else _options.kinds_text(telemetry) or None),
             ("memory_power", "on"),
             *(("label", text) for text in _options.label_texts(labels or {})),
         ]
@@ -80,6 +110,8 @@ class Meter(_core.Meter):
         )
         super().__init__(run, Window, checked_sync)
         self._run = run
+        if fresh:
+            run.keep_fresh()
         unfinished.add(run)
         run.warn_new()
 
@@ -143,12 +175,13 @@ class Meter(_core.Meter):
 
         With `wait`, which takes about one sensor period, every step that has ended is counted.
         """
-        from ._results import Summary
+        from ._results import Footprint, Summary
 
         if wait:
             self._run.settle(time.monotonic_ns())
         rows, extras = self._run.read_summary()
-        fields: Any = (*self._run.fields(rows), *extras, tuple(self._run.warnings()))
+        footprint = Footprint(*self._run.read_footprint())
+        fields: Any = (*self._run.fields(rows), *extras, tuple(self._run.warnings()), footprint)
         return Summary(*fields)
 
     def phases(self, *, wait: bool = True) -> dict[str, Phase]:
@@ -186,17 +219,21 @@ class Meter(_core.Meter):
 
         Each point is a `time.monotonic()` time and the watts in the stretch that ends there.
         """
-        if domain not in _DOMAINS:
-            raise ValueError(f"domain must be one of {_DOMAINS}, not {domain!r}")
+        domain_number = _options.domain_number(domain)
         start_ns = _options.EARLIEST_NS if start is None else _options.past_ns("start", start)
         end_ns = _options.LATEST_NS if end is None else _options.past_ns("end", end)
         if end_ns < start_ns:
             raise ValueError(f"end={end!r} is before start={start!r}")
-        points = self._run.read_timeline(
-            self._position(device), _DOMAINS.index(domain), start_ns, end_ns
-        )
+        points = self._run.read_timeline(self._position(device), domain_number, start_ns, end_ns)
         self._run.warn_new()
         return points
+
+    def telemetry(self, device: Device | int) -> Telemetry | None:
+        """The latest round of the `telemetry` option, or None. Makes no driver call."""
+        from ._telemetry import Telemetry
+
+        row = self._run.read_telemetry(self._position(device))
+        return None if row is None else Telemetry._from_row(row)
 
     def _position(self, wanted: Device | int) -> int:
         from ._results import Device

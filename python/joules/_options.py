@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from _operator import index
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
-    from typing import SupportsIndex, Union
+    from typing import SupportsFloat, SupportsIndex, Union
 
     Gpus = Union[SupportsIndex, str, Iterable[Union[SupportsIndex, str]]]
+
+# Before 3.10, time.monotonic() there starts anew in each process, and so is not the meter's clock.
+if sys.platform == "darwin" and sys.version_info < (3, 10):
+    raise ImportError("on macOS, joules needs Python 3.10 or later; its command works with any")
 
 EARLIEST_NS = -(2**62)
 LATEST_NS = 2**62
@@ -36,12 +41,23 @@ def _gpu_text(gpu: object) -> str:
     return str(index(gpu))
 
 
+def domain_number(domain: str) -> int:
+    domains = ("instant", "average", "memory")  # In the order of joules_domain.
+    if domain not in domains:
+        raise ValueError(f"domain must be one of {domains}, not {domain!r}")
+    return domains.index(domain)
+
+
 def kinds_text(kinds: str | Iterable[str]) -> str:
     return kinds if isinstance(kinds, str) else ",".join(kinds)
 
 
 def duration_text(duration: float | str) -> str:
     return duration if isinstance(duration, str) else f"{float(duration):.9f}".rstrip("0") + "0"
+
+
+def rate_text(rate: SupportsFloat | str | os.PathLike[str]) -> str | os.PathLike[str]:
+    return rate if isinstance(rate, (str, os.PathLike)) else repr(float(rate))
 
 
 def label_texts(labels: Mapping[str, object]) -> list[str]:

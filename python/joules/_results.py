@@ -80,10 +80,32 @@ class Result(_Figures):
     devices: tuple[DeviceResult, ...]
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """A run's carbon and cost, of the measured devices only. What lacks its option is None.
+
+    Quote `source`, `year` and `basis` with the carbon figure.
+    """
+
+    co2e_g: float | None
+    electricity_cost: float | None
+    rental_cost: float | None
+    intensity_g_per_kwh: float | None
+    region: str | None
+    source: str | None
+    year: int | None
+    basis: str | None
+    pue: float | None
+    price_kwh: float | None
+    price_gpu_hour: float | None
+    currency: str | None
+
+
 @dataclass(frozen=True, repr=False)
 class Summary(Result):
     """A run as a whole."""
 
+    samples: int
     steps: int
     step_energy_j: float | None
     outside_energy_j: float | None
@@ -91,6 +113,12 @@ class Summary(Result):
     run_id: str
     output: str | None
     warnings: tuple[str, ...]
+    footprint: Footprint
+
+    @property
+    def co2e_g(self) -> float | None:
+        """The footprint's, under the name that the record gives it."""
+        return self.footprint.co2e_g
 
     @property
     def total_energy_j(self) -> float | None:
@@ -101,6 +129,11 @@ class Summary(Result):
         shown = [*super()._shown(), f"scope={self.scope!r}"]
         if self.steps:
             shown += [f"steps={self.steps}", f"outside_energy_j={_number(self.outside_energy_j)}"]
+        for name in ("co2e_g", "electricity_cost", "rental_cost"):
+            if (value := getattr(self.footprint, name)) is not None:
+                shown.append(f"{name}={_number(value)}")
+        if self.co2e_g is not None:
+            shown += [f"{n}={getattr(self.footprint, n)!r}" for n in ("source", "year", "basis")]
         if self.warnings:
             shown.append(f"warnings={self.warnings!r}")
         return shown

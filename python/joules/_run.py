@@ -6,7 +6,7 @@ import atexit
 import time
 
 from . import _core, _sync
-from ._warn import warn
+from ._warn import sentence, warn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,17 +30,17 @@ def wait_in_slices(wait: Callable[[int], bool], timeout_s: float | None = None) 
     return True
 
 
-def _sentence(message: str, fix: str) -> str:
-    return f"{message.rstrip('.')}. Fix: {fix}" if fix else message
-
-
 class Run(_core.Run):
     check_sync = staticmethod(_sync.check)
 
     def __init__(self, options: tuple[tuple[str, bytes], ...], command: tuple[bytes, ...]) -> None:
         _core.watch()  # A new meter looks at the frameworks afresh.
         rows = self.read_devices()
-        self._gpus = frozenset(index for kind, index, *_ in rows if kind == "gpu")
+        gpus = [row for row in rows if row[0] == "gpu" and not row[9]]
+        # The framework has other numbers too for a board of several parts, or beside another
+        # vendor's GPUs. Then every GPU in use is waited for.
+        plain = len({row[4] for row in gpus}) == 1 and not any(row[10] for row in gpus)
+        self._gpus = frozenset(row[1] for row in gpus if plain)
         self._devices: tuple[list[Any], tuple[Device, ...]] = ([], ())
         self._said: dict[object, object] = {}
 
@@ -48,7 +48,7 @@ class Run(_core.Run):
         self._no_sensor: list[str] = []
         self._explained = 0
         if not any(row[8] for row in rows):
-            reasons = [f"\n  {_sentence(message, fix)}" for message, fix, _ in self.read_notices()]
+            reasons = [f"\n  {sentence(message, fix)}" for message, fix, *_ in self.read_notices()]
             self._no_sensor = ["No sensor is measuring, so energies are None." + "".join(reasons)]
             self._explained = len(reasons)
 
@@ -61,7 +61,7 @@ class Run(_core.Run):
 
     def warnings(self) -> list[str]:
         later = self.read_notices()[self._explained :]
-        return self._no_sensor + [_sentence(text, fix) for text, fix, warning in later if warning]
+        return self._no_sensor + [sentence(text, fix) for text, fix, warns, *_ in later if warns]
 
     def warn_new(self) -> None:
         for message in self.warnings():

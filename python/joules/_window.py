@@ -37,7 +37,7 @@ class Window(_core.Window):
 
         That takes about one sensor period. Raises TimeoutError after `timeout` seconds.
         """
-        if timeout is not None and not timeout >= 0:
+        if timeout is not None and (isinstance(timeout, str) or not timeout >= 0):
             raise ValueError(f"timeout must be None or at least 0 seconds, not {timeout!r}")
         if not wait_in_slices(self._wait, timeout):
             raise TimeoutError(f"the sensors have not passed the end of {self!r} yet")

@@ -11,7 +11,8 @@
 enum { VALUE_LIMIT = 65536, LABEL_LIMIT = 1024, HELD_ROW_LIMIT = 1000000, TIME_FORMAT_LIMIT = 200 };
 
 const joules_config default_config = {
-    .settings = {.source = SOURCE_AUTO, .history_ns = 300 * NS_PER_S, .interval_ns = NS_PER_S}};
+    .settings = {.source = SOURCE_AUTO, .history_ns = 300 * NS_PER_S, .interval_ns = NS_PER_S},
+    .rates = RATES_UNSET};
 
 static int replace(char **field, const char *value, size_t length)
 {
@@ -133,6 +134,8 @@ static int set_source(joules_config *config, const char *value, struct text *why
 
 static int set_output(joules_config *config, const char *value, struct text *why)
 {
+    if (strcmp(value, "-") == 0)
+        value = "/dev/stdout";
     struct text path = {0};
     bool valid = output_expand(value, &path, why);
     text_free(&path);
@@ -161,12 +164,17 @@ static int set_history(joules_config *config, const char *value, struct text *wh
     return set_duration(&config->settings.history_ns, value, 10 * NS_PER_S);
 }
 
+static int set_either(bool *is_second, const char *value, const char *first, const char *second)
+{
+    if (strcasecmp(value, first) != 0 && strcasecmp(value, second) != 0)
+        return JOULES_EINVAL;
+    *is_second = strcasecmp(value, second) == 0;
+    return 0;
+}
+
 static int set_switch(bool *field, const char *value)
 {
-    if (strcasecmp(value, "on") != 0 && strcasecmp(value, "off") != 0)
-        return JOULES_EINVAL;
-    *field = strcasecmp(value, "on") == 0;
-    return 0;
+    return set_either(field, value, "off", "on");
 }
 
 static int set_memory_power(joules_config *config, const char *value, struct text *why)
@@ -184,7 +192,36 @@ static int set_all_devices(joules_config *config, const char *value, struct text
 static int set_interference(joules_config *config, const char *value, struct text *why)
 {
     (void)why;
-    return set_switch(&config->settings.watch.checks, value);
+    struct watch_settings *watch = &config->settings.watch;
+    watch->throttle_only = strcasecmp(value, "throttle") == 0;
+    return set_switch(&watch->checks, watch->throttle_only ? "on" : value);
+}
+
+static int set_per_node(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return set_switch(&config->per_node, value);
+}
+
+static int set_numbering(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return set_either(&config->settings.wish.physical, value, "framework", "physical");
+}
+
+static int set_dialect(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return set_either(&config->matcha_rows, value, "joules", "matcha");
+}
+
+static int set_sensor(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    if (strlen(value) >= sizeof config->settings.wish.sensor)
+        return JOULES_EINVAL;
+    memcpy(config->settings.wish.sensor, value, strlen(value) + 1);
+    return 0;
 }
 
 static int set_max_samples(joules_config *config, const char *value, struct text *why)
@@ -244,8 +281,28 @@ static int set_run_id(joules_config *config, const char *value, struct text *why
 
 static int set_region(joules_config *config, const char *value, struct text *why)
 {
+    return rates_set_region(&config->rates, value, why);
+}
+
+static int set_intensity(joules_config *config, const char *value, struct text *why)
+{
+    return rates_set_intensity(&config->rates, value, why);
+}
+
+static int set_pue(joules_config *config, const char *value, struct text *why)
+{
     (void)why;
-    return replace(&config->region, value, strlen(value));
+    return rates_set_pue(&config->rates, value);
+}
+
+static int set_price_kwh(joules_config *config, const char *value, struct text *why)
+{
+    return rates_set_price(&config->rates, &config->rates.price_kwh, value, why);
+}
+
+static int set_price_gpu_hour(joules_config *config, const char *value, struct text *why)
+{
+    return rates_set_price(&config->rates, &config->rates.price_gpu_hour, value, why);
 }
 
 static const struct option {
@@ -254,17 +311,21 @@ static const struct option {
     const char *advice;
 } options[] = {
     {"gpus", set_gpus, "all, none, or numbers or UUIDs such as 0,2"},
+    {"numbering", set_numbering, "framework or physical"},
+    {"sensor", set_sensor, "a back end's name, as `joules doctor` shows it"},
     {"scope", set_scope, "all, platform, or a list of gpu, cpu and dram"},
     {"require", set_require, "a list of gpu, cpu, dram and platform"},
     {"source", set_source, "auto, buffer, instant, counter or average"},
     {"output", set_output, "a file name"},
+    {"dialect", set_dialect, "joules or matcha"},
+    {"per_node", set_per_node, "on or off"},
     {"interval", set_interval, "a time from 100us to 24h, such as 250ms"},
     {"history", set_history, "a time from 10s to 24h, such as 30m"},
     {"memory_power", set_memory_power, "on or off"},
     {"telemetry", set_telemetry,
      "none, all, or a list of load, throttle, limit, clocks and processes"},
     {"all_devices", set_all_devices, "on or off"},
-    {"interference", set_interference, "on or off"},
+    {"interference", set_interference, "on, throttle or off"},
     {"max_samples", set_max_samples, "a whole number, 1 or more"},
     {"buffer_count", set_buffer_count, "a whole number from 1 to 1000000"},
     {"dump_interval", set_dump_interval, "a number of samples from 1 to 1000000"},
@@ -272,6 +333,10 @@ static const struct option {
     {"label", set_label, "KEY=VALUE"},
     {"run_id", set_run_id, "any text"},
     {"region", set_region, "a name such as DE or us-east-1"},
+    {"intensity", set_intensity, "gCO2e/kWh from 0 to 5000, or an hourly CSV file"},
+    {"pue", set_pue, "a number from 1 to 10, such as 1.2"},
+    {"price_kwh", set_price_kwh, "a price such as 0.12, 0.30EUR or, in quotes, '$0.12'"},
+    {"price_gpu_hour", set_price_gpu_hour, "a price such as 2.50, 3EUR or, in quotes, '$2.50'"},
 };
 
 int joules_config_set(joules_config *config, const char *key, const char *value)
@@ -325,7 +390,7 @@ void joules_config_free(joules_config *config)
     free(config->gpus);
     free(config->output);
     free(config->run_id);
-    free(config->region);
+    rates_free(&config->rates);
     free(config->time_format);
     free(config);
 }

@@ -1,6 +1,7 @@
 #ifndef JOULES_API_CONFIG_H
 #define JOULES_API_CONFIG_H
 
+#include "carbon/rates.h"
 #include "meter/meter.h"
 #include "record/writer.h"
 
@@ -9,8 +10,11 @@ struct joules_config {
     char *gpus;
     char *output; /* With its escapes. */
     char *run_id;
-    char *region;
+    struct rates rates;
     char *time_format;
+    unsigned part; /* Numbers the sessions in which a rank takes devices over; else 0. */
+    bool matcha_rows;
+    bool per_node;
     struct spool_settings spool;
     struct strings command;
     struct strings labels;

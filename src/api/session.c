@@ -1,6 +1,8 @@
 /* Opening and closing: where a meter gets its threads and its record. */
 #include "api/config.h"
+#include "carbon/live.h"
 #include "meter/sampler.h"
+#include "record/identity.h"
 #include "record/output.h"
 
 #include <inttypes.h>
@@ -12,6 +14,7 @@ struct session {
     struct text run_id;
     struct text path;
     struct writer *writer;
+    struct live_footprint *footprint;
     int exit_code;
 };
 
@@ -35,18 +38,25 @@ static int open_session(joules_meter *meter, const joules_config *config, struct
 
     uint64_t random = (uint64_t)system_clock.wall_ns();
     (void)!getentropy(&random, sizeof random);
-    if (config->run_id)
-        text_add(&session->run_id, config->run_id);
+    struct identity identity = identity_find();
+    if (config->run_id || identity.launch[0])
+        text_add(&session->run_id, config->run_id ? config->run_id : identity.launch);
     else
         text_printf(&session->run_id, "%012" PRIx64, random & UINT64_C(0xFFFFFFFFFFFF));
     if (config->output)
         output_expand(config->output, &session->path, why);
     if (session->run_id.failed || session->path.failed)
         return JOULES_ENOMEM;
-    if (!config->output)
-        return 0;
-    struct description description = {session->run_id.bytes, config->region,      &config->command,
+    int error = live_footprint_open(meter, &config->rates, &session->footprint, why);
+    if (error || !config->output)
+        return error;
+    struct description description = {session->run_id.bytes, session->footprint,  &config->command,
                                       &config->labels,       config->time_format, config->spool};
+    description.identity = &identity;
+    description.part = config->part;
+    description.matcha_rows = config->matcha_rows;
+    if (config->per_node)
+        identity_stand_for_node(&identity);
     return writer_open(meter, session->path.bytes, &description, &session->writer, why);
 }
 
@@ -56,6 +66,7 @@ static void discard(joules_meter *meter)
     struct session *session = meter->session;
     if (session) {
         writer_free(session->writer);
+        live_footprint_free(session->footprint);
         text_free(&session->run_id);
         text_free(&session->path);
         pthread_mutex_destroy(&session->stopping);
@@ -77,8 +88,10 @@ int joules_meter_open(const joules_config *config, joules_meter **out)
         error = meter_start(meter, &config->settings, &why);
     if (!error)
         error = open_session(meter, config, &why);
-    if (!error)
+    if (!error) {
+        live_footprint_listen(meter->session->footprint);
         error = sampler_start_ledger(meter);
+    }
     if (error && meter)
         discard(meter);
     *out = error ? NULL : meter;
@@ -100,6 +113,7 @@ void joules_meter_stop(joules_meter *meter)
     if (meter_stop(meter)) {
         sampler_stop(meter);
         meter_finish(meter);
+        live_footprint_finish(session->footprint);
         if (session->writer)
             writer_finish(session->writer, session->exit_code);
     }
@@ -124,10 +138,18 @@ void joules_meter_close(joules_meter *meter)
 
 int joules_meter_summary(joules_meter *meter, joules_summary *summary, joules_result *devices)
 {
-    int error = meter_forked(meter) ? JOULES_EFORKED : meter_summarise(meter, summary, devices);
-    if (!error) {
-        summary->run_id = meter->session->run_id.bytes;
-        summary->output_path = meter->session->path.bytes;
-    }
-    return error;
+    if (meter_forked(meter))
+        return JOULES_EFORKED;
+    meter_summarise(meter, summary, devices);
+    summary->run_id = meter->session->run_id.bytes;
+    summary->output_path = meter->session->path.bytes;
+    return 0;
+}
+
+int joules_meter_footprint(joules_meter *meter, joules_footprint *footprint)
+{
+    if (meter_forked(meter))
+        return JOULES_EFORKED;
+    live_footprint_read(meter->session->footprint, footprint);
+    return 0;
 }

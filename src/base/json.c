@@ -74,7 +74,7 @@ void json_end_array(struct text *out)
     text_add(out, "]");
 }
 
-void json_string(struct text *out, const char *key, const char *value)
+void json_text(struct text *out, const char *key, const char *value)
 {
     begin_value(out, key);
     if (value)
@@ -92,7 +92,7 @@ void json_number(struct text *out, const char *key, double value, int decimals)
         text_add(out, "null");
 }
 
-void json_real(struct text *out, const char *key, double value)
+void json_float(struct text *out, const char *key, double value)
 {
     if (!isfinite(value)) {
         add_literal(out, key, "null");
@@ -108,7 +108,7 @@ void json_real(struct text *out, const char *key, double value)
         text_add(out, ".0");
 }
 
-void json_integer(struct text *out, const char *key, int64_t value)
+void json_int(struct text *out, const char *key, int64_t value)
 {
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRId64, value);

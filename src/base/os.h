@@ -1,4 +1,4 @@
-/* What the library needs of the operating system beyond POSIX. */
+/* What the library needs of the operating system beyond POSIX, from os_linux.c or os_darwin.c. */
 #ifndef JOULES_BASE_OS_H
 #define JOULES_BASE_OS_H
 
@@ -30,11 +30,24 @@ void event_signal(struct event *event);
 /* Returns once the count has left `seen` or the system clock has reached the deadline, or early. */
 void event_wait(struct event *event, unsigned seen, int64_t deadline_ns);
 
+/* Returns once the system clock has reached the deadline. */
+void sleep_until_ns(int64_t deadline_ns);
+
 /* Starts a thread with every signal blocked: the host program's signals are not ours to take. */
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+bool thread_start_unnamed(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* write(), except that a closed pipe or a file size limit is only an error, never a signal. */
 ssize_t write_without_signal(int fd, const void *bytes, size_t length);
+
+/* A stream socket that never blocks, and that no child inherits. -1 with errno set. */
+int socket_open(int domain);
+
+/* The user at the other end of a Unix socket. */
+bool socket_peer(int fd, uid_t *uid);
+
+/* -1 if the process cannot be seen. */
+pid_t process_parent(pid_t pid);
 
 enum kinship { KIN_OURS, KIN_OTHER, KIN_UNKNOWN };
 

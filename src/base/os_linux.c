@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -31,11 +32,6 @@ static int64_t realtime_ns(void)
 
 const struct clock system_clock = {monotonic_ns, realtime_ns};
 
-unsigned event_count(struct event *event)
-{
-    return atomic_load(&event->count);
-}
-
 void event_signal(struct event *event)
 {
     atomic_fetch_add(&event->count, 1);
@@ -51,11 +47,7 @@ void event_wait(struct event *event, unsigned seen, int64_t deadline_ns)
 
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(thread, NULL, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    bool started = thread_start_unnamed(thread, run, argument);
     if (started)
         pthread_setname_np(*thread, name);
     return started;
@@ -77,8 +69,7 @@ ssize_t write_without_signal(int fd, const void *bytes, size_t length)
     return written;
 }
 
-/* -1 if the process cannot be seen. */
-static pid_t parent_of(pid_t pid)
+pid_t process_parent(pid_t pid)
 {
     char path[32], line[256] = {0};
     snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
@@ -91,38 +82,16 @@ static pid_t parent_of(pid_t pid)
     return name_end && strlen(name_end) > 3 ? (pid_t)strtol(name_end + 3, NULL, 10) : -1;
 }
 
-enum kinship process_kinship(pid_t pid)
+int socket_open(int domain)
 {
-    enum { DEEPEST = 100 };
-    if (pid <= 0)
-        return KIN_UNKNOWN;
-    pid_t group = getpgid(pid), ancestor = pid;
-    for (int depth = 0; ancestor > 0 && depth < DEEPEST; depth++) {
-        if (ancestor == getpid())
-            return KIN_OURS;
-        pid_t parent = parent_of(ancestor);
-        if (parent == 1 && depth == 0 && group == getpgrp())
-            return KIN_OURS;
-        ancestor = parent;
-    }
-    /* /proc may hide other users' processes, but then they still have a group. */
-    return ancestor == 0 || (group >= 0 && getpgid(pid) == group) ? KIN_OTHER : KIN_UNKNOWN;
+    return socket(domain, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 }
 
-atomic_uint fork_generation;
-
-static void count_fork(void)
+bool socket_peer(int fd, uid_t *uid)
 {
-    atomic_fetch_add(&fork_generation, 1);
-}
-
-static void install_fork_handler(void)
-{
-    pthread_atfork(NULL, NULL, count_fork);
-}
-
-void fork_watch(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_fork_handler);
+    struct ucred peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0)
+        return false;
+    *uid = peer.uid;
+    return true;
 }

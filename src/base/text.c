@@ -133,3 +133,25 @@ void text_free(struct text *text)
     free(text->bytes);
     *text = (struct text){0};
 }
+
+static size_t fewer(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* A slip is a byte left out, added or changed, or two neighbours swapped. */
+size_t text_slips(const char *a, const char *b)
+{
+    size_t cost[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
+    size_t rows = strnlen(a, LONGEST_COMPARED), columns = strnlen(b, LONGEST_COMPARED);
+    for (size_t i = 0; i <= rows; i++)
+        for (size_t j = 0; j <= columns; j++) {
+            cost[i][j] = i + j;
+            if (i && j)
+                cost[i][j] = fewer(fewer(cost[i - 1][j], cost[i][j - 1]) + 1,
+                                   cost[i - 1][j - 1] + (a[i - 1] != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                cost[i][j] = fewer(cost[i][j], cost[i - 2][j - 2] + 1);
+        }
+    return cost[rows][columns];
+}

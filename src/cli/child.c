@@ -1,11 +1,11 @@
 #include "cli/child.h"
 
 #include "cli/message.h"
+#include "cli/system.h"
 #include "cli/witness.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -35,7 +35,7 @@ bool child_prepare(struct child *child, char *const *argv, const int outputs[2],
 {
     *child = (struct child){.argv = argv, .witness = witness};
     int gate[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) != 0)
+    if (!socket_pair(gate))
         return false;
     pid_t pid = fork();
     if (pid == 0) {
@@ -58,7 +58,12 @@ void child_explain_failure(const struct child *child, struct text *out)
     int error = child->exec_error;
     if (error == 0)
         return;
-    if (error == ENOENT && !strchr(command, '/'))
+    if (error == ENOENT && strchr(command, ' ') && !child->argv[1] && access(command, F_OK) != 0)
+        message_add(
+            out,
+            "%s: command not found; if that is a command and its arguments, leave out the quotes",
+            command);
+    else if (error == ENOENT && !strchr(command, '/'))
         message_add(out, "%s: command not found", command);
     else if (error == ENOENT && access(command, F_OK) == 0)
         message_add(out, "%s: its interpreter was not found; check its #! line and line endings",
@@ -104,29 +109,16 @@ void child_update(struct child *child)
     }
 }
 
-static bool is_from_terminal(const struct signalfd_siginfo *info)
+static void pass_on(struct child *child, const struct signal_info *info)
 {
-    int number = (int)info->ssi_signo;
-    return info->ssi_code == SI_KERNEL &&
-           (number == SIGINT || number == SIGQUIT || number == SIGTSTP || number == SIGWINCH);
-}
-
-/* A stop and a continue each erase the other where it is pending, in the witness too. */
-static bool is_overtaken(int number)
-{
-    sigset_t pending;
-    sigpending(&pending);
-    return (number == SIGCONT && sigismember(&pending, SIGTSTP)) ||
-           (number == SIGTSTP && sigismember(&pending, SIGCONT));
-}
-
-static void pass_on(struct child *child, const struct signalfd_siginfo *info)
-{
-    int number = (int)info->ssi_signo;
-    if (child->started && (pid_t)info->ssi_pid == getpid())
+    int number = info->number;
+    if (child->started && info->sender == getpid())
         return;
-    bool to_whole_job = is_from_terminal(info) || witness_saw(child->witness, info);
-    if (is_overtaken(number))
+    /* A terminal that hangs up tells only the session's leader. */
+    bool to_whole_job =
+        (info->origin == FROM_TERMINAL && number != SIGHUP) || witness_saw(child->witness, info);
+    /* A stop and a continue each erase the other where it is pending, in the witness too. */
+    if (signal_is_overtaken(number))
         return;
     /* At the gate it blocks signals, so two copies make one; and it may be younger than this one.
      */
@@ -136,11 +128,11 @@ static void pass_on(struct child *child, const struct signalfd_siginfo *info)
         kill(-child->pid, number); /* It left for a group of its own, as timeout(1) does. */
 }
 
-void child_handle_signal(struct child *child, const struct signalfd_siginfo *info)
+void child_handle_signal(struct child *child, const struct signal_info *info)
 {
-    if (info->ssi_signo == SIGINT && is_from_terminal(info))
+    if (info->number == SIGINT && info->origin != FROM_PROCESS)
         child->had_ctrl_c = true;
-    if (!child->exited && info->ssi_signo != SIGCHLD)
+    if (!child->exited && info->number != SIGCHLD)
         pass_on(child, info);
     child_update(child);
 }
@@ -149,12 +141,10 @@ static bool parent_is_shell(void)
 {
     static const char *const shells[] = {"bash", "dash", "zsh",  "ksh",  "ksh93",   "mksh",
                                          "sh",   "csh",  "tcsh", "fish", "busybox", NULL};
-    char link[32], path[PATH_MAX] = {0};
-    snprintf(link, sizeof link, "/proc/%d/exe", (int)getppid());
-    if (readlink(link, path, sizeof path - 1) < 0)
-        return false;
-    for (const char *const *shell = shells; *shell; shell++)
-        if (strcmp(basename(path), *shell) == 0)
+    char path[PATH_MAX] = {0};
+    const char *slash = parent_executable(path) ? strrchr(path, '/') : NULL;
+    for (const char *const *shell = shells; slash && *shell; shell++)
+        if (strcmp(slash + 1, *shell) == 0)
             return true;
     return false;
 }

@@ -45,7 +45,7 @@ void child_cancel(struct child *child);
 void child_update(struct child *child);
 
 /* Passes a signal of ours on, unless the child has it already, and updates the child. */
-void child_handle_signal(struct child *child, const struct signalfd_siginfo *info);
+void child_handle_signal(struct child *child, const struct signal_info *info);
 
 /* Once it has exited: adds a line if the command could not be run. */
 void child_explain_failure(const struct child *child, struct text *out);

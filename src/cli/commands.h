@@ -7,6 +7,24 @@ int command_wrap(int argc, char **argv);
 int command_steps(int argc, char **argv);
 int command_monitor(int argc, char **argv);
 int command_record(int argc, char **argv);
+int command_serve(int argc, char **argv);
+int command_bench(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_diff(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_completion(int argc, char **argv);
+int command_manual(int argc, char **argv);
+
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *help;
+};
+
+/* Ends with {0}. */
+extern const struct command all_commands[];
+
+/* Runs the command's --help, which goes to help_printer. */
+int command_describe(const struct command *command);
 
 #endif

@@ -29,7 +29,7 @@ struct checkup {
 static const char *standing(const joules_device *device)
 {
     if (device->in_total)
-        return device->shared ? "yes, the whole board (MIG)" : "yes";
+        return device->shared ? "yes, the whole board" : "yes";
     if (device->estimate)
         return "no, the driver's estimate";
     if (device->inside)
@@ -110,19 +110,19 @@ static void add_text(struct text *out, const struct checkup *checkup)
 static void add_json(struct text *out, const struct checkup *checkup)
 {
     json_begin_object(out, NULL);
-    json_string(out, "version", joules_version());
-    json_string(out, "scope", checkup->run.scope);
+    json_text(out, "version", joules_version());
+    json_text(out, "scope", checkup->run.scope);
     json_begin_array(out, "devices");
     const joules_device *device;
     for (size_t i = 0; (device = joules_meter_device(checkup->meter, i)); i++) {
         json_begin_object(out, NULL);
-        json_string(out, "id", device->id);
-        json_string(out, "name", device->name);
-        json_string(out, "kind", joules_kind_name(device->kind));
-        json_integer(out, "index", device->index);
-        json_string(out, "sensor", device->sensor);
-        json_string(out, "driver_version", device->driver_version);
-        json_string(out, "source", joules_meter_source(checkup->meter, i));
+        json_text(out, "id", device->id);
+        json_text(out, "name", device->name);
+        json_text(out, "kind", joules_kind_name(device->kind));
+        json_int(out, "index", device->index);
+        json_text(out, "sensor", device->sensor);
+        json_text(out, "driver_version", device->driver_version);
+        json_text(out, "source", joules_meter_source(checkup->meter, i));
         json_number(out, "power_w", checkup->results[i].avg_power_w, 3);
         json_number(out, "power_limit_w", device->power_limit_w, 3);
         json_bool(out, "in_total", device->in_total);
@@ -136,10 +136,10 @@ static void add_json(struct text *out, const struct checkup *checkup)
     const joules_notice *notice;
     for (size_t i = 0; (notice = joules_meter_notice(checkup->meter, i)); i++) {
         json_begin_object(out, NULL);
-        json_string(out, "sensor", notice->sensor);
-        json_string(out, "code", notice->code);
-        json_string(out, "message", notice->message);
-        json_string(out, "fix", notice->fix);
+        json_text(out, "sensor", notice->sensor);
+        json_text(out, "code", notice->code);
+        json_text(out, "message", notice->message);
+        json_text(out, "fix", notice->fix);
         json_bool(out, "warning", notice->warning);
         json_end_object(out);
     }
@@ -198,6 +198,9 @@ int command_doctor(int argc, char **argv)
         .about = "Lists what can be measured here, and the fix for what cannot.\n"
                  "With --probe, tests the sensors instead: as they are, then under LOAD if given.\n"
                  "The probe can make other meters read low on GeForce and workstation boards.",
+        .examples = "joules doctor\n"
+                    "# Test how the sensors behave\n"
+                    "joules doctor --probe",
         .options = options,
         .shared = SHARED_DEVICES | SHARED_TOTAL,
         .options_first = true,

@@ -1,7 +1,9 @@
 #include "cli/job.h"
 
+#include "api/config.h"
 #include "base/duration.h"
 #include "cli/message.h"
+#include "cli/remote.h"
 #include "cli/summary.h"
 #include "cli/witness.h"
 
@@ -26,7 +28,7 @@ void job_watch_lightly(struct arguments *arguments)
 
 bool job_init(struct job *job, struct arguments *arguments)
 {
-    *job = (struct job){.arguments = arguments};
+    *job = (struct job){.arguments = arguments, .identity = identity_find()};
     if (!signals_open(&job->signals)) {
         say("cannot watch for signals: %s", strerror(errno));
         return false;
@@ -42,7 +44,50 @@ void job_cancel(struct job *job)
     if (job->child.pid != 0)
         child_cancel(&job->child);
     helper_stop(&job->witness);
+    exporter_stop();
+    claims_free(job->claims);
     joules_meter_close(job->meter);
+}
+
+int job_give_up(struct job *job)
+{
+    char *const *argv = job->arguments->operands;
+    bool goes_on = argv[0] && !job->refused && !job->arguments->config->settings.required;
+    if (goes_on && job->meter)
+        job->meter->lost_at_start = true; /* Its record must not pass for the command's. */
+    job_cancel(job);
+    if (!goes_on)
+        return STATUS_FAILED;
+    say("warning: the command runs unmeasured");
+    signals_restore(&job->signals);
+    execvp(argv[0], argv);
+    int error = errno;
+    say("%s: %s", argv[0], strerror(error));
+    return error == ENOENT ? 127 : 126;
+}
+
+static bool out_of_descriptors(void)
+{
+    int fd = dup(STDERR_FILENO);
+    return fd < 0 || close(fd) != 0;
+}
+
+static bool divides_work(const struct job *job)
+{
+    return identity_has_peers(&job->identity) && !job->arguments->every_rank;
+}
+
+/* Rank 0 speaks for the job. */
+static bool is_silent_rank(const struct job *job)
+{
+    return divides_work(job) && job->identity.rank > 0 && !job->arguments->verbose;
+}
+
+/* A training log comes from the first rank or, with pipeline parallelism, from the last. */
+static bool shows_figures(const struct job *job)
+{
+    const struct identity *identity = &job->identity;
+    return identity->rank == 0 || (job->finds_steps && identity->rank == identity->world_size - 1);
 }
 
 bool job_open(struct job *job, const int outputs[2])
@@ -54,15 +99,32 @@ bool job_open(struct job *job, const int outputs[2])
         say("cannot start a process: %s", strerror(errno));
         return false;
     }
+    /* A node's ranks would fight over one port or file. */
+    if (divides_work(job) && job->identity.local_rank > 0)
+        job->arguments->export = (struct export_options){0};
+    job->refused = !exporter_prepare(&job->arguments->export, config);
+    if (job->refused)
+        return false;
     /* Without a command, no process is ours. */
     if (job_has_command(job) && (job->arguments->output || !job->arguments->quiet))
-        joules_config_set(config, "interference", "on");
-    if (joules_config_set_command(config, (const char *const *)argv) != 0 ||
-        joules_meter_open(config, &job->meter) != 0) {
+        /* The job's other ranks cannot be told from another job. */
+        joules_config_set(config, "interference",
+                          identity_has_peers(&job->identity) ? "throttle" : "on");
+    if (divides_work(job))
+        job->claims = claims_new(&job->identity, config, shows_figures(job));
+    int error = joules_config_set_command(config, (const char *const *)argv);
+    if (error || (error = joules_meter_open(config, &job->meter))) {
+        job->refused = error != JOULES_ENOMEM && !out_of_descriptors();
         say("%s", joules_last_error());
         return false;
     }
-    return true;
+    claims_start(job->claims, job->meter);
+    /* What is wrong at the start is mostly the same on every node, and each record has its own. */
+    while (is_silent_rank(job) && joules_meter_notice(job->meter, job->notices_seen))
+        job->notices_seen++;
+    if (!identity_has_peers(&job->identity))
+        remote_add_warning(&job->messages, argv);
+    return exporter_start(job->meter, config, job->arguments->quiet, &job->messages);
 }
 
 void job_collect_warnings(struct job *job)
@@ -71,6 +133,7 @@ void job_collect_warnings(struct job *job)
     for (; (notice = joules_meter_notice(job->meter, job->notices_seen)); job->notices_seen++)
         if (notice->warning)
             message_add_notice(&job->messages, notice);
+    exporter_collect_warnings(&job->messages);
 }
 
 static bool is_writable(int fd)
@@ -89,11 +152,11 @@ void job_print_messages(struct job *job)
 
 static void handle_signals(struct job *job)
 {
-    struct signalfd_siginfo info;
+    struct signal_info info;
     while (signals_take(&job->signals, &info)) {
-        int number = (int)info.ssi_signo;
-        /* The kernel's own is a terminal that has gone, which the job must hear of. */
-        if (number == SIGHUP && job->hangup_reopens && info.ssi_code != SI_KERNEL) {
+        int number = info.number;
+        /* A terminal that has gone is something that the job must hear of. */
+        if (number == SIGHUP && job->hangup_reopens && info.origin != FROM_TERMINAL) {
             joules_meter_reopen(job->meter);
             continue;
         }
@@ -157,8 +220,24 @@ void job_stop(struct job *job)
 {
     if (job_has_command(job))
         joules_meter_set_outcome(job->meter, job->child.status, job->child.cpu_time_s);
+    /* After a failure the launcher must hear of it at once, and may soon kill us. */
+    claims_hand_over(job->claims, job->child.status == 0);
     joules_meter_stop(job->meter);
+    claims_free(job->claims);
+    job->claims = NULL;
     helper_stop(&job->witness);
+}
+
+void job_run(struct job *job)
+{
+    job_start(job);
+    while (!job->child.exited) {
+        job_print_messages(job);
+        job_wait(job, NULL, 0, INT_MAX);
+        if (job_should_suspend(job))
+            job_suspend(job);
+    }
+    job_stop(job);
 }
 
 /* False if we must end and nobody reads. */
@@ -188,17 +267,30 @@ bool job_write(struct job *job, int fd, const struct text *text)
     return true;
 }
 
+static void add_rank_note(struct text *out, const struct job *job)
+{
+    message_add(
+        out, "this covers what rank %ld of %ld measured on %s; %s", job->identity.rank,
+        job->identity.world_size, job->identity.host,
+        job->arguments->output
+            ? "'joules report' on all the ranks' records gives the whole job"
+            : "for the whole job, add '--output job-%j/%h-%r.jsonl' and use 'joules report'");
+}
+
 void job_exit(struct job *job, const char *remarks)
 {
     struct text *lines = &job->messages;
+    exporter_stop();
     job_collect_warnings(job);
     if (job_has_command(job))
         child_explain_failure(&job->child, lines);
-    if (!job->arguments->quiet) {
+    if (!job->arguments->quiet && !is_silent_rank(job)) {
         if (job->arguments->verbose)
             summary_add_details(lines, job->meter);
         summary_add_excuse(lines, job->meter);
         summary_add_interference(lines, job->meter);
+        if (divides_work(job))
+            add_rank_note(lines, job);
         text_add(lines, remarks);
         summary_add_line(lines, job->meter);
     }

@@ -6,6 +6,7 @@
 #define JOULES_CLI_JOB_H
 
 #include "cli/child.h"
+#include "cli/claims.h"
 #include "cli/options.h"
 
 struct job {
@@ -14,9 +15,15 @@ struct job {
     struct helper witness;
     struct child child; /* With no operands there is none, and its pid is 0. */
     joules_meter *meter;
+    struct identity identity;
+    struct claims *claims;
+    bool finds_steps;
+    bool refused; /* The user asked for something that cannot be done. */
     size_t notices_seen;
     struct text messages; /* Lines for stderr that are not printed yet. */
     bool mid_line;        /* The child is known to have left a line on stderr unfinished. */
+    bool merges_streams;  /* An intercepted child's stderr goes to stdout; `mid_line` is about that.
+                           */
     bool hangup_reopens;  /* HUP reopens the record, and is not passed on. */
     bool resized;
     bool suspend_wanted;
@@ -39,6 +46,12 @@ bool job_open(struct job *job, const int outputs[2]);
 
 /* Gives up a job that was not started. */
 void job_cancel(struct job *job);
+
+/*
+ * Likewise, and returns the exit status. But if it was only joules that ran short of memory,
+ * processes or descriptors, this process becomes the command, which runs unmeasured.
+ */
+int job_give_up(struct job *job);
 
 void job_start(struct job *job);
 
@@ -69,6 +82,9 @@ void job_suspend(struct job *job);
 bool job_must_end(const struct job *job);
 
 void job_stop(struct job *job);
+
+/* All from job_start() to job_stop(), for a child that is only waited for. */
+void job_run(struct job *job);
 
 /* Prints the last warnings, `remarks` and the summary, and exits with the child's status. */
 _Noreturn void job_exit(struct job *job, const char *remarks);

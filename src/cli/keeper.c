@@ -12,6 +12,11 @@ struct order {
     enum { ORDER_CLOSE, ORDER_DISCARD } action;
 };
 
+struct charge {
+    struct tap *taps;
+    const struct outlet *outlets;
+};
+
 static void let_go(struct tap *tap)
 {
     close(tap->destination);
@@ -29,15 +34,20 @@ static void copy_some(struct tap *tap)
 
 static void serve(int socket, void *context)
 {
-    struct tap *taps = context;
+    const struct charge *charge = context;
+    struct tap *taps = charge->taps;
     close(STDIN_FILENO);
     for (int i = 0; i < KEEPER_TAPS; i++)
         if (taps[i].child_fd >= 0)
             close(taps[i].child_fd);
 
     struct order order;
-    while (recv(socket, &order, sizeof order, 0) == sizeof order)
+    while (recv(socket, &order, sizeof order, MSG_WAITALL) == sizeof order)
         (order.action == ORDER_CLOSE ? tap_close : let_go)(&taps[order.index]);
+
+    for (int i = 0; i < KEEPER_TAPS; i++)
+        if (taps[i].read_fd >= 0 && taps[i].destination >= 0)
+            outlet_salvage(&charge->outlets[i], taps[i].destination);
 
     while (taps[0].read_fd >= 0 || taps[1].read_fd >= 0) {
         struct pollfd events[KEEPER_TAPS];
@@ -52,9 +62,10 @@ static void serve(int socket, void *context)
     }
 }
 
-bool keeper_start(struct helper *keeper, struct tap taps[KEEPER_TAPS])
+bool keeper_start(struct helper *keeper, struct tap taps[KEEPER_TAPS],
+                  const struct outlet outlets[KEEPER_TAPS])
 {
-    return helper_start(keeper, "(keeper)", serve, taps);
+    return helper_start(keeper, "(keeper)", serve, &(struct charge){taps, outlets});
 }
 
 void keeper_close_tap(const struct helper *keeper, int index)

@@ -3,18 +3,21 @@
  *
  * Whoever writes to a tap that nobody reads is killed by SIGPIPE: the job if joules is killed, and
  * whatever the job left running otherwise. The keeper is a process that sleeps as long as joules
- * lives, then copies the taps to their destinations until their writers have closed them.
+ * lives. It then delivers what the outlets hold, and copies the taps to their destinations until
+ * their writers have closed them.
  */
 #ifndef JOULES_CLI_KEEPER_H
 #define JOULES_CLI_KEEPER_H
 
 #include "cli/helper.h"
+#include "cli/outlet.h"
 #include "cli/tap.h"
 
 enum { KEEPER_TAPS = 2 };
 
 /* `taps` stand for stdout and stderr; either may be closed. Returns false with errno set. */
-bool keeper_start(struct helper *keeper, struct tap taps[KEEPER_TAPS]);
+bool keeper_start(struct helper *keeper, struct tap taps[KEEPER_TAPS],
+                  const struct outlet outlets[KEEPER_TAPS]);
 
 /* Makes it close a tap, so that the child learns that its reader has gone. */
 void keeper_close_tap(const struct helper *keeper, int index);

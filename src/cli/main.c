@@ -1,6 +1,9 @@
 #include "cli/commands.h"
+#include "cli/compat/compat.h"
+#include "cli/help.h"
 #include "cli/message.h"
 #include "cli/options.h"
+#include "cli/system.h"
 #include "joules.h"
 
 #include <errno.h>
@@ -9,29 +12,20 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *help;
-} commands[] = {
-    {"run", command_run, "total energy of a command"},
-    {"wrap", command_wrap, "the same, and energy per step, found in its output or in a log"},
-    {"steps", command_steps, "print the steps that wrap would find in a log"},
-    {"monitor", command_monitor, "live power, energy and state of each device"},
-    {"record", command_record, "the same to a file, as a daemon or around a command"},
-    {"doctor", command_doctor, "what can be measured here, and the fix for what cannot"},
-    {0},
-};
-
 static void print_help(FILE *stream)
 {
     fputs("usage: joules COMMAND [OPTION...] [ARGUMENT...]\n\n"
           "Measures the energy of GPU and CPU workloads.\n\n"
           "Commands:\n",
           stream);
-    for (const struct command *command = commands; command->name; command++)
-        fprintf(stream, "  %-9s %s\n", command->name, command->help);
-    fputs("\n'joules COMMAND --help' lists a command's options; 'joules --version' prints the "
+    for (const struct command *command = all_commands; command->name; command++)
+        fprintf(stream, "  %-11s %s\n", command->name, command->help);
+    fputs("\nExamples:\n"
+          "  joules doctor\n"
+          "  joules run python train.py\n"
+          "  joules wrap --output run.jsonl python train.py\n"
+          "  joules report --html run.html run.jsonl\n"
+          "\n'joules COMMAND --help' lists a command's options; 'joules --version' prints the "
           "version.\n",
           stream);
 }
@@ -44,7 +38,7 @@ static void reserve_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
-            open("/", O_PATH | O_CLOEXEC);
+            descriptor_reserve();
 }
 
 static int dispatch(int argc, char **argv)
@@ -65,14 +59,18 @@ static int dispatch(int argc, char **argv)
     }
     if (help)
         word = argv[1];
-    for (const struct command *command = commands; command->name; command++)
+    struct guess guess = guess_start(word);
+    for (const struct command *command = all_commands; command->name; command++) {
         if (strcmp(word, command->name) == 0)
-            return help ? command->run(2, (char *[]){argv[1], "--help", NULL})
-                        : command->run(argc, argv);
+            return help ? command_describe(command) : command->run(argc, argv);
+        guess_consider(&guess, command->name);
+    }
 
     if (word[0] == '-')
         say("unknown option '%s'; options go after the command, as in 'joules run --quiet ...'",
             word);
+    else if (guess.best)
+        say("unknown command '%s'; did you mean 'joules %s'?", word, guess.best);
     else
         say("unknown command '%s'; see 'joules --help', or measure it with 'joules run %s ...'",
             word, word);
@@ -82,7 +80,8 @@ static int dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
     reserve_closed_streams();
-    int status = dispatch(argc - 1, argv + 1);
+    compat_main *other_tool = compat_find(argv[0]);
+    int status = other_tool ? other_tool(argc, argv) : dispatch(argc - 1, argv + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         say("cannot write to standard output: %s", strerror(errno));
         return STATUS_FAILED;

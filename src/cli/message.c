@@ -10,6 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+const char *program_name = "joules";
+
 bool write_all(int fd, const char *bytes, size_t length)
 {
     while (length > 0) {
@@ -32,7 +34,7 @@ __attribute__((format(printf, 2, 0))) static void add_line(struct text *out, con
     char *line;
     if (vasprintf(&line, format, arguments) < 0)
         return;
-    text_add(out, "joules: ");
+    text_printf(out, "%s: ", program_name);
     text_add_printable(out, line);
     text_add(out, "\n");
     free(line);

@@ -5,6 +5,9 @@
 #include "base/text.h"
 #include "joules.h"
 
+/* What messages and help call us: "joules", or the tool that we stand in for. */
+extern const char *program_name;
+
 /* Prints "joules: ..." as one line, with control characters escaped. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 

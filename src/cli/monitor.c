@@ -1,3 +1,5 @@
+#include "cli/monitor.h"
+
 #include "base/duration.h"
 #include "cli/commands.h"
 #include "cli/dashboard.h"
@@ -27,10 +29,13 @@ static const struct usage usage = {
     .command = "monitor",
     .about = "Shows each device's power, energy and state, until q or Ctrl-C.\n"
              "Into a pipe it prints a row for each window.",
+    .examples = "joules monitor\n"
+                "joules monitor --gpus 0,1 --json",
     .options =
         (const struct cli_option[]){
-            {'w', "window", "SECONDS", "the span that each figure covers (default 1)",
+            {'w', "window", "TIME", "the span that each figure covers, such as 250ms (default 1s)",
              .duration_ns = &options.window_ns},
+            {'i', "interval", "TIME", NULL, .duration_ns = &options.window_ns},
             {'n', "count", "N", "quit after N windows", .count = &options.count},
             {0, "json", NULL, "print a JSON object for each window", .flag = &options.json},
             {0},
@@ -42,6 +47,7 @@ static const struct usage usage = {
 struct monitor {
     struct job job;
     struct view view;
+    const struct monitor_style *style; /* NULL for our own. */
     bool may_draw;
     bool on_screen;
     struct screen screen;
@@ -54,6 +60,13 @@ static void print(struct monitor *monitor, const struct text *text)
 {
     if (!monitor->write_error && !job_write(&monitor->job, STDOUT_FILENO, text))
         monitor->write_error = errno;
+}
+
+static void print_view(struct monitor *monitor, view_layout *add)
+{
+    text_clear(&monitor->line);
+    add(&monitor->line, &monitor->view);
+    print(monitor, &monitor->line);
 }
 
 static void draw(struct monitor *monitor)
@@ -84,9 +97,9 @@ static bool take_windows(struct monitor *monitor)
         view_advance(view);
         if (monitor->on_screen)
             continue;
-        text_clear(&monitor->line);
-        (options.json ? view_add_json : view_add_row)(&monitor->line, view);
-        print(monitor, &monitor->line);
+        print_view(monitor, monitor->style ? monitor->style->add_window
+                            : options.json ? view_add_json
+                                           : view_add_row);
     }
     return view->window_count > before;
 }
@@ -141,14 +154,15 @@ static void watch(struct monitor *monitor)
     }
 }
 
-static int run_monitor(struct arguments *arguments)
+int monitor_run(struct arguments *arguments, int64_t window_ns, const struct monitor_style *style)
 {
     char window[32];
-    snprintf(window, sizeof window, "%.3fus", (double)options.window_ns / NS_PER_US);
-    if (options.window_ns < LEAST_WINDOW_NS ||
+    snprintf(window, sizeof window, "%.3fus", (double)window_ns / NS_PER_US);
+    if (window_ns < LEAST_WINDOW_NS ||
         joules_config_set(arguments->config, "interval", window) != 0)
         return usage_error(&usage, "--window must be from 10ms to 24h");
-    struct monitor monitor = {.may_draw = !options.json && screen_is_possible()};
+    struct monitor monitor = {.style = style,
+                              .may_draw = !style && !options.json && screen_is_possible()};
     struct job *job = &monitor.job;
     joules_config_set(arguments->config, "telemetry",
                       options.json       ? "all"
@@ -158,7 +172,7 @@ static int run_monitor(struct arguments *arguments)
         job_cancel(job);
         return STATUS_FAILED;
     }
-    if (!view_init(&monitor.view, job->meter, options.window_ns)) {
+    if (!view_init(&monitor.view, job->meter, window_ns)) {
         say("%s", joules_strerror(JOULES_ENOMEM));
         view_free(&monitor.view);
         job_cancel(job);
@@ -168,18 +182,27 @@ static int run_monitor(struct arguments *arguments)
         message_add(&job->messages, "no energy sensor can be read; 'joules doctor' says why");
 
     job_start(job);
+    if (style)
+        print_view(&monitor, style->add_opening);
     watch(&monitor);
     bool had_screen = monitor.on_screen;
     set_screen(&monitor, false);
     job_stop(job);
     if (!had_screen)
         take_windows(&monitor);
+    if (style)
+        print_view(&monitor, style->add_closing);
     if (monitor.write_error && monitor.write_error != EPIPE && !job_must_end(job)) {
         message_add(&job->messages, "cannot write to standard output: %s",
                     strerror(monitor.write_error));
         job->child.status = STATUS_FAILED;
     }
     job_exit(job, "");
+}
+
+static int run_monitor(struct arguments *arguments)
+{
+    return monitor_run(arguments, options.window_ns, NULL);
 }
 
 int command_monitor(int argc, char **argv)

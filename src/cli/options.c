@@ -1,21 +1,21 @@
 #include "cli/options.h"
 
 #include "base/duration.h"
+#include "cli/help.h"
 #include "cli/message.h"
 
 #include <assert.h>
 #include <ctype.h>
 #include <getopt.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_OPTIONS = 48, FIRST_LONG_CODE = 256, HELP_COLUMN = 28 };
+enum { MAX_OPTIONS = 48, FIRST_LONG_CODE = 256 };
 
 struct table {
-    struct cli_option rows[MAX_OPTIONS];
+    struct cli_option rows[MAX_OPTIONS + 1];
     bool given[MAX_OPTIONS];
     size_t count;
 };
@@ -35,14 +35,14 @@ static void add_shared_rows(struct table *table, unsigned groups, struct argumen
          .setting = "gpus"},
         {0, "gpu", "LIST", NULL, .setting = "gpus"},
         {0, "source", "NAME", "GPU readings to use: auto, buffer, instant, counter or average",
-         .setting = "source"},
+         .setting = "source", .choices = "auto buffer instant counter average"},
         {0},
     };
     static const struct cli_option total[] = {
         {0, "scope", "KINDS", "what the total covers: all, platform, or some of gpu,cpu,dram",
-         .setting = "scope"},
+         .setting = "scope", .choices = "all platform gpu cpu dram"},
         {0, "require", "KINDS", "refuse to start unless these are measured, such as gpu",
-         .setting = "require"},
+         .setting = "require", .choices = "gpu cpu dram platform"},
         {0},
     };
     const struct cli_option record[] = {
@@ -50,13 +50,32 @@ static void add_shared_rows(struct table *table, unsigned groups, struct argumen
          .string = &arguments->output, .setting = "output"},
         {'l', "label", "KEY=VALUE", "keep a label in the record; may be repeated",
          .setting = "label"},
-        {0, "run-id", "ID", "name the run in the record (default: random)", .setting = "run_id"},
-        {0, "region", "NAME", "keep the machine's region in the record", .setting = "region"},
+        {0, "run-id", "ID", "name the run in the record (default: the launcher's, or random)",
+         .setting = "run_id"},
+        {0},
+    };
+    static const struct cli_option rates[] = {
+        {0, "region", "NAME", "add carbon for a grid, such as DE, US-CA or us-east-1",
+         .setting = "region"},
+        {0, "intensity", "N|FILE", "add carbon at N gCO2e/kWh, or from an hourly CSV file",
+         .setting = "intensity"},
+        {0, "pue", "FACTOR", "count the facility's overhead in carbon and cost, such as 1.2",
+         .setting = "pue"},
+        {0, "price-kwh", "PRICE", "add the electricity's cost, such as 0.12 or 0.30EUR",
+         .setting = "price_kwh"},
+        {0, "price-gpu-hour", "PRICE", "add the GPUs' rental", .setting = "price_gpu_hour"},
         {0},
     };
     static const struct cli_option interval[] = {
         {'i', "interval", "TIME", "time between the record's samples, such as 250ms (default 1s)",
          .setting = "interval"},
+        {0},
+    };
+    const struct cli_option export[] = {
+        {0, "prometheus", "[HOST]:PORT", "serve /metrics there; on loopback unless HOST is given",
+         .string = &arguments->export.prometheus},
+        {0, "textfile", "FILE", "keep the same metrics in a .prom file, for node_exporter",
+         .string = &arguments->export.textfile},
         {0},
     };
     const struct cli_option volume[] = {
@@ -65,49 +84,20 @@ static void add_shared_rows(struct table *table, unsigned groups, struct argumen
          .flag = &arguments->verbose},
         {0},
     };
+    const struct cli_option ranks[] = {
+        {0, "every-rank", NULL, "under a launcher, measure and print a summary in each rank",
+         .flag = &arguments->every_rank},
+        {0},
+    };
+    arguments->every_rank = !(groups & SHARED_RANKS);
     add_rows(table, groups & SHARED_DEVICES ? devices : NULL);
     add_rows(table, groups & SHARED_TOTAL ? total : NULL);
     add_rows(table, groups & SHARED_RECORD ? record : NULL);
     add_rows(table, groups & SHARED_INTERVAL ? interval : NULL);
+    add_rows(table, groups & SHARED_RATES ? rates : NULL);
+    add_rows(table, groups & SHARED_EXPORT ? export : NULL);
+    add_rows(table, groups & SHARED_RANKS ? ranks : NULL);
     add_rows(table, groups & SHARED_VOLUME ? volume : NULL);
-}
-
-static void print_synopsis(FILE *stream, const struct usage *usage)
-{
-    fprintf(stream, "usage: joules %s [OPTION...]%s%s", usage->command, usage->operands ? " " : "",
-            usage->operands ? usage->operands : "");
-}
-
-static void print_help(const struct usage *usage, const struct table *table)
-{
-    print_synopsis(stdout, usage);
-    printf("\n\n%s\n\nOptions:\n", usage->about);
-    for (const struct cli_option *row = table->rows; row < table->rows + table->count; row++) {
-        if (!row->help)
-            continue;
-        int width = row->letter ? printf("  -%c, ", row->letter) : printf("      ");
-        width += printf("--%s %s", row->name, row->value_name ? row->value_name : "");
-        printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", row->help);
-    }
-    if (usage->takes_environment)
-        puts("\nEach option has an environment variable, over which it wins: "
-             "JOULES_MAX_SAMPLES=10,\n"
-             "JOULES_QUIET=1, and so on.");
-}
-
-int usage_error(const struct usage *usage, const char *format, ...)
-{
-    char *cause;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&cause, format, arguments) >= 0) {
-        say("%s", cause);
-        free(cause);
-    }
-    va_end(arguments);
-    print_synopsis(stderr, usage);
-    fprintf(stderr, "\n'joules %s --help' lists the options.\n", usage->command);
-    return STATUS_USAGE;
 }
 
 static const struct cli_option *find_row(const struct table *table, int code)
@@ -140,7 +130,7 @@ static int apply(const struct cli_option *row, const char *origin, const char *v
         say("%s: %s", origin, joules_last_error());
         return STATUS_USAGE;
     }
-    return 0;
+    return row->take ? row->take(value, config) : 0;
 }
 
 /* Explains getopt_long()'s ':' or '?'. `word` is the last one that it consumed. */
@@ -154,7 +144,26 @@ static int reject(const struct usage *usage, const struct table *table, const ch
         return usage_error(usage, "--%s takes no value", row->name);
     if (optopt != 0)
         return usage_error(usage, "unknown option '-%c'", optopt);
+
+    struct guess guess = guess_start(word + 2);
+    for (row = table->rows; row->name; row++)
+        if (row->help)
+            guess_consider(&guess, row->name);
+    if (guess.best)
+        return usage_error(usage, "unknown or ambiguous option '%s'; did you mean --%s?", word,
+                           guess.best);
     return usage_error(usage, "unknown or ambiguous option '%s'", word);
+}
+
+/* As in `-output FILE`, which getopt_long() would read as `-o utput`. */
+static const struct cli_option *lacks_a_dash(const struct table *table, const char *word)
+{
+    for (const struct cli_option *row = table->rows; word && word[0] == '-' && row->name; row++) {
+        size_t length = strlen(row->name);
+        if (strncmp(word + 1, row->name, length) == 0 && strchr("=", word[1 + length]))
+            return row;
+    }
+    return NULL;
 }
 
 static int parse(const struct usage *usage, struct table *table, int argc, char **argv,
@@ -173,9 +182,17 @@ static int parse(const struct usage *usage, struct table *table, int argc, char 
             *end++ = ':';
     }
 
-    int code, status = 0;
-    while (status == 0 && (code = getopt_long(argc, argv, shorts, longs, NULL)) != -1) {
-        const struct cli_option *row = find_row(table, code);
+    int status = 0;
+    optind = 0; /* Starts afresh: the man pages describe one command after another. */
+    while (status == 0) {
+        const char *next = argv[optind ? optind : 1];
+        const struct cli_option *row = lacks_a_dash(table, next);
+        if (row)
+            return usage_error(usage, "unknown option '%s'; did you mean --%s?", next, row->name);
+        int code = getopt_long(argc, argv, shorts, longs, NULL);
+        if (code == -1)
+            break;
+        row = find_row(table, code);
         if (!row)
             return reject(usage, table, argv[optind - 1]);
         char flag[64];
@@ -251,9 +268,11 @@ bool options_parse(const struct usage *usage, int argc, char **argv, struct argu
     if (*status == 0 && !help && usage->takes_environment)
         *status = read_environment(&table, arguments);
     if (*status == 0 && help)
-        print_help(usage, &table);
+        help_printer(usage, table.rows);
     else if (*status == 0 && !usage->operands && arguments->operands[0])
         *status = usage_error(usage, "unexpected argument '%s'", arguments->operands[0]);
+    else if (*status == 0 && !exporter_check(&arguments->export))
+        *status = STATUS_USAGE;
     else if (*status == 0)
         return true;
     arguments_free(arguments);

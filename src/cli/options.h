@@ -2,21 +2,24 @@
 #ifndef JOULES_CLI_OPTIONS_H
 #define JOULES_CLI_OPTIONS_H
 
+#include "cli/exporter.h"
 #include "joules.h"
 
 enum { STATUS_FAILED = 1, STATUS_USAGE = 2 };
 
-/* A table ends with {0}. Each row sets one of the last five members, or a setting and one other. */
+/* A table ends with {0}. Each row sets one of the last six members, or a setting and one other. */
 struct cli_option {
     char letter; /* 0 if it has no short form. */
     const char *name;
     const char *value_name; /* NULL if it takes no value. */
     const char *help;       /* NULL keeps it out of --help. */
+    const char *choices;    /* Words for the shell to offer, between spaces; or NULL. */
     bool *flag;
     const char **string;
     int64_t *duration_ns;
     uint64_t *count;
-    const char *setting; /* A key of joules_config_set(). */
+    const char *setting;                                   /* A key of joules_config_set(). */
+    int (*take)(const char *value, joules_config *config); /* Returns 0, or an exit status. */
 };
 
 #define STEP_PATTERN_OPTION(target)                                                                \
@@ -29,16 +32,22 @@ struct cli_option {
 enum {
     SHARED_DEVICES = 1 << 0,  /* --gpus, --source */
     SHARED_TOTAL = 1 << 1,    /* --scope, --require */
-    SHARED_RECORD = 1 << 2,   /* --output, --label, --run-id, --region */
+    SHARED_RECORD = 1 << 2,   /* --output, --label, --run-id */
     SHARED_VOLUME = 1 << 3,   /* --quiet, --verbose */
     SHARED_INTERVAL = 1 << 4, /* --interval */
-    SHARED_ALL = (1 << 5) - 1,
+    SHARED_RATES = 1 << 5,    /* --region, --intensity, --pue and the prices */
+    SHARED_ALL = (1 << 6) - 1,
+    /* These are for run and wrap alone, and not part of SHARED_ALL. */
+    SHARED_EXPORT = 1 << 7, /* --prometheus, --textfile */
+    SHARED_RANKS = 1 << 6,  /* --every-rank, without which a job's ranks divide the work */
 };
 
 struct usage {
     const char *command;
     const char *operands; /* As --help shows them, such as "[FILE]"; NULL refuses any. */
     const char *about;
+    const char
+        *examples; /* Command lines, each of which may follow a line that begins with "# ". */
     const struct cli_option *options; /* The command's own; may be NULL. */
     unsigned shared;
     bool options_first;     /* The first operand ends the options, because the rest is a child's. */
@@ -50,8 +59,10 @@ struct arguments {
     joules_config *config; /* Holds the options that are settings of the meter. */
     bool quiet;
     bool verbose;
+    bool every_rank;
     const char *output; /* As given; or NULL. */
-    char **operands;    /* Ends with NULL. */
+    struct export_options export;
+    char **operands; /* Ends with NULL. */
 };
 
 /*

@@ -4,15 +4,10 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
+#include <sys/mman.h>
 
-enum {
-    QUEUE_BYTES = 1 << 20,
-    BUFFER_BYTES = QUEUE_BYTES + (64 << 10), /* A full queue still has room for insertions. */
-    WRITE_BYTES = 64 << 10,
-};
+enum { WRITE_BYTES = 64 << 10 };
 
 /* Whole lines where possible, since other processes may be writing to the same place. */
 static size_t piece_length(const char *bytes, size_t length)
@@ -27,6 +22,8 @@ static void write_buffer(struct outlet *outlet, size_t length)
 {
     for (size_t done = 0, piece; done < length; done += piece) {
         piece = piece_length(outlet->sending + done, length - done);
+        /* Noted first, since a kill lets a write finish unless it has to wait. */
+        atomic_store(&outlet->handed_bytes, done + piece);
         if (!write_all(outlet->fd, outlet->sending + done, piece))
             atomic_store(&outlet->error, errno);
         atomic_store(&outlet->progress_ns, joules_now_ns());
@@ -52,49 +49,66 @@ static void *write_forever(void *argument)
         }
         write_buffer(outlet, length);
         atomic_store(&outlet->sending_bytes, 0);
-        eventfd_write(outlet->wake_fd, 1);
+        bell_ring(outlet->bell);
     }
     return NULL;
 }
 
-bool outlet_open(struct outlet *outlet, int fd, int wake_fd)
+struct outlet *outlets_map(size_t count)
 {
-    *outlet = (struct outlet){fd, wake_fd, malloc(BUFFER_BYTES), .sending = malloc(BUFFER_BYTES)};
+    void *outlets = mmap(NULL, count * sizeof(struct outlet), PROT_READ | PROT_WRITE,
+                         MAP_SHARED | MAP_ANON, -1, 0);
+    return outlets == MAP_FAILED ? NULL : outlets;
+}
+
+bool outlet_open(struct outlet *outlet, int fd, const struct bell *bell)
+{
+    outlet->fd = fd;
+    outlet->bell = bell;
+    outlet->queue = outlet->buffers[0];
+    outlet->sending = outlet->buffers[1];
     pthread_t thread;
-    if (outlet->queue && outlet->sending &&
-        thread_start(&thread, "joules-output", write_forever, outlet))
-        return true;
-    free(outlet->queue);
-    free(outlet->sending);
-    return false;
+    return thread_start(&thread, "joules-output", write_forever, outlet);
+}
+
+void outlet_salvage(const struct outlet *outlet, int fd)
+{
+    if (outlet->handed_bytes < outlet->sending_bytes)
+        write_all(fd, outlet->sending + outlet->handed_bytes,
+                  outlet->sending_bytes - outlet->handed_bytes);
+    if (!outlet->rearranging)
+        write_all(fd, outlet->queue, outlet->queued_bytes);
 }
 
 size_t outlet_room(const struct outlet *outlet)
 {
-    return outlet->queued_bytes < QUEUE_BYTES ? QUEUE_BYTES - outlet->queued_bytes : 0;
+    return outlet->queued_bytes < OUTLET_QUEUE_BYTES ? OUTLET_QUEUE_BYTES - outlet->queued_bytes
+                                                     : 0;
 }
 
 static void insert_at(struct outlet *outlet, size_t position, const char *bytes, size_t length)
 {
     char *place = outlet->queue + position;
+    atomic_store(&outlet->rearranging, true);
     memmove(place + length, place, outlet->queued_bytes - position);
     memcpy(place, bytes, length);
     outlet->queued_bytes += length;
     outlet->inserted_bytes += length;
+    atomic_store(&outlet->rearranging, false);
 }
 
 void outlet_insert(struct outlet *outlet, uint64_t offset, const char *text)
 {
     uint64_t position = offset + outlet->inserted_bytes - outlet->queue_offset;
     size_t length = strlen(text);
-    if (position <= outlet->queued_bytes && outlet->queued_bytes + length <= BUFFER_BYTES)
+    if (position <= outlet->queued_bytes && outlet->queued_bytes + length <= OUTLET_BUFFER_BYTES)
         insert_at(outlet, position, text, length);
 }
 
 bool outlet_interject(struct outlet *outlet, const char *lines)
 {
     size_t length = strlen(lines);
-    if (outlet->queued_bytes + length >= BUFFER_BYTES)
+    if (outlet->queued_bytes + length >= OUTLET_BUFFER_BYTES)
         return false;
     insert_at(outlet, 0, lines, length);
     if (outlet->mid_line)
@@ -119,6 +133,7 @@ void outlet_send(struct outlet *outlet, uint64_t offset)
     if (length == 0)
         return;
     char *full = outlet->queue;
+    atomic_store(&outlet->rearranging, true);
     outlet->queue = outlet->sending;
     outlet->sending = full;
     outlet->queued_bytes -= length;
@@ -127,7 +142,9 @@ void outlet_send(struct outlet *outlet, uint64_t offset)
     memcpy(outlet->queue, full + length, outlet->queued_bytes);
 
     atomic_store(&outlet->progress_ns, joules_now_ns());
+    atomic_store(&outlet->handed_bytes, 0);
     atomic_store(&outlet->sending_bytes, length);
+    atomic_store(&outlet->rearranging, false);
     event_signal(&outlet->work);
 }
 

@@ -48,18 +48,12 @@ static int64_t thread_cpu_ns(void)
     return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
-static void sleep_until(int64_t time_ns)
-{
-    struct timespec time = {time_ns / NS_PER_S, time_ns % NS_PER_S};
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
-}
-
 static void tick(struct probe *probe)
 {
     poll(&(struct pollfd){probe->signals.fd, POLLIN}, 1, TICK_MS);
-    struct signalfd_siginfo info;
+    struct signal_info info;
     while (signals_take(&probe->signals, &info)) {
-        int number = (int)info.ssi_signo;
+        int number = info.number;
         if (signal_asks_to_end(number)) {
             probe->ending_signal = number;
         } else if (number == SIGCHLD && probe->load.pid != 0) {
@@ -174,7 +168,8 @@ static bool meter_has(joules_meter *meter, const struct channel *channel)
 
 static bool add_captures(struct probe *probe, joules_meter *meter)
 {
-    static struct probe_clock clock = {.thread_cpu_ns = thread_cpu_ns, .sleep_until = sleep_until};
+    static struct probe_clock clock = {.thread_cpu_ns = thread_cpu_ns,
+                                       .sleep_until = sleep_until_ns};
     clock.time = system_clock;
     probe->capture_count = 0;
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): an array of pointers is meant. */
@@ -287,7 +282,7 @@ static void add_report(const struct probe *probe, struct text *out)
         return;
     }
     json_begin_object(out, NULL);
-    json_string(out, "version", joules_version());
+    json_text(out, "version", joules_version());
     json_begin_array(out, "devices");
     for (size_t i = 0; i < probe->capture_count; i++)
         probe_add_json(out, probe->captures[i]);

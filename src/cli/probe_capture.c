@@ -262,6 +262,10 @@ static void probe_zone(struct sweep *sweep)
     int64_t end_ns = now_ns(sweep) + clamp_ns(share_ns(sweep, 0.02), NS_PER_S / 4, NS_PER_S);
     while (now_ns(sweep) < end_ns && !is_over(sweep) && read_counter(sweep, 0))
         sweep->capture->clock->sleep_until(now_ns(sweep) + ZONE_STEP_NS);
+    if (sweep->capture->port->channel.sample_ns > 0) {
+        sweep->capture->activity = "timing the power readings";
+        watch_until(sweep, end_ns);
+    }
 }
 
 void probe_capture_pass(struct probe_capture *capture, int pass)
@@ -270,7 +274,7 @@ void probe_capture_pass(struct probe_capture *capture, int pass)
     sweep.wall_offset_ns = capture->clock->time.wall_ns() - now_ns(&sweep);
     if (pass == PASS_FIRST)
         capture->start_ns = now_ns(&sweep);
-    if (capture->port->channel.period_ns > 0)
+    if (capture->port->channel.kind == JOULES_KIND_GPU && capture->port->channel.period_ns > 0)
         probe_gpu(&sweep, pass);
     else if (pass == PASS_FIRST)
         probe_zone(&sweep);

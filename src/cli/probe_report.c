@@ -104,7 +104,7 @@ static void add_sources(struct text *out, const struct probe_capture *capture,
                                           [VERDICT_YES] = ", which only repeat the power reading"};
     bool gpu = capture->port->channel.kind == JOULES_KIND_GPU;
     if (found->has_power) {
-        text_printf(out, "  power    %s, ", found->has_instant ? "instant" : "1 s average only");
+        text_printf(out, "  power    %s, ", found->has_instant ? "instant" : "average only");
         add_period(out, found->power_period_ns);
         text_add(out, "\n");
     } else if (gpu) {
@@ -203,7 +203,7 @@ void probe_add_text(struct text *out, const struct probe_capture *capture)
 static void json_verdict(struct text *out, const char *key, enum verdict verdict)
 {
     if (verdict == VERDICT_UNKNOWN)
-        json_string(out, key, NULL);
+        json_text(out, key, NULL);
     else
         json_bool(out, key, verdict == VERDICT_YES);
 }
@@ -212,14 +212,14 @@ static void json_route(struct text *out, const struct port *port,
                        const struct probe_findings *found, size_t route)
 {
     json_begin_object(out, NULL);
-    json_string(out, "name", probe_route_name(port, route));
+    json_text(out, "name", probe_route_name(port, route));
     json_verdict(out, "lossy", found->lossy[route]);
     json_number(out, "loss_per_read_ms", ms(found->loss_per_read_ns[route]), 2);
     json_begin_array(out, "losses");
     for (size_t rate = 0; rate < PROBE_RATES; rate++) {
         const struct probe_loss *loss = &found->losses[route][rate];
         json_begin_object(out, NULL);
-        json_integer(out, "rate_hz", probe_rates_hz[rate]);
+        json_int(out, "rate_hz", probe_rates_hz[rate]);
         json_number(out, "achieved_hz", loss->reads_per_s, 2);
         json_number(out, "missing_pct", 100 * loss->missing, 2);
         json_number(out, "error_pct", 100 * loss->error, 2);
@@ -235,7 +235,7 @@ static bool json_begin_source(struct text *out, const char *key, bool present)
     if (present)
         json_begin_object(out, key);
     else
-        json_string(out, key, NULL);
+        json_text(out, key, NULL);
     return present;
 }
 
@@ -248,7 +248,7 @@ static void json_sources(struct text *out, const struct probe_capture *capture,
         json_end_object(out);
     }
     if (json_begin_source(out, "buffer", found->has_buffer)) {
-        json_integer(out, "entries", (int64_t)capture->buffer_size);
+        json_int(out, "entries", (int64_t)capture->buffer_size);
         json_number(out, "spacing_ms", ms(found->buffer_spacing_ns), 3);
         json_verdict(out, "repeats", found->buffer_repeats);
         json_end_object(out);
@@ -278,9 +278,9 @@ static void json_calls(struct text *out, const struct probe_capture *capture)
     json_begin_array(out, "calls");
     for (const struct call *call = calls; call < calls + count; call++) {
         json_begin_object(out, NULL);
-        json_string(out, "name", call->name);
+        json_text(out, "name", call->name);
         json_bool(out, "under_load", call->loaded);
-        json_integer(out, "count", (int64_t)call->cost.calls);
+        json_int(out, "count", (int64_t)call->cost.calls);
         json_number(out, "median_ms", ms(call->cost.median_ns), 4);
         json_number(out, "longest_ms", ms(call->cost.longest_ns), 4);
         json_number(out, "cpu_median_ms", ms(call->cost.cpu_median_ns), 4);
@@ -294,12 +294,12 @@ void probe_add_json(struct text *out, const struct probe_capture *capture)
     const struct channel *channel = &capture->port->channel;
     struct probe_findings found = probe_analyse(capture);
     json_begin_object(out, NULL);
-    json_string(out, "id", channel->id);
-    json_string(out, "name", channel->name);
-    json_string(out, "kind", joules_kind_name(channel->kind));
-    json_integer(out, "index", channel->index);
-    json_string(out, "driver_version", channel->driver_version);
-    json_string(out, "fault", capture->fault);
+    json_text(out, "id", channel->id);
+    json_text(out, "name", channel->name);
+    json_text(out, "kind", joules_kind_name(channel->kind));
+    json_int(out, "index", channel->index);
+    json_text(out, "driver_version", channel->driver_version);
+    json_text(out, "fault", capture->fault);
     json_sources(out, capture, &found);
     json_calls(out, capture);
 
@@ -307,7 +307,7 @@ void probe_add_json(struct text *out, const struct probe_capture *capture)
     list_doubts(&found, doubts);
     json_begin_array(out, "inconclusive");
     for (const char **doubt = doubts; *doubt; doubt++)
-        json_string(out, NULL, *doubt);
+        json_text(out, NULL, *doubt);
     json_end_array(out);
     json_end_object(out);
 }

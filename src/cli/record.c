@@ -20,14 +20,17 @@ static const struct usage usage = {
     .about =
         "Records each device's energy and state, until Ctrl-C or TERM, or while COMMAND runs.\n"
         "The default file is joules-%h-%p.jsonl. HUP reopens it, for logrotate.",
+    .examples = "joules record --output node.jsonl\n"
+                "joules record --sample-interval 100ms --output run.jsonl -- python train.py",
     .options =
         (const struct cli_option[]){
-            {'s', "sample-interval", "TIME", "time between samples, such as 0.5 or 10s (default 1)",
+            {'s', "sample-interval", "TIME", "time between samples, such as 250ms (default 1s)",
              .duration_ns = &options.interval_ns, .setting = "interval"},
             {'i', "interval", "TIME", NULL, .duration_ns = &options.interval_ns,
              .setting = "interval"},
             {'m', "max-samples", "N", "stop after N samples; a COMMAND is still waited for",
              .count = &options.max_samples, .setting = "max_samples"},
+            {'n', "count", "N", NULL, .count = &options.max_samples, .setting = "max_samples"},
             {'c', "buffer-count", "N", "keep only the newest N samples, replacing the file",
              .setting = "buffer_count"},
             {0, "dump-interval", "N", "write the file every N samples, not continually",
@@ -55,7 +58,7 @@ static void add_debug_lines(struct job *job, int64_t *shown_ns)
             telemetry->time_ns > since_ns) {
             struct text fields = {0};
             json_begin_object(&fields, NULL);
-            json_string(&fields, "source", joules_meter_source(job->meter, i));
+            json_text(&fields, "source", joules_meter_source(job->meter, i));
             add_telemetry(&fields, telemetry);
             json_end_object(&fields);
             message_add(&job->messages, "debug: %s %s", joules_meter_device(job->meter, i)->id,

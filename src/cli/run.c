@@ -1,14 +1,17 @@
 #include "cli/commands.h"
 #include "cli/job.h"
 
-#include <limits.h>
-
 static const struct usage usage = {
     .command = "run",
     .operands = "COMMAND [ARGUMENT...]",
     .about = "Runs COMMAND with its streams untouched, then prints its energy on stderr.\n"
              "The exit status is COMMAND's.",
-    .shared = SHARED_ALL,
+    .examples = "joules run python train.py\n"
+                "# With a record, carbon and cost\n"
+                "joules run --output run.jsonl --region DE --price-kwh 0.30EUR python train.py\n"
+                "# On every node of a job\n"
+                "srun joules run --output job-%j/%h-%r.jsonl python train.py",
+    .shared = SHARED_ALL | SHARED_EXPORT | SHARED_RANKS,
     .options_first = true,
     /* Only the total is asked for, so the curves need little history. */
     .defaults = (const char *const[]){"history", "10s", NULL},
@@ -21,18 +24,9 @@ static int run(struct arguments *arguments)
     job_watch_lightly(arguments);
 
     struct job job;
-    if (!job_init(&job, arguments) || !job_open(&job, NULL)) {
-        job_cancel(&job);
-        return STATUS_FAILED;
-    }
-    job_start(&job);
-    while (!job.child.exited) {
-        job_print_messages(&job);
-        job_wait(&job, NULL, 0, INT_MAX);
-        if (job_should_suspend(&job))
-            job_suspend(&job);
-    }
-    job_stop(&job);
+    if (!job_init(&job, arguments) || !job_open(&job, NULL))
+        return job_give_up(&job);
+    job_run(&job);
     job_exit(&job, "");
 }
 

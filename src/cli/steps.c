@@ -20,6 +20,8 @@ static const struct usage usage = {
     .operands = "[LOG]",
     .about = "Prints the step numbers that 'joules wrap' would find in LOG, one a line.\n"
              "With no LOG, or with -, reads standard input.",
+    .examples = "joules steps train.log\n"
+                "joules steps --step-pattern 'update (\\d+)' train.log",
     .options =
         (const struct cli_option[]){
             {'e', "explain", NULL, "also show how many steps each stands for, and its line",

@@ -1,5 +1,6 @@
 #include "cli/summary.h"
 
+#include "carbon/footprint.h"
 #include "cli/message.h"
 
 #include <inttypes.h>
@@ -62,8 +63,10 @@ static void add_kinds(struct text *out, const struct figures *figures)
 static void add_gpus(struct text *out, const struct figures *figures)
 {
     size_t gpu_count = 0;
-    for (size_t i = 0; i < figures->device_count; i++)
-        gpu_count += joules_meter_device(figures->meter, i)->kind == JOULES_KIND_GPU;
+    for (size_t i = 0; i < figures->device_count; i++) {
+        const joules_device *device = joules_meter_device(figures->meter, i);
+        gpu_count += device->kind == JOULES_KIND_GPU && !device->inside;
+    }
     for (size_t i = 0; gpu_count > 1 && i < figures->device_count; i++)
         if (is_measured(figures, i, JOULES_KIND_GPU))
             text_printf(out, " gpu%d:%.0fJ", joules_meter_device(figures->meter, i)->index,
@@ -97,10 +100,23 @@ static void add_steps(struct text *out, const joules_summary *run)
     summary_add_field(out, "outside_steps", run->outside_energy_j, 0, "J");
 }
 
+static void add_footprint_note(struct text *out, const joules_footprint *footprint,
+                               const char *scope)
+{
+    struct text note = {0};
+    footprint_add_note(&note, footprint, scope);
+    if (note.length > 0)
+        message_add(out, "%s", note.bytes);
+    text_free(&note);
+}
+
 void summary_add_line(struct text *out, joules_meter *meter)
 {
     struct figures figures = read_figures(meter);
     const joules_summary *run = &figures.run;
+    joules_footprint footprint;
+    joules_meter_footprint(meter, &footprint);
+    add_footprint_note(out, &footprint, run->scope);
     bool measured = isfinite(run->total.energy_j);
     double energy_j = measured ? run->total.energy_j : run->estimated_energy_j;
 
@@ -127,6 +143,7 @@ void summary_add_line(struct text *out, joules_meter *meter)
     add_troubled_gpus(out, meter, true);
     add_troubled_gpus(out, meter, false);
     add_steps(out, run);
+    footprint_add_fields(out, &footprint);
     text_add(out, "\n");
     free(figures.devices);
 }

@@ -2,6 +2,7 @@
 
 #include "base/duration.h"
 #include "cli/costly.h"
+#include "cli/exporter.h"
 #include "cli/message.h"
 
 #include <inttypes.h>
@@ -49,6 +50,7 @@ struct tally {
     struct step_scanner *scanner;
     joules_meter *meter;
     struct tally_output output;
+    bool shows_all;
     bool finished;
     int64_t idle_due_ns;
 
@@ -88,8 +90,10 @@ static void record_interval(struct tally *tally)
     struct step_metric metrics[MAX_METRICS];
     size_t metric_count =
         step_metrics(text_string(&burst->last_line), burst->last_line.length, metrics, MAX_METRICS);
-    for (size_t i = 0; i < metric_count; i++)
+    for (size_t i = 0; i < metric_count; i++) {
         joules_window_set_metric(interval.window, metrics[i].name, metrics[i].value);
+        exporter_set_metric(metrics[i].name, metrics[i].value);
+    }
     joules_window_end_at(interval.window, interval.end_ns);
 
     if (tally->pending_count == PENDING_CAPACITY)
@@ -175,11 +179,19 @@ struct tally *tally_new(const char *pattern)
 
 void tally_free(struct tally *tally)
 {
+    if (!tally)
+        return;
     while (tally->pending_count > 0)
         drop_first_pending(tally);
     step_scanner_free(tally->scanner);
     text_free(&tally->burst.last_line);
     free(tally);
+}
+
+void tally_use_rule(struct tally *tally, step_rule *rule, void *context)
+{
+    step_scanner_use_rule(tally->scanner, rule, context);
+    tally->shows_all = true;
 }
 
 void tally_start(struct tally *tally, joules_meter *meter, struct tally_output output)
@@ -208,6 +220,18 @@ void tally_note_backlog(struct tally *tally)
     tally->backlog_ns = joules_now_ns();
 }
 
+static void show_figure(struct tally *tally, const struct interval *interval,
+                        const joules_result *result)
+{
+    double step_j = result->energy_j / (double)interval->gap;
+    if (!interval->awaited || isnan(step_j) || (step_j < LEAST_SHOWN_J && !tally->shows_all))
+        return;
+    char suffix[TALLY_SUFFIX_BYTES];
+    snprintf(suffix, sizeof suffix, " energy:%.1fJ/step avg_power:%.0fW peak_power:%.0fW%s", step_j,
+             result->avg_power_w, result->peak_power_w, result->complete ? "" : " complete:false");
+    tally->output.show(tally->output.context, &interval->mark, suffix);
+}
+
 static void use_figure(struct tally *tally, const struct interval *interval,
                        const joules_result *result)
 {
@@ -216,12 +240,8 @@ static void use_figure(struct tally *tally, const struct interval *interval,
     if (result->complete && step_j > 0)
         costly_add(&tally->costly, (struct costly_step){interval->mark.number, interval->gap,
                                                         step_j, doubt_j / gap});
-    if (!interval->awaited || isnan(step_j) || step_j < LEAST_SHOWN_J)
-        return;
-    char suffix[TALLY_SUFFIX_BYTES];
-    snprintf(suffix, sizeof suffix, " energy:%.1fJ/step avg_power:%.0fW peak_power:%.0fW%s", step_j,
-             result->avg_power_w, result->peak_power_w, result->complete ? "" : " complete:false");
-    tally->output.show(tally->output.context, &interval->mark, suffix);
+    show_figure(tally, interval, result);
+    exporter_add_step(interval->window, interval->mark.number, interval->gap);
 }
 
 static void collect_settled(struct tally *tally)
@@ -261,8 +281,12 @@ static void drop_overdue_holds(struct tally *tally, int64_t now_ns)
 {
     for (size_t i = 0; tally->output.holds_lines && i < tally->pending_count; i++) {
         struct interval *interval = &tally->pending[pending_slot(tally, i)];
-        if (now_ns - interval->end_ns > HOLD_MAX_NS)
-            interval->awaited = false;
+        if (!interval->awaited || now_ns - interval->end_ns <= HOLD_MAX_NS)
+            continue;
+        joules_result result;
+        if (tally->shows_all && joules_window_peek(interval->window, &result, NULL) == 0)
+            show_figure(tally, interval, &result);
+        interval->awaited = false;
     }
 }
 

@@ -39,6 +39,9 @@ struct tally;
 struct tally *tally_new(const char *pattern);
 void tally_free(struct tally *tally);
 
+/* Finds steps by a rule. A line that is overdue then gets a provisional figure, not none. */
+void tally_use_rule(struct tally *tally, step_rule *rule, void *context);
+
 void tally_start(struct tally *tally, joules_meter *meter, struct tally_output output);
 
 /* Scans bytes that were read just now. */

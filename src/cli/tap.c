@@ -1,8 +1,9 @@
 #include "cli/tap.h"
 
+#include "cli/system.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <pty.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,7 +15,7 @@ static bool open_pty(struct tap *tap, int ends[2])
 {
     tap->size = (struct winsize){.ws_row = 24, .ws_col = 80};
     ioctl(tap->destination, TIOCGWINSZ, &tap->size);
-    if (openpty(&ends[0], &ends[1], NULL, NULL, &tap->size) != 0)
+    if (!pty_open(ends, &tap->size))
         return false;
     tcgetattr(tap->mirrors_terminal ? tap->destination : ends[1], &tap->modes);
     /* The real terminal turns "\n" into "\r\n", and a file must get neither changed. */
@@ -32,7 +33,7 @@ bool tap_open(struct tap *tap, int destination, bool force_pty)
     if (tap->is_pty ? !open_pty(tap, ends) : pipe(ends) != 0)
         return false;
     if (!tap->is_pty)
-        fcntl(ends[0], F_SETPIPE_SZ, PIPE_BYTES);
+        pipe_widen(ends[0], PIPE_BYTES);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     fcntl(ends[0], F_SETFD, FD_CLOEXEC);
     fcntl(ends[1], F_SETFD, FD_CLOEXEC);

@@ -61,7 +61,7 @@ static void add_figures(struct text *out, const struct view *view, const struct 
     if (!gauge->telemetry || isnan(gauge->telemetry->power_limit_w))
         json_number(out, "power_limit_w", gauge->limit_w, 3);
     json_bool(out, "complete", gauge->window.complete);
-    json_string(out, "state", *gauge_state(view, gauge) ? gauge_state(view, gauge) : "ok");
+    json_text(out, "state", *gauge_state(view, gauge) ? gauge_state(view, gauge) : "ok");
 }
 
 void view_add_json(struct text *out, const struct view *view)
@@ -69,21 +69,21 @@ void view_add_json(struct text *out, const struct view *view)
     int64_t end_ns = view_next_end_ns(view) - view->window_ns;
     json_begin_object(out, NULL);
     add_stamp(out, "ts", system_clock.wall_ns() - (joules_now_ns() - end_ns));
-    json_string(out, "hostname", identity_find().host);
-    json_integer(out, "window", (int64_t)view->window_count - 1);
+    json_text(out, "hostname", identity_find().host);
+    json_int(out, "window", (int64_t)view->window_count - 1);
     json_number(out, "elapsed_s", view->total.so_far.duration_s, 6);
     json_number(out, "duration_s", view->total.window.duration_s, 6);
-    json_string(out, "scope", view->scope);
+    json_text(out, "scope", view->scope);
     add_figures(out, view, &view->total);
 
     json_begin_array(out, "devices");
     for (const struct gauge *gauge = view->gauges; gauge < view->gauges + view->gauge_count;
          gauge++) {
         json_begin_object(out, NULL);
-        json_string(out, "id", gauge->device->id);
-        json_string(out, "name", gauge->device->name);
-        json_string(out, "kind", joules_kind_name(gauge->device->kind));
-        json_integer(out, "index", gauge->device->index);
+        json_text(out, "id", gauge->device->id);
+        json_text(out, "name", gauge->device->name);
+        json_text(out, "kind", joules_kind_name(gauge->device->kind));
+        json_int(out, "index", gauge->device->index);
         json_bool(out, "in_total", gauge->device->in_total);
         add_figures(out, view, gauge);
         add_telemetry(out, gauge->telemetry);

@@ -13,20 +13,20 @@
 #define ANSWER_TIMEOUT_MS 1000
 
 struct question {
-    uint32_t number;
-    uint32_t sender;
+    int number;
+    pid_t sender;
 };
 
 struct sighting {
-    uint32_t sender;
+    pid_t sender;
     int64_t time_ns; /* 0 once it has been reported. */
 };
 
 static void note_signals(const struct signals *signals, struct sighting *sightings)
 {
-    struct signalfd_siginfo info;
+    struct signal_info info;
     while (signals_take(signals, &info))
-        sightings[info.ssi_signo] = (struct sighting){info.ssi_pid, joules_now_ns()};
+        sightings[info.number] = (struct sighting){info.sender, joules_now_ns()};
 }
 
 static bool answer(const struct signals *signals, struct sighting *sightings,
@@ -49,8 +49,10 @@ static bool answer(const struct signals *signals, struct sighting *sightings,
 
 static void serve(int socket, void *context)
 {
-    const struct signals *signals = context;
+    struct signals *signals = context;
     struct sighting sightings[NSIG] = {{0}};
+    if (!signals_reopen(signals))
+        return;
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
 
@@ -61,7 +63,7 @@ static void serve(int socket, void *context)
         if (events[0].revents == 0)
             continue;
         struct question question;
-        if (recv(socket, &question, sizeof question, 0) != sizeof question)
+        if (recv(socket, &question, sizeof question, MSG_WAITALL) != sizeof question)
             return;
         bool saw = answer(signals, sightings, question);
         send(socket, &saw, sizeof saw, MSG_NOSIGNAL);
@@ -73,11 +75,11 @@ bool witness_start(struct helper *witness, struct signals *signals)
     return helper_start(witness, "(witness)", serve, signals);
 }
 
-bool witness_saw(struct helper *witness, const struct signalfd_siginfo *info)
+bool witness_saw(struct helper *witness, const struct signal_info *info)
 {
     if (witness->pid == 0)
         return false;
-    struct question question = {info->ssi_signo, info->ssi_pid};
+    struct question question = {info->number, info->sender};
     bool saw;
     if (send(witness->socket, &question, sizeof question, MSG_NOSIGNAL) == sizeof question &&
         poll(&(struct pollfd){witness->socket, POLLIN}, 1, ANSWER_TIMEOUT_MS) == 1 &&

@@ -15,6 +15,6 @@
 bool witness_start(struct helper *witness, struct signals *signals);
 
 /* True if it has just had the same signal from the same sender. When in doubt, false. */
-bool witness_saw(struct helper *witness, const struct signalfd_siginfo *info);
+bool witness_saw(struct helper *witness, const struct signal_info *info);
 
 #endif

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/follow.h"
-#include "cli/relay.h"
+#include "cli/passthrough.h"
 
 #include <stdlib.h>
 
@@ -18,6 +18,11 @@ static const struct usage usage = {
         "Runs COMMAND, finds the training steps in its output, and adds each step's energy to\n"
         "its line. The total follows on stderr, and the exit status is COMMAND's.\n"
         "With --follow and no COMMAND, measures a job that is already running, until Ctrl-C.",
+    .examples = "joules wrap --output run.jsonl python train.py\n"
+                "# A log with a format of its own\n"
+                "joules wrap --step-pattern 'update (\\d+)' python train.py\n"
+                "# A job that is already running\n"
+                "joules wrap --follow train.log",
     .options =
         (const struct cli_option[]){
             {'f', "follow", "FILE", "take the steps from a growing log, and intercept nothing",
@@ -29,7 +34,7 @@ static const struct usage usage = {
             {'p', "pass-through", NULL, NULL, .flag = &options.pass_through},
             {0},
         },
-    .shared = SHARED_ALL,
+    .shared = SHARED_ALL | SHARED_EXPORT | SHARED_RANKS,
     .options_first = true,
 };
 
@@ -42,18 +47,20 @@ static int wrap(struct arguments *arguments)
     if (options.follow_path && options.pty)
         return usage_error(&usage, "--pty intercepts the output and --follow does not; choose one");
     struct tally *tally = tally_new(options.pattern);
-    if (!tally)
+    if (!tally && options.pattern)
         return STATUS_USAGE;
 
     job_watch_lightly(arguments);
+    arguments->export.has_steps = true;
     setenv("PYTHONUNBUFFERED", "1", 1);
     struct job job;
-    if (!job_init(&job, arguments) ||
-        !(options.follow_path ? follow_run(&job, tally, options.follow_path)
-                              : relay_run(&job, tally, options.pty))) {
+    bool ready = job_init(&job, arguments) && tally;
+    job.finds_steps = true;
+    if (!ready || !(options.follow_path ? follow_run(&job, tally, options.follow_path)
+                                        : passthrough_run(&job, tally, options.pty))) {
         tally_free(tally);
-        job_cancel(&job);
-        return STATUS_FAILED;
+        job.refused |= options.follow_path != NULL;
+        return job_give_up(&job);
     }
     struct text remarks = {0};
     if (job.child.exec_error == 0)

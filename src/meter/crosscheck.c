@@ -10,12 +10,14 @@
 
 #define LEVEL_EVERY_NS (10 * NS_PER_S)
 #define CHECK_EVERY_NS (30 * NS_PER_S)
+#define USUAL_READ_NS (5 * NS_PER_MS)
 /* Healthy boards' counters and power readings have been seen up to 2.2% apart. */
 #define GAIN_TOLERANCE 0.03
 
 struct count {
     uint64_t ticks;
     int64_t read_ns;
+    int64_t late_ns;  /* How long the read was held up, so how much newer the value may be. */
     int64_t time_ns;  /* Our best guess at when the value was made. */
     double timing_j;  /* The most that a wrong guess can cost. */
     struct mark mark; /* The curve at that time, with its debt. */
@@ -37,6 +39,7 @@ static enum read_status read_count(struct track *track, struct count *count)
     enum read_status status = port_counter(track->port, 0, &count->ticks);
     if (status == READ_UNSUPPORTED)
         track->counter.due_ns = NEVER;
+    count->late_ns = max_ns(0, track_now_ns(track) - count->read_ns - USUAL_READ_NS);
 
     /* The counter is taken to move with the power reading; the bound allows that it does not. */
     const struct cadence *cadence = &track->polled.cadence;
@@ -56,7 +59,7 @@ static void mark_count(struct track *track, struct count *count)
     pthread_mutex_unlock(&track->lock);
     double beyond_s = seconds(max_ns(0, count->time_ns - track->horizon_ns));
     count->mark.energy_j += beyond_s * track->trace.power_w;
-    count->timing_j = recent_w * seconds(period_ns) / 2;
+    count->timing_j = recent_w * seconds(period_ns / 2 + count->late_ns);
 }
 
 static void anchor(struct track *track, const struct count *count)
@@ -83,7 +86,7 @@ static void tell_disagreement(struct track *track, double counter_j, double curv
         return;
     notices_warn(&track->run->notices, "meter", "disagreement",
                  counter_j < curve_j
-                     ? "On GeForce and workstation boards, another monitor that polls the counter "
+                     ? "On desktop and workstation boards, another monitor that polls the counter "
                        "makes it lose energy. `joules doctor --probe` tests this board."
                      : "`joules doctor --probe` tests this board's sensors.",
                  "%s: the energy counter (%.0f J) disagrees with the power readings (%.0f J), "
@@ -214,7 +217,9 @@ static bool gone_still(const struct track *track, int64_t now_ns, bool last)
 void crosscheck(struct track *track, bool now)
 {
     int64_t now_ns = track_now_ns(track);
-    if (track->source == SOURCE_COUNTER || isnan(track->trace.power_w))
+    /* A counter on trial that is not in use has failed, and can check nothing. */
+    if (track->source == SOURCE_COUNTER || isnan(track->trace.power_w) ||
+        track->port->channel.counter_on_trial)
         return;
     if (track->counter.suspect_ns == 0)
         track->counter.suspect_ticks = 0;
@@ -272,10 +277,8 @@ void crosscheck_bridge(struct track *track, int64_t end_ns, double later_j)
         trace_hold(track, end_ns, power_w, timing_j * timing_j);
         return;
     }
-    trace_gap(track, end_ns);
+    trace_hole(track, end_ns);
     track->counter.valid = false;
     if (track->counter.due_ns != NEVER)
         track->counter.due_ns = 0;
-    if (end_ns > track->run->start_ns)
-        track_warn(track, "gap", "could not be read for a while, so some energy is missing", "");
 }

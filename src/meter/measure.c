@@ -93,6 +93,9 @@ static void bound(const struct track *track, const struct span *span, const stru
     }
 
     double cut_j = fmin(fmin(turn_j, alone_j), most_j);
+    /* A batch can hide powers far above any that the readings show. */
+    if (track->port->channel.batch_ns > 0)
+        cut_j = fmax(cut_j, timing_j);
     share->cut_j = hypot(cut_j, LEAST_ERROR * share->energy_j);
     /* Unseen time errs as a whole, so a part of it has less than its share of the variance. */
     if (!span->whole_run)
@@ -194,6 +197,14 @@ double measure(joules_meter *meter, const struct span *span, joules_result *tota
     return sum.start_j;
 }
 
+double measure_device_j(joules_meter *meter, size_t index, const struct span *span)
+{
+    struct span quick = *span;
+    quick.energy_only = true;
+    struct share share = measure_track(meter, index, &quick, meter->run.clock->now_ns());
+    return share.measured ? share.energy_j : NAN;
+}
+
 static struct mark mark_at(struct track *track, int64_t time_ns)
 {
     pthread_mutex_lock(&track->lock);
@@ -230,8 +241,12 @@ int64_t meter_horizon_ns(joules_meter *meter)
 
 void meter_hurry(joules_meter *meter)
 {
+    int64_t until_ns = meter->run.hurry_until_ns;
+    if (until_ns == NEVER) /* It is kept fresh for good. */
+        return;
     int64_t now_ns = meter->run.clock->now_ns();
-    if (atomic_exchange(&meter->run.hurry_until_ns, now_ns + HURRY_NS) <= now_ns)
+    if (atomic_compare_exchange_strong(&meter->run.hurry_until_ns, &until_ns, now_ns + HURRY_NS) &&
+        until_ns <= now_ns)
         event_signal(&meter->demand);
 }
 

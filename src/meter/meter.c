@@ -1,6 +1,7 @@
 #include "meter/meter.h"
 
 #include "base/duration.h"
+#include "sensor/choice.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,6 +25,19 @@ static int create_tracks(joules_meter *meter, const bool *chosen)
     return 0;
 }
 
+static void leave_unclaimed(joules_meter *meter, const struct meter_settings *settings,
+                            bool *chosen)
+{
+    for (size_t i = 0; settings->claim && i < meter->hardware.port_count; i++) {
+        const struct channel *channel = &meter->hardware.ports[i].channel;
+        if (!chosen[i] || (chosen[i] = settings->claim(settings->claim_context, channel)) ||
+            channel->inside)
+            continue;
+        meter->left_kinds |= 1U << channel->kind;
+        coverage_add(&meter->coverage, channel);
+    }
+}
+
 int meter_create(const struct meter_settings *settings, const struct clock *clock,
                  joules_meter **out, struct text *why)
 {
@@ -42,13 +56,17 @@ int meter_create(const struct meter_settings *settings, const struct clock *cloc
     names_init(&meter->names);
     ledger_init(&meter->ledger);
 
-    int error = hardware_open(&meter->hardware, &meter->run.notices);
+    int error = hardware_open_as(&meter->hardware, settings->wish, &meter->run.notices);
     while (notices_at(&meter->run.notices, meter->discovery_notices))
         meter->discovery_notices++;
     bool *chosen = error ? NULL : calloc(meter->hardware.port_count + 1, sizeof *chosen);
-    error = chosen ? select_channels(meter, settings->gpus, chosen, why) : JOULES_ENOMEM;
-    if (!error)
+    error = chosen
+                ? choose_ports(&meter->hardware, &meter->run.notices, settings->gpus, chosen, why)
+                : JOULES_ENOMEM;
+    if (!error) {
+        leave_unclaimed(meter, settings, chosen);
         error = create_tracks(meter, chosen);
+    }
     free(chosen);
     return error;
 }
@@ -69,9 +87,11 @@ int meter_start(joules_meter *meter, const struct meter_settings *settings, stru
     meter->watches = calloc(meter->device_count + 1, sizeof *meter->watches);
     if (!meter->watches)
         return JOULES_ENOMEM;
-    for (size_t i = 0; i < meter->device_count; i++)
-        watch_init(&meter->watches[i], meter->tracks[i], settings->watch, interval_ns,
-                   meter->last_sample_ns);
+    for (size_t i = 0; i < meter->device_count; i++) {
+        struct watch_settings watch = settings->watch;
+        watch.checks &= !meter->devices[i].inside;
+        watch_init(&meter->watches[i], meter->tracks[i], watch, interval_ns, meter->last_sample_ns);
+    }
     return ledger_start(meter) ? 0 : JOULES_ENOMEM;
 }
 

@@ -32,6 +32,10 @@ struct meter_settings {
     int64_t interval_ns;
     uint64_t max_samples; /* 0 for no limit. */
     struct watch_settings watch;
+    /* Unless NULL, asked about each chosen channel. False leaves it to another process. */
+    bool (*claim)(void *context, const struct channel *channel);
+    void *claim_context;
+    struct hardware_wish wish;
 };
 
 /* Told of what the ledger has finished with, on the ledger's thread and with no lock held. */
@@ -39,6 +43,13 @@ struct listener {
     void *context;
     void (*sample)(void *context, int64_t time_ns);
     void (*window)(void *context, const joules_window *window);
+};
+
+/* What the channels that could be in a total cover. The sets have a bit for each kind. */
+struct coverage {
+    unsigned firm, spare;
+    unsigned firm_with_cpu, spare_with_cpu;
+    bool led;
 };
 
 struct joules_meter {
@@ -59,6 +70,8 @@ struct joules_meter {
     char scope[32];
     size_t discovery_notices; /* How many of the notices came from finding the sensors. */
     bool lost_at_start;
+    unsigned left_kinds;      /* A bit for each kind of which another process measures a device. */
+    struct coverage coverage; /* With those devices, so that the processes agree on overlaps. */
     int64_t interval_ns;
     int64_t first_sample_ns, last_sample_ns;
 
@@ -100,7 +113,7 @@ void meter_free(joules_meter *meter);
 
 /* ---- selection.c ---- */
 
-int select_channels(joules_meter *meter, const char *gpus, bool *chosen, struct text *why);
+void coverage_add(struct coverage *coverage, const struct channel *channel);
 int select_devices(joules_meter *meter, const struct meter_settings *settings, struct text *why);
 
 /* ---- measure.c: figures from curves ---- */
@@ -117,6 +130,8 @@ struct span {
 /* Either result may be NULL. Returns the total curve's value at the start. */
 double measure(joules_meter *meter, const struct span *span, joules_result *total,
                joules_result *devices);
+/* NAN if it was not measured. */
+double measure_device_j(joules_meter *meter, size_t index, const struct span *span);
 void measure_marks(joules_meter *meter, int64_t time_ns, struct mark *marks);
 double measure_total_j(joules_meter *meter, int64_t time_ns);
 
@@ -136,7 +151,7 @@ void peak_advance(joules_meter *meter, int64_t horizon_ns);
 
 /* ---- summary.c ---- */
 
-/* Fills in all but `run_id` and `output_path`. */
-int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices);
+/* Fills in all but `run_id` and `output_path`. It cannot fail: a job's last words rest on it. */
+void meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices);
 
 #endif

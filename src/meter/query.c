@@ -20,7 +20,7 @@ const char *joules_meter_source(joules_meter *meter, size_t device)
     if (device >= meter->device_count)
         return NULL;
     const struct track *track = meter->tracks[device];
-    return track->state == TRACK_ABSENT ? "none" : source_names[track->source];
+    return track->began ? source_names[track->source] : "none";
 }
 
 const joules_notice *joules_meter_notice(joules_meter *meter, size_t index)

@@ -6,6 +6,7 @@
 
 #define OPEN_WAIT_NS (3 * NS_PER_S)
 #define LAST_ROUND_WAIT_NS (500 * NS_PER_MS)
+#define OVERSLEPT_NS (150 * NS_PER_MS)
 
 struct lane {
     joules_meter *meter;
@@ -57,8 +58,15 @@ static void *run_ledger(void *argument)
 {
     joules_meter *meter = argument;
     struct sampler *sampler = meter->sampler;
-    while (!sampler->stop_ledger)
-        event_wait(&sampler->stopping, 0, ledger_tick(meter));
+    while (!sampler->stop_ledger) {
+        int64_t due_ns = ledger_tick(meter);
+        due_ns = max_ns(due_ns, system_clock.now_ns());
+        event_wait(&sampler->stopping, 0, due_ns);
+        /* A driver call that was stopped along with this thread has not hung. */
+        int64_t now_ns = system_clock.now_ns();
+        if (now_ns - due_ns > OVERSLEPT_NS)
+            meter->run.resumed_ns = now_ns;
+    }
     return NULL;
 }
 
@@ -193,7 +201,10 @@ void sampler_stop(joules_meter *meter)
     sampler->stop_ledger = true;
     event_signal(&sampler->stopping);
     int64_t deadline_ns = system_clock.now_ns() + LAST_ROUND_WAIT_NS;
-    wait_for_lanes(meter, has_ended, METER_STOP_WAIT_NS);
+    int64_t batch_ns = 0;
+    for (size_t i = 0; i < meter->all_track_count; i++)
+        batch_ns = max_ns(batch_ns, meter->all_tracks[i].port->channel.batch_ns);
+    wait_for_lanes(meter, has_ended, METER_STOP_WAIT_NS + batch_ns);
     join_watchers(meter, deadline_ns);
     if (sampler->has_ledger)
         pthread_join(sampler->ledger, NULL);

@@ -1,6 +1,6 @@
 /*
  * An energy counter as the curve. One that is current at every read (RAPL) is simply polled. One
- * that moves once a period (NVIDIA) is costly to read, so it is read seldom, except to find an
+ * that moves once a period may be costly to read, so it is read seldom, except to find an
  * update at each end of the run and while windows are in use.
  */
 #include "meter/sources.h"
@@ -26,29 +26,37 @@ double counter_advance_j(const struct track *track, uint64_t ticks, int64_t now_
     return energy_j <= possible_j ? energy_j : NAN;
 }
 
-/* Whether the counter may have gone all the way round unseen. */
-static bool may_have_lapped(const struct track *track, int64_t now_ns)
+bool counter_may_have_lapped(const struct track *track, int64_t now_ns)
 {
     const struct channel *channel = &track->port->channel;
     double plausible_w = fmin(channel->max_power_w, fmax(2 * track->ceiling_w, 500));
-    return channel->counter_range > 0 && seconds(now_ns - track->counter.read_ns) > 1 &&
-           seconds(now_ns - track->counter.read_ns) * plausible_w >
-               (double)channel->counter_range * channel->counter_unit_j;
+    double lap_j =
+        fmax(channel->counter_lap_j, (double)channel->counter_range * channel->counter_unit_j);
+    double unread_s = seconds(now_ns - track->counter.read_ns);
+    return lap_j > 0 && unread_s > 1 && unread_s * plausible_w > lap_j;
+}
+
+static bool is_wanted(const struct run *run, int64_t now_ns)
+{
+    return run->has_windows || now_ns < run->hurry_until_ns;
+}
+
+int64_t counter_poll_ns(const struct track *track, int64_t now_ns)
+{
+    return is_wanted(track->run, now_ns) ? EXACT_WINDOW_POLL_NS : EXACT_POLL_NS;
 }
 
 static void schedule(struct track *track, int64_t now_ns, bool moved)
 {
     const struct channel *channel = &track->port->channel;
-    const struct run *run = track->run;
     int64_t period_ns = channel->period_ns;
-    bool wanted = run->has_windows || now_ns < run->hurry_until_ns;
+    bool cheap = !track->port->sensor->may_hang;
     if (period_ns == 0)
         track->due_ns = now_ns + (track_stopping(track) && !moved ? EXACT_WINDOW_POLL_NS / 4
-                                  : wanted                        ? EXACT_WINDOW_POLL_NS
-                                                                  : EXACT_POLL_NS);
+                                                                  : counter_poll_ns(track, now_ns));
     else if (track->counter.seeking || track_stopping(track) || !moved)
         track->due_ns = now_ns + period_ns / (channel->counter_lossy ? 2 : 10);
-    else if (wanted && !channel->counter_lossy)
+    else if ((is_wanted(track->run, now_ns) || cheap) && !channel->counter_lossy)
         /* Drifts earlier until a read finds nothing new, and the retry places the update again. */
         track->due_ns = max_ns(now_ns + period_ns * 0.9, track->counter.time_ns + period_ns * 1.02);
     else
@@ -93,6 +101,17 @@ static int64_t place_ns(struct track *track, int64_t now_ns, int64_t *timing_ns)
     return middle_ns;
 }
 
+/* A leap back to where it stood shows that a reset was a garbled read, and is no energy. */
+static bool leaps_back(struct track *track, uint64_t ticks, bool reset)
+{
+    uint64_t previous = track->counter.ticks, fell_from = track->counter.fell_from;
+    if (ticks >= fell_from)
+        track->counter.fell_from = 0;
+    if (reset && ticks < previous && previous > fell_from)
+        track->counter.fell_from = previous;
+    return previous < fell_from / 2 && ticks >= fell_from;
+}
+
 static enum read_status poll_counter(struct track *track)
 {
     uint64_t ticks = 0;
@@ -103,9 +122,13 @@ static enum read_status poll_counter(struct track *track)
     if (status == READ_OK && !moved) {
         track->counter.read_ns = now_ns;
         /* A part of another channel, such as an idle integrated GPU, can really draw nothing. */
-        if (track->port->channel.inside) {
-            track->counter.time_ns = now_ns;
-            trace_hold(track, now_ns, 0, 0);
+        if (track->port->channel.inside || track->port->channel.can_rest) {
+            /* One that moves once a period is at rest only when an update is overdue. */
+            if (now_ns - track->counter.time_ns >= 3 * period_ns) {
+                track->counter.time_ns = now_ns - period_ns;
+                track->counter.seeking = false;
+                trace_hold(track, track->counter.time_ns, 0, 0);
+            }
         } else if (now_ns - track->counter.time_ns > STILL_NS + STEPPED_POLL_NS * (period_ns > 0)) {
             track_freeze(track);
         } else if (period_ns == 0 && now_ns - track->run->stop_ns > EXACT_POLL_NS) {
@@ -122,13 +145,13 @@ static enum read_status poll_counter(struct track *track)
     }
 
     double energy_j = counter_advance_j(track, ticks, now_ns);
-    bool lapped = may_have_lapped(track, now_ns);
+    bool lapped = counter_may_have_lapped(track, now_ns);
     int64_t timing_ns = 0, time_ns = place_ns(track, now_ns, &timing_ns);
     int64_t from_ns = track->counter.time_ns;
     if (track->counter.seeking && track->counter.placed)
         from_ns = time_ns - period_ns; /* The first value was one period old after all. */
 
-    if (isnan(energy_j) || lapped) {
+    if (leaps_back(track, ticks, isnan(energy_j)) || isnan(energy_j) || lapped) {
         trace_gap(track, time_ns);
         track_warn(track, lapped ? "gap" : "reset",
                    lapped ? "was not read for so long that its counter may have wrapped"

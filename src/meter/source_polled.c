@@ -6,11 +6,6 @@
 /* The phase fit needs each update's time to within this. */
 #define FINE_STEP_NS (1500 * NS_PER_US)
 
-static enum power_domain domain_of(const struct track *track)
-{
-    return track->source == SOURCE_AVERAGE ? POWER_AVERAGE : POWER_INSTANT;
-}
-
 static int64_t window_ns(const struct track *track)
 {
     const struct channel *channel = &track->port->channel;
@@ -81,7 +76,7 @@ static void schedule(struct track *track, int64_t now_ns)
 static enum read_status begin(struct track *track)
 {
     double power_w = 0;
-    enum read_status status = track_read_power(track, domain_of(track), &power_w);
+    enum read_status status = track_read_power(track, track_domain(track), &power_w);
     if (status != READ_OK)
         return status;
     int64_t now_ns = track_now_ns(track);
@@ -99,7 +94,7 @@ static enum read_status poll_power(struct track *track)
 {
     double power_w = 0;
     int64_t before_ns = track_now_ns(track);
-    enum read_status status = track_read_power(track, domain_of(track), &power_w);
+    enum read_status status = track_read_power(track, track_domain(track), &power_w);
     int64_t after_ns = track_now_ns(track);
     if (status == READ_OK) {
         /* Follows the cheapest recent calls: one slow call says more of the scheduler. */

@@ -13,7 +13,8 @@ struct source_methods {
     enum read_status (*poll)(struct track *track);
 };
 
-extern const struct source_methods buffer_source, polled_source, counter_source;
+extern const struct source_methods buffer_source, polled_source, sampled_source, counter_source,
+    stamped_source, tried_source;
 
 static inline int64_t track_now_ns(const struct track *track)
 {
@@ -23,6 +24,11 @@ static inline int64_t track_now_ns(const struct track *track)
 static inline bool track_stopping(const struct track *track)
 {
     return track->run->stop_ns != NEVER;
+}
+
+static inline enum power_domain track_domain(const struct track *track)
+{
+    return track->source == SOURCE_AVERAGE ? POWER_AVERAGE : POWER_INSTANT;
 }
 
 /*
@@ -36,7 +42,7 @@ static inline double track_most_w(const struct track *track)
     return channel->max_power_w * (awake ? 4 : 1);
 }
 
-/* A power read that counts zeros and absurd values as failures. */
+/* A power read that counts absurd values as failures, and zeros unless the channel can rest. */
 enum read_status track_read_power(struct track *track, enum power_domain domain, double *power_w);
 
 /* Gives up on a channel whose values have stopped moving. */
@@ -47,7 +53,18 @@ void track_freeze(struct track *track);
 void polled_reset(struct track *track, double power_w, int64_t now_ns);
 void polled_observe(struct track *track, int64_t before_ns, int64_t after_ns, double power_w);
 
+/* ---- source_sampled.c: also used while a counter is in doubt ---- */
+
+void sampled_start(struct track *track, struct trial_sample sample);
+void sampled_observe(struct track *track, struct trial_sample sample);
+
 /* ---- source_counter.c ---- */
+
+/* The time between reads of a counter that is current at each. */
+int64_t counter_poll_ns(const struct track *track, int64_t now_ns);
+
+/* Whether the counter may have gone all the way round unseen. */
+bool counter_may_have_lapped(const struct track *track, int64_t now_ns);
 
 /* The energy between the last read and `ticks`; NaN if the counter was reset. */
 double counter_advance_j(const struct track *track, uint64_t ticks, int64_t now_ns);
@@ -61,6 +78,9 @@ void trace_reading(struct track *track, const struct reading *reading);
 void trace_hold(struct track *track, int64_t end_ns, double power_w, double variance_j2);
 
 void trace_gap(struct track *track, int64_t end_ns);
+
+/* A gap between two good readings, with its warning. */
+void trace_hole(struct track *track, int64_t end_ns);
 
 /* Longer than this without a reading, and the time is filled from the counter or not at all. */
 #define LONGEST_HOLE_NS (700 * NS_PER_MS)

@@ -2,7 +2,6 @@
 #include "meter/meter.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /*
  * Cloud Carbon Footprint's figure for a busy vCPU of an unknown AWS processor. It comes from whole
@@ -12,19 +11,20 @@
 #define CPU_MODEL "CPU time x 3.5 W per busy vCPU (Cloud Carbon Footprint; often off by 2x)"
 #define DRIVER_MODEL "the driver's own power model, for a GPU without a sensor"
 
-static void estimate(joules_meter *meter, joules_summary *summary, const joules_result *devices)
+static void estimate(joules_meter *meter, const struct span *run, joules_summary *summary)
 {
     double driver_j = NAN;
     bool measured = false;
     for (size_t i = 0; i < meter->device_count; i++) {
-        if (isnan(devices[i].energy_j))
+        double energy_j = measure_device_j(meter, i, run);
+        if (isnan(energy_j))
             continue;
         if (meter->devices[i].estimate)
-            driver_j = fmax(driver_j, 0) + devices[i].energy_j;
+            driver_j = fmax(driver_j, 0) + energy_j;
         else
             measured = true;
     }
-    double cpu_j = measured ? NAN : meter->cpu_time_s * BUSY_CPU_W;
+    double cpu_j = measured || meter->left_kinds ? NAN : meter->cpu_time_s * BUSY_CPU_W;
     summary->estimated_energy_j = isnan(cpu_j) ? driver_j : cpu_j + fmax(driver_j, 0);
     if (!isnan(cpu_j))
         summary->estimate_model = isnan(driver_j) ? CPU_MODEL : CPU_MODEL ", plus " DRIVER_MODEL;
@@ -32,12 +32,8 @@ static void estimate(joules_meter *meter, joules_summary *summary, const joules_
         summary->estimate_model = DRIVER_MODEL;
 }
 
-int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices)
+void meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices)
 {
-    joules_result *own = devices ? NULL : malloc((1 + meter->device_count) * sizeof *own);
-    if (!devices && !own)
-        return JOULES_ENOMEM;
-    devices = devices ? devices : own;
     *summary = (joules_summary){.scope = meter->scope};
 
     struct ledger *ledger = &meter->ledger;
@@ -67,7 +63,5 @@ int meter_summarise(joules_meter *meter, joules_summary *summary, joules_result 
             summary->samples = track->samples;
         pthread_mutex_unlock(&track->lock);
     }
-    estimate(meter, summary, devices);
-    free(own);
-    return 0;
+    estimate(meter, &run, summary);
 }

@@ -3,9 +3,7 @@
 #include "base/duration.h"
 #include "meter/meter.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Queries take driver locks that the workload needs too, and values change no faster than this. */
 #define LEAST_PERIOD_NS (50 * NS_PER_MS)
@@ -75,27 +73,17 @@ static int find_stranger(struct watch *watch, const struct process_list *list)
 /* NULL if out of memory. */
 static struct snapshot *query(struct watch *watch, unsigned groups)
 {
-    const struct port *port = watch->port;
-    const struct sensor *sensor = port->sensor;
     struct snapshot *snapshot = calloc(1, sizeof *snapshot);
     if (!snapshot)
         return NULL;
     joules_telemetry *telemetry = &snapshot->telemetry;
-    *telemetry = (joules_telemetry){
-        watch->run->clock->now_ns(), NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
-    sensor->read_telemetry(port->state, port->channel.handle, groups, telemetry);
-
     struct process_list *list = &snapshot->processes;
-    if (groups & TELEMETRY_PROCESSES && sensor->read_processes) {
-        telemetry->has_processes =
-            sensor->read_processes(port->state, port->channel.handle, false, list);
-        if (groups & TELEMETRY_GRAPHICS && telemetry->has_processes)
-            sensor->read_processes(port->state, port->channel.handle, true, list);
-    }
-    telemetry->process_count = telemetry->has_processes ? list->count : 0;
+    /* Asking would wake the device. */
+    port_telemetry(watch->port, port_asleep(watch->port) ? groups & TELEMETRY_PROCESSES : groups,
+                   watch->run->clock->now_ns(), telemetry, list);
 
     int stranger = watch->interference.other_pid;
-    if (stranger == 0 && watch->settings.checks)
+    if (stranger == 0 && watch->settings.checks && !watch->settings.throttle_only)
         stranger = find_stranger(watch, list);
     watch->has_listed |= telemetry->has_processes;
     pthread_mutex_lock(&watch->lock);
@@ -139,7 +127,8 @@ void watch_poll(struct watch *watch)
         round_ns += watch->period_ns;
         watch->round_ns = round_ns <= watch->last_round_ns ? round_ns : NEVER;
     } else if (now_ns >= watch->check_ns) {
-        free_snapshots(query(watch, TELEMETRY_THROTTLE | TELEMETRY_PROCESSES));
+        unsigned processes = watch->settings.throttle_only ? 0 : TELEMETRY_PROCESSES;
+        free_snapshots(query(watch, TELEMETRY_THROTTLE | processes));
         watch->check_ns = now_ns + min_ns(now_ns - run->start_ns, LONGEST_CHECK_GAP_NS);
     }
 }
@@ -159,13 +148,8 @@ int watch_read(struct watch *watch, int64_t time_ns, joules_telemetry **telemetr
         snapshot = snapshot->older;
     /* A driver that has stopped answering must not leave its last answer standing. */
     bool found = snapshot && time_ns - snapshot->round_ns < watch->period_ns + PATIENCE_NS;
-    size_t list_bytes = found ? snapshot->telemetry.process_count * sizeof(joules_process) : 0;
-    joules_telemetry *copy = found ? malloc(sizeof *copy + list_bytes) : NULL;
-    if (copy) {
-        *copy = snapshot->telemetry;
-        if (list_bytes > 0)
-            copy->processes = memcpy(copy + 1, snapshot->processes.items, list_bytes);
-    }
+    joules_telemetry *copy =
+        found ? telemetry_copy(&snapshot->telemetry, &snapshot->processes) : NULL;
     pthread_mutex_unlock(&watch->lock);
     *telemetry = copy;
     return copy ? 0 : found ? JOULES_ENOMEM : JOULES_ENODATA;

@@ -8,8 +8,9 @@
 #include "meter/track.h"
 
 struct watch_settings {
-    unsigned groups; /* What each round reads; 0 for no rounds. */
-    bool checks;     /* Also look for throttling and other jobs now and then. */
+    unsigned groups;    /* What each round reads; 0 for no rounds. */
+    bool checks;        /* Also look for throttling and other jobs now and then. */
+    bool throttle_only; /* But not for other jobs. */
 };
 
 struct snapshot;

@@ -90,7 +90,8 @@ static struct texture learn_texture(struct track *track, const struct reading *r
 
     /* A misplaced counter value moves all the power; a misplaced power reading only its change. */
     double timing_j = track->source == SOURCE_COUNTER
-                          ? reading->power_w * fmax(reading->timing_s, COUNTER_AGE_S)
+                          ? fmax(reading->power_w * fmax(reading->timing_s, COUNTER_AGE_S),
+                                 track->port->channel.counter_unit_j / 2)
                           : fabs(jump_w) * reading->timing_s;
     return (struct texture){(float)jump_w, (float)track->trace.variety.spread_w,
                             fmaxf(reading->window_s, reading->period_s), (float)timing_j};
@@ -176,4 +177,11 @@ void trace_gap(struct track *track, int64_t end_ns)
     pthread_mutex_lock(&track->lock);
     append_split(track, (struct segment){.end_ns = end_ns, .power_w = NAN}, SPLIT_EVEN);
     pthread_mutex_unlock(&track->lock);
+}
+
+void trace_hole(struct track *track, int64_t end_ns)
+{
+    trace_gap(track, end_ns);
+    if (end_ns > track->run->start_ns)
+        track_warn(track, "gap", "could not be read for a while, so some energy is missing", "");
 }

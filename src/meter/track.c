@@ -7,12 +7,34 @@
 #define STALL_NS (1200 * NS_PER_MS)
 #define FAILING_NS NS_PER_S
 #define RETRY_NS NS_PER_S
+#define SLEEP_POLL_NS (20 * NS_PER_MS)
 #define MEMORY_POLL_NS (500 * NS_PER_MS)
 
 const char *const source_names[] = {"buffer", "instant", "counter", "average", "auto"};
 
-static const struct source_methods *const methods[] = {&buffer_source, &polled_source,
-                                                       &counter_source, &polled_source};
+static const struct source_methods *methods_of(const struct track *track, enum source source)
+{
+    const struct channel *channel = &track->port->channel;
+    if (source == SOURCE_BUFFER)
+        return &buffer_source;
+    if (source == SOURCE_COUNTER && track->port->sensor->read_stamped)
+        return &stamped_source;
+    if (source == SOURCE_COUNTER)
+        return channel->counter_on_trial ? &tried_source : &counter_source;
+    return channel->sample_ns ? &sampled_source : &polled_source;
+}
+
+/* The next best after `source`, or the best after SOURCE_AUTO, which also follows the last. */
+static enum source next_source(const struct track *track, enum source source)
+{
+    static const enum source counter_first[] = {[SOURCE_AUTO] = SOURCE_COUNTER,
+                                                [SOURCE_COUNTER] = SOURCE_INSTANT,
+                                                [SOURCE_INSTANT] = SOURCE_AVERAGE,
+                                                [SOURCE_AVERAGE] = SOURCE_AUTO};
+    if (track->port->channel.counter_on_trial)
+        return counter_first[source];
+    return source == SOURCE_AUTO ? SOURCE_BUFFER : source + 1;
+}
 
 bool track_init(struct track *track, const struct port *port, struct run *run, int64_t origin_ns)
 {
@@ -59,7 +81,8 @@ void track_range_w(const struct track *track, double *floor_w, double *ceiling_w
 enum read_status track_read_power(struct track *track, enum power_domain domain, double *power_w)
 {
     enum read_status status = port_power(track->port, domain, power_w);
-    bool possible = *power_w > 0 && *power_w <= track_most_w(track);
+    bool rests = *power_w == 0 && track->port->channel.can_rest;
+    bool possible = (*power_w > 0 || rests) && *power_w <= track_most_w(track);
     return status == READ_OK && !possible ? READ_FAILED : status;
 }
 
@@ -94,10 +117,12 @@ static bool still_frozen(struct track *track)
         return false;
     uint64_t ticks = 0;
     double power_w = 0;
+    /* A stamped counter knows when it is frozen, and then refuses a plain read. */
     if (track->source == SOURCE_COUNTER)
-        return port_counter(track->port, 0, &ticks) != READ_OK || ticks == track->counter.ticks;
-    enum power_domain domain = track->source == SOURCE_AVERAGE ? POWER_AVERAGE : POWER_INSTANT;
-    return track_read_power(track, domain, &power_w) != READ_OK || power_w == track->frozen_w;
+        return port_counter(track->port, 0, &ticks) != READ_OK ||
+               (ticks == track->counter.ticks && !track->port->sensor->read_stamped);
+    return track_read_power(track, track_domain(track), &power_w) != READ_OK ||
+           power_w == track->frozen_w;
 }
 
 static bool allowed(const struct track *track, enum source source)
@@ -107,19 +132,21 @@ static bool allowed(const struct track *track, enum source source)
     return forced ? source == wanted : source != SOURCE_BUFFER || !track->buffer_refused;
 }
 
-/* Starts the best source from `first` on that answers. */
-static enum read_status choose(struct track *track, enum source first)
+/* Starts the best source after `after` that answers. */
+static enum read_status choose(struct track *track, enum source after)
 {
     enum read_status result = READ_UNSUPPORTED;
-    for (enum source source = first; source < SOURCE_AUTO && result != READ_LOST; source++) {
+    for (enum source source = next_source(track, after);
+         source != SOURCE_AUTO && result != READ_LOST; source = next_source(track, source)) {
         if (!allowed(track, source))
             continue;
         enum source before = atomic_exchange(&track->source, source);
         enum read_status status = READ_FAILED;
         for (int tries = 0; tries < 3 && status == READ_FAILED; tries++)
-            status = methods[source]->begin(track);
+            status = methods_of(track, source)->begin(track);
         if (status == READ_OK) {
             track->failing_since_ns = 0;
+            track->began = true;
             return READ_OK;
         }
         track->source = before;
@@ -154,7 +181,7 @@ static void start(struct track *track)
     track->counter.valid = false;
     track->counter.due_ns = track->counter.suspect_ns = 0;
 
-    enum read_status status = choose(track, SOURCE_BUFFER);
+    enum read_status status = choose(track, SOURCE_AUTO);
     if (status == READ_OK) {
         crosscheck(track, true);
         if (first)
@@ -186,7 +213,7 @@ static void poll_memory(struct track *track, int64_t now_ns)
 static void follow(struct track *track)
 {
     enum source source = track->source;
-    enum read_status status = methods[source]->poll(track);
+    enum read_status status = methods_of(track, source)->poll(track);
     int64_t now_ns = track_now_ns(track);
     if (status != READ_FAILED)
         track->failing_since_ns = 0;
@@ -195,18 +222,18 @@ static void follow(struct track *track)
 
     if (status == READ_FAILED && now_ns - track->failing_since_ns > FAILING_NS) {
         track->retry_ns = now_ns + 10 * RETRY_NS;
-        status = choose(track, source + 1);
+        status = choose(track, source);
         status = status == READ_UNSUPPORTED ? READ_FAILED : status;
     } else if (status == READ_FAILED) {
         track->due_ns = min_ns(track->due_ns, now_ns + FAILING_NS / 20);
         return;
     } else if (status == READ_UNSUPPORTED) {
-        status = choose(track, source + 1);
+        status = choose(track, source);
     } else if (status == READ_OK && track->retry_ns != 0 && now_ns >= track->retry_ns &&
                track->state == TRACK_LIVE && !track_stopping(track)) {
         track->retry_ns = 0;
-        if (source != SOURCE_BUFFER)
-            status = choose(track, SOURCE_BUFFER);
+        if (source != next_source(track, SOURCE_AUTO))
+            status = choose(track, SOURCE_AUTO);
     }
     if (status != READ_OK)
         go_down(track, status);
@@ -214,10 +241,26 @@ static void follow(struct track *track)
         crosscheck(track, track->horizon_ns >= track->run->stop_ns);
 }
 
+/* A read would wake the device and raise its power, so the time goes unmeasured. */
+static void let_sleep(struct track *track, int64_t now_ns)
+{
+    /* It is no fault, and of no account to a run that has not begun or has ended. */
+    if (now_ns > track->run->start_ns && !track_stopping(track) && !track->port->channel.inside &&
+        !track->port->channel.spare)
+        track_warn(track, "asleep",
+                   "was powered down for some or all of the run, and that time is not measured",
+                   "It draws little then. To keep it awake, write `on` to its power/control file "
+                   "in sysfs.");
+    trace_gap(track, now_ns);
+    track->state = TRACK_DOWN;
+    track->due_ns = now_ns + SLEEP_POLL_NS;
+}
+
 static bool urgent(const struct track *track, int64_t now_ns)
 {
     /* These sources sleep for long, and a new demand should not have to wait that out. */
-    bool sleeps = track->source == SOURCE_BUFFER || track->source == SOURCE_COUNTER;
+    bool sleeps = track->source == SOURCE_BUFFER || track->source == SOURCE_COUNTER ||
+                  track->port->channel.sample_ns != 0;
     bool wanted = track_stopping(track) ||
                   (track->source == SOURCE_BUFFER && now_ns < track->run->hurry_until_ns);
     return track->state == TRACK_LIVE && sleeps && wanted && !track->hurrying;
@@ -244,7 +287,9 @@ int64_t track_poll(struct track *track)
         track->readings = readings;
         pthread_mutex_unlock(&track->lock);
     }
-    if (track->state == TRACK_LIVE)
+    if (port_asleep(track->port))
+        let_sleep(track, now_ns);
+    else if (track->state == TRACK_LIVE)
         follow(track);
     else
         start(track);
@@ -261,7 +306,7 @@ int64_t track_poll(struct track *track)
 bool track_stalled(struct track *track, int64_t now_ns)
 {
     int64_t since_ns = track->busy_since_ns;
-    return since_ns != 0 && now_ns - since_ns > STALL_NS;
+    return since_ns != 0 && now_ns - max_ns(since_ns, track->run->resumed_ns) > STALL_NS;
 }
 
 bool track_passed(struct track *track, int64_t time_ns, int64_t now_ns)

@@ -11,11 +11,11 @@
 #include "meter/cadence.h"
 #include "meter/curve.h"
 #include "meter/variety.h"
-#include "sensor/sensor.h"
+#include "sensor/counter_trial.h"
 
 #define NEVER INT64_MAX
 
-/* Best first. */
+/* Best first, except that a counter on trial is the best. */
 enum source { SOURCE_BUFFER, SOURCE_INSTANT, SOURCE_COUNTER, SOURCE_AVERAGE, SOURCE_AUTO };
 extern const char *const source_names[SOURCE_AUTO + 1];
 
@@ -30,6 +30,7 @@ struct run {
     _Atomic int64_t start_ns; /* Both NEVER until they are known. */
     _Atomic int64_t stop_ns;
     _Atomic int64_t hurry_until_ns; /* Somebody wants fresh figures. */
+    _Atomic int64_t resumed_ns;     /* When the process last came back from being stopped. */
     atomic_bool has_windows;
     atomic_bool has_phases;
     atomic_bool disagreement_told;
@@ -44,7 +45,7 @@ struct reading {
     float timing_s; /* 0 if both ends of the window are known exactly. */
 };
 
-enum { READING_CAPACITY = 1024 };
+enum { READING_CAPACITY = 1024, TRIED_SAMPLES = 64 };
 
 /* The counter beside the curve, over the time in which both were working. */
 struct comparison {
@@ -57,7 +58,7 @@ struct comparison {
 enum track_state {
     TRACK_NEW,
     TRACK_LIVE,
-    TRACK_DOWN,   /* Lost, frozen or failing; tried again now and then. */
+    TRACK_DOWN,   /* Lost, frozen, failing or asleep; tried again now and then. */
     TRACK_ABSENT, /* No source answers. */
     TRACK_DONE,
 };
@@ -75,6 +76,8 @@ struct track {
     _Atomic int64_t busy_since_ns; /* 0 unless a poll is under way. */
     atomic_bool estimate;
     atomic_bool fault_told;
+    atomic_bool began; /* Some source has answered. */
+    atomic_bool aside; /* It can be in no total. */
 
     /* Never held across a sensor call. */
     pthread_mutex_t lock;
@@ -116,6 +119,22 @@ struct track {
     } polled;
 
     struct {
+        int64_t began_ns;
+        int64_t time_ns; /* Of the latest sample. */
+        uint64_t count;
+    } sampled;
+
+    struct {
+        struct counter_trial trial;
+        struct trial_sample samples[TRIED_SAMPLES]; /* Those that the curve has yet to take. */
+        size_t sample_count;
+        uint64_t seen_ticks; /* At the latest read. */
+        bool trusted;
+        bool stepped;
+        int failures;
+    } tried;
+
+    struct {
         enum buffer_verdict verdict;
         int64_t offset_ns; /* Monotonic less wall-clock time. */
         int64_t newest_ns;
@@ -133,8 +152,10 @@ struct track {
         bool seeking; /* Polling closely to find an update. */
         bool placed;  /* `time_ns` is a known update time. */
         uint64_t ticks;
+        uint64_t fell_from; /* Its value before a reset, until it is there again; or 0. */
         int64_t read_ns;
-        int64_t time_ns; /* The time that `ticks` speaks of. */
+        int64_t time_ns;  /* The time that `ticks` speaks of. */
+        int64_t found_ns; /* The first update that was seen while seeking; or 0. */
         int64_t due_ns;
         double curve_j; /* What the curve would hold at that time if it matched. */
         double variance_j2;

@@ -16,7 +16,7 @@ void add_stamp(struct text *row, const char *key, int64_t wall_ns)
     snprintf(stamp, sizeof stamp, "%04d-%02d-%02dT%02d:%02d:%02d.%03dZ", utc.tm_year + 1900,
              utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
              (int)(wall_ns % NS_PER_S / NS_PER_MS));
-    json_string(row, key, stamp);
+    json_text(row, key, stamp);
 }
 
 /* Three decimals, and more for a figure that would otherwise lose its digits or read as 0. */
@@ -25,13 +25,35 @@ void add_joules(struct text *row, const char *key, double energy_j)
     json_number(row, key, energy_j, energy_j < 1e-3 ? 9 : energy_j < 1 ? 6 : 3);
 }
 
+void add_count(struct text *row, const char *key, long count)
+{
+    json_number(row, key, count < 0 ? NAN : (double)count, 0);
+}
+
+void add_launch(struct text *row, const struct identity *identity, unsigned left_kinds)
+{
+    json_text(row, "job", identity->job);
+    json_text(row, "launcher", identity->launcher);
+    add_count(row, "world_size", identity->world_size);
+    add_count(row, "local_rank", identity->local_rank);
+    add_count(row, "node_rank", identity->node_rank);
+    add_count(row, "node_count", identity->node_count);
+    if (!left_kinds)
+        return;
+    json_begin_array(row, "left_to_other_ranks");
+    for (joules_kind kind = 0; joules_kind_name(kind); kind++)
+        if (left_kinds & 1U << kind)
+            json_text(row, NULL, joules_kind_name(kind));
+    json_end_array(row);
+}
+
 void add_warnings(struct text *row, joules_meter *meter)
 {
     json_begin_array(row, "warnings");
     const joules_notice *notice = NULL;
     for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
         if (notice->warning)
-            json_string(row, NULL, notice->message);
+            json_text(row, NULL, notice->message);
     json_end_array(row);
 }
 
@@ -40,14 +62,14 @@ void add_throttle_reasons(struct text *row, unsigned reasons)
     json_begin_array(row, "throttle_reasons");
     for (unsigned reason = 1; joules_throttle_name(reason); reason <<= 1)
         if (reasons & reason)
-            json_string(row, NULL, joules_throttle_name(reason));
+            json_text(row, NULL, joules_throttle_name(reason));
     json_end_array(row);
 }
 
 static void add_whole(struct text *row, const char *key, double value)
 {
     if (!isnan(value))
-        json_integer(row, key, (int64_t)fmin(value, 0x1p62));
+        json_int(row, key, (int64_t)fmin(value, 0x1p62));
 }
 
 void add_telemetry(struct text *row, const joules_telemetry *telemetry)
@@ -74,9 +96,9 @@ void add_telemetry(struct text *row, const joules_telemetry *telemetry)
     for (size_t i = 0; i < telemetry->process_count; i++) {
         const joules_process *process = &telemetry->processes[i];
         json_begin_object(row, NULL);
-        json_integer(row, "pid", process->pid);
+        json_int(row, "pid", process->pid);
         if (process->name[0])
-            json_string(row, "name", process->name);
+            json_text(row, "name", process->name);
         add_whole(row, "memory_bytes", process->memory_bytes);
         if (process->graphics)
             json_bool(row, "graphics", true);

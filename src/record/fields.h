@@ -4,11 +4,18 @@
 
 #include "base/text.h"
 #include "joules.h"
+#include "record/identity.h"
 
 /* UTC, to the millisecond. */
 void add_stamp(struct text *row, const char *key, int64_t wall_ns);
 
 void add_joules(struct text *row, const char *key, double energy_j);
+
+/* A negative one is unknown, so null. */
+void add_count(struct text *row, const char *key, long count);
+
+/* `left_kinds` has a bit for each kind of which another rank measures a device. */
+void add_launch(struct text *row, const struct identity *identity, unsigned left_kinds);
 
 void add_warnings(struct text *row, joules_meter *meter);
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -51,8 +52,7 @@ bool output_expand(const char *pattern, struct text *path, struct text *why)
     return true;
 }
 
-/* Returns 0, or the errno value of the first that could not be made. */
-static int make_directories(const char *path)
+int output_make_directories(const char *path)
 {
     char *copy = strdup(path);
     int error = copy ? 0 : ENOMEM;
@@ -63,6 +63,38 @@ static int make_directories(const char *path)
     }
     free(copy);
     return error;
+}
+
+enum { START_BYTES = 4096 };
+
+/* Empty for anything but a regular file, since reading a pipe would take its bytes. */
+static void read_start(const char *path, char start[START_BYTES])
+{
+    struct stat status;
+    int fd =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    ssize_t count = fd < 0 ? 0 : read(fd, start, START_BYTES - 1);
+    start[count > 0 ? count : 0] = '\0';
+    if (fd >= 0)
+        close(fd);
+}
+
+bool output_may_replace(const char *path, struct text *why)
+{
+    char start[START_BYTES];
+    read_start(path, start);
+    if (!strstr(start, "\"type\"") || !strstr(start, "\"run_id\"") || strstr(start, "traceEvents"))
+        return true;
+    text_printf(why, "'%s' is a record, and would be lost; name a new file after the option", path);
+    return false;
+}
+
+/* As in `--output ./job.sh ARGUMENT`, where the record's name was forgotten. */
+static bool is_program(const char *path)
+{
+    char start[START_BYTES];
+    read_start(path, start);
+    return strncmp(start, "#!", 2) == 0 || strncmp(start, "\177ELF", 4) == 0;
 }
 
 /* A line that an earlier writer left unfinished must not swallow our first. */
@@ -82,12 +114,31 @@ static void end_last_line(int fd, const char *path)
     close(reader);
 }
 
+/* Opened anew, a stream that is a file would be written over, and a socket would be refused. */
+static int share_stream(const char *path)
+{
+    int fd = strcmp(path, "/dev/stderr") == 0   ? STDERR_FILENO
+             : strcmp(path, "/dev/stdout") == 0 ? STDOUT_FILENO
+                                                : -1;
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0 || !(S_ISREG(status.st_mode) || S_ISSOCK(status.st_mode)))
+        return -1;
+    return fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
 int output_open(const char *path)
 {
+    int shared = share_stream(path);
+    if (shared >= 0)
+        return shared;
+    if (is_program(path)) {
+        errno = ETXTBSY;
+        return -1;
+    }
     /* Without O_NONBLOCK, a FIFO with no reader would hold up the job. */
     const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
     int fd = open(path, flags, 0666);
-    if (fd < 0 && errno == ENOENT && (errno = make_directories(path)) == 0)
+    if (fd < 0 && errno == ENOENT && (errno = output_make_directories(path)) == 0)
         fd = open(path, flags, 0666);
     if (fd >= 0)
         end_last_line(fd, path);
@@ -120,4 +171,23 @@ int output_write(int fd, const struct text *line)
         }
     }
     return 0;
+}
+
+int output_replace(const char *path, mode_t mode, int (*fill)(int fd, const void *context),
+                   const void *context)
+{
+    struct text draft = {0};
+    text_printf(&draft, "%s.XXXXXX", path);
+    int fd = draft.failed ? -1 : mkostemp(draft.bytes, O_CLOEXEC);
+    int error = fd < 0 ? errno : fill(fd, context);
+    if (fd >= 0) {
+        (void)fchmod(fd, mode);
+        if (!error && (fsync(fd) != 0 || rename(draft.bytes, path) != 0))
+            error = errno;
+        if (error)
+            unlink(draft.bytes);
+        close(fd);
+    }
+    text_free(&draft);
+    return error;
 }

@@ -46,27 +46,24 @@ static int write_held(const struct spool *spool, int fd, size_t index)
     return output_write(fd, &(struct text){line, strlen(line)});
 }
 
-/* A reader sees the old file or the new one, never a part; and so does a machine that crashed. */
+struct contents {
+    const struct spool *spool;
+    const struct text *tail;
+};
+
+static int write_contents(int fd, const void *context)
+{
+    const struct contents *contents = context;
+    int error = output_write(fd, &contents->spool->head);
+    for (size_t i = 0; !error && i < contents->spool->count; i++)
+        error = write_held(contents->spool, fd, i);
+    return !error && contents->tail ? output_write(fd, contents->tail) : error;
+}
+
 static int rewrite(struct spool *spool, const struct text *tail)
 {
-    struct text draft = {0};
-    text_printf(&draft, "%s.XXXXXX", spool->path);
-    int fd = draft.failed ? -1 : mkostemp(draft.bytes, O_CLOEXEC);
-    int error = fd < 0 ? errno : output_write(fd, &spool->head);
-    for (size_t i = 0; !error && i < spool->count; i++)
-        error = write_held(spool, fd, i);
-    if (!error && tail)
-        error = output_write(fd, tail);
-    if (fd >= 0) {
-        (void)fchmod(fd, spool->mode);
-        if (!error && (fdatasync(fd) != 0 || rename(draft.bytes, spool->path) != 0))
-            error = errno;
-        if (error)
-            unlink(draft.bytes);
-        close(fd);
-    }
-    text_free(&draft);
-    return error;
+    return output_replace(spool->path, spool->mode, write_contents,
+                          &(struct contents){spool, tail});
 }
 
 /* Lines that cannot be appended stay held, for as long as there is room. */

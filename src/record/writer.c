@@ -3,8 +3,9 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "meter/window.h"
+#include "record/device_fields.h"
 #include "record/fields.h"
-#include "record/identity.h"
+#include "record/matcha_backend.h"
 
 #include <errno.h>
 #include <math.h>
@@ -23,7 +24,11 @@ struct writer {
     joules_meter *meter;
     struct spool *spool;
     char *run_id;
+    struct live_footprint *footprint;
+    long rank;
+    unsigned part;
     char *time_format; /* Or NULL. */
+    bool skips_samples;
     struct text row;
     joules_result *devices;
     uint64_t lost_rows;
@@ -42,9 +47,14 @@ static struct text *begin_row(struct writer *writer, const char *type, int64_t t
     struct text *row = &writer->row;
     text_clear(row);
     json_begin_object(row, NULL);
-    json_string(row, "type", type);
+    json_text(row, "type", type);
     add_stamp(row, "ts", wall_ns(writer, time_ns));
-    json_string(row, "run_id", writer->run_id);
+    json_text(row, "run_id", writer->run_id);
+    /* Ranks share a run id, and may share a file. */
+    if (writer->rank >= 0)
+        json_int(row, "rank", writer->rank);
+    if (writer->part > 0)
+        json_int(row, "part", writer->part);
     return row;
 }
 
@@ -91,106 +101,27 @@ static double elapsed_s(const struct writer *writer, int64_t time_ns)
     return seconds(time_ns - writer->meter->run.start_ns);
 }
 
-static void add_powers(struct text *row, const joules_result *result)
-{
-    json_number(row, "avg_power_w", result->avg_power_w, 1);
-    json_number(row, "peak_power_w", result->peak_power_w, 1);
-}
-
-static bool is_measured_gpu(const joules_device *device)
-{
-    return device->kind == JOULES_KIND_GPU && !device->estimate;
-}
-
-static void add_gpus(struct text *row, const joules_meter *meter, const joules_result *results)
-{
-    json_begin_array(row, "gpus");
-    for (size_t i = 0; i < meter->device_count; i++) {
-        if (!is_measured_gpu(&meter->devices[i]))
-            continue;
-        json_begin_object(row, NULL);
-        json_integer(row, "idx", meter->devices[i].index);
-        add_joules(row, "energy_j", results[i].energy_j);
-        add_powers(row, &results[i]);
-        json_end_object(row);
-    }
-    json_end_array(row);
-}
-
-/* An estimate goes under a name of its own, so that no reader sums it with measurements. */
-static void add_device_energy(struct text *row, const joules_device *device,
-                              const joules_result *result)
-{
-    add_joules(row, "energy_j", device->estimate ? NAN : result->energy_j);
-    if (device->estimate)
-        add_joules(row, "estimated_energy_j", result->energy_j);
-}
-
-static const char *energy_source(joules_meter *meter)
-{
-    for (size_t i = 0; i < meter->device_count; i++)
-        if (meter->devices[i].in_total && meter->tracks[i]->source != SOURCE_COUNTER)
-            return "polled";
-    return meter->scope[0] ? "counter" : "polled";
-}
-
-static void add_identity(struct text *row, joules_meter *meter, size_t index)
-{
-    const joules_device *device = &meter->devices[index];
-    json_string(row, "id", device->id);
-    json_string(row, "name", device->name);
-    json_string(row, "kind", joules_kind_name(device->kind));
-    json_integer(row, "index", device->index);
-    json_string(row, "sensor", device->sensor);
-    json_string(row, "source", joules_meter_source(meter, index));
-    json_number(row, "power_limit_w", device->power_limit_w, 1);
-    json_bool(row, "in_total", device->in_total);
-    json_bool(row, "inside", device->inside);
-    json_bool(row, "shared", device->shared);
-    json_bool(row, "estimate", device->estimate);
-}
-
-static void add_hardware(struct text *row, joules_meter *meter)
-{
-    const char *driver_version = "";
-    for (size_t i = 0; i < meter->device_count && !*driver_version; i++)
-        driver_version = meter->devices[i].driver_version;
-    json_string(row, "driver_version", driver_version);
-    json_integer(row, "interval_ms", meter->interval_ns / NS_PER_MS);
-    json_string(row, "energy_source", energy_source(meter));
-    json_begin_array(row, "gpus");
-    for (const joules_device *gpu = meter->devices; gpu < meter->devices + meter->device_count;
-         gpu++)
-        if (is_measured_gpu(gpu)) {
-            json_begin_object(row, NULL);
-            json_integer(row, "idx", gpu->index);
-            json_string(row, "uuid", gpu->id);
-            json_string(row, "name", gpu->name);
-            json_end_object(row);
-        }
-    json_end_array(row);
-}
-
 static const struct text *start_row(struct writer *writer, const struct description *description)
 {
     joules_meter *meter = writer->meter;
-    struct identity identity = identity_find();
     struct text *row = begin_row(writer, "session_start", meter->run.start_ns);
-    json_string(row, "matcha_version", "joules-" JOULES_VERSION);
-    json_string(row, "hostname", identity.host);
+    json_text(row, "matcha_version", "joules-" JOULES_VERSION);
+    json_text(row, "hostname", description->identity->host);
     add_hardware(row, meter);
     json_begin_array(row, "cmd");
     for (size_t i = 0; i < description->command->count; i++)
-        json_string(row, NULL, description->command->items[i]);
+        json_text(row, NULL, description->command->items[i]);
     json_end_array(row);
     json_begin_object(row, "labels");
     for (size_t i = 0; i + 1 < description->labels->count; i += 2)
-        json_string(row, description->labels->items[i], description->labels->items[i + 1]);
+        json_text(row, description->labels->items[i], description->labels->items[i + 1]);
     json_end_object(row);
 
-    json_integer(row, "format", FORMAT);
-    json_string(row, "joules_version", JOULES_VERSION);
-    json_string(row, "scope", meter->scope);
+    json_int(row, "format", FORMAT);
+    json_text(row, "joules_version", JOULES_VERSION);
+    if (description->matcha_rows)
+        json_text(row, "backend", matcha_backend_of(meter));
+    json_text(row, "scope", meter->scope);
     json_begin_array(row, "devices");
     for (size_t i = 0; i < meter->device_count; i++) {
         json_begin_object(row, NULL);
@@ -198,10 +129,15 @@ static const struct text *start_row(struct writer *writer, const struct descript
         json_end_object(row);
     }
     json_end_array(row);
-    json_string(row, "job", identity.job);
-    json_number(row, "rank", identity.rank < 0 ? NAN : (double)identity.rank, 0);
-    json_integer(row, "pid", getpid());
-    json_string(row, "region", description->region);
+    if (writer->rank < 0)
+        json_text(row, "rank", NULL);
+    add_launch(row, description->identity, meter->left_kinds);
+    if (writer->part > 0)
+        json_bool(row, "takeover", true);
+    json_int(row, "pid", getpid());
+    joules_footprint rates = live_footprint_rates(writer->footprint);
+    json_text(row, "region", rates.region);
+    footprint_add_rates_json(row, &rates);
     return close_row(writer);
 }
 
@@ -212,14 +148,14 @@ static void add_local_time(struct writer *writer, int64_t time_ns)
     localtime_r(&whole_s, &local);
     char label[1024];
     label[strftime(label, sizeof label, writer->time_format, &local)] = '\0';
-    json_string(&writer->row, "time", label);
+    json_text(&writer->row, "time", label);
 }
 
 static void write_sample(void *context, int64_t time_ns)
 {
     struct writer *writer = context;
     joules_meter *meter = writer->meter;
-    if (resting(writer))
+    if (writer->skips_samples || resting(writer))
         return;
     joules_result total, *so_far = writer->devices, *lately = so_far + meter->device_count;
     measure(meter, &(struct span){meter->run.start_ns, time_ns, .energy_only = true}, &total,
@@ -236,7 +172,7 @@ static void write_sample(void *context, int64_t time_ns)
     json_begin_array(row, "devices");
     for (size_t i = 0; i < meter->device_count; i++) {
         json_begin_object(row, NULL);
-        json_string(row, "id", meter->devices[i].id);
+        json_text(row, "id", meter->devices[i].id);
         add_device_energy(row, &meter->devices[i], &so_far[i]);
         json_number(row, "power_w", lately[i].complete ? lately[i].avg_power_w : NAN, 1);
         json_number(row, "peak_power_w", lately[i].peak_power_w, 1);
@@ -261,7 +197,7 @@ static void add_metrics(struct text *row, const joules_window *window)
     json_begin_object(row, "train_metrics");
     for (const struct metric *metric = window->metrics; metric; metric = metric->next)
         if (isfinite(metric->value))
-            json_real(row, metric->name, metric->value);
+            json_float(row, metric->name, metric->value);
     json_end_object(row);
 }
 
@@ -275,10 +211,10 @@ static void write_window(void *context, const joules_window *window)
 
     struct text *row = begin_row(writer, window->gap ? "step" : "window", window->end_ns);
     if (window->gap) {
-        json_integer(row, "step", window->number);
-        json_integer(row, "step_gap", (int64_t)window->gap);
+        json_int(row, "step", window->number);
+        json_int(row, "step_gap", (int64_t)window->gap);
     } else {
-        json_string(row, "name", window_name(window));
+        json_text(row, "name", window_name(window));
     }
     add_joules(row, "energy_j", total->energy_j);
     if (window->gap)
@@ -292,11 +228,11 @@ static void write_window(void *context, const joules_window *window)
     add_joules(row, "error_j", total->error_j);
     json_bool(row, "complete", total->complete);
     if (!isnan(total->units)) {
-        json_real(row, "units", total->units);
-        json_real(row, "energy_per_unit_j", total->energy_per_unit_j);
+        json_float(row, "units", total->units);
+        json_float(row, "energy_per_unit_j", total->energy_per_unit_j);
     }
     if (window->summed)
-        json_integer(row, "summed", (int64_t)window->summed);
+        json_int(row, "summed", (int64_t)window->summed);
     json_begin_array(row, "device_energy_j");
     for (size_t i = 0; i < meter->device_count; i++)
         add_joules(row, NULL, meter->devices[i].estimate ? NAN : devices[i].energy_j);
@@ -314,8 +250,8 @@ static void write_phases(struct writer *writer)
         count = 0;
     for (size_t i = 0; i < count && i < capacity && !resting(writer); i++) {
         struct text *row = begin_row(writer, "phase", meter->run.stop_ns);
-        json_string(row, "name", phases[i].name);
-        json_integer(row, "count", (int64_t)phases[i].count);
+        json_text(row, "name", phases[i].name);
+        json_int(row, "count", (int64_t)phases[i].count);
         json_number(row, "start_s", elapsed_s(writer, phases[i].start_ns), 6);
         json_number(row, "duration_s", phases[i].duration_s, 6);
         add_joules(row, "energy_j", phases[i].energy_j);
@@ -326,35 +262,6 @@ static void write_phases(struct writer *writer)
         end_row(writer);
     }
     free(phases);
-}
-
-static void add_final_device(struct writer *writer, size_t index)
-{
-    joules_meter *meter = writer->meter;
-    struct text *row = &writer->row;
-    const joules_result *result = &writer->devices[index];
-    struct track *track = meter->tracks[index];
-    pthread_mutex_lock(&track->lock);
-    struct comparison comparison = track->comparison;
-    pthread_mutex_unlock(&track->lock);
-
-    json_begin_object(row, NULL);
-    add_identity(row, meter, index);
-    add_device_energy(row, &meter->devices[index], result);
-    add_joules(row, "error_j", result->error_j);
-    add_powers(row, result);
-    json_bool(row, "complete", result->complete);
-    joules_interference seen;
-    if (joules_meter_interference(meter, index, &seen) == 0) {
-        add_throttle_reasons(row, seen.throttle_reasons);
-        json_number(row, "other_pid", seen.other_pid ? (double)seen.other_pid : NAN, 0);
-    }
-    if (comparison.made) {
-        add_joules(row, "counter_energy_j", comparison.counter_j);
-        add_joules(row, "counter_checked_j", comparison.curve_j);
-        json_bool(row, "counter_agrees", !comparison.disagrees);
-    }
-    json_end_object(row);
 }
 
 void writer_finish(struct writer *writer, int exit_code)
@@ -370,28 +277,31 @@ void writer_finish(struct writer *writer, int exit_code)
     json_number(row, "energy_wh", total->energy_j / 3600, 4);
     json_number(row, "duration_s", total->duration_s, total->duration_s < 0.1 ? 6 : 3);
     add_powers(row, total);
-    json_integer(row, "total_samples", (int64_t)summary.samples);
-    json_integer(row, "total_steps", (int64_t)summary.step_windows);
+    json_int(row, "total_samples", (int64_t)summary.samples);
+    json_int(row, "total_steps", (int64_t)summary.step_windows);
     add_joules(row, "energy_per_step_j",
                summary.step_windows ? total->energy_j / (double)summary.step_windows : NAN);
-    json_string(row, "energy_source", energy_source(meter));
+    json_text(row, "energy_source", energy_source(meter));
     add_gpus(row, meter, writer->devices);
 
-    json_string(row, "scope", summary.scope);
+    json_text(row, "scope", summary.scope);
     add_joules(row, "error_j", total->error_j);
     json_bool(row, "complete", total->complete);
-    json_number(row, "exit_code", exit_code < 0 ? NAN : (double)exit_code, 0);
+    add_count(row, "exit_code", exit_code);
     add_joules(row, "estimated_energy_j", summary.estimated_energy_j);
-    json_string(row, "estimate_model", summary.estimate_model);
-    json_integer(row, "steps", (int64_t)summary.steps);
+    json_text(row, "estimate_model", summary.estimate_model);
+    json_int(row, "steps", (int64_t)summary.steps);
     add_joules(row, "step_energy_j", summary.step_energy_j);
     add_joules(row, "mean_step_energy_j", summary.mean_step_energy_j);
     add_joules(row, "outside_energy_j", summary.outside_energy_j);
-    json_integer(row, "summed_windows", (int64_t)summary.summed_windows);
-    json_integer(row, "lost_rows", (int64_t)writer->lost_rows);
+    json_int(row, "summed_windows", (int64_t)summary.summed_windows);
+    json_int(row, "lost_rows", (int64_t)writer->lost_rows);
+    joules_footprint footprint;
+    live_footprint_read(writer->footprint, &footprint);
+    footprint_add_json(row, &footprint, summary.scope);
     json_begin_array(row, "devices");
     for (size_t i = 0; i < meter->device_count; i++)
-        add_final_device(writer, i);
+        add_final_device(row, meter, i, &writer->devices[i]);
     json_end_array(row);
     add_warnings(row, meter);
     note_failure(writer, spool_finish(writer->spool, close_row(writer)));
@@ -413,7 +323,12 @@ int writer_open(joules_meter *meter, const char *path, const struct description 
     struct writer *writer = *out = calloc(1, sizeof *writer);
     if (!writer)
         return JOULES_ENOMEM;
-    *writer = (struct writer){meter, NULL, strdup(description->run_id)};
+    *writer = (struct writer){meter,
+                              NULL,
+                              strdup(description->run_id),
+                              description->footprint,
+                              description->identity->rank,
+                              description->part};
     if (description->time_format && !(writer->time_format = strdup(description->time_format)))
         return JOULES_ENOMEM;
     writer->devices = calloc(2 * meter->device_count + 1, sizeof *writer->devices);
@@ -422,13 +337,17 @@ int writer_open(joules_meter *meter, const char *path, const struct description 
 
     int error =
         spool_open(path, description->spool, start_row(writer, description), &writer->spool);
+    if (error == ENOMEM)
+        return JOULES_ENOMEM;
     if (error) {
         text_printf(why, "cannot write the record '%s': %s; give a file that can be written", path,
-                    error == ENXIO    ? "nothing is reading from it"
-                    : error == ESPIPE ? "only a regular file can be replaced"
-                                      : strerror(error));
+                    error == ENXIO     ? "nothing is reading from it"
+                    : error == ETXTBSY ? "it is a program"
+                    : error == ESPIPE  ? "only a regular file can be replaced"
+                                       : strerror(error));
         return JOULES_EIO;
     }
+    writer->skips_samples = description->matcha_rows;
     meter->listener = (struct listener){writer, write_sample, write_window};
     return 0;
 }

@@ -2,7 +2,9 @@
 #ifndef JOULES_RECORD_WRITER_H
 #define JOULES_RECORD_WRITER_H
 
+#include "carbon/live.h"
 #include "meter/meter.h"
+#include "record/identity.h"
 #include "record/spool.h"
 
 struct strings {
@@ -13,11 +15,14 @@ struct strings {
 /* What the user says of a run. */
 struct description {
     const char *run_id;
-    const char *region; /* Or NULL. */
+    struct live_footprint *footprint; /* Or NULL. It must outlive the writer. */
     const struct strings *command;
     const struct strings *labels; /* Keys and values in turn. */
     const char *time_format;      /* Or NULL. */
     struct spool_settings spool;
+    const struct identity *identity;
+    unsigned part;
+    bool matcha_rows; /* No samples, and the name of the back end. */
 };
 
 struct writer;

@@ -1,7 +1,9 @@
 /* NVIDIA GPUs through NVML: the raw reads. */
 #include "base/duration.h"
+#include "sensor/nvml_controls.h"
 #include "sensor/nvml_gpus.h"
 #include "sensor/nvml_telemetry.h"
+#include "sensor/shortage.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,7 +21,7 @@ static void nvml_close(void *state)
 
 static void *nvml_open(struct discovery *found)
 {
-    struct nv_driver *driver = calloc(1, sizeof *driver);
+    struct nv_driver *driver = shortage_check(calloc(1, sizeof *driver));
     if (!driver || !nv_start(&driver->api, found->sysfs_root, &found->notices)) {
         free(driver);
         return NULL;
@@ -32,8 +34,21 @@ static void *nvml_open(struct discovery *found)
     return NULL;
 }
 
+static _Thread_local nv_status last_read_status;
+
+static void nvml_explain_read(void *state, struct text *why)
+{
+    const struct nv_driver *driver = state;
+    if (last_read_status == NV_SUCCESS)
+        text_add(why, "the driver gave 0, or an impossible value");
+    else
+        text_printf(why, "NVML error %u: %s", last_read_status,
+                    nv_describe(&driver->api, last_read_status));
+}
+
 static enum read_status outcome(nv_status status)
 {
+    last_read_status = status;
     switch (status) {
     case NV_SUCCESS:
         return READ_OK;
@@ -88,8 +103,9 @@ static enum read_status read_field(const struct nv_api *api, const struct nv_gpu
     nv_status status = NV_CALL(api, fields, gpu->device, 1, &field);
     if (status == NV_SUCCESS)
         status = field.status;
-    if (status != NV_SUCCESS)
-        return outcome(status);
+    enum read_status result = outcome(status);
+    if (result != READ_OK)
+        return result;
     *value = quantity(field.value_type, field.value);
     return isnan(*value) ? READ_FAILED : READ_OK;
 }
@@ -149,6 +165,17 @@ static enum read_status nvml_read_power(void *state, size_t handle, enum power_d
                                                         : read_memory(&driver->api, gpu, &power_mw);
     if (status == READ_OK)
         *power_w = power_mw / 1e3;
+    return status;
+}
+
+static enum read_status nvml_read_module(void *state, size_t handle, bool average, double *power_w)
+{
+    const struct nv_driver *driver = state;
+    unsigned field = average ? NV_FI_DEV_POWER_AVERAGE : NV_FI_DEV_POWER_INSTANT;
+    double power_mw = 0;
+    enum read_status status =
+        read_field(&driver->api, &driver->gpus[handle], field, NV_POWER_SCOPE_MODULE, &power_mw);
+    *power_w = power_mw / 1e3;
     return status;
 }
 
@@ -225,6 +252,7 @@ static enum read_status nvml_read_buffer(void *state, size_t handle, int64_t aft
 const struct sensor nvml_sensor = {
     .name = "nvml",
     .kinds = 1U << JOULES_KIND_GPU,
+    .visibility_variables = (const char *const[]){"CUDA_VISIBLE_DEVICES", NULL},
     .may_hang = true,
     .counter_routes = counter_routes,
     .open = nvml_open,
@@ -232,6 +260,9 @@ const struct sensor nvml_sensor = {
     .read_power = nvml_read_power,
     .read_counter = nvml_read_counter,
     .read_buffer = nvml_read_buffer,
+    .read_module = nvml_read_module,
+    .explain_read = nvml_explain_read,
     .read_telemetry = nv_read_telemetry,
     .read_processes = nv_read_processes,
+    .controls = &nv_controls,
 };

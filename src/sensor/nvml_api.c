@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <locale.h>
 #include <stddef.h>
 #include <string.h>
@@ -130,13 +129,13 @@ static void *load(const char *sysfs_root, struct notices *notices)
         explain_missing(loader_error(), sysfs_root, notices);
         return NULL;
     }
-    const struct link_map *file = NULL;
-    if (dlinfo(library, RTLD_DI_LINKMAP, &file) != 0 || !is_stub(file->l_name))
+    Dl_info file;
+    if (!dladdr(dlsym(library, "nvmlInit_v2"), &file) || !is_stub(file.dli_fname))
         return library;
     notices_warn(notices, "nvml", "stub",
                  "Take the stub's directory out of LD_LIBRARY_PATH, or put the driver's before it "
                  "(/usr/lib/wsl/lib under WSL).",
-                 "%s is the CUDA toolkit's stub, not the driver's library.", file->l_name);
+                 "%s is the CUDA toolkit's stub, not the driver's library.", file.dli_fname);
     dlclose(library);
     return NULL;
 }

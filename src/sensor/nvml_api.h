@@ -39,6 +39,7 @@
     X(FI_DEV_POWER_INSTANT, 186)                                                                   \
     X(FI_DEV_ENERGY, 191)                                                                          \
     X(POWER_SCOPE_GPU, 0)                                                                          \
+    X(POWER_SCOPE_MODULE, 1)                                                                       \
     X(POWER_SCOPE_MEMORY, 2)                                                                       \
     X(TOTAL_POWER_SAMPLES, 0)                                                                      \
     X(VALUE_TYPE_DOUBLE, 0)                                                                        \
@@ -129,6 +130,13 @@ struct nv_process {
     unsigned compute_instance;
 };
 
+struct nv_pci {
+    char legacy_address[16];
+    unsigned domain, bus, device;
+    unsigned device_id, subsystem_id;
+    char address[32];
+};
+
 /* Our name, NVIDIA's, and the parameters. Each returns an nv_status. */
 #define NV_FUNCTIONS(X)                                                                            \
     X(init, nvmlInit_v2, void)                                                                     \
@@ -164,6 +172,18 @@ struct nv_process {
     X(old_graphics_processes, nvmlDeviceGetGraphicsRunningProcesses, nv_device, unsigned *,        \
       struct nv_old_process *)                                                                     \
     X(process_name, nvmlSystemGetProcessName, unsigned, char *, unsigned)                          \
+    X(pci, nvmlDeviceGetPciInfo_v3, nv_device, struct nv_pci *)                                    \
+    X(default_limit, nvmlDeviceGetPowerManagementDefaultLimit, nv_device, unsigned *)              \
+    X(set_limit, nvmlDeviceSetPowerManagementLimit, nv_device, unsigned)                           \
+    X(lock_graphics, nvmlDeviceSetGpuLockedClocks, nv_device, unsigned, unsigned)                  \
+    X(unlock_graphics, nvmlDeviceResetGpuLockedClocks, nv_device)                                  \
+    X(lock_memory, nvmlDeviceSetMemoryLockedClocks, nv_device, unsigned, unsigned)                 \
+    X(unlock_memory, nvmlDeviceResetMemoryLockedClocks, nv_device)                                 \
+    X(memory_clocks, nvmlDeviceGetSupportedMemoryClocks, nv_device, unsigned *, unsigned *)        \
+    X(graphics_clocks, nvmlDeviceGetSupportedGraphicsClocks, nv_device, unsigned, unsigned *,      \
+      unsigned *)                                                                                  \
+    X(persistence, nvmlDeviceGetPersistenceMode, nv_device, unsigned *)                            \
+    X(set_persistence, nvmlDeviceSetPersistenceMode, nv_device, unsigned)                          \
     X(mig_mode, nvmlDeviceGetMigMode, nv_device, unsigned *, unsigned *)                           \
     X(mig_slots, nvmlDeviceGetMaxMigDeviceCount, nv_device, unsigned *)                            \
     X(mig_handle, nvmlDeviceGetMigDeviceHandleByIndex, nv_device, unsigned, nv_device *)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sensor/cuda_visible.h"
+#include "sensor/shortage.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -110,6 +111,7 @@ static void add_channel(struct nv_driver *driver, size_t handle, int number,
     *channel = (struct channel){
         .kind = JOULES_KIND_GPU,
         .index = number,
+        .physical_index = (int)gpu->nvml_index,
         .handle = handle,
         .shared = is_sliced(api, gpu),
         .period_ns = gpu->model.period_ns,
@@ -122,6 +124,10 @@ static void add_channel(struct nv_driver *driver, size_t handle, int number,
     if (NV_CALL(api, driver_version, channel->driver_version, sizeof channel->driver_version))
         channel->driver_version[0] = '\0';
     channel->driver_version[sizeof channel->driver_version - 1] = '\0';
+    struct nv_pci pci;
+    if (NV_CALL(api, pci, gpu->device, &pci) == NV_SUCCESS)
+        snprintf(channel->pci_address, sizeof channel->pci_address, "%04x:%02x:%02x.0",
+                 pci.domain & 0xFFFFFFU, pci.bus & 0xFFU, pci.device & 0xFFU);
     read_limits(api, gpu->device, channel);
     found->progress++;
 }
@@ -186,7 +192,11 @@ static void explain_selection(const struct cuda_selection *selection, bool any_v
 static void add_visible(struct nv_driver *driver, int *numbers, struct discovery *found)
 {
     struct cuda_gpus gpus = {driver->gpu_count, driver, uuid_of, has_slice};
-    struct cuda_selection selection = cuda_select(getenv("CUDA_VISIBLE_DEVICES"), &gpus, numbers);
+    struct cuda_selection selection = {.by_uuid = true};
+    if (!found->physical)
+        selection = cuda_select(getenv("CUDA_VISIBLE_DEVICES"), &gpus, numbers);
+    for (size_t i = 0; found->physical && i < driver->gpu_count; i++)
+        numbers[i] = (int)driver->gpus[i].nvml_index;
     int last = -1;
     for (size_t i = 0; i < driver->gpu_count; i++)
         last = numbers[i] > last ? numbers[i] : last;
@@ -221,8 +231,9 @@ void nv_find_gpus(struct nv_driver *driver, struct discovery *found)
         notices_note(&found->notices, "nvml", "absent", ask, "The NVIDIA driver shows no GPU.");
         return;
     }
-    driver->gpus = calloc(count, sizeof *driver->gpus);
-    int *numbers = calloc(count, sizeof *numbers);
+    found->gpu_total = (int)count;
+    driver->gpus = shortage_check(calloc(count, sizeof *driver->gpus));
+    int *numbers = shortage_check(calloc(count, sizeof *numbers));
     if (driver->gpus && numbers) {
         list_gpus(driver, count, found);
         if (driver->gpu_count > 0)

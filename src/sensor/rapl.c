@@ -6,7 +6,8 @@
  * and a container may have only the nested form mounted, so both are walked.
  */
 #include "sensor/cpu_zone.h"
-#include "sensor/sysfs.h"
+#include "sensor/dial.h"
+#include "sensor/shortage.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -21,6 +22,7 @@ struct zone {
     char name[40];
     char id[88];
     char *directory; /* NULL while only a dangling link to it is known. */
+    struct dial counter;
     enum zone_role role;
     uint64_t range_uj;
     bool wanted;
@@ -69,7 +71,8 @@ static void note_zone(struct zones *zones, const char *entry, const char *path)
 {
     struct zone *zone = find_zone(zones, entry, strlen(entry));
     if (!zone) {
-        struct zone *grown = realloc(zones->list, (zones->count + 1) * sizeof *grown);
+        struct zone *grown =
+            shortage_check(realloc(zones->list, (zones->count + 1) * sizeof *grown));
         if (!grown) {
             zones->out_of_memory = true;
             return;
@@ -81,7 +84,7 @@ static void note_zone(struct zones *zones, const char *entry, const char *path)
     if (zone->directory)
         return;
     /* Absolute, since the host program may change its directory. */
-    zone->directory = realpath(path, NULL);
+    zone->directory = shortage_check(realpath(path, NULL));
     zone->error =
         zone->directory ? sysfs_line(zone->name, sizeof zone->name, "%s/name", path) : errno;
 }
@@ -146,7 +149,9 @@ static bool is_twin(const struct zones *zones, const struct zone *zone)
 static void check_counter(struct zone *zone)
 {
     uint64_t energy_uj;
-    int error = sysfs_number(&energy_uj, "%s/energy_uj", zone->directory);
+    int error = dial_find(&zone->counter, zone->directory, "energy_uj")
+                    ? sysfs_number(&energy_uj, "%s", zone->counter.path)
+                    : errno;
     /* A file that opens but reads badly may recover, and the meter accounts for the gap. */
     zone->error = error == EIO || error == ENODATA || error == EINVAL ? 0 : error;
     if (sysfs_number(&zone->range_uj, "%s/max_energy_range_uj", zone->directory) != 0)
@@ -212,10 +217,12 @@ static void explain(const struct zones *zones, struct notices *notices)
     if (failed && (failed->error == EACCES || failed->error == EPERM)) {
         code = "denied";
         cause = "only root may read RAPL's energy counters";
-        fix = "Run as root, or grant access until the next boot with `sudo chmod a+r "
-              "/sys/class/powercap/intel-rapl*/energy_uj` or `sudo sysctl "
-              "kernel.perf_event_paranoid=0`. Either exposes a side channel (CVE-2020-8694) to "
-              "local users; a udev rule can grant it to one group, for good.";
+        fix = "Start the relay (`sudo systemctl enable --now joules-relay`, which runs `joules "
+              "serve --socket`) and set JOULES_SOCKET=/run/joules/relay.sock; or open the counters "
+              "to one group with the udev rule 70-joules-rapl.rules. docs/relay.md sets up both. "
+              "`sudo chmod a+r /sys/class/powercap/intel-rapl*/energy_uj` or `sudo sysctl "
+              "kernel.perf_event_paranoid=0` works until the next boot, but exposes a side "
+              "channel (CVE-2020-8694) to every local user.";
     } else if (zones->masked && (!failed || !failed->directory)) {
         code = "masked";
         cause = "the container runtime hides RAPL's energy counters";
@@ -248,8 +255,10 @@ static void rapl_close(void *state)
     struct zones *zones = state;
     if (!zones)
         return;
-    for (size_t i = 0; i < zones->count; i++)
+    for (size_t i = 0; i < zones->count; i++) {
         free(zones->list[i].directory);
+        free(zones->list[i].counter.path);
+    }
     free(zones->list);
     free(zones);
 }
@@ -269,7 +278,7 @@ static struct zones *best_survey(const char *sysfs_root)
     static const char *const roots[] = {"", "../zeus_sys/"};
     struct zones *best = NULL;
     for (size_t i = 0; i < sizeof roots / sizeof roots[0]; i++) {
-        struct zones *zones = calloc(1, sizeof *zones);
+        struct zones *zones = shortage_check(calloc(1, sizeof *zones));
         if (!zones)
             break;
         survey(zones, sysfs_root, roots[i]);
@@ -311,16 +320,16 @@ static void *rapl_open(struct discovery *found)
 /* Opened anew each time: that costs microseconds, and survives a host that closes descriptors. */
 static enum read_status rapl_read_counter(void *state, size_t handle, size_t route, uint64_t *ticks)
 {
-    const struct zone *zone = &((const struct zones *)state)->list[handle];
+    struct zone *zone = &((struct zones *)state)->list[handle];
     if (route > 0)
         return READ_UNSUPPORTED;
-    uint64_t energy_uj;
-    int error = sysfs_number(&energy_uj, "%s/energy_uj", zone->directory);
-    if (error == ENOENT || error == ENODEV)
-        return READ_LOST;
-    if (error || (zone->range_uj > 0 && energy_uj > zone->range_uj))
+    int64_t energy_uj = 0;
+    enum read_status status = dial_read(&zone->counter, NULL, &energy_uj);
+    if (status != READ_OK)
+        return status;
+    if (energy_uj < 0 || (zone->range_uj > 0 && (uint64_t)energy_uj > zone->range_uj))
         return READ_FAILED;
-    *ticks = energy_uj;
+    *ticks = (uint64_t)energy_uj;
     return READ_OK;
 }
 

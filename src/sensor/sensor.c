@@ -2,11 +2,19 @@
 
 #include "base/duration.h"
 #include "base/os.h"
+#include "sensor/shortage.h"
+#include "sensor/sysfs.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct sensor *const sensors[] = {&nvml_sensor, &rapl_sensor, &perf_sensor};
+static const struct sensor *const sensors[] = {
+#ifndef __APPLE__ /* Their advice would mislead there. */
+    &nvml_sensor,  &amdgpu_sensor, &intel_gpu_sensor, &rapl_sensor, &perf_sensor,
+    &relay_sensor, &jetson_sensor, &grace_sensor,     &cray_sensor,
+#endif
+    &apple_sensor};
 
 enum { SENSOR_COUNT = sizeof sensors / sizeof sensors[0] };
 _Static_assert((int)SENSOR_COUNT <= (int)SENSOR_LIMIT, "struct hardware holds a state per sensor");
@@ -25,7 +33,8 @@ bool sensor_offers(const char *name, joules_kind kind)
 
 struct channel *discovery_add(struct discovery *found)
 {
-    struct channel *grown = realloc(found->channels, (found->channel_count + 1) * sizeof *grown);
+    struct channel *grown =
+        shortage_check(realloc(found->channels, (found->channel_count + 1) * sizeof *grown));
     if (!grown)
         return NULL;
     found->channels = grown;
@@ -69,6 +78,41 @@ enum read_status port_buffer(const struct port *port, int64_t after_wall_ns,
                                      count);
 }
 
+bool port_asleep(const struct port *port)
+{
+    return port->sensor->asleep && port->sensor->asleep(port->state, port->channel.handle);
+}
+
+void port_telemetry(const struct port *port, unsigned groups, int64_t time_ns,
+                    joules_telemetry *telemetry, struct process_list *processes)
+{
+    const struct sensor *sensor = port->sensor;
+    size_t handle = port->channel.handle;
+    *telemetry = (joules_telemetry){time_ns, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};
+    if (sensor->read_telemetry)
+        sensor->read_telemetry(port->state, handle, groups, telemetry);
+    if (!(groups & TELEMETRY_PROCESSES) || !sensor->read_processes ||
+        !sensor->read_processes(port->state, handle, false, processes))
+        return;
+    if (groups & TELEMETRY_GRAPHICS)
+        sensor->read_processes(port->state, handle, true, processes);
+    telemetry->has_processes = true;
+    telemetry->process_count = processes->count;
+}
+
+joules_telemetry *telemetry_copy(const joules_telemetry *telemetry,
+                                 const struct process_list *processes)
+{
+    size_t list_bytes = telemetry->process_count * sizeof(joules_process);
+    joules_telemetry *copy = malloc(sizeof *copy + list_bytes);
+    if (!copy)
+        return NULL;
+    *copy = *telemetry;
+    if (list_bytes > 0)
+        copy->processes = memcpy(copy + 1, processes->items, list_bytes);
+    return copy;
+}
+
 /*
  * One call of a back end's open(). It owns all that the call touches, so that a helper thread which
  * wakes long after it was given up harms nothing. `stage` leaves OPENING once, and whichever thread
@@ -78,6 +122,7 @@ struct attempt {
     const struct sensor *sensor;
     struct discovery found;
     void *state;
+    bool ran_short;
     atomic_int stage;
     struct event finished;
     char sysfs_root[];
@@ -87,9 +132,7 @@ enum { OPENING, OPENED, ABANDONED };
 
 static struct attempt *attempt_new(const struct sensor *sensor)
 {
-    const char *root = secure_getenv("JOULES_SYSFS_ROOT");
-    if (!root || !*root)
-        root = "/sys";
+    const char *root = sysfs_location();
     size_t root_size = strlen(root) + 1;
     struct attempt *attempt = calloc(1, sizeof *attempt + root_size);
     if (!attempt)
@@ -108,10 +151,17 @@ static void attempt_free(struct attempt *attempt)
     free(attempt);
 }
 
+static void attempt_open(struct attempt *attempt)
+{
+    shortage_take();
+    attempt->state = attempt->sensor->open(&attempt->found);
+    attempt->ran_short = shortage_take();
+}
+
 static void *open_on_helper(void *argument)
 {
     struct attempt *attempt = argument;
-    attempt->state = attempt->sensor->open(&attempt->found);
+    attempt_open(attempt);
     if (atomic_exchange(&attempt->stage, OPENED) == ABANDONED)
         attempt_free(attempt);
     else
@@ -142,6 +192,28 @@ static bool await_helper(struct attempt *attempt, pthread_t helper)
     return true;
 }
 
+/* Each back end numbers its channels from 0, and the machine's numbers go on from the last's. */
+static void renumber(const struct hardware *hardware, struct channel *channel)
+{
+    int first = 0;
+    for (size_t i = 0; i < hardware->port_count; i++) {
+        const struct channel *earlier = &hardware->ports[i].channel;
+        int next = earlier->index + ALIAS_LIMIT - __builtin_clzll(earlier->aliases | 1);
+        if (earlier->kind == channel->kind && next > first)
+            first = next;
+    }
+    channel->index += first;
+    channel->physical_index += hardware->wish.physical ? 0 : hardware->gpu_total;
+}
+
+static bool has_gpu(const struct hardware *hardware)
+{
+    for (size_t i = 0; i < hardware->port_count; i++)
+        if (hardware->ports[i].channel.kind == JOULES_KIND_GPU)
+            return true;
+    return false;
+}
+
 /* Takes the attempt's channels and state. */
 static int adopt(struct hardware *hardware, size_t slot, struct attempt *attempt)
 {
@@ -152,9 +224,13 @@ static int adopt(struct hardware *hardware, size_t slot, struct attempt *attempt
     if (!ports)
         return JOULES_ENOMEM;
     hardware->ports = ports;
+    bool takes_gpus = !hardware->wish.physical || !has_gpu(hardware);
     for (size_t i = 0; i < attempt->found.channel_count; i++)
-        ports[hardware->port_count++] =
-            (struct port){attempt->found.channels[i], attempt->sensor, attempt->state};
+        renumber(hardware, &attempt->found.channels[i]);
+    for (size_t i = 0; i < attempt->found.channel_count; i++)
+        if (takes_gpus || attempt->found.channels[i].kind != JOULES_KIND_GPU)
+            ports[hardware->port_count++] =
+                (struct port){attempt->found.channels[i], attempt->sensor, attempt->state};
     hardware->states[slot] = attempt->state;
     attempt->state = NULL;
     return 0;
@@ -163,13 +239,21 @@ static int adopt(struct hardware *hardware, size_t slot, struct attempt *attempt
 static int open_sensor(struct hardware *hardware, size_t slot, struct notices *notices)
 {
     const struct sensor *sensor = sensors[slot];
+    if (hardware->wish.sensor[0] && strcmp(hardware->wish.sensor, sensor->name) != 0)
+        return 0;
     struct attempt *attempt = attempt_new(sensor);
     if (!attempt)
         return JOULES_ENOMEM;
+    attempt->found.physical = hardware->wish.physical;
 
+    shortage_take();
+    if (sensor->plausible && !sensor->plausible(attempt->sysfs_root) && !shortage_take()) {
+        attempt_free(attempt);
+        return 0;
+    }
     pthread_t helper;
     if (!sensor->may_hang) {
-        attempt->state = sensor->open(&attempt->found);
+        attempt_open(attempt);
     } else if (!thread_start(&helper, "joules-open", open_on_helper, attempt)) {
         attempt_free(attempt);
         return JOULES_ENOMEM;
@@ -181,6 +265,8 @@ static int open_sensor(struct hardware *hardware, size_t slot, struct notices *n
         return 0;
     }
     int error = adopt(hardware, slot, attempt);
+    hardware->ran_short |= attempt->ran_short;
+    hardware->gpu_total += attempt->found.gpu_total;
     notices_move(notices, &attempt->found.notices);
     attempt_free(attempt);
     return error;
@@ -197,14 +283,20 @@ static bool only_absent(struct notices *notices)
 
 /*
  * Two ways to the same hardware tell one story: that of the one that works, else the first one's,
- * unless only the fallback can see that the hardware exists.
+ * unless only the fallback can see that the hardware exists. One that was asked for is always
+ * heard.
  */
 static int open_fallback(struct hardware *hardware, size_t slot, struct notices *story)
 {
+    bool (*wanted)(void) = sensors[slot]->wanted;
+    if (wanted && !wanted())
+        return 0;
     struct notices own = {0};
     int error = open_sensor(hardware, slot, &own);
     if (hardware->states[slot] || (only_absent(story) && !only_absent(&own))) {
         notices_free(story);
+        notices_move(story, &own);
+    } else if (wanted) {
         notices_move(story, &own);
     }
     notices_free(&own);
@@ -213,7 +305,12 @@ static int open_fallback(struct hardware *hardware, size_t slot, struct notices 
 
 int hardware_open(struct hardware *hardware, struct notices *notices)
 {
-    *hardware = (struct hardware){0};
+    return hardware_open_as(hardware, (struct hardware_wish){0}, notices);
+}
+
+int hardware_open_as(struct hardware *hardware, struct hardware_wish wish, struct notices *notices)
+{
+    *hardware = (struct hardware){.wish = wish};
     struct notices story = {0};
     size_t ports_before = 0;
     int error = 0;
@@ -227,6 +324,10 @@ int hardware_open(struct hardware *hardware, struct notices *notices)
         }
     }
     notices_move(notices, &story);
+    if (hardware->ran_short)
+        notices_warn(notices, "meter", "shortage", "Free some, or raise the limit with `ulimit`.",
+                     "Memory or file descriptors ran out while the sensors were being found, so "
+                     "devices may be missing.");
     if (error)
         hardware_close(hardware);
     return error;

@@ -47,6 +47,8 @@ struct stream {
 
 struct step_scanner {
     struct pattern *pattern;
+    step_rule *rule;
+    void *rule_context;
     struct stream streams[STEP_STREAM_COUNT];
     struct reader reader;
     struct tracker tracker;
@@ -89,6 +91,19 @@ static void judge(struct step_scanner *scanner, const struct stream *stream, con
 {
     if (text_bytes == 0)
         return;
+    if (scanner->rule) {
+        struct step_event line = {.time_ns = stream->fed_ns,
+                                  .stream = stream->id,
+                                  .is_bar = is_drawing,
+                                  .line_end_offset = end_offset,
+                                  .text = text,
+                                  .text_bytes = text_bytes};
+        if (stream->text_bytes > 0)
+            line.time_ns = arrival_ns(stream, stream->text_bytes - 1);
+        if (scanner->rule(scanner->rule_context, &line))
+            scanner->tracker.on_step(scanner->tracker.context, &line);
+        return;
+    }
     struct reading matched;
     const struct reading *reading = &matched;
     if (!scanner->pattern)
@@ -128,11 +143,10 @@ static size_t closed_drawing_bytes(const char *text, size_t text_bytes)
             (size_t)(end - at) > colon + 3 && (at[colon + 3] == '<' || at[colon + 3] == ','))
             break;
     }
-    for (size_t depth = 0; at < end; at++) {
-        depth += *at == '[';
-        if (*at == ']' && --depth == 0)
-            return (size_t)(at + 1 - text);
-    }
+    /* Each "[" on the way needs one more "]". */
+    for (const char *close = at; (close = memchr(close + 1, ']', (size_t)(end - close - 1)));)
+        if (!(at = memchr(at + 1, '[', (size_t)(close - at))))
+            return (size_t)(close + 1 - text);
     return 0;
 }
 
@@ -333,6 +347,12 @@ struct step_scanner *step_scanner_new(const char *pattern, step_callback *on_ste
     reader_init(&scanner->reader);
     tracker_init(&scanner->tracker, on_step, context, pattern != NULL);
     return scanner;
+}
+
+void step_scanner_use_rule(struct step_scanner *scanner, step_rule *rule, void *context)
+{
+    scanner->rule = rule;
+    scanner->rule_context = context;
 }
 
 void step_scanner_free(struct step_scanner *scanner)

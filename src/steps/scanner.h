@@ -65,6 +65,13 @@ struct step_scanner;
 struct step_scanner *step_scanner_new(const char *pattern, step_callback *on_step, void *context,
                                       char *why, size_t why_bytes);
 
+/*
+ * Replaces detection. The rule gets every line and drawing, and returns true for a step, having set
+ * its number and gap. Call this before feeding.
+ */
+typedef bool step_rule(void *context, struct step_event *event);
+void step_scanner_use_rule(struct step_scanner *scanner, step_rule *rule, void *context);
+
 /* NULL is harmless. Reports nothing: call step_scanner_finish() first. */
 void step_scanner_free(struct step_scanner *scanner);
 

@@ -7,8 +7,8 @@ endif()
 find_package(Threads REQUIRED)
 
 set(nvsim_sources
-    boards.c call.c clock.c config.c control.c history.c model.c replay.c sim.c state.c
-    nvml_devices.c nvml_power.c nvml_processes.c nvml_telemetry.c)
+    boards.c call.c clock.c config.c control.c heat.c history.c model.c replay.c sim.c state.c
+    nvml_controls.c nvml_devices.c nvml_power.c nvml_processes.c nvml_telemetry.c)
 list(TRANSFORM nvsim_sources PREPEND nvml/)
 
 function(nvsim_settings target)

@@ -4,7 +4,8 @@ As a script it is a workload. Started with a Sim's environment,
 
     python nvsim.py 300:0.7 650:1.1 120:0.5
 
-holds each WATTS:SECONDS level on every board, then returns to idle.
+holds each WATTS:SECONDS level on every board, then returns to idle. Under a power limit, a level
+takes longer.
 """
 
 from __future__ import annotations
@@ -28,6 +29,9 @@ _SIGNATURES = {
     "nvsim_gpu_count": (c_int, []),
     "nvsim_set_power": (None, [c_int, c_double]),
     "nvsim_set_idle": (None, [c_int]),
+    "nvsim_speed": (c_double, [c_int]),
+    "nvsim_temperature_c": (c_double, [c_int]),
+    "nvsim_limit_w": (c_double, [c_int]),
     "nvsim_true_energy_j": (c_double, [c_int, c_int64]),
     "nvsim_fault": (None, [c_int, c_char_p]),
     "nvsim_add_process": (None, [c_int, c_int, c_uint64, c_char_p, c_int]),
@@ -120,6 +124,24 @@ class Sim:
     def set_idle(self, gpu: int | None = -1) -> None:
         self.library.nvsim_set_idle(self._index(gpu))
 
+    def speed(self, gpu: int | None = -1) -> float:
+        """The share of full speed at which the power limit lets the present load run."""
+        return self.library.nvsim_speed(self._index(gpu))
+
+    def temperature_c(self, gpu: int | None = -1) -> float:
+        return self.library.nvsim_temperature_c(self._index(gpu))
+
+    def limit_w(self, gpu: int | None = -1) -> float:
+        return self.library.nvsim_limit_w(self._index(gpu))
+
+    def work(self, watts: float, duration_s: float, gpu: int | None = -1) -> None:
+        """Does work that takes `duration_s` at full speed, and leaves the load on."""
+        self.set_power(watts, gpu)
+        while duration_s > 0:
+            speed, start_s = self.speed(gpu), time.monotonic()
+            time.sleep(min(duration_s / speed, 0.1))
+            duration_s -= speed * (time.monotonic() - start_s)
+
     def true_energy_j(self, start_ns: int, end_ns: int, gpu: int | None = None) -> float:
         energy_at = functools.partial(self.library.nvsim_true_energy_j, self._index(gpu))
         energy_j = energy_at(end_ns) - energy_at(start_ns)
@@ -174,7 +196,7 @@ def main(arguments: list[str]) -> None:
     try:
         for power_w, duration_s in levels:
             sim.set_power(power_w)
-            end_s += duration_s
+            end_s += duration_s / sim.speed()
             time.sleep(max(0, end_s - time.monotonic()))
     finally:
         sim.set_idle()

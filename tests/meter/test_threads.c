@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-enum { THREADS = 8, WINDOWS = 20000 };
+enum { THREADS = 64, WINDOWS = 2500 };
 
 static joules_meter *meter;
 static joules_window *_Atomic passed;

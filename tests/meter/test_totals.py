@@ -58,6 +58,16 @@ def test_the_counter_is_read_at_the_ends_and_at_most_every_ten_seconds(boards):
     assert reads(605) - reads(5) <= 60
 
 
+@pytest.mark.parametrize("board", ["datacenter", "nobuffer"])
+def test_a_counter_read_that_is_held_up_is_no_disagreement(board):
+    for seed in range(10):
+        scenario = Scenario(f"{board}:counter_cost_ms=300", seed)
+        scenario.hold(700, 0)
+        scenario.open().hold(700, 0.8)
+        scenario.hold(100, 0.8)
+        assert scenario.run().warnings == []
+
+
 def test_the_counter_sets_the_level_where_readings_keep_missing_the_load():
     scenario = Scenario("nobuffer", jitter_ms=0).open()
     for _ in range(3000):

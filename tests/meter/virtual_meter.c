@@ -59,6 +59,11 @@ void virtual_begin(const struct world *given)
     virtual_pass(time_ns);
 }
 
+void virtual_wake_world(void)
+{
+    act_ns = time_ns;
+}
+
 void virtual_starve(int64_t end_ns)
 {
     starved_until_ns = end_ns;

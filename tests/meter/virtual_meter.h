@@ -17,6 +17,9 @@ extern const struct clock virtual_clock;
 /* Gives the clock to the driver, and the first turn to the world. */
 void virtual_begin(const struct world *world);
 
+/* Gives the world a turn as soon as time passes, because its plans have changed. */
+void virtual_wake_world(void);
+
 /* Lets the world run with no meter, or with one that is starved of CPU. */
 void virtual_pass(int64_t end_ns);
 

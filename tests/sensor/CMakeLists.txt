@@ -22,3 +22,23 @@ if(NVML_INCLUDE_DIR)
   target_include_directories(nvml_declarations SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
   target_link_libraries(nvml_declarations PRIVATE joules_core)
 endif()
+
+# Sysfs trees that are served live: to any process by preloading, and on a virtual clock.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_library(live_sysfs MODULE live_sysfs.c)
+  target_link_libraries(live_sysfs PRIVATE m)
+  # A command's children load it too, and they have no sanitizer's runtime.
+  target_compile_options(live_sysfs PRIVATE -fno-sanitize=all)
+  target_link_options(live_sysfs PRIVATE -fno-sanitize=all)
+  add_executable(virtual_sysfs virtual_sysfs.c live_sysfs.c)
+  target_link_libraries(virtual_sysfs PRIVATE virtual_meter nvsim)
+endif()
+
+if(JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang")
+  add_executable(fuzz_metrics fuzz_metrics.c ${PROJECT_SOURCE_DIR}/src/sensor/amdgpu_metrics.c)
+  target_include_directories(fuzz_metrics PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  set(fuzz_flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_compile_options(fuzz_metrics PRIVATE ${fuzz_flags})
+  target_link_options(fuzz_metrics PRIVATE ${fuzz_flags})
+  add_test(NAME metrics_fuzz COMMAND fuzz_metrics -seed=1 -runs=300000 -max_len=4096)
+endif()

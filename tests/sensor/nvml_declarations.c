@@ -70,10 +70,16 @@ CHECK_LAYOUT(struct nv_process, nvmlProcessInfo_v2_t);
 CHECK_MEMBER(struct nv_process, pid, nvmlProcessInfo_v2_t, pid);
 CHECK_MEMBER(struct nv_process, memory_bytes, nvmlProcessInfo_v2_t, usedGpuMemory);
 
+CHECK_LAYOUT(struct nv_pci, nvmlPciInfo_t);
+CHECK_MEMBER(struct nv_pci, domain, nvmlPciInfo_t, domain);
+CHECK_MEMBER(struct nv_pci, bus, nvmlPciInfo_t, bus);
+CHECK_MEMBER(struct nv_pci, device, nvmlPciInfo_t, device);
+
 /* The structs are now known to be alike, so NVIDIA's may stand for ours in the prototypes. */
 #define nv_field nvmlFieldValue_st
 #define nv_sample nvmlSample_st
 #define nv_utilization nvmlUtilization_st
+#define nv_pci nvmlPciInfo_st
 #define nv_memory nvmlMemory_st
 #define nv_temperature nvmlTemperature_t
 #define nv_old_process nvmlProcessInfo_v1_st

@@ -13,7 +13,7 @@ static void add_reading(struct text *out, const char *key, enum read_status stat
     if (status == READ_OK)
         json_number(out, key, value, 6);
     else
-        json_string(out, key, words[status]);
+        json_text(out, key, words[status]);
 }
 
 static void add_buffer(struct text *out, const char *key, const struct port *port,
@@ -29,7 +29,7 @@ static void add_buffer(struct text *out, const char *key, const struct port *por
     json_begin_array(out, key);
     for (size_t i = 0; i < count; i++) {
         json_begin_array(out, NULL);
-        json_integer(out, NULL, entries[i].wall_ns);
+        json_int(out, NULL, entries[i].wall_ns);
         json_number(out, NULL, entries[i].power_w, 3);
         json_end_array(out);
         *after_wall_ns = entries[i].wall_ns;
@@ -62,19 +62,19 @@ static void add_port(struct text *out, const struct port *port)
 {
     const struct channel *channel = &port->channel;
     json_begin_object(out, NULL);
-    json_string(out, "sensor", port->sensor->name);
-    json_string(out, "id", channel->id);
-    json_string(out, "name", channel->name);
-    json_integer(out, "kind", channel->kind);
-    json_integer(out, "index", channel->index);
+    json_text(out, "sensor", port->sensor->name);
+    json_text(out, "id", channel->id);
+    json_text(out, "name", channel->name);
+    json_int(out, "kind", channel->kind);
+    json_int(out, "index", channel->index);
     json_bool(out, "inside", channel->inside);
     json_bool(out, "shared", channel->shared);
     json_bool(out, "counter_lossy", channel->counter_lossy);
-    json_real(out, "power_limit_w", channel->power_limit_w);
-    json_real(out, "max_power_w", channel->max_power_w);
-    json_integer(out, "period_ns", channel->period_ns);
-    json_integer(out, "window_ns", channel->window_ns);
-    json_integer(out, "counter_range", (int64_t)channel->counter_range);
+    json_float(out, "power_limit_w", channel->power_limit_w);
+    json_float(out, "max_power_w", channel->max_power_w);
+    json_int(out, "period_ns", channel->period_ns);
+    json_int(out, "window_ns", channel->window_ns);
+    json_int(out, "counter_range", (int64_t)channel->counter_range);
     add_readings(out, port);
     json_end_object(out);
 }
@@ -96,10 +96,10 @@ int main(void)
     const joules_notice *notice;
     for (size_t i = 0; (notice = notices_at(&notices, i)); i++) {
         json_begin_object(&out, NULL);
-        json_string(&out, "sensor", notice->sensor);
-        json_string(&out, "code", notice->code);
-        json_string(&out, "message", notice->message);
-        json_string(&out, "fix", notice->fix);
+        json_text(&out, "sensor", notice->sensor);
+        json_text(&out, "code", notice->code);
+        json_text(&out, "message", notice->message);
+        json_text(&out, "fix", notice->fix);
         json_bool(&out, "warning", notice->warning);
         json_end_object(&out);
     }

@@ -17,6 +17,9 @@ struct board {
     bool denied, root, telemetry;
     int64_t call_ns;
 
+    bool heat;
+    double heat_s, heat_c_per_w, leak_pct_per_c;
+
     bool usage, usage_instant, instant, average, gpu_scope, memory_scope;
     int64_t period_ns, window_ns, lag_ns;
 

@@ -26,11 +26,8 @@ static void set_level(int index, const double *power_w)
 {
     struct selection chosen = select_gpus(index);
     int64_t now_ns = clock_now_ns();
-    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++) {
-        state_lock(gpu->state);
-        history_append(&gpu->state->history, now_ns, power_w ? *power_w : gpu->board->idle_w);
-        state_unlock(gpu->state);
-    }
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
+        model_change(gpu, now_ns, power_w ? *power_w : gpu->board->idle_w, NAN);
     sim_release(chosen.sim);
 }
 
@@ -44,6 +41,38 @@ void nvsim_set_power(int index, double watts)
 void nvsim_set_idle(int index)
 {
     set_level(index, NULL);
+}
+
+double nvsim_speed(int index)
+{
+    struct selection chosen = select_gpus(index);
+    double speed = 1;
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
+        speed = fmin(speed, model_speed(gpu, clock_now_ns()));
+    sim_release(chosen.sim);
+    return speed;
+}
+
+double nvsim_temperature_c(int index)
+{
+    struct selection chosen = select_gpus(index);
+    double temperature_c = NAN;
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
+        temperature_c = fmax(temperature_c, model_temperature_c(gpu, clock_now_ns()));
+    sim_release(chosen.sim);
+    return temperature_c;
+}
+
+double nvsim_limit_w(int index)
+{
+    struct selection chosen = select_gpus(index);
+    double limit_w = NAN;
+    for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++) {
+        unsigned set_mw = gpu->state->limit_mw;
+        limit_w = fmin(limit_w, set_mw > 0 ? set_mw / 1e3 : gpu->board->limit_w);
+    }
+    sim_release(chosen.sim);
+    return limit_w;
 }
 
 void nvsim_throttle(int index, uint64_t reasons)

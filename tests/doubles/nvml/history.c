@@ -7,28 +7,33 @@ static const struct change *change_at(const struct history *history, uint64_t in
     return &history->changes[index % HISTORY_SLOTS];
 }
 
-static struct truth extend(const struct change *change, int64_t time_ns)
+static struct truth extend(const struct history *history, const struct change *change,
+                           int64_t time_ns)
 {
-    double power_w = change->power_w;
-    return (struct truth){power_w, change->energy_j + power_w * (time_ns - change->time_ns) * 1e-9};
+    struct truth start = {change->load_w, change->limit_w, change->excess_c, change->energy_j};
+    return heat_advance(&history->heat, start, (time_ns - change->time_ns) * 1e-9);
 }
 
-void history_append(struct history *history, int64_t time_ns, double power_w)
+void history_append(struct history *history, int64_t time_ns, double load_w, double limit_w)
 {
     uint64_t count = history->count;
-    double energy_j = 0;
+    struct truth before = {0};
     if (count > 0) {
         const struct change *last = change_at(history, count - 1);
-        if (last->power_w == power_w)
+        load_w = isnan(load_w) ? last->load_w : load_w;
+        limit_w = isnan(limit_w) ? last->limit_w : limit_w;
+        if (last->load_w == load_w && last->limit_w == limit_w)
             return;
         if (time_ns < last->time_ns)
             time_ns = last->time_ns; /* Another writer read the clock later but got here first. */
-        energy_j = extend(last, time_ns).energy_j;
+        before = extend(history, last, time_ns);
     }
     struct change *next = &history->changes[count % HISTORY_SLOTS];
     next->time_ns = time_ns;
-    next->power_w = power_w;
-    next->energy_j = energy_j;
+    next->load_w = load_w;
+    next->limit_w = limit_w;
+    next->excess_c = before.excess_c;
+    next->energy_j = before.energy_j;
     history->count = count + 1;
 }
 
@@ -57,9 +62,9 @@ struct truth history_at(const struct history *history, int64_t time_ns)
         uint64_t count = history->count;
         uint64_t oldest = count > HISTORY_KEPT ? count - HISTORY_KEPT : 0;
         const struct change *change = change_at(history, search(history, oldest, count, time_ns));
-        struct truth truth = extend(change, time_ns);
+        struct truth truth = extend(history, change, time_ns);
         if (oldest > 0 && time_ns < change->time_ns)
-            truth = (struct truth){NAN, NAN};
+            truth = (struct truth){NAN, NAN, NAN, NAN};
         if (history->count - oldest < HISTORY_SLOTS) /* Else a writer lapped the search. */
             return truth;
     }

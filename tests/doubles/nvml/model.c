@@ -8,6 +8,7 @@
 enum stream { PHASE, ENTRY_PHASE, JITTER, ENTRY_JITTER, INSTANT_NOISE, AVERAGE_NOISE, ENTRY_NOISE };
 
 static const int64_t average_window_ns = 1000000000;
+static const double idle_c = 32;
 
 /* Reads that come faster than their loss cannot take everything: an RTX 4090 at 100 Hz. */
 static const double most_lost_share = 0.756;
@@ -73,8 +74,10 @@ static double true_mean_w(const struct gpu *gpu, int64_t end_ns, int64_t window_
     if (!isnan(energy_j))
         return energy_j * 1e9 / window_ns;
     /* The history has moved on, as it does during a long freeze. */
-    return state->fault == FAULT_FROZEN ? state->frozen_w
-                                        : history_at(&state->history, clock_now_ns()).power_w;
+    if (state->fault == FAULT_FROZEN)
+        return state->frozen_w;
+    struct truth now = history_at(&state->history, clock_now_ns());
+    return heat_power_w(&state->history.heat, &now);
 }
 
 static double noise_w(const struct gpu *gpu, enum stream stream, int64_t tick)
@@ -104,14 +107,48 @@ double model_load_w(const struct gpu *gpu, int64_t time_ns)
     return true_mean_w(gpu, tick_ns(updates, last_tick(updates, time_ns)), updates->period_ns);
 }
 
+static double excess_c(const struct gpu *gpu, int64_t time_ns)
+{
+    double excess = gpu->board->heat ? history_at(&gpu->state->history, time_ns).excess_c : 0;
+    return isnan(excess) ? 0 : excess;
+}
+
 unsigned model_utilisation_pct(const struct gpu *gpu, int64_t time_ns)
 {
     if (gpu->replay && gpu->replay->series[SOURCE_UTILISATION].count > 0)
         return (unsigned)fmin(100, replayed(gpu, SOURCE_UTILISATION, time_ns));
     const struct board *board = gpu->board;
     double range_w = fmax(board->limit_w - board->idle_w, 50);
-    double share = (model_load_w(gpu, time_ns) - board->idle_w) / range_w;
+    /* A hot board at rest draws more than its idle power, yet runs nothing. */
+    double leakage = 1 + board->leak_pct_per_c / 100 * excess_c(gpu, time_ns);
+    double share = (model_load_w(gpu, time_ns) / leakage - board->idle_w) / range_w;
     return (unsigned)lround(100 * fmin(1, fmax(0, share)));
+}
+
+double model_temperature_c(const struct gpu *gpu, int64_t time_ns)
+{
+    if (gpu->board->heat)
+        return idle_c + excess_c(gpu, time_ns);
+    return idle_c + floor(model_utilisation_pct(gpu, time_ns) * 2 / 5.0);
+}
+
+/*
+ * A fifth of the default limit goes on whatever the clock, and the rest rises with its square. So
+ * a lower limit saves energy at first, and near the lowest wastes it.
+ */
+double model_speed(const struct gpu *gpu, int64_t time_ns)
+{
+    struct truth now = history_at(&gpu->state->history, time_ns);
+    double wanted_w = heat_wanted_w(&gpu->state->history.heat, &now);
+    double fixed_w = gpu->board->limit_w / 5;
+    return wanted_w > now.limit_w ? sqrt((now.limit_w - fixed_w) / (wanted_w - fixed_w)) : 1;
+}
+
+void model_change(const struct gpu *gpu, int64_t time_ns, double load_w, double limit_w)
+{
+    state_lock(gpu->state);
+    history_append(&gpu->state->history, time_ns, load_w, limit_w);
+    state_unlock(gpu->state);
 }
 
 /* What a counter that is never reset or read would hold. */

@@ -34,6 +34,13 @@ double model_power_w(const struct gpu *gpu, enum source source, int64_t time_ns)
 /* The true mean over the period before the last update, which drives the telemetry. */
 double model_load_w(const struct gpu *gpu, int64_t time_ns);
 unsigned model_utilisation_pct(const struct gpu *gpu, int64_t time_ns);
+double model_temperature_c(const struct gpu *gpu, int64_t time_ns);
+
+/* The share of its full speed at which the power limit lets the load run. */
+double model_speed(const struct gpu *gpu, int64_t time_ns);
+
+/* NaN keeps a value. */
+void model_change(const struct gpu *gpu, int64_t time_ns, double load_w, double limit_w);
 
 /* On a lossy board, reading changes later readings. */
 double model_read_counter_j(const struct gpu *gpu, int64_t time_ns);

@@ -1,4 +1,5 @@
 /* NVML: plausible telemetry that follows the load, and the limits and clocks that root may set. */
+#include "clock.h"
 #include "telemetry.h"
 
 #include <math.h>
@@ -30,7 +31,7 @@ struct telemetry telemetry_of(const struct call *call)
         .is_slice = call->slice >= 0,
         .partitioned = gpu->board->mig > 0,
         .utilisation = {busy_pct, busy_pct / 2},
-        .celsius = 32 + busy_pct * 2 / 5,
+        .celsius = (unsigned)lround(model_temperature_c(gpu, time_ns)),
         .event_reasons = gpu->state->event_reasons | (busy_pct == 0 ? EVENT_IDLE : 0),
     };
 
@@ -189,6 +190,7 @@ int set_limit(void *handle, unsigned limit_mw)
     if (!call.gpu->board->root)
         return call_end(&call, NO_PERMISSION);
     call.gpu->state->limit_mw = limit_mw;
+    model_change(call.gpu, clock_now_ns(), NAN, limit_mw / 1e3);
     return call_end(&call, SUCCESS);
 }
 

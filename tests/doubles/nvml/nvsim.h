@@ -15,9 +15,18 @@
 extern "C" {
 #endif
 
-/* The board draws `watts` from now on. */
+/* The board draws `watts` from now on: more as it heats up, and no more than a limit once set. */
 NVSIM_API void nvsim_set_power(int gpu, double watts);
 NVSIM_API void nvsim_set_idle(int gpu);
+
+/* The share of full speed at which the limit lets the present load run; of several, the lowest. */
+NVSIM_API double nvsim_speed(int gpu);
+
+/* The true temperature, or the highest. NVML rounds it. */
+NVSIM_API double nvsim_temperature_c(int gpu);
+
+/* The power limit in force, or the lowest. */
+NVSIM_API double nvsim_limit_w(int gpu);
 
 /*
  * Energy really drawn up to a time, from an arbitrary origin: subtract two results. NaN for a

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -49,7 +50,9 @@ static void start(struct state *state, const struct board *board, int64_t now_ns
     state->replay_zero_ns = NEVER_NS;
     state->counter = (struct counter){NEVER_NS, NEVER_NS, .zero_j = -energy_before_start_j};
     state->wall = (struct wall_map){.stepped_ns = NEVER_NS, .checked_ns = NEVER_NS};
-    history_append(&state->history, now_ns, board->idle_w);
+    state->history.heat = (struct heat){board->idle_w, board->heat ? board->heat_c_per_w : 0,
+                                        board->leak_pct_per_c / 100, board->heat_s};
+    history_append(&state->history, now_ns, board->idle_w, INFINITY);
     state->layout = LAYOUT;
 }
 

@@ -40,7 +40,7 @@ struct state {
     _Atomic int64_t frozen_ns;
     _Atomic double frozen_w;
     _Atomic int64_t replay_zero_ns;
-    _Atomic bool woken;
+    _Atomic bool woken, persistent;
     _Atomic unsigned limit_mw, locked_mhz[CLOCK_KINDS]; /* 0 until set. */
     _Atomic uint64_t calls[CALL_KINDS], flaky_calls;
     _Atomic uint64_t event_reasons; /* Beside those that follow from the load. */

@@ -3,6 +3,7 @@
  * widens these counters to 64 bits, so they do not wrap.
  */
 #include "sensor/cpu_zone.h"
+#include "sensor/shortage.h"
 #include "sensor/sysfs.h"
 
 #include <errno.h>
@@ -170,7 +171,7 @@ static void *perf_open(struct discovery *found)
         explain(0, &found->notices);
         return NULL;
     }
-    struct counters *counters = calloc(1, sizeof *counters);
+    struct counters *counters = shortage_check(calloc(1, sizeof *counters));
     if (!counters)
         return NULL;
     /* All or nothing, so that some of the sockets never pass for the machine. */

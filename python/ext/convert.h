@@ -1,0 +1,24 @@
+/* The C API's values as Python's. Those that return an object return NULL if they raised. */
+#ifndef JOULES_PYTHON_CONVERT_H
+#define JOULES_PYTHON_CONVERT_H
+
+#include "core.h"
+
+/* Applies a tuple of (str, bytes) pairs. False if it raised. */
+bool set_options(joules_config *config, PyObject *options);
+
+/* Drivers and paths do not promise UTF-8. NULL is None. */
+PyObject *text(const char *string);
+/* NaN is None. */
+PyObject *figure(double value);
+/* A borrowed reference. */
+PyObject *flag(bool value);
+
+/* Takes over `item`. Clears the list if either is missing. */
+void append(PyObject **list, PyObject *item);
+
+PyObject *notice_row(const joules_notice *notice);
+/* Frees the telemetry. */
+PyObject *telemetry_row(joules_telemetry *telemetry);
+
+#endif

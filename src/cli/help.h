@@ -1,0 +1,26 @@
+/* What a command's option table says to people: its help, and what a mistyped word meant. */
+#ifndef JOULES_CLI_HELP_H
+#define JOULES_CLI_HELP_H
+
+#include "base/text.h"
+#include "cli/options.h"
+
+/* Gets all of a command's options, shared ones included, ending with {0}. */
+typedef void help_style(const struct usage *usage, const struct cli_option *options);
+
+/* What --help calls. The man pages and the completion scripts put their own here. */
+extern help_style *help_printer;
+
+extern const char help_on_environment[];
+
+/* The search for the word that is nearest to a typed one, which ends at any '='. */
+struct guess {
+    char typed[LONGEST_COMPARED + 1];
+    const char *best; /* NULL while none is near enough. */
+    size_t slips;
+};
+
+struct guess guess_start(const char *typed);
+void guess_consider(struct guess *guess, const char *word);
+
+#endif

@@ -1,0 +1,112 @@
+#include "record/device_fields.h"
+
+#include "base/duration.h"
+#include "base/json.h"
+#include "record/fields.h"
+
+#include <math.h>
+
+void add_powers(struct text *row, const joules_result *result)
+{
+    json_number(row, "avg_power_w", result->avg_power_w, 1);
+    json_number(row, "peak_power_w", result->peak_power_w, 1);
+}
+
+static bool is_measured_gpu(const joules_device *device)
+{
+    return device->kind == JOULES_KIND_GPU && !device->estimate && !device->inside;
+}
+
+void add_gpus(struct text *row, const joules_meter *meter, const joules_result *results)
+{
+    json_begin_array(row, "gpus");
+    for (size_t i = 0; i < meter->device_count; i++) {
+        if (!is_measured_gpu(&meter->devices[i]))
+            continue;
+        json_begin_object(row, NULL);
+        json_int(row, "idx", meter->devices[i].index);
+        add_joules(row, "energy_j", results[i].energy_j);
+        add_powers(row, &results[i]);
+        json_end_object(row);
+    }
+    json_end_array(row);
+}
+
+void add_device_energy(struct text *row, const joules_device *device, const joules_result *result)
+{
+    add_joules(row, "energy_j", device->estimate ? NAN : result->energy_j);
+    if (device->estimate)
+        add_joules(row, "estimated_energy_j", result->energy_j);
+}
+
+const char *energy_source(joules_meter *meter)
+{
+    for (size_t i = 0; i < meter->device_count; i++)
+        if (meter->devices[i].in_total && meter->tracks[i]->source != SOURCE_COUNTER)
+            return "polled";
+    return meter->scope[0] ? "counter" : "polled";
+}
+
+void add_identity(struct text *row, joules_meter *meter, size_t index)
+{
+    const joules_device *device = &meter->devices[index];
+    json_text(row, "id", device->id);
+    json_text(row, "name", device->name);
+    json_text(row, "kind", joules_kind_name(device->kind));
+    json_int(row, "index", device->index);
+    json_text(row, "sensor", device->sensor);
+    json_text(row, "source", joules_meter_source(meter, index));
+    json_number(row, "power_limit_w", device->power_limit_w, 1);
+    json_bool(row, "in_total", device->in_total);
+    json_bool(row, "inside", device->inside);
+    json_bool(row, "shared", device->shared);
+    json_bool(row, "estimate", device->estimate);
+}
+
+void add_hardware(struct text *row, joules_meter *meter)
+{
+    const char *driver_version = "";
+    for (size_t i = 0; i < meter->device_count && !*driver_version; i++)
+        driver_version = meter->devices[i].driver_version;
+    json_text(row, "driver_version", driver_version);
+    json_int(row, "interval_ms", meter->interval_ns / NS_PER_MS);
+    json_text(row, "energy_source", energy_source(meter));
+    json_begin_array(row, "gpus");
+    for (const joules_device *gpu = meter->devices; gpu < meter->devices + meter->device_count;
+         gpu++)
+        if (is_measured_gpu(gpu)) {
+            json_begin_object(row, NULL);
+            json_int(row, "idx", gpu->index);
+            json_text(row, "uuid", gpu->id);
+            json_text(row, "name", gpu->name);
+            json_end_object(row);
+        }
+    json_end_array(row);
+}
+
+void add_final_device(struct text *row, joules_meter *meter, size_t index,
+                      const joules_result *result)
+{
+    struct track *track = meter->tracks[index];
+    pthread_mutex_lock(&track->lock);
+    struct comparison comparison = track->comparison;
+    pthread_mutex_unlock(&track->lock);
+
+    json_begin_object(row, NULL);
+    add_identity(row, meter, index);
+    add_device_energy(row, &meter->devices[index], result);
+    add_joules(row, "error_j", result->error_j);
+    add_powers(row, result);
+    json_bool(row, "complete", result->complete);
+    joules_interference seen;
+    if (joules_meter_interference(meter, index, &seen) == 0) {
+        add_throttle_reasons(row, seen.throttle_reasons);
+        json_number(row, "other_pid", seen.other_pid ? (double)seen.other_pid : NAN, 0);
+    }
+    if (comparison.made) {
+        add_joules(row, "counter_energy_j", comparison.counter_j);
+        add_joules(row, "counter_checked_j", comparison.curve_j);
+        json_bool(row, "counter_agrees", !comparison.disagrees);
+    }
+    json_end_object(row);
+}

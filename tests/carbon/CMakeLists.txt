@@ -1,0 +1,21 @@
+add_executable(test_carbon_live test_live.c)
+target_link_libraries(test_carbon_live PRIVATE virtual_meter nvsim ${CMOCKA_LIBRARY})
+add_test(NAME carbon_live COMMAND test_carbon_live)
+set_tests_properties(carbon_live PROPERTIES ENVIRONMENT
+  "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/doubles/nvml;NVSIM_BOARDS=datacenter;CUDA_VISIBLE_DEVICES=0")
+
+if(JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang")
+  set(sources carbon/columns.c carbon/footprint.c carbon/region_lists.c carbon/regions.c
+              carbon/spelling.c carbon/table.c base/text.c)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  add_executable(fuzz_intensity fuzz_intensity.c ${sources})
+  target_include_directories(fuzz_intensity PRIVATE ../../src ../../include)
+  set(fuzz_flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  target_compile_options(fuzz_intensity PRIVATE ${fuzz_flags})
+  target_link_options(fuzz_intensity PRIVATE ${fuzz_flags})
+
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus)
+  add_test(NAME intensity_fuzz
+           COMMAND fuzz_intensity -seed=1 -runs=20000 -max_len=1000 corpus
+                   ${CMAKE_CURRENT_SOURCE_DIR}/tables)
+endif()

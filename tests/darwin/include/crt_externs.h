@@ -1,0 +1,1 @@
+#include "libsystem.h"

@@ -1,0 +1,25 @@
+if(NOT (JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang"))
+  return()
+endif()
+
+# The sources are compiled again, so that only these targets carry the fuzzer's instrumentation.
+function(add_relay_fuzzer name runs)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  add_executable(fuzz_${name} fuzz_${name}.c ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE joules_core)
+  set(flags -fsanitize=fuzzer,address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_options(fuzz_${name} PRIVATE ${flags})
+  target_link_options(fuzz_${name} PRIVATE ${flags})
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_test(NAME ${name}_fuzz
+           COMMAND fuzz_${name} -seed=1 -runs=${runs} -max_len=2000 ${name}
+                   ${CMAKE_CURRENT_SOURCE_DIR}/${name})
+endfunction()
+
+add_relay_fuzzer(relay_client 50000 sensor/relay.c sensor/relay_control.c sensor/relay_json.c
+                 sensor/relay_reply.c)
+if(TARGET libevent AND TARGET jansson)
+  add_relay_fuzzer(relay_server 100000 net/relay_request.c net/relay_answer.c net/relay_body.c
+                   net/relay_devices.c)
+  target_link_libraries(fuzz_relay_server PRIVATE libevent jansson)
+endif()
