@@ -1,1 +1,2 @@
-
+add_executable(bench_window window.c)
+target_link_libraries(bench_window PRIVATE joules)
