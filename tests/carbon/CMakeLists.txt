@@ -10,12 +10,6 @@ if(JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang")
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
   add_executable(fuzz_intensity fuzz_intensity.c ${sources})
   target_include_directories(fuzz_intensity PRIVATE ../../src ../../include)
-  set(fuzz_flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-  target_compile_options(fuzz_intensity PRIVATE ${fuzz_flags})
-  target_link_options(fuzz_intensity PRIVATE ${fuzz_flags})
-
-  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus)
-  add_test(NAME intensity_fuzz
-           COMMAND fuzz_intensity -seed=1 -runs=20000 -max_len=1000 corpus
-                   ${CMAKE_CURRENT_SOURCE_DIR}/tables)
+  instrument_for_fuzzing(fuzz_intensity)
+  add_fuzz_test(intensity fuzz_intensity 20000 1000 ${CMAKE_CURRENT_SOURCE_DIR}/tables)
 endif()

@@ -2,18 +2,12 @@ if(NOT (JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang"))
   return()
 endif()
 
-# The sources are compiled again, so that only these targets carry the fuzzer's instrumentation.
 function(add_relay_fuzzer name runs)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/)
   add_executable(fuzz_${name} fuzz_${name}.c ${ARGN})
   target_link_libraries(fuzz_${name} PRIVATE joules_core)
-  set(flags -fsanitize=fuzzer,address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-  target_compile_options(fuzz_${name} PRIVATE ${flags})
-  target_link_options(fuzz_${name} PRIVATE ${flags})
-  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${name})
-  add_test(NAME ${name}_fuzz
-           COMMAND fuzz_${name} -seed=1 -runs=${runs} -max_len=2000 ${name}
-                   ${CMAKE_CURRENT_SOURCE_DIR}/${name})
+  instrument_for_fuzzing(fuzz_${name} -fsanitize=float-cast-overflow)
+  add_fuzz_test(${name} fuzz_${name} ${runs} 2000 ${CMAKE_CURRENT_SOURCE_DIR}/${name})
 endfunction()
 
 add_relay_fuzzer(relay_client 50000 sensor/relay.c sensor/relay_control.c sensor/relay_json.c
