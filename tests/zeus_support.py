@@ -1,6 +1,7 @@
 """For the bodies of the Zeus drop-in's tests, which run in a child: see sdk_child.py."""
 
 import contextlib
+import csv
 import os
 import sys
 import tempfile
@@ -39,6 +40,11 @@ def window(monitor, seconds=0.0, action=None, **options):
     if seconds:
         time.sleep(seconds)
     return monitor.end_window("w", sync_execution=False, **options)
+
+
+def read_log(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
 
 
 def unreached_window(monitor, **options):
