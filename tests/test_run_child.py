@@ -228,6 +228,8 @@ def test_ctrl_z_and_fg(cli, verb):
         assert [process_state(pid) for pid in pids] == ["T", "T"]
         shell.type(b"fg\n")
         wait_until(lambda: "T" not in map(process_state, pids))
+        # Until joules has run again, the signal has its default action and stops it at once.
+        signals_seen(pids[1], shell)
     shell.type(b"\n")
     shell.expect(rb"(?s)finished.*joules_energy.*prompt> ")
     shell.type(b"echo status=$?\n")
