@@ -278,6 +278,7 @@ def test_a_gpu_may_rest_while_the_cpu_is_frozen(cli, boot):
 
 def test_channels_that_thaw_are_measured_again(cli, boot):
     mac = boot()
+    mac.set_power(**BUSY)  # At idle, one millijoule more in a 20 ms reading would be a new peak.
     mac.freeze()
 
     def thaw(job):
@@ -290,7 +291,7 @@ def test_channels_that_thaw_are_measured_again(cli, boot):
 
     cpu = Run(cli, mac, meanwhile=thaw).devices["cpu-0"]
     assert not cpu["complete"]
-    assert cpu["peak_power_w"] == pytest.approx(2, rel=0.05)
+    assert cpu["peak_power_w"] == pytest.approx(BUSY["cpu"], rel=0.05)
 
 
 @pytest.mark.parametrize("function", ["IOReportCreateSamples", "CFDictionaryGetValue"])
