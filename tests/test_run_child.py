@@ -255,7 +255,8 @@ def test_child_stopped_from_outside_does_not_stop_joules(cli, verb):
     assert job.wait(PATIENCE_S) == 0
 
 
-def test_ctrl_c_ends_a_shell_loop(cli, verb):
+@pytest.mark.parametrize("_round", range(25))  # The key races with the death that it causes.
+def test_ctrl_c_ends_a_shell_loop(cli, verb, _round):
     shell = cli.shell()
     shell.type(f'for n in 1 2; do $J {verb} sh -c "echo round$n; exec cat"; done\n'.encode())
     shell.expect(rb"round1")

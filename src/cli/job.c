@@ -277,6 +277,16 @@ static void add_rank_note(struct text *out, const struct job *job)
             : "for the whole job, add '--output job-%j/%h-%r.jsonl' and use 'joules report'");
 }
 
+void job_exit_silently(struct job *job)
+{
+    /* The child's death can be seen before our copy of the Ctrl-C that caused it. */
+    int64_t deadline_ns = joules_now_ns() + 100 * NS_PER_MS;
+    while (job->child.fatal_signal == SIGINT && !job->child.had_ctrl_c &&
+           joules_now_ns() < deadline_ns)
+        job_wait_until(job, -1, deadline_ns);
+    child_exit_alike(&job->child);
+}
+
 void job_exit(struct job *job, const char *remarks)
 {
     struct text *lines = &job->messages;
@@ -299,5 +309,5 @@ void job_exit(struct job *job, const char *remarks)
             write_all(STDERR_FILENO, "\n", 1);
         message_print(lines);
     }
-    child_exit_alike(&job->child);
+    job_exit_silently(job);
 }

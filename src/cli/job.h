@@ -86,6 +86,9 @@ void job_stop(struct job *job);
 /* All from job_start() to job_stop(), for a child that is only waited for. */
 void job_run(struct job *job);
 
+/* Exits with the child's status. */
+_Noreturn void job_exit_silently(struct job *job);
+
 /* Prints the last warnings, `remarks` and the summary, and exits with the child's status. */
 _Noreturn void job_exit(struct job *job, const char *remarks);
 

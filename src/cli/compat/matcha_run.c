@@ -149,7 +149,7 @@ static _Noreturn void finish(struct job *job)
     if (job->child.exec_error == 0)
         add_summary(&line, job->meter);
     job_write(job, STDOUT_FILENO, &line);
-    child_exit_alike(&job->child);
+    job_exit_silently(job);
 }
 
 static int give_up(struct job *job)
