@@ -7,7 +7,19 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import nvsim
 import pynvml as nvml
 import pytest
-from nvml.rig import AVERAGE, INSTANT, MS, Rig, buffer, counter_j, field, instant_w, status, usage_w
+from nvml.rig import (
+    AVERAGE,
+    INSTANT,
+    MS,
+    Rig,
+    buffer,
+    counter_j,
+    field,
+    gaps,
+    instant_w,
+    status,
+    usage_w,
+)
 
 
 @pytest.fixture
@@ -17,14 +29,12 @@ def rig(tmp_path, monkeypatch):
     rig.library.nvsim_use_clock(None, None, None)
 
 
-def gaps(times):
-    return [later - earlier for earlier, later in zip(times, times[1:])]
-
-
 @pytest.mark.parametrize(
     ("board", "sources"),
     [
+        ("ideal", "usage instant average counter buffer"),
         ("datacenter", "usage instant average counter buffer"),
+        ("dozing", "usage instant average counter buffer"),
         ("nobuffer", "usage instant average counter"),
         ("repeating", "usage instant average counter buffer"),
         ("geforce", "usage instant average counter buffer"),
@@ -33,7 +43,7 @@ def gaps(times):
         ("gh200", "usage instant average counter buffer"),
         ("estimate-only", "buffer"),
         ("jetson", ""),
-        ("datacenter:buffer=0:counter=0:instant=0", "usage average"),
+        ("ideal:buffer=0:counter=0:instant=0", "usage average"),
     ],
 )
 def test_each_board_has_its_sources(rig, board, sources):
@@ -47,10 +57,10 @@ def test_each_board_has_its_sources(rig, board, sources):
 @pytest.mark.parametrize(
     ("board", "period_ms", "window_ms", "lag_ms"),
     [
-        ("datacenter", 101.15, 25, 0),
+        ("ideal", 101.15, 25, 0),
         ("geforce", 100, 100, 0),
         ("pascal", 20, 10, 0),
-        ("nobuffer:period_ms=50:window_ms=40:lag_ms=3", 50, 40, 3),
+        ("ideal:period_ms=50:window_ms=40:lag_ms=3", 50, 40, 3),
     ],
 )
 def test_instant_power_sees_its_window_once_a_period(rig, board, period_ms, window_ms, lag_ms):
@@ -63,9 +73,7 @@ def test_instant_power_sees_its_window_once_a_period(rig, board, period_ms, wind
     assert instant_w(gpu) == pytest.approx(100 + 500 * 5 / window_ms, abs=500 * 0.05 / window_ms)
 
 
-@pytest.mark.parametrize(
-    ("board", "low_w", "high_w"), [("datacenter", 300, 350), ("a100", 600, 600)]
-)
+@pytest.mark.parametrize(("board", "low_w", "high_w"), [("ideal", 300, 350), ("a100", 600, 600)])
 def test_power_usage_averages_a_second_except_on_a100(rig, board, low_w, high_w):
     gpu = rig.start(board)
     rig.hold(100, 2000)
@@ -74,7 +82,7 @@ def test_power_usage_averages_a_second_except_on_a100(rig, board, low_w, high_w)
 
 
 def test_buffer_starts_full_and_entries_are_true_means(rig):
-    gpu = rig.start("datacenter")
+    gpu = rig.start("ideal")
     first = buffer(gpu)
     assert [power_w for _, power_w in first] == [70] * 120
     assert status(buffer, gpu, first[-1][0]) == nvml.NVML_ERROR_NOT_FOUND
@@ -90,7 +98,7 @@ def test_buffer_starts_full_and_entries_are_true_means(rig):
 
 
 def test_buffer_entries_keep_their_stamps_when_the_wall_clock_steps(rig):
-    gpu = rig.start("datacenter")
+    gpu = rig.start("ideal")
     before = buffer(gpu)
     rig.wall_offset_ns -= 60_000 * MS
     rig.wait(200)
@@ -100,7 +108,7 @@ def test_buffer_entries_keep_their_stamps_when_the_wall_clock_steps(rig):
 
 
 def test_repeating_buffer_only_repeats_the_instant_reading(rig):
-    gpu = rig.start("repeating", noise_w=1)
+    gpu = rig.start("repeating:quantum_w=0", noise_w=1, free_calls=True)
     seen_w = set()
     for _ in range(260):
         rig.wait(10)
@@ -115,7 +123,7 @@ def test_estimating_buffer_is_wrong(rig):
 
 
 def test_counter_is_the_truth_at_its_last_update(rig):
-    gpu = rig.start("datacenter:counter_offset_ms=40", free_calls=True)
+    gpu = rig.start("ideal:counter_offset_ms=40", free_calls=True)
     (power_update_ms,) = rig.changes_ms(lambda: instant_w(gpu), 1)
     (counter_update_ms,) = rig.changes_ms(lambda: counter_j(gpu), 1)
     assert counter_update_ms - power_update_ms == pytest.approx(40, abs=0.06)
@@ -134,7 +142,7 @@ def test_counter_is_the_truth_at_its_last_update(rig):
     [("geforce", 1000, 0.013), ("geforce", 100, 0.13), ("geforce", 10, 0.756), ("a100", 10, 0)],
 )
 def test_counter_reads_lose_energy_on_geforce(rig, board, interval_ms, lost_share):
-    gpu = rig.start(f"{board}:period_ms=100", free_calls=True)
+    gpu = rig.start(f"{board}:counter_period_ms=100:wander_ms=0", free_calls=True)
     rig.sim.set_power(400)
     readings_j = []
     for _ in range(12_000 // interval_ms):
@@ -145,7 +153,7 @@ def test_counter_reads_lose_energy_on_geforce(rig, board, interval_ms, lost_shar
 
 
 def test_calls_are_counted_and_only_the_counter_costs_time(rig):
-    gpu = rig.start("datacenter*2")
+    gpu = rig.start("ideal*2")
     start_ns = rig.now_ns
     for read in (counter_j, instant_w, usage_w, buffer, lambda gpu: field(gpu, 83)):
         read(gpu)
@@ -155,8 +163,8 @@ def test_calls_are_counted_and_only_the_counter_costs_time(rig):
 
 
 def test_gh200_counter_covers_the_module(rig):
-    gpu = rig.start("gh200:period_ms=100", free_calls=True)
-    rig.hold(300, 200)
+    gpu = rig.start("gh200:counter_period_ms=100:wander_ms=0", free_calls=True)
+    rig.hold(300, 400)
     start_j = counter_j(gpu)
     rig.wait(1000)
     assert counter_j(gpu) - start_j == pytest.approx(400)
@@ -165,7 +173,7 @@ def test_gh200_counter_covers_the_module(rig):
 
 
 def test_h100_has_an_average_for_memory_and_no_module(rig):
-    gpu = rig.start("datacenter")
+    gpu = rig.start("ideal")
     assert 0 < field(gpu, AVERAGE, scope=2) < field(gpu, AVERAGE)
     assert status(field, gpu, INSTANT, 2) == status(field, gpu, INSTANT, 1) == 3
 
@@ -181,7 +189,7 @@ def test_noise_jitter_and_phase_follow_the_seed(rig):
     assert times_ms == observe(7)
     assert times_ms[0] not in (observe(8)[0], observe(7, index=1)[0])
     assert 0.3 < statistics.stdev(t - 20 * n for n, t in enumerate(times_ms)) < 0.7
-    entries = buffer(rig.start("datacenter", noise_w=1))
+    entries = buffer(rig.start("ideal", noise_w=1))
     assert 0.8 < statistics.stdev(power_w for _, power_w in entries) < 1.2
 
 
@@ -191,7 +199,7 @@ def test_laptop_first_reading_is_absurd(rig):
 
 
 def test_devices_are_found_by_index_uuid_and_bus_id(rig):
-    rig.start("datacenter*2,geforce:denied=1,nobuffer:name=Odd One:arch=8")
+    rig.start("ideal*2,geforce:denied=1,nobuffer:name=Odd One:arch=8")
     assert nvml.nvmlDeviceGetCount() == 4
     assert [status(nvml.nvmlDeviceGetHandleByIndex, i) for i in range(5)] == [0, 0, 4, 0, 2]
     gpu = nvml.nvmlDeviceGetHandleByUUID(rig.sim.uuid(3))
@@ -202,7 +210,7 @@ def test_devices_are_found_by_index_uuid_and_bus_id(rig):
 
 
 def test_mig_slices_have_no_energy_of_their_own(rig):
-    gpu = rig.start("datacenter:mig=3")
+    gpu = rig.start("ideal:mig=3")
     assert nvml.nvmlDeviceGetMigMode(gpu) == [1, 1]
     slots = range(nvml.nvmlDeviceGetMaxMigDeviceCount(gpu))
     found = [status(nvml.nvmlDeviceGetMigDeviceHandleByIndex, gpu, slot) for slot in slots]
@@ -227,7 +235,7 @@ def test_telemetry_follows_the_load(rig):
             nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2).used >> 30,
         )
 
-    gpu = rig.start("datacenter")
+    gpu = rig.start("ideal")
     assert read() == (0, 32, 345, 0x1, 0)
     rig.hold(700, 300)
     assert read() == (100, 72, 1980, 0x4, 40)
@@ -236,8 +244,8 @@ def test_telemetry_follows_the_load(rig):
 
 
 def test_only_root_sets_limits_and_clocks(rig):
-    assert status(nvml.nvmlDeviceSetPowerManagementLimit, rig.start("datacenter"), 300_000) == 4
-    gpu = rig.start("datacenter:root=1")
+    assert status(nvml.nvmlDeviceSetPowerManagementLimit, rig.start("ideal"), 300_000) == 4
+    gpu = rig.start("ideal:root=1")
     assert nvml.nvmlDeviceGetPowerManagementLimitConstraints(gpu) == [200_000, 700_000]
     assert status(nvml.nvmlDeviceSetPowerManagementLimit, gpu, 100_000) == 2
     nvml.nvmlDeviceSetPowerManagementLimit(gpu, 300_000)
@@ -247,7 +255,7 @@ def test_only_root_sets_limits_and_clocks(rig):
 
 
 def test_lost_gpu_fails_alone_except_in_lookup_by_uuid(rig):
-    gpu = rig.start("datacenter*2")
+    gpu = rig.start("ideal*2")
     rig.sim.fault(0, "lost")
     assert [status(read, gpu) for read in (usage_w, instant_w, counter_j, buffer)] == [15] * 4
     assert usage_w(nvml.nvmlDeviceGetHandleByIndex(1)) == 70
@@ -257,7 +265,7 @@ def test_lost_gpu_fails_alone_except_in_lookup_by_uuid(rig):
 
 
 def test_reset_restarts_the_counter(rig):
-    gpu = rig.start("datacenter", free_calls=True)
+    gpu = rig.start("ideal", free_calls=True)
     assert counter_j(gpu) > 1000
     rig.sim.fault(0, "reset")
     assert counter_j(gpu) == 0
@@ -270,7 +278,7 @@ def test_frozen_gpu_repeats_every_value(rig):
         utilisation = nvml.nvmlDeviceGetUtilizationRates(gpu).gpu
         return instant_w(gpu), usage_w(gpu), counter_j(gpu), buffer(gpu)[-1], utilisation
 
-    gpu = rig.start("datacenter", noise_w=1)
+    gpu = rig.start("ideal", noise_w=1)
     rig.sim.fault(0, "frozen")
     before = read()
     rig.hold(500, 3000)
@@ -280,7 +288,7 @@ def test_frozen_gpu_repeats_every_value(rig):
 
 
 def test_hanging_gpu_blocks_only_its_own_calls(rig):
-    gpu = rig.start("datacenter*2")
+    gpu = rig.start("ideal*2")
     rig.sim.fault(0, "hang")
     with ThreadPoolExecutor() as pool:
         try:
@@ -293,7 +301,7 @@ def test_hanging_gpu_blocks_only_its_own_calls(rig):
 
 
 def test_flaky_gpu_fails_a_third_of_its_calls(rig):
-    gpu = rig.start("datacenter")
+    gpu = rig.start("ideal")
     rig.sim.fault(0, "flaky")
     statuses = [status(usage_w, gpu) for _ in range(300)]
     assert set(statuses) == {0, 10, 999}
@@ -301,18 +309,18 @@ def test_flaky_gpu_fails_a_third_of_its_calls(rig):
 
 
 def test_init_can_fail_or_hang(rig):
-    nvsim.Sim("datacenter", rig.path, init_error=18)
+    nvsim.Sim("ideal", rig.path, init_error=18)
     assert status(nvml.nvmlInit) == 18
     assert status(nvml.nvmlDeviceGetCount) == 1
-    nvsim.Sim("datacenter", rig.path, init_error="hang")
+    nvsim.Sim("ideal", rig.path, init_error="hang")
     with ThreadPoolExecutor() as pool:
         done = wait([pool.submit(nvml.nvmlInit)], timeout=0.3).done
-        nvsim.Sim("datacenter", rig.path)  # Lets the call go.
+        nvsim.Sim("ideal", rig.path)  # Lets the call go.
     assert not done
 
 
 def test_truth_is_kept_for_the_last_60000_changes(rig):
-    rig.start("datacenter")
+    rig.start("ideal")
     start_ns = rig.now_ns
     for _ in range(40_000):
         rig.hold(100, 1)

@@ -25,7 +25,7 @@ def stepped(levels, limit_w):
 
 @pytest.mark.parametrize("limit_w", [700, 640, 500, 300])
 def test_truth_agrees_with_a_stepped_model(rig, limit_w):
-    gpu = rig.start("datacenter:heat=1:root=1")
+    gpu = rig.start("ideal:heat=1:root=1")
     nvml.nvmlDeviceSetPowerManagementLimit(gpu, limit_w * 1000)
     levels = [(600, 30), (450, 20), (70, 5), (285, 30), (650, 3)]
     start_ns = rig.now_ns
@@ -38,7 +38,7 @@ def test_truth_agrees_with_a_stepped_model(rig, limit_w):
 
 
 def test_a_hot_board_leaks_and_cools_slowly(rig):
-    gpu = rig.start("datacenter:heat=1")
+    gpu = rig.start("ideal:heat=1")
     rig.hold(600, 200_000)
     assert (round(instant_w(gpu)), nvml.nvmlDeviceGetTemperatureV(gpu, 0)) == (689, 69)
     rig.hold(70, 1000)
@@ -50,7 +50,7 @@ def test_a_hot_board_leaks_and_cools_slowly(rig):
 
 
 def test_a_limit_caps_a_running_load_and_slows_it(rig):
-    gpu = rig.start("datacenter:root=1")
+    gpu = rig.start("ideal:root=1")
     rig.hold(700, 500)
     assert (rig.sim.speed(), rig.sim.limit_w()) == (1, 700)
     nvml.nvmlDeviceSetPowerManagementLimit(gpu, 280_000)
@@ -63,7 +63,7 @@ def test_a_limit_caps_a_running_load_and_slows_it(rig):
 
 
 def test_supported_clocks_are_listed_highest_first(rig):
-    gpu = rig.start("datacenter")
+    gpu = rig.start("ideal")
     assert nvml.nvmlDeviceGetSupportedMemoryClocks(gpu) == [2619, 1593]
     assert nvml.nvmlDeviceGetSupportedGraphicsClocks(gpu, 2619) == list(range(1980, 344, -15))
     assert nvml.nvmlDeviceGetSupportedGraphicsClocks(gpu, 1593)[0] == 1755
@@ -72,8 +72,8 @@ def test_supported_clocks_are_listed_highest_first(rig):
 
 
 def test_only_root_sets_persistence_mode(rig):
-    assert status(nvml.nvmlDeviceSetPersistenceMode, rig.start("datacenter"), 1) == 4
-    gpu = rig.start("datacenter:root=1")
+    assert status(nvml.nvmlDeviceSetPersistenceMode, rig.start("ideal"), 1) == 4
+    gpu = rig.start("ideal:root=1")
     assert nvml.nvmlDeviceGetPersistenceMode(gpu) == 0
     nvml.nvmlDeviceSetPersistenceMode(gpu, 1)
     assert nvml.nvmlDeviceGetPersistenceMode(gpu) == 1

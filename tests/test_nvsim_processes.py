@@ -37,16 +37,21 @@ def child(code):
         ("replay", "needs file=PATH"),
         ("replay:file={}/absent.csv", "No such file"),
         ("replay:file={}/bad.csv", "cannot read line 2"),
+        ("ideal:meter={}/bad.csv", "only a replay takes meter=PATH"),
+        ("replay:file={0}/polls.csv:meter={0}/polls.csv", "polls.csv: cannot read line 1"),
+        ("replay:file={0}/polls.csv:meter={0}/unsorted.csv", "unsorted.csv: cannot read line 3"),
     ],
 )
 def test_bad_boards_are_refused(tmp_path, boards, message):
     (tmp_path / "bad.csv").write_text("t_ms,gpu,source,value\n0,0,volts,12\n")
+    (tmp_path / "polls.csv").write_text("t_ms,util_pct,power_w,instant_w\n0,0,56,57\n")
+    (tmp_path / "unsorted.csv").write_text("t_ms,meter_w\n1,60\n0,60\n")
     with pytest.raises(ValueError, match=message):
         nvsim.Sim(boards.format(tmp_path), tmp_path / "state")
 
 
 def test_sims_in_one_process_stay_apart(tmp_path):
-    one, two = nvsim.Sim("datacenter", tmp_path / "1"), nvsim.Sim("pascal*2", tmp_path / "2")
+    one, two = nvsim.Sim("ideal", tmp_path / "1"), nvsim.Sim("pascal*2", tmp_path / "2")
     one.set_power(500)
     now_ns = time.monotonic_ns()
     energies_j = [sim.true_energy_j(now_ns, now_ns + 1000 * MS) for sim in (two, one)]
@@ -54,7 +59,7 @@ def test_sims_in_one_process_stay_apart(tmp_path):
 
 
 def test_workload_script_drives_the_boards_of_other_processes(tmp_path):
-    sim = nvsim.Sim("datacenter*2", tmp_path / "state")
+    sim = nvsim.Sim("ideal*2", tmp_path / "state")
     start_ns = time.monotonic_ns()
     command = [sys.executable, nvsim.__file__, "270:0.2", "570:0.1"]
     subprocess.run(command, env={**os.environ, **sim.env}, check=True)
@@ -112,6 +117,18 @@ def test_counter_read_burns_real_cpu(tmp_path, monkeypatch):
         counter_j(gpu)
     assert time.monotonic() - wall_s >= 0.1
     assert time.thread_time() - cpu_s > 0.01  # It may have had to share its core.
+
+
+def test_slow_call_sleeps(tmp_path, monkeypatch):
+    sim = nvsim.Sim("ideal:slow_share=1:slow_ms=10", tmp_path / "state")
+    monkeypatch.setattr(nvml, "nvmlLib", sim.library)
+    nvml.nvmlInit()
+    gpu = nvml.nvmlDeviceGetHandleByIndex(0)
+    wall_s, cpu_s = time.monotonic(), time.thread_time()
+    for _ in range(20):
+        nvml.nvmlDeviceGetPowerUsage(gpu)
+    assert time.monotonic() - wall_s >= 0.2
+    assert time.thread_time() - cpu_s < 0.02
 
 
 def test_killed_process_does_not_wedge_the_others(tmp_path):

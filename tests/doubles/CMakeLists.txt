@@ -7,7 +7,8 @@ endif()
 find_package(Threads REQUIRED)
 
 set(nvsim_sources
-    boards.c call.c clock.c config.c control.c heat.c history.c model.c replay.c sim.c state.c
+    boards.c buffer.c call.c clock.c config.c control.c grid.c heat.c history.c model.c replay.c
+    sim.c state.c transient.c
     nvml_controls.c nvml_devices.c nvml_power.c nvml_processes.c nvml_telemetry.c)
 list(TRANSFORM nvsim_sources PREPEND nvml/)
 

@@ -19,7 +19,7 @@ import time
 from ctypes import c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
 from pathlib import Path
 
-FAULTS = ("lost", "reset", "frozen", "hang", "flaky", "none")
+FAULTS = ("lost", "reset", "frozen", "stuck", "hang", "flaky", "none")
 CALL_KINDS = ("counter", "power", "instant", "buffer", "other", "all")
 SETTINGS = ("free_calls", "noise_w", "jitter_ms", "seed", "init_error")
 
@@ -146,7 +146,7 @@ class Sim:
         energy_at = functools.partial(self.library.nvsim_true_energy_j, self._index(gpu))
         energy_j = energy_at(end_ns) - energy_at(start_ns)
         if math.isnan(energy_j):
-            raise ValueError("the truth is unknown: a replay, or a time that is no longer kept")
+            raise ValueError("the truth is unknown: an unmetered replay, or a time no longer kept")
         return energy_j
 
     def fault(self, gpu: int | None, name: str) -> None:

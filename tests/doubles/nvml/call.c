@@ -3,7 +3,11 @@
 #include "clock.h"
 #include "random.h"
 
+#include <math.h>
+
 enum { HANDLES_PER_BOARD = 1 + MAX_SLICES };
+
+static const double least_slow_ns = 10e6;
 
 /* Only the addresses matter. */
 static char handles[MAX_BOARDS * HANDLES_PER_BOARD];
@@ -45,9 +49,37 @@ static int suffer_fault(const struct call *call)
     return draw == 1 ? UNKNOWN_ERROR : SUCCESS;
 }
 
+static void take_time(const struct call *call, void (*pass)(int64_t), int64_t duration_ns)
+{
+    if (call->sim->config.free_calls)
+        return;
+    bool locked = call->gpu->board->slow_share > 0;
+    if (locked)
+        pthread_mutex_lock(&call->sim->driver_lock);
+    if (duration_ns > 0)
+        pass(duration_ns);
+    if (locked)
+        pthread_mutex_unlock(&call->sim->driver_lock);
+}
+
+/* The answer may date from either end of a slow call, so neither end's time can be trusted. */
+static void wait_for_driver(struct call *call)
+{
+    const struct gpu *gpu = call->gpu;
+    const struct board *board = gpu->board;
+    uint64_t key = random_bits(random_bits(gpu->key, STREAM_SLOW), gpu->state->slow_draws++);
+    int64_t slow_ns = 0;
+    if (random_share(key, 0) < board->slow_share) {
+        double least_share = fmin(1, least_slow_ns / board->slow_ns);
+        slow_ns = llround(board->slow_ns * pow(least_share, random_share(key, 1)));
+    }
+    call->late_ns = random_bits(key, 2) % 2 ? slow_ns : 0;
+    take_time(call, clock_sleep, slow_ns - call->late_ns);
+}
+
 int call_begin_as(struct call *call, const void *handle, unsigned kinds)
 {
-    call->sim = sim_acquire();
+    *call = (struct call){.sim = sim_acquire()};
     int status = resolve(call, handle);
     if (status != SUCCESS)
         return call_end(call, status);
@@ -58,18 +90,21 @@ int call_begin_as(struct call *call, const void *handle, unsigned kinds)
     status = suffer_fault(call);
     if (status != SUCCESS)
         return call_end(call, status);
-    call_spend(call, call->gpu->board->call_ns);
+    wait_for_driver(call);
+    if (!call->sim->config.free_calls)
+        clock_spend(call->gpu->board->call_ns);
     return SUCCESS;
 }
 
 int call_end(struct call *call, int status)
 {
+    if (call->late_ns > 0)
+        take_time(call, clock_sleep, call->late_ns);
     sim_release(call->sim);
     return status;
 }
 
 void call_spend(const struct call *call, int64_t cost_ns)
 {
-    if (!call->sim->config.free_calls)
-        clock_spend(cost_ns);
+    take_time(call, clock_spend, cost_ns);
 }

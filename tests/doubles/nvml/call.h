@@ -16,7 +16,8 @@ struct call {
     struct sim *sim;
     const struct gpu *gpu;
     int index;
-    int slice; /* -1 for a whole GPU. */
+    int slice;       /* -1 for a whole GPU. */
+    int64_t late_ns; /* How long a slow call takes to return once it has its answer. */
 };
 
 void *handle_of(int index, int slice);
@@ -33,6 +34,7 @@ static inline int call_begin(struct call *call, const void *handle, const void *
 /* Returns `status`. */
 int call_end(struct call *call, int status);
 
+/* Spins while it holds up the calls on other boards, if this one has slow calls. */
 void call_spend(const struct call *call, int64_t cost_ns);
 
 #endif

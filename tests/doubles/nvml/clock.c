@@ -1,5 +1,6 @@
 #include "clock.h"
 
+#include <errno.h>
 #include <time.h>
 
 static int64_t (*_Atomic virtual_now_ns)(void);
@@ -51,6 +52,17 @@ void clock_spend(int64_t duration_ns)
         while (real_ns(CLOCK_MONOTONIC) < end_ns)
             continue;
     }
+}
+
+void clock_sleep(int64_t duration_ns)
+{
+    if (virtual_now_ns || virtual_spend_ns) {
+        clock_spend(duration_ns);
+        return;
+    }
+    struct timespec left = {duration_ns / 1000000000, duration_ns % 1000000000};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
 }
 
 void clock_nap(void)

@@ -13,6 +13,9 @@ int64_t clock_wall_offset_ns(int64_t *error_ns);
 /* Burns CPU, as the real driver does while it waits for firmware. */
 void clock_spend(int64_t duration_ns);
 
+/* Takes time but no CPU, as when the driver waits for a lock. */
+void clock_sleep(int64_t duration_ns);
+
 /* A short real sleep: a hanging call must not move a virtual clock. */
 void clock_nap(void);
 

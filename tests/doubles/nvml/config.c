@@ -34,6 +34,11 @@ static const struct option overrides[] = {
     {"root", FLAG, BOARD(root), 0, 1},
     {"telemetry", FLAG, BOARD(telemetry), 0, 1},
     {"call_ms", MILLISECONDS, BOARD(call_ns), 0, 1e6},
+    {"slow_share", REAL, BOARD(slow_share), 0, 1},
+    {"slow_ms", MILLISECONDS, BOARD(slow_ns), 0.01, 1e6},
+    {"rise_ms", MILLISECONDS, BOARD(rise_ns), 0, 1e6},
+    {"fall_ms", MILLISECONDS, BOARD(fall_ns), 0, 1e6},
+    {"overshoot_pct", REAL, BOARD(overshoot_pct), 0, 1000},
     {"heat", FLAG, BOARD(heat), 0, 1},
     {"heat_s", REAL, BOARD(heat_s), 1e-3, 1e6},
     {"heat_c_per_w", REAL, BOARD(heat_c_per_w), 0, 10},
@@ -46,21 +51,36 @@ static const struct option overrides[] = {
     {"memory_scope", FLAG, BOARD(memory_scope), 0, 1},
     {"period_ms", MILLISECONDS, BOARD(period_ns), 0.01, 1e6},
     {"window_ms", MILLISECONDS, BOARD(window_ns), 0.01, 1e6},
+    {"filter_ms", MILLISECONDS, BOARD(filter_ns), 0, 1e6},
     {"lag_ms", MILLISECONDS, BOARD(lag_ns), 0, 1e6},
+    {"wander_ms", MILLISECONDS, BOARD(wander_ns), 0, 1000},
+    {"quantum_w", REAL, BOARD(quantum_w), 0, 1e6},
+    {"idle_noise", REAL, BOARD(idle_noise), 0, 1000},
     {"counter", FLAG, BOARD(counter), 0, 1},
+    {"counter_period_ms", MILLISECONDS, BOARD(counter_period_ns), 0.01, 1e6},
     {"counter_cost_ms", MILLISECONDS, BOARD(counter_cost_ns), 0, 1e6},
     {"counter_loss_ms", MILLISECONDS, BOARD(counter_loss_ns), 0, 1e6},
     {"counter_offset_ms", MILLISECONDS, BOARD(counter_offset_ns), -1e6, 1e6},
     {"counter_gain", REAL, BOARD(counter_gain), 0, 1000},
     {"buffer", FLAG, BOARD(buffer), 0, 1},
     {"buffer_repeats", FLAG, BOARD(buffer_repeats), 0, 1},
+    {"buffer_empty", FLAG, BOARD(buffer_empty), 0, 1},
     {"buffer_size", INTEGER, BOARD(buffer_size), 1, 1e5},
     {"buffer_period_ms", MILLISECONDS, BOARD(buffer_period_ns), 0.01, 1e6},
     {"buffer_window_ms", MILLISECONDS, BOARD(buffer_window_ns), 0.01, 1e6},
+    {"buffer_filter_ms", MILLISECONDS, BOARD(buffer_filter_ns), 0, 1e6},
+    {"buffer_late_ms", MILLISECONDS, BOARD(buffer_late_ns), 0, 1e6},
     {"buffer_jitter_ms", MILLISECONDS, BOARD(buffer_jitter_ns), 0, 1e6},
+    {"buffer_missing", REAL, BOARD(buffer_missing), 0, 0.5},
+    {"buffer_doze_ms", MILLISECONDS, BOARD(buffer_doze_ns), 0, 1e4},
+    {"buffer_wake_ms", MILLISECONDS, BOARD(buffer_wake_ns), 0, 1e6},
+    {"buffer_skew_ms", MILLISECONDS, BOARD(buffer_skew_ns), -1e11, 1e11},
+    {"buffer_drift_ppm", REAL, BOARD(buffer_drift_ppm), -1e5, 1e5},
+    {"buffer_1970", FLAG, BOARD(buffer_1970), 0, 1},
     {"buffer_gain", REAL, BOARD(buffer_gain), 0, 1000},
     {"buffer_bias_w", REAL, BOARD(buffer_bias_w), -1e6, 1e6},
     {"file", TEXT, BOARD(file), 0, PATH_SIZE},
+    {"meter", TEXT, BOARD(meter), 0, PATH_SIZE},
     {"gpu", INTEGER, BOARD(file_gpu), 0, 1e6},
     {0},
 };
@@ -116,6 +136,7 @@ static bool assign(void *object, const struct option *option, const char *value,
 static bool override(struct board *board, char *assignment, char *error)
 {
     const char *name = strsep(&assignment, "=");
+    board->counter_given |= strcmp(name, "counter") == 0;
     for (const struct option *option = overrides; option->name; option++)
         if (strcmp(option->name, name) == 0)
             return assign(board, option, assignment ? assignment : "", error);
@@ -147,6 +168,10 @@ static bool add_boards(struct config *config, char *entry, char *error)
             return false;
     if ((strcmp(kind, "replay") == 0) != (board.file[0] != '\0'))
         return fail(error, "a replay needs file=PATH, and no other board takes it");
+    if (board.meter[0] && !board.file[0])
+        return fail(error, "only a replay takes meter=PATH");
+    if (board.counter_period_ns == 0)
+        board.counter_period_ns = board.period_ns;
     if (board.buffer_window_ns == 0)
         board.buffer_window_ns = board.buffer_period_ns;
 

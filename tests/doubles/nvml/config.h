@@ -15,24 +15,31 @@ struct board {
     int arch, memory_gib, mig;
     double idle_w, limit_w, cpu_w, first_w, gain;
     bool denied, root, telemetry;
-    int64_t call_ns;
+    int64_t call_ns, slow_ns;
+    double slow_share;
+
+    int64_t rise_ns, fall_ns;
+    double overshoot_pct;
 
     bool heat;
     double heat_s, heat_c_per_w, leak_pct_per_c;
 
     bool usage, usage_instant, instant, average, gpu_scope, memory_scope;
-    int64_t period_ns, window_ns, lag_ns;
+    int64_t period_ns, window_ns, filter_ns, lag_ns, wander_ns;
+    double quantum_w, idle_noise;
 
     bool counter;
-    int64_t counter_cost_ns, counter_loss_ns, counter_offset_ns;
+    bool counter_given; /* By an override, rather than by the kind. */
+    int64_t counter_period_ns, counter_cost_ns, counter_loss_ns, counter_offset_ns;
     double counter_gain;
 
-    bool buffer, buffer_repeats;
+    bool buffer, buffer_repeats, buffer_empty, buffer_1970;
     int buffer_size;
-    int64_t buffer_period_ns, buffer_window_ns, buffer_jitter_ns;
-    double buffer_gain, buffer_bias_w;
+    int64_t buffer_period_ns, buffer_window_ns, buffer_filter_ns, buffer_jitter_ns;
+    int64_t buffer_late_ns, buffer_skew_ns, buffer_doze_ns, buffer_wake_ns;
+    double buffer_gain, buffer_bias_w, buffer_missing, buffer_drift_ppm;
 
-    char file[PATH_SIZE];
+    char file[PATH_SIZE], meter[PATH_SIZE];
     int file_gpu;
 };
 

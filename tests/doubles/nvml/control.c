@@ -1,4 +1,5 @@
 /* The calls of nvsim.h that act on boards. */
+#include "buffer.h"
 #include "clock.h"
 #include "sim.h"
 
@@ -88,7 +89,7 @@ double nvsim_true_energy_j(int index, int64_t monotonic_ns)
     struct selection chosen = select_gpus(index);
     double energy_j = 0;
     for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
-        energy_j += gpu->replay ? NAN : history_at(&gpu->state->history, monotonic_ns).energy_j;
+        energy_j += model_true_energy_j(gpu, monotonic_ns);
     sim_release(chosen.sim);
     return energy_j;
 }
@@ -101,6 +102,22 @@ static int position(const char *name, const char *const *names)
     die("unknown name '%s'", name);
 }
 
+static void stick(const struct gpu *gpu, int64_t now_ns)
+{
+    const struct board *board = gpu->board;
+    const bool answers[] = {
+        [SOURCE_USAGE] = board->usage,
+        [SOURCE_INSTANT] = board->instant,
+        [SOURCE_AVERAGE] = board->average,
+    };
+    struct state *state = gpu->state;
+    for (int source = SOURCE_USAGE; source <= SOURCE_AVERAGE; source++)
+        state->stuck_w[source] = answers[source] ? model_power_w(gpu, source, now_ns) : 0;
+    state->stuck_w[SOURCE_BUFFER] = buffer_newest_w(gpu, now_ns);
+    state->stuck_ns = now_ns;
+    state->unstuck_ns = INT64_MAX;
+}
+
 static void set_fault(const struct gpu *gpu, enum fault fault, int64_t now_ns)
 {
     struct state *state = gpu->state;
@@ -108,12 +125,16 @@ static void set_fault(const struct gpu *gpu, enum fault fault, int64_t now_ns)
         state->frozen_ns = now_ns;
         state->frozen_w = model_load_w(gpu, now_ns);
     }
+    if (fault == FAULT_STUCK && state->fault != FAULT_STUCK)
+        stick(gpu, now_ns);
+    if (fault != FAULT_STUCK && state->fault == FAULT_STUCK)
+        state->unstuck_ns = now_ns;
     state->fault = fault;
 }
 
 void nvsim_fault(int index, const char *name)
 {
-    static const char *const faults[] = {"none", "lost", "frozen", "hang", "flaky", NULL};
+    static const char *const faults[] = {"none", "lost", "frozen", "stuck", "hang", "flaky", NULL};
     struct selection chosen = select_gpus(index);
     int64_t now_ns = clock_now_ns();
     for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++) {

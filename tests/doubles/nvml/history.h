@@ -8,24 +8,34 @@
 #define NVSIM_HISTORY_H
 
 #include "heat.h"
+#include "transient.h"
 
 #include <stdint.h>
 
 enum { HISTORY_SLOTS = 1 << 16, HISTORY_KEPT = 65000 };
 
+struct moment {
+    struct truth steady;
+    struct transient transient;
+    int64_t woke_ns, dozes_ns; /* The latest spell of load, with the rest that ends it. */
+};
+
+enum { MOMENT_WORDS = sizeof(struct moment) / sizeof(uint64_t) };
+
 struct history {
-    struct heat heat; /* Set before the first change. */
+    struct heat heat; /* Set before the first change, as are the dynamics. */
+    struct dynamics dynamics;
     _Atomic uint64_t count;
     struct change {
         _Atomic int64_t time_ns;
-        _Atomic double load_w, limit_w, excess_c, energy_j;
+        _Atomic uint64_t moment[MOMENT_WORDS];
     } changes[HISTORY_SLOTS];
 };
 
 /* One writer at a time. NaN keeps a value. The first change also holds for all earlier time. */
 void history_append(struct history *history, int64_t time_ns, double load_w, double limit_w);
 
-/* The history must not be empty. Every member is NaN for a time that is no longer kept. */
-struct truth history_at(const struct history *history, int64_t time_ns);
+/* The history must not be empty. The steady state is NaN for a time that is no longer kept. */
+struct moment history_at(const struct history *history, int64_t time_ns);
 
 #endif

@@ -5,37 +5,15 @@
 
 #include <math.h>
 
-enum stream { PHASE, ENTRY_PHASE, JITTER, ENTRY_JITTER, INSTANT_NOISE, AVERAGE_NOISE, ENTRY_NOISE };
-
 static const int64_t average_window_ns = 1000000000;
 static const double idle_c = 32;
 
 /* Reads that come faster than their loss cannot take everything: an RTX 4090 at 100 Hz. */
 static const double most_lost_share = 0.756;
 
-static struct grid make_grid(int64_t epoch_ns, int64_t period_ns, int64_t jitter_ns,
-                             uint64_t phase_bits, uint64_t key)
+static int64_t phase_ns(uint64_t key, enum stream stream, int64_t period_ns)
 {
-    /* Three deviations stay under half a period, so ticks keep their order. */
-    int64_t most_jitter_ns = period_ns / 7;
-    return (struct grid){epoch_ns + (int64_t)(phase_bits % (uint64_t)period_ns), period_ns,
-                         jitter_ns < most_jitter_ns ? jitter_ns : most_jitter_ns, key};
-}
-
-static int64_t tick_ns(const struct grid *grid, int64_t tick)
-{
-    int64_t time_ns = grid->origin_ns + tick * grid->period_ns;
-    if (grid->jitter_ns > 0)
-        time_ns += (int64_t)(grid->jitter_ns * random_bell(grid->key, tick));
-    return time_ns;
-}
-
-static int64_t last_tick(const struct grid *grid, int64_t time_ns)
-{
-    int64_t tick = (time_ns - grid->origin_ns) / grid->period_ns + 1;
-    while (tick_ns(grid, tick) > time_ns)
-        tick--;
-    return tick;
+    return (int64_t)(random_bits(key, stream) % (uint64_t)period_ns);
 }
 
 void model_init(struct gpu *gpu, const struct config *config, int index, struct state *state)
@@ -46,12 +24,23 @@ void model_init(struct gpu *gpu, const struct config *config, int index, struct 
     gpu->state = state;
     gpu->key = key;
     gpu->noise_w = config->noise_w;
-    gpu->updates = make_grid(state->epoch_ns, board->period_ns, config->jitter_ns,
-                             random_bits(key, PHASE), random_bits(key, JITTER));
+    gpu->updates = (struct grid){
+        .origin_ns = state->epoch_ns + phase_ns(key, STREAM_PHASE, board->period_ns),
+        .period_ns = board->period_ns,
+        .jitter_ns = config->jitter_ns,
+        .wander_ns = board->wander_ns,
+        .jitter_key = random_bits(key, STREAM_JITTER),
+        .wander_key = random_bits(key, STREAM_WANDER),
+    };
     gpu->counter_updates = gpu->updates;
     gpu->counter_updates.origin_ns += board->counter_offset_ns;
-    gpu->entries = make_grid(state->epoch_ns, board->buffer_period_ns, board->buffer_jitter_ns,
-                             random_bits(key, ENTRY_PHASE), random_bits(key, ENTRY_JITTER));
+    gpu->counter_updates.period_ns = board->counter_period_ns;
+    gpu->entries = (struct grid){
+        .origin_ns = state->epoch_ns + phase_ns(key, STREAM_ENTRY_PHASE, board->buffer_period_ns),
+        .period_ns = board->buffer_period_ns,
+        .jitter_ns = board->buffer_jitter_ns,
+        .jitter_key = random_bits(key, STREAM_ENTRY_JITTER),
+    };
 }
 
 int64_t model_time_ns(const struct gpu *gpu)
@@ -59,57 +48,121 @@ int64_t model_time_ns(const struct gpu *gpu)
     return gpu->state->fault == FAULT_FROZEN ? gpu->state->frozen_ns : clock_now_ns();
 }
 
-static double replayed(const struct gpu *gpu, enum source source, int64_t time_ns)
+int64_t model_replay_ns(const struct gpu *gpu, int64_t time_ns)
 {
     int64_t zero_ns = gpu->state->replay_zero_ns;
-    return series_value_at(&gpu->replay->series[source],
-                           zero_ns == NEVER_NS ? 0 : time_ns - zero_ns);
+    return zero_ns == NEVER_NS ? 0 : time_ns - zero_ns;
+}
+
+static double replayed(const struct gpu *gpu, enum source source, int64_t time_ns)
+{
+    return series_value_at(&gpu->replay->series[source], model_replay_ns(gpu, time_ns));
+}
+
+double model_true_energy_j(const struct gpu *gpu, int64_t time_ns)
+{
+    if (!gpu->replay) {
+        struct moment moment = history_at(&gpu->state->history, time_ns);
+        return moment.steady.energy_j + moment.transient.extra_j;
+    }
+    if (!gpu->board->meter[0] || gpu->state->replay_zero_ns == NEVER_NS)
+        return NAN;
+    return series_integral_at(&gpu->replay->meter, model_replay_ns(gpu, time_ns));
+}
+
+static struct truth steady_at(const struct gpu *gpu, int64_t time_ns)
+{
+    return history_at(&gpu->state->history, time_ns).steady;
+}
+
+bool model_busy(const struct gpu *gpu, int64_t time_ns)
+{
+    return steady_at(gpu, time_ns).load_w > gpu->board->idle_w;
+}
+
+bool model_stuck(const struct gpu *gpu, int64_t time_ns)
+{
+    return time_ns > gpu->state->stuck_ns && time_ns < gpu->state->unstuck_ns;
+}
+
+/* The history may have moved on, as it does during a long freeze. */
+static double known_w(const struct gpu *gpu, double power_w)
+{
+    if (!isnan(power_w))
+        return power_w;
+    if (gpu->state->fault == FAULT_FROZEN)
+        return gpu->state->frozen_w;
+    struct truth now = steady_at(gpu, clock_now_ns());
+    return heat_power_w(&gpu->state->history.heat, &now);
 }
 
 static double true_mean_w(const struct gpu *gpu, int64_t end_ns, int64_t window_ns)
 {
-    const struct state *state = gpu->state;
-    double energy_j = history_at(&state->history, end_ns).energy_j -
-                      history_at(&state->history, end_ns - window_ns).energy_j;
-    if (!isnan(energy_j))
-        return energy_j * 1e9 / window_ns;
-    /* The history has moved on, as it does during a long freeze. */
-    if (state->fault == FAULT_FROZEN)
-        return state->frozen_w;
-    struct truth now = history_at(&state->history, clock_now_ns());
-    return heat_power_w(&state->history.heat, &now);
+    double energy_j =
+        model_true_energy_j(gpu, end_ns) - model_true_energy_j(gpu, end_ns - window_ns);
+    return known_w(gpu, energy_j * 1e9 / window_ns);
 }
 
-static double noise_w(const struct gpu *gpu, enum stream stream, int64_t tick)
+static double filtered_w(const struct gpu *gpu, enum filter filter, int64_t time_ns)
 {
-    return gpu->noise_w * random_bell(random_bits(gpu->key, stream), tick);
+    const struct history *history = &gpu->state->history;
+    struct moment moment = history_at(history, time_ns);
+    return known_w(gpu, heat_power_w(&history->heat, &moment.steady) +
+                            moment.transient.filtered_w[filter]);
+}
+
+static double noise_w(const struct gpu *gpu, enum stream stream, int64_t tick, int64_t time_ns)
+{
+    double idle_noise = gpu->board->idle_noise;
+    double share = idle_noise == 1 || model_busy(gpu, time_ns) ? 1 : idle_noise;
+    return share * gpu->noise_w * random_bell(random_bits(gpu->key, stream), tick);
+}
+
+double model_sense_w(const struct gpu *gpu, enum filter sensor, int64_t tick, int64_t time_ns)
+{
+    const struct board *board = gpu->board;
+    bool instant = sensor == FILTER_INSTANT;
+    double seen_w =
+        gpu->state->history.dynamics.filter_s[sensor] > 0
+            ? filtered_w(gpu, sensor, time_ns)
+            : true_mean_w(gpu, time_ns, instant ? board->window_ns : board->buffer_window_ns);
+    enum stream stream = instant ? STREAM_INSTANT_NOISE : STREAM_ENTRY_NOISE;
+    double power_w = board->gain * seen_w + noise_w(gpu, stream, tick, time_ns);
+    return board->quantum_w > 0 ? board->quantum_w * round(power_w / board->quantum_w) : power_w;
 }
 
 double model_power_w(const struct gpu *gpu, enum source source, int64_t time_ns)
 {
+    if (model_stuck(gpu, time_ns))
+        return gpu->state->stuck_w[source];
     if (gpu->replay)
         return replayed(gpu, source, time_ns);
 
     const struct board *board = gpu->board;
-    int64_t tick = last_tick(&gpu->updates, time_ns);
-    int64_t end_ns = tick_ns(&gpu->updates, tick) - board->lag_ns;
+    int64_t tick = grid_last_tick(&gpu->updates, time_ns);
+    int64_t end_ns = grid_tick_ns(&gpu->updates, tick) - board->lag_ns;
     if (source == SOURCE_INSTANT || (source == SOURCE_USAGE && board->usage_instant))
-        return board->gain * true_mean_w(gpu, end_ns, board->window_ns) +
-               noise_w(gpu, INSTANT_NOISE, tick);
+        return model_sense_w(gpu, FILTER_INSTANT, tick, end_ns);
     /* Averaging some ten readings leaves a third of their noise. */
     return board->gain * true_mean_w(gpu, end_ns, average_window_ns) +
-           noise_w(gpu, AVERAGE_NOISE, tick) / 3;
+           noise_w(gpu, STREAM_AVERAGE_NOISE, tick, end_ns) / 3;
+}
+
+static int64_t last_update_ns(const struct grid *grid, int64_t time_ns)
+{
+    return grid_tick_ns(grid, grid_last_tick(grid, time_ns));
 }
 
 double model_load_w(const struct gpu *gpu, int64_t time_ns)
 {
-    const struct grid *updates = &gpu->updates;
-    return true_mean_w(gpu, tick_ns(updates, last_tick(updates, time_ns)), updates->period_ns);
+    int64_t end_ns = last_update_ns(&gpu->updates, time_ns), period_ns = gpu->updates.period_ns;
+    double energy_j = steady_at(gpu, end_ns).energy_j - steady_at(gpu, end_ns - period_ns).energy_j;
+    return known_w(gpu, energy_j * 1e9 / period_ns);
 }
 
 static double excess_c(const struct gpu *gpu, int64_t time_ns)
 {
-    double excess = gpu->board->heat ? history_at(&gpu->state->history, time_ns).excess_c : 0;
+    double excess = gpu->board->heat ? steady_at(gpu, time_ns).excess_c : 0;
     return isnan(excess) ? 0 : excess;
 }
 
@@ -138,7 +191,7 @@ double model_temperature_c(const struct gpu *gpu, int64_t time_ns)
  */
 double model_speed(const struct gpu *gpu, int64_t time_ns)
 {
-    struct truth now = history_at(&gpu->state->history, time_ns);
+    struct truth now = steady_at(gpu, time_ns);
     double wanted_w = heat_wanted_w(&gpu->state->history.heat, &now);
     double fixed_w = gpu->board->limit_w / 5;
     return wanted_w > now.limit_w ? sqrt((now.limit_w - fixed_w) / (wanted_w - fixed_w)) : 1;
@@ -156,8 +209,7 @@ static double counted_j(const struct gpu *gpu, int64_t time_ns)
 {
     const struct board *board = gpu->board;
     double cpu_j = board->cpu_w * (time_ns - gpu->state->epoch_ns) * 1e-9;
-    return board->gain * board->counter_gain *
-           (history_at(&gpu->state->history, time_ns).energy_j + cpu_j);
+    return board->gain * board->counter_gain * (model_true_energy_j(gpu, time_ns) + cpu_j);
 }
 
 static void lose_energy(const struct gpu *gpu, struct counter *counter, int64_t time_ns)
@@ -171,13 +223,18 @@ static void lose_energy(const struct gpu *gpu, struct counter *counter, int64_t 
     counter->read_ns = time_ns;
 }
 
+static bool counter_is_recorded(const struct gpu *gpu)
+{
+    return gpu->replay && !gpu->replay->meter_counts;
+}
+
 double model_read_counter_j(const struct gpu *gpu, int64_t time_ns)
 {
     struct counter *counter = &gpu->state->counter;
-    int64_t update_ns = tick_ns(&gpu->counter_updates, last_tick(&gpu->counter_updates, time_ns));
+    int64_t update_ns = last_update_ns(&gpu->counter_updates, time_ns);
 
     state_lock(gpu->state);
-    if (gpu->replay) {
+    if (counter_is_recorded(gpu)) {
         counter->shown_j =
             fmax(0, replayed(gpu, SOURCE_COUNTER, time_ns) - fmax(0, counter->zero_j));
     } else {
@@ -197,42 +254,11 @@ void model_reset_counter(const struct gpu *gpu, int64_t time_ns)
 {
     if (!gpu->board->counter)
         return;
-    double zero_j = gpu->replay ? replayed(gpu, SOURCE_COUNTER, time_ns) : counted_j(gpu, time_ns);
+    double zero_j =
+        counter_is_recorded(gpu) ? replayed(gpu, SOURCE_COUNTER, time_ns) : counted_j(gpu, time_ns);
+    if (isnan(zero_j))
+        return; /* A replay has not started. */
     state_lock(gpu->state);
     gpu->state->counter = (struct counter){time_ns, time_ns, .zero_j = zero_j};
     state_unlock(gpu->state);
-}
-
-void model_buffer_range(const struct gpu *gpu, int64_t time_ns, int64_t *first, int64_t *end)
-{
-    if (gpu->replay)
-        *end = (int64_t)series_count_at(&gpu->replay->series[SOURCE_BUFFER],
-                                        time_ns - gpu->state->replay_zero_ns);
-    else
-        *end = last_tick(&gpu->entries, time_ns) + 1;
-    *first = *end - gpu->board->buffer_size;
-    if (gpu->replay && *first < 0)
-        *first = 0;
-}
-
-int64_t model_entry_ns(const struct gpu *gpu, int64_t entry)
-{
-    if (gpu->replay)
-        return gpu->state->replay_zero_ns +
-               gpu->replay->series[SOURCE_BUFFER].points[entry].time_ns;
-    return tick_ns(&gpu->entries, entry);
-}
-
-double model_entry_w(const struct gpu *gpu, int64_t entry)
-{
-    if (gpu->replay)
-        return gpu->replay->series[SOURCE_BUFFER].points[entry].value;
-
-    const struct board *board = gpu->board;
-    int64_t time_ns = tick_ns(&gpu->entries, entry);
-    double power_w = board->buffer_repeats
-                         ? model_power_w(gpu, SOURCE_INSTANT, time_ns)
-                         : board->gain * true_mean_w(gpu, time_ns, board->buffer_window_ns) +
-                               noise_w(gpu, ENTRY_NOISE, entry);
-    return board->buffer_gain * power_w + board->buffer_bias_w;
 }

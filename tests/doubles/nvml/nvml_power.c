@@ -1,4 +1,5 @@
 /* NVML: power, the energy counter and the sample buffer. */
+#include "buffer.h"
 #include "clock.h"
 #include "telemetry.h"
 
@@ -9,6 +10,9 @@ static const double memory_share = 0.12;
 
 /* A smaller change in wall time minus monotonic time is taken for the error of measuring it. */
 static const int64_t least_wall_step_ns = 100000;
+
+/* A timer that was never set counts from the machine's start, here 40 days ago. */
+static const int64_t unset_timer_ns = INT64_C(40) * 86400 * 1000000000;
 
 static unsigned milliwatts(double power_w)
 {
@@ -157,31 +161,53 @@ NVSIM_API int nvmlDeviceGetFieldValues(void *handle, int count, struct field *fi
     return call_end(&call, SUCCESS);
 }
 
+static bool has_own_clock(const struct board *board)
+{
+    return board->buffer_1970 || board->buffer_skew_ns != 0 || board->buffer_drift_ppm != 0;
+}
+
+static uint64_t stamp_us(const struct gpu *gpu, const struct wall_map *wall, int64_t time_ns)
+{
+    const struct board *board = gpu->board;
+    if (!has_own_clock(board))
+        return wall_us(wall, time_ns);
+    int64_t run_ns = time_ns - gpu->state->epoch_ns;
+    int64_t stamp_ns = (board->buffer_1970 ? unset_timer_ns : gpu->state->epoch_wall_ns) +
+                       board->buffer_skew_ns + run_ns +
+                       (int64_t)(run_ns * board->buffer_drift_ppm / 1e6);
+    return stamp_ns > 0 ? (uint64_t)stamp_ns / 1000 : 0;
+}
+
 static int drain(const struct gpu *gpu, double extra_w, uint64_t last_seen_us, unsigned *count,
                  struct sample *samples)
 {
     struct wall_map wall = wall_map_of(gpu->state);
-    int64_t first, end;
-    model_buffer_range(gpu, model_time_ns(gpu), &first, &end);
+    int64_t now_ns = model_time_ns(gpu), first, end;
+    buffer_range(gpu, now_ns, &first, &end);
 
-    /* Stamps rise unless the wall clock was stepped, so those already seen can be skipped. */
-    if (first < end && model_entry_ns(gpu, first) > wall.stepped_ns) {
-        for (int64_t high = end; first < high;) {
-            int64_t middle = first + (high - first) / 2;
-            if (wall_us(&wall, model_entry_ns(gpu, middle)) > last_seen_us)
-                high = middle;
-            else
-                first = middle + 1;
-        }
+    /* Stamps rise unless the wall clock was stepped back, so a seen one ends the search. */
+    bool rising = has_own_clock(gpu->board) || wall.earlier_offset_ns <= wall.offset_ns;
+    int room = gpu->board->buffer_empty ? 0 : gpu->board->buffer_size;
+    int64_t entry = end;
+    for (; entry > first && room > 0; entry--) {
+        int64_t time_ns = buffer_entry_ns(gpu, entry - 1);
+        if (time_ns == NEVER_NS || time_ns > now_ns)
+            continue;
+        if (rising && stamp_us(gpu, &wall, time_ns) <= last_seen_us)
+            break;
+        room--;
     }
 
     unsigned filled = 0;
-    for (int64_t entry = first; entry < end && filled < *count; entry++) {
-        uint64_t stamp_us = wall_us(&wall, model_entry_ns(gpu, entry));
-        if (stamp_us <= last_seen_us)
+    for (; entry < end && filled < *count; entry++) {
+        int64_t time_ns = buffer_entry_ns(gpu, entry);
+        if (time_ns == NEVER_NS || time_ns > now_ns)
             continue;
-        samples[filled] = (struct sample){stamp_us, {.u64 = 0}};
-        samples[filled++].value.uint = milliwatts(model_entry_w(gpu, entry) + extra_w);
+        struct sample sample = {stamp_us(gpu, &wall, time_ns), {.u64 = 0}};
+        if (sample.wall_us <= last_seen_us)
+            continue;
+        sample.value.uint = milliwatts(buffer_entry_w(gpu, entry, time_ns) + extra_w);
+        samples[filled++] = sample;
     }
     *count = filled;
     return filled > 0 ? SUCCESS : NOT_FOUND;

@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-/* The board draws `watts` from now on: more as it heats up, and no more than a limit once set. */
+/* The board settles at `watts`: more as it heats up, and no more than a limit once set. */
 NVSIM_API void nvsim_set_power(int gpu, double watts);
 NVSIM_API void nvsim_set_idle(int gpu);
 
@@ -30,11 +30,11 @@ NVSIM_API double nvsim_limit_w(int gpu);
 
 /*
  * Energy really drawn up to a time, from an arbitrary origin: subtract two results. NaN for a
- * replay, and for a time before the last 65,000 power changes.
+ * replay that has no meter or has not started, and for a time before the last 65,000 power changes.
  */
 NVSIM_API double nvsim_true_energy_j(int gpu, int64_t monotonic_ns);
 
-/* "lost", "frozen", "hang" and "flaky" last until another or "none". "reset" is a single event. */
+/* "lost", "frozen", "stuck", "hang" and "flaky" last until another or "none". "reset" acts once. */
 NVSIM_API void nvsim_fault(int gpu, const char *name);
 
 /* Lists a process on one board from now on. An empty name is unknown, and so are UINT64_MAX bytes.

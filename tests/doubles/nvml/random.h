@@ -13,6 +13,12 @@ static inline uint64_t random_bits(uint64_t key, uint64_t index)
     return bits ^ bits >> 31;
 }
 
+/* Even over [0, 1). */
+static inline double random_share(uint64_t key, uint64_t index)
+{
+    return (random_bits(key, index) >> 11) * 0x1p-53;
+}
+
 /* Bell-shaped, with mean 0 and standard deviation 1, and never beyond 3. */
 static inline double random_bell(uint64_t key, uint64_t index)
 {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum format { FORMAT_UNKNOWN, FORMAT_POLLS, FORMAT_PROBE };
+enum format { FORMAT_UNKNOWN, FORMAT_POLLS, FORMAT_PROBE, FORMAT_METER_HEADER, FORMAT_METER };
 
 static bool append(struct series *series, double time_ms, double value)
 {
@@ -27,6 +27,11 @@ static bool append(struct series *series, double time_ms, double value)
         series->points[at] = series->points[at - 1];
     series->points[at] = point;
     return true;
+}
+
+static double integral_from(const struct point *point, int64_t time_ns)
+{
+    return point->integral + point->value * (time_ns - point->time_ns) * 1e-9;
 }
 
 static bool take_number(char **row, double *number)
@@ -72,6 +77,22 @@ static bool read_probe_row(struct replay *replay, int wanted_gpu, char *row)
     return strcmp(source, "counter") == 0 && append(&series[SOURCE_COUNTER], time_ms, value);
 }
 
+/* Rows must be in time order, since each builds on the integral before it. */
+static bool read_meter_row(struct series *meter, char *row)
+{
+    double time_ms, power_w;
+    if (!take_number(&row, &time_ms) || !take_number(&row, &power_w) || row)
+        return false;
+    if (meter->count > 0 && time_ms * 1e6 <= meter->points[meter->count - 1].time_ns)
+        return false;
+    if (!append(meter, time_ms, power_w))
+        return false;
+    struct point *point = &meter->points[meter->count - 1];
+    if (meter->count > 1)
+        point->integral = integral_from(point - 1, point->time_ns);
+    return true;
+}
+
 /* "# gpu=0 limit_w=700 name=NVIDIA H100". Overrides win. */
 static void read_comment(struct board *board, const char *line)
 {
@@ -87,22 +108,32 @@ static void read_comment(struct board *board, const char *line)
         board->arch = (int)strtol(arch + strlen(" arch="), NULL, 10);
 }
 
-static bool read_line(struct replay *replay, struct board *board, enum format *format, char *line)
+/* `format` starts as FORMAT_UNKNOWN for readings, and as FORMAT_METER_HEADER for a meter. */
+static bool read_header(enum format *format, const char *line)
 {
-    line[strcspn(line, "\r\n")] = '\0';
-    if (line[0] == '#' || line[0] == '\0')
-        read_comment(board, line);
-    else if (*format == FORMAT_POLLS)
-        return read_poll_row(replay, line);
-    else if (*format == FORMAT_PROBE)
-        return read_probe_row(replay, board->file_gpu, line);
+    if (*format == FORMAT_METER_HEADER)
+        *format = strcmp(line, "t_ms,meter_w") == 0 ? FORMAT_METER : FORMAT_UNKNOWN;
     else if (strcmp(line, "t_ms,util_pct,power_w,instant_w") == 0)
         *format = FORMAT_POLLS;
     else if (strcmp(line, "t_ms,gpu,source,value") == 0)
         *format = FORMAT_PROBE;
-    else
-        return false;
-    return true;
+    return *format != FORMAT_UNKNOWN;
+}
+
+static bool read_line(struct replay *replay, struct board *board, enum format *format, char *line)
+{
+    line[strcspn(line, "\r\n")] = '\0';
+    if (line[0] == '#' || line[0] == '\0') {
+        read_comment(board, line);
+        return true;
+    }
+    if (*format == FORMAT_POLLS)
+        return read_poll_row(replay, line);
+    if (*format == FORMAT_PROBE)
+        return read_probe_row(replay, board->file_gpu, line);
+    if (*format == FORMAT_METER)
+        return read_meter_row(&replay->meter, line);
+    return read_header(format, line);
 }
 
 static int arch_of(const char *name)
@@ -121,14 +152,15 @@ static int arch_of(const char *name)
     return ARCH_UNKNOWN;
 }
 
-static bool describe(const struct replay *replay, struct board *board, char *error)
+static bool describe(struct replay *replay, struct board *board, char *error)
 {
     const struct series *series = replay->series;
     board->usage = board->usage && series[SOURCE_USAGE].count > 0;
     board->instant = board->instant && series[SOURCE_INSTANT].count > 0;
     board->average = board->average && series[SOURCE_AVERAGE].count > 0;
     board->buffer = board->buffer && series[SOURCE_BUFFER].count > 0;
-    board->counter = board->counter && series[SOURCE_COUNTER].count > 0;
+    replay->meter_counts = board->meter[0] && board->counter_given;
+    board->counter = board->counter && (replay->meter_counts || series[SOURCE_COUNTER].count > 0);
     board->memory_scope = false;
     board->cpu_w = 0;
     if (!board->name[0])
@@ -136,31 +168,39 @@ static bool describe(const struct replay *replay, struct board *board, char *err
     if (board->arch == ARCH_UNKNOWN)
         board->arch = arch_of(board->name);
 
+    if (board->meter[0] && replay->meter.count == 0)
+        return fail(error, "%s has no readings", board->meter);
     for (int source = 0; source < SOURCES; source++)
         if (series[source].count > 0)
             return true;
     return fail(error, "%s has no readings for GPU %d", board->file, board->file_gpu);
 }
 
-static bool read_file(struct replay *replay, struct board *board, FILE *file, char *error)
+static bool read_file(struct replay *replay, struct board *board, const char *path,
+                      enum format format, char *error)
 {
-    enum format format = FORMAT_UNKNOWN;
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return fail(error, "%s: %s", path, strerror(errno));
     char line[512];
-    for (int number = 1; fgets(line, sizeof line, file); number++)
-        if (!read_line(replay, board, &format, line))
-            return fail(error, "%s: cannot read line %d", board->file, number);
-    return describe(replay, board, error);
+    bool read = true;
+    for (int number = 1; read && fgets(line, sizeof line, file); number++)
+        read = read_line(replay, board, &format, line) ||
+               fail(error, "%s: cannot read line %d", path, number);
+    fclose(file);
+    return read;
 }
 
 struct replay *replay_load(struct board *board, char error[ERROR_SIZE])
 {
     struct replay *replay = calloc(1, sizeof *replay);
-    FILE *file = replay ? fopen(board->file, "re") : NULL;
-    bool loaded = file ? read_file(replay, board, file, error)
-                       : fail(error, "%s: %s", board->file, strerror(errno));
-    if (file)
-        fclose(file);
-    if (loaded)
+    if (!replay) {
+        fail(error, "out of memory");
+        return NULL;
+    }
+    if (read_file(replay, board, board->file, FORMAT_UNKNOWN, error) &&
+        (!board->meter[0] || read_file(replay, board, board->meter, FORMAT_METER_HEADER, error)) &&
+        describe(replay, board, error))
         return replay;
     replay_free(replay);
     return NULL;
@@ -168,8 +208,11 @@ struct replay *replay_load(struct board *board, char error[ERROR_SIZE])
 
 void replay_free(struct replay *replay)
 {
-    for (int source = 0; replay && source < SOURCES; source++)
+    if (!replay)
+        return;
+    for (int source = 0; source < SOURCES; source++)
         free(replay->series[source].points);
+    free(replay->meter.points);
     free(replay);
 }
 
@@ -186,8 +229,18 @@ size_t series_count_at(const struct series *series, int64_t time_ns)
     return low;
 }
 
-double series_value_at(const struct series *series, int64_t time_ns)
+static const struct point *point_at(const struct series *series, int64_t time_ns)
 {
     size_t count = series_count_at(series, time_ns);
-    return series->points[count > 0 ? count - 1 : 0].value;
+    return &series->points[count > 0 ? count - 1 : 0];
+}
+
+double series_value_at(const struct series *series, int64_t time_ns)
+{
+    return point_at(series, time_ns)->value;
+}
+
+double series_integral_at(const struct series *series, int64_t time_ns)
+{
+    return integral_from(point_at(series, time_ns), time_ns);
 }

@@ -50,6 +50,10 @@ class Rig:
         raise AssertionError("the reading stopped changing")
 
 
+def gaps(times):
+    return [later - earlier for earlier, later in zip(times, times[1:])]
+
+
 def field(gpu, field_id, scope=0):
     (entry,) = nvml.nvmlDeviceGetFieldValues(gpu, [(field_id, scope)])
     if entry.nvmlReturn:

@@ -32,11 +32,22 @@ static void unlock(void)
     pthread_mutex_unlock(&current_lock);
 }
 
+/* Recursive, because a virtual clock may play another process's calls while one of ours waits. */
+static void init_driver_lock(struct sim *sim)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&sim->driver_lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
 static void after_fork_in_child(void)
 {
     if (current) {
         current->init_count = 0;
         /* A private lock may have been copied while held, by a thread that the child lacks. */
+        init_driver_lock(current);
         if (!current->config.state_path[0])
             for (int gpu = 0; gpu < current->config.board_count; gpu++)
                 state_init_lock(&current->states[gpu]);
@@ -64,6 +75,7 @@ static struct sim *allocate(void)
     if (!sim)
         die("out of memory");
     sim->references = 1;
+    init_driver_lock(sim);
     return sim;
 }
 

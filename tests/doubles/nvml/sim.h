@@ -8,6 +8,7 @@ struct sim {
     _Atomic int references;
     _Atomic int init_count;
     _Atomic bool replaced;
+    pthread_mutex_t driver_lock; /* Shared by the boards that have slow calls. */
     struct state *states;
     struct gpu gpus[MAX_BOARDS];
     struct config config;

@@ -46,12 +46,20 @@ void state_unlock(struct state *state)
 static void start(struct state *state, const struct board *board, int64_t now_ns)
 {
     state_init_lock(state);
+    int64_t error_ns;
     state->epoch_ns = now_ns;
+    state->epoch_wall_ns = now_ns + clock_wall_offset_ns(&error_ns);
     state->replay_zero_ns = NEVER_NS;
     state->counter = (struct counter){NEVER_NS, NEVER_NS, .zero_j = -energy_before_start_j};
     state->wall = (struct wall_map){.stepped_ns = NEVER_NS, .checked_ns = NEVER_NS};
     state->history.heat = (struct heat){board->idle_w, board->heat ? board->heat_c_per_w : 0,
                                         board->leak_pct_per_c / 100, board->heat_s};
+    state->history.dynamics = (struct dynamics){
+        board->rise_ns * 1e-9,
+        board->fall_ns * 1e-9,
+        board->overshoot_pct / 100,
+        {board->filter_ns * 1e-9, board->buffer_filter_ns * 1e-9},
+    };
     history_append(&state->history, now_ns, board->idle_w, INFINITY);
     state->layout = LAYOUT;
 }

@@ -4,10 +4,11 @@
 
 #include "config.h"
 #include "history.h"
+#include "replay.h"
 
 #include <pthread.h>
 
-enum fault { FAULT_NONE, FAULT_LOST, FAULT_FROZEN, FAULT_HANG, FAULT_FLAKY };
+enum fault { FAULT_NONE, FAULT_LOST, FAULT_FROZEN, FAULT_STUCK, FAULT_HANG, FAULT_FLAKY };
 enum call_kind { CALL_COUNTER, CALL_POWER, CALL_BUFFER, CALL_OTHER, CALL_KINDS };
 enum { CLOCK_KINDS = 4, MAX_PROCESSES = 64 };
 
@@ -34,15 +35,18 @@ struct process {
 };
 
 struct state {
-    uint64_t layout;  /* Written last: nonzero once the rest is ready. */
-    int64_t epoch_ns; /* Update times count from here. */
+    uint64_t layout;       /* Written last: nonzero once the rest is ready. */
+    int64_t epoch_ns;      /* Update times count from here. */
+    int64_t epoch_wall_ns; /* What a buffer's own clock was set from. */
     _Atomic int fault;
     _Atomic int64_t frozen_ns;
     _Atomic double frozen_w;
+    _Atomic int64_t stuck_ns, unstuck_ns; /* The latest spell, whose entries stay in the buffer. */
+    _Atomic double stuck_w[SOURCE_BUFFER + 1];
     _Atomic int64_t replay_zero_ns;
     _Atomic bool woken, persistent;
     _Atomic unsigned limit_mw, locked_mhz[CLOCK_KINDS]; /* 0 until set. */
-    _Atomic uint64_t calls[CALL_KINDS], flaky_calls;
+    _Atomic uint64_t calls[CALL_KINDS], flaky_calls, slow_draws;
     _Atomic uint64_t event_reasons; /* Beside those that follow from the load. */
 
     pthread_mutex_t lock; /* For the rest, but for reading the history. */
