@@ -8,7 +8,7 @@ import platform_harness
 import pytest
 from amdgpu import Card
 from boards import CARRIER, GPU, JETSONS, MODULE
-from live_sysfs import Draw
+from live_sysfs import NOTHING, Draw
 from platform_harness import (
     H100,
     add_package,
@@ -214,6 +214,20 @@ def test_an_intel_gpu_counts_once(machine, measure, driver, counters, share):
     assert len(run["devices"]) == 2 * len(counters)
     gpus = [(d["index"], d["pci_address"]) for d in run["devices"].values() if d["kind"] == "gpu"]
     assert gpus == [(0, "0000:18:00.0"), (1, "0000:9a:00.0")]
+
+
+def test_the_package_stands_in_for_a_card_counter_that_stays_at_0(machine, measure):
+    boards.add_intel_gpu(machine, "xe", 3, {"card": NOTHING, "pkg": CARD})
+    run = measure()
+    assert (list(run["devices"]), run["energy_j"]) == (["intel-0000:03:00.0"], near(120))
+
+
+def test_choosing_between_card_and_package_wakes_no_gpu(machine, measure):
+    files = boards.add_intel_gpu(machine, "xe", 3, {"card": CARD, "pkg": CARD * 0.8})
+    machine.watch(*files.values())
+    machine.suspend(files["card"].parents[2], -1, 1)
+    measure()
+    assert min(time_s for time_s, _, _ in machine.journal()) >= 1
 
 
 @pytest.mark.parametrize(("stopped_s", "complete"), [(20, True), (600, False)])

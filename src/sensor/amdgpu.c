@@ -73,7 +73,13 @@ static bool is_mi100(const struct amd_card *card)
 static enum read_status amd_read_counter(void *state, size_t handle, size_t route, uint64_t *ticks)
 {
     const struct amd_card *card = &((struct amd_driver *)state)->cards[handle];
-    return route > 0 || is_mi100(card) ? READ_UNSUPPORTED : read_metric(card, METRIC_ENERGY, ticks);
+    if (route > 0 || is_mi100(card))
+        return READ_UNSUPPORTED;
+    enum read_status status = read_metric(card, METRIC_ENERGY, ticks);
+    /* RDNA3 and RDNA4 leave it at 0. One that had counted before has only wrapped or been reset. */
+    uint64_t first = card->first.values[METRIC_ENERGY];
+    bool has_counted = first != 0 && first != METRIC_ABSENT;
+    return status == READ_OK && *ticks == 0 && !has_counted ? READ_UNSUPPORTED : status;
 }
 
 static bool amd_asleep(void *state, size_t handle)

@@ -125,13 +125,16 @@ static bool is_mi200(const struct amd_card *card)
     return card->model == 0x7408 || card->model == 0x740c || card->model == 0x740f;
 }
 
-/* Its table has zeros where a missing figure would be all ones, and hwmon has no power or 0 W. */
+/*
+ * Its table has zeros where a missing figure would be all ones, and hwmon has no power or 0 W. A
+ * Radeon that idles below a watt looks the same, so the model counts too.
+ */
 static bool is_second_die(const struct amd_card *card)
 {
-    if (card->instant.path || !card->table)
+    if (!is_mi200(card) || card->instant.path || !card->table)
         return false;
     if (card->first_verdict != METRICS_READ)
-        return is_mi200(card) && !card->average.path;
+        return !card->average.path;
     return card->first.values[METRIC_AVERAGE_W] == 0 && card->first.values[METRIC_ENERGY] == 0 &&
            (!card->average.path || amd_hwmon_value(card, "power1_average", 1) == 0);
 }

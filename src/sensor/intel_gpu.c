@@ -47,6 +47,24 @@ static bool add_counter(struct survey *survey, const char *hwmon, const char *fi
     return true;
 }
 
+static bool reads_zero(const char *hwmon, const char *file)
+{
+    uint64_t energy_uj = 0;
+    return sysfs_number(&energy_uj, "%s/%s", hwmon, file) == 0 && energy_uj == 0;
+}
+
+/*
+ * On some B580s the card's counter stays at 0. One that is merely below the package's proves
+ * nothing, since either may have lost laps while nobody read it.
+ */
+static bool counts_only_package(const char *hwmon, const char *card, const char *package)
+{
+    char *device = sysfs_resolve("%s/device", hwmon);
+    bool asleep = device && sysfs_is_suspended(device);
+    free(device);
+    return !asleep && sysfs_exists("%s/%s", hwmon, package) && reads_zero(hwmon, card);
+}
+
 static void add_hwmon(struct survey *survey, const char *hwmon)
 {
     char name[32], label[16];
@@ -58,9 +76,11 @@ static void add_hwmon(struct survey *survey, const char *hwmon)
     } else if (strcmp(name, "xe") == 0) {
         sysfs_line(label, sizeof label, "%s/energy2_label", hwmon);
         bool swapped = strcmp(label, "card") == 0;
-        bool card = add_counter(survey, hwmon, swapped ? "energy2_input" : "energy1_input", NULL);
-        add_counter(survey, hwmon, swapped ? "energy1_input" : "energy2_input",
-                    card ? "pkg" : NULL);
+        const char *card = swapped ? "energy2_input" : "energy1_input";
+        const char *package = swapped ? "energy1_input" : "energy2_input";
+        bool has_card =
+            !counts_only_package(hwmon, card, package) && add_counter(survey, hwmon, card, NULL);
+        add_counter(survey, hwmon, package, has_card ? "pkg" : NULL);
     }
 }
 

@@ -57,7 +57,7 @@ class Chip:
     power_files: tuple[str, ...]
     revision: tuple[int, int] | None
     counter: str
-    """"good", "32-bit", "frozen", "ones", or "zero" for a second die."""
+    """"good", "32-bit", "frozen", "ones", "unfilled" for 0, or "zero" for a second die."""
 
 
 CHIPS = {
@@ -70,7 +70,7 @@ CHIPS = {
     "mi300x": Chip("AMD Instinct MI300X", 0x74A1, ("input",), (1, 5), "good"),
     "mi300a": Chip("", 0x74A0, ("input",), (1, 5), "good"),
     "rdna2": Chip("", 0x73BF, ("average",), (1, 3), "32-bit"),
-    "rdna4": Chip("", 0x7550, ("average",), (1, 3), "ones"),
+    "rdna4": Chip("", 0x7550, ("average",), (1, 3), "unfilled"),
     "ryzen": Chip("", 0x1681, ("input", "average"), (2, 1), "ones"),
 }
 
@@ -165,7 +165,7 @@ class Card:
         struct.pack_into("<HBB", table, 0, layout.size, *revision)
         struct.pack_into("<H", table, layout.hotspot, 64)
         struct.pack_into("<H", table, layout.busy, 38)
-        if counter in ("zero", "frozen"):
+        if counter in ("zero", "unfilled", "frozen"):
             struct.pack_into("<Q", table, layout.energy, 65000 * (counter == "frozen"))
             struct.pack_into("<H", table, layout.power, 0)
         self.table.write_bytes(table)

@@ -106,7 +106,10 @@ def add_grace(machine: Machine, socket: int, gpu: Draw | None, **settings: Any) 
 def add_intel_gpu(
     machine: Machine, driver: str, bus: int, counters: dict[str, Draw]
 ) -> dict[str, Path]:
-    """`counters` may have "card", and xe's "pkg" or i915's "gt0" and "gt1". Returns their files."""
+    """`counters` may have "card", and xe's "pkg" or i915's "gt0" and "gt1". Returns their files.
+
+    A part that draws NOTHING has a counter that stays at 0, as the card's does on some B580s.
+    """
     device = machine.write(f"devices/pci0000:00/0000:{bus:02x}:00.0", device="0x56c0")
     hwmon, files = machine.add_hwmon(device, name=driver), {}
     for part, draw in counters.items():
@@ -117,7 +120,7 @@ def add_intel_gpu(
         elif part != "card":
             directory = machine.add_hwmon(device, name=f"i915_{part}")
         files[part] = directory / f"energy{number}_input"
-        machine.reading(files[part], "energy", draw, 1e6, start=2**40)
+        machine.reading(files[part], "energy", draw, 1e6, start=0 if draw == NOTHING else 2**40)
     return files
 
 
