@@ -1,4 +1,4 @@
-joules_sources(sources base sensor device meter trial carbon record api)
+joules_sources(sources base sensor device acquire analysis meter trial carbon record api)
 add_library(joules_objects OBJECT ${sources})
 set(system_libraries pthread ${CMAKE_DL_LIBS} m)
 target_include_directories(joules_objects PUBLIC . ../include)

@@ -12,5 +12,5 @@ void joules_meter_keep_fresh(joules_meter *meter)
 
 int64_t joules_meter_reached_ns(joules_meter *meter, size_t device)
 {
-    return device < meter->device_count ? meter->tracks[device]->horizon_ns : INT64_MIN;
+    return device < meter->device_count ? meter->tracks[device]->reached_ns : INT64_MIN;
 }

@@ -3,7 +3,7 @@
 #define JOULES_METER_LEDGER_H
 
 #include "joules.h"
-#include "meter/curve.h"
+#include "analysis/curve.h"
 #include "meter/sweep.h"
 
 #include <pthread.h>

@@ -49,6 +49,7 @@ int meter_create(const struct meter_settings *settings, const struct clock *cloc
     meter->run.clock = clock;
     meter->run.source = settings->source;
     meter->run.memory_power = settings->memory_power;
+    meter->run.keeps_readings = settings->keeps_readings;
     meter->run.history_ns = settings->history_ns;
     meter->run.start_ns = meter->run.stop_ns = NEVER;
     meter->interval_ns = settings->interval_ns;
@@ -104,42 +105,19 @@ bool meter_stop(joules_meter *meter)
     return true;
 }
 
-/*
- * The counter's last correction has no later segments to go into. Windows have their figures
- * already, so the curve takes only the part that falls to the time outside them; the rest stays in
- * the total's bound.
- */
-static void close_debt(struct track *track, double outside)
-{
-    const struct run *run = track->run;
-    pthread_mutex_lock(&track->lock);
-    double paid_j = track->debt_j * outside;
-    curve_spread(&track->curve, max_ns(run->start_ns, run->stop_ns - 10 * NS_PER_S), run->stop_ns,
-                 paid_j);
-    track->debt_j -= paid_j;
-    pthread_mutex_unlock(&track->lock);
-}
-
 void meter_finish(joules_meter *meter)
 {
+    int64_t now_ns = meter->run.clock->now_ns();
     for (size_t i = 0; i < meter->device_count; i++) {
         struct track *track = meter->tracks[i];
-        pthread_mutex_lock(&track->lock);
-        track->sealed = true;
-        pthread_mutex_unlock(&track->lock);
-        if (track->horizon_ns < meter->run.stop_ns)
+        bool live = track->state <= ANALYSIS_LIVE;
+        track_take(track, &(struct reading){READING_END, now_ns - now_ns % READING_TICK_NS});
+        if (live && track->horizon_ns < meter->run.stop_ns)
             track_warn_stalled(track);
     }
     meter->finished = true;
     event_signal(&meter->progress);
     ledger_tick(meter);
-
-    pthread_mutex_lock(&meter->ledger.lock);
-    double covered = (double)meter->ledger.sweep.covered_ns /
-                     (double)max_ns(1, meter->run.stop_ns - meter->run.start_ns);
-    pthread_mutex_unlock(&meter->ledger.lock);
-    for (size_t i = 0; i < meter->device_count; i++)
-        close_debt(meter->tracks[i], fmax(0, 1 - covered));
 }
 
 void meter_free(joules_meter *meter)

@@ -28,6 +28,7 @@ struct meter_settings {
     enum source source;
     bool memory_power;
     bool all_devices;
+    bool keeps_readings; /* For a record to take. */
     int64_t history_ns;
     int64_t interval_ns;
     uint64_t max_samples; /* 0 for no limit. */

@@ -21,10 +21,11 @@ static double walk_w(joules_meter *meter, int64_t start_ns, int64_t end_ns)
             if (!meter->devices[i].in_total)
                 continue;
             pthread_mutex_lock(&track->lock);
-            size_t index = curve_find(&track->curve, time_ns + 1);
-            if (index < track->curve.count) {
-                sum_w += track->curve.points[index].peak_w;
-                next_ns = min_ns(next_ns, track->curve.points[index].time_ns);
+            const struct curve *curve = analysis_curve(track->analysis);
+            size_t index = curve_find(curve, time_ns + 1);
+            if (index < curve->count) {
+                sum_w += curve->points[index].peak_w;
+                next_ns = min_ns(next_ns, curve->points[index].time_ns);
             }
             pthread_mutex_unlock(&track->lock);
         }

@@ -1,13 +1,12 @@
 /* The phases as users see them: each name's account, corrected by the fits of all the devices. */
 #include "base/duration.h"
-#include "meter/fit.h"
+#include "analysis/fit.h"
 #include "meter/meter.h"
 
 #include <math.h>
 
 /* A phase is separable if its bound is within this part of its time at the run's mean power. */
 #define SEPARABLE_PART 0.25
-#define Z95 1.96
 
 static joules_phase describe(const struct name *name, const struct correction *correction,
                              const joules_result *run)

@@ -19,8 +19,8 @@ const char *joules_meter_source(joules_meter *meter, size_t device)
 {
     if (device >= meter->device_count)
         return NULL;
-    const struct track *track = meter->tracks[device];
-    return track->began ? source_names[track->source] : "none";
+    enum source source = meter->tracks[device]->source;
+    return source == SOURCE_AUTO ? "none" : source_names[source];
 }
 
 const joules_notice *joules_meter_notice(joules_meter *meter, size_t index)
@@ -73,10 +73,12 @@ int joules_meter_timeline(joules_meter *meter, size_t device, joules_domain doma
     if ((unsigned)domain > JOULES_DOMAIN_MEMORY)
         return JOULES_EINVAL;
     struct track *track = meter->tracks[device];
-    const struct curve *curve = domain == JOULES_DOMAIN_MEMORY ? &track->memory : &track->curve;
+    const struct curve *curve = domain == JOULES_DOMAIN_MEMORY ? &track->memory : analysis_curve(track->analysis);
     int64_t now_ns = meter_now_ns(meter);
     start_ns = clamp_ns(start_ns, meter->run.start_ns, now_ns);
     end_ns = clamp_ns(end_ns, start_ns, now_ns);
+    if (domain != JOULES_DOMAIN_MEMORY)
+        end_ns = clamp_ns(track->horizon_ns, start_ns, end_ns);
 
     pthread_mutex_lock(&track->lock);
     int error = curve->points ? 0 : JOULES_ENODATA;

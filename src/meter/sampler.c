@@ -145,7 +145,7 @@ static void wait_for_lanes(joules_meter *meter, bool (*ready)(struct lane *), in
 
 static bool has_polled(struct lane *lane)
 {
-    return lane->tracks[lane->track_count - 1].state != TRACK_NEW;
+    return lane->tracks[lane->track_count - 1].state != ANALYSIS_NEW;
 }
 
 static bool has_ended(struct lane *lane)

@@ -26,13 +26,13 @@ static int list_devices(joules_meter *meter, const struct meter_settings *settin
     for (size_t i = 0; i < meter->all_track_count; i++) {
         struct track *track = &meter->all_tracks[i];
         const struct channel *channel = &track->port->channel;
-        if (track->state == TRACK_ABSENT && source != SOURCE_AUTO &&
+        if (track->state == ANALYSIS_ABSENT && source != SOURCE_AUTO &&
             channel->kind == JOULES_KIND_GPU) {
             text_printf(why, "%s (%s) has no '%s' source; leave the source on auto", track->label,
                         channel->name, source_names[source]);
             return JOULES_ENODEV;
         }
-        if (track->state == TRACK_ABSENT) {
+        if (track->state == ANALYSIS_ABSENT) {
             (led || channel->spare ? notices_note : notices_warn)(
                 &meter->run.notices, track->port->sensor->name, "unsupported",
                 "Its driver offers no way to measure it.",
@@ -51,7 +51,7 @@ static int list_devices(joules_meter *meter, const struct meter_settings *settin
 static bool countable(const joules_meter *meter, size_t index)
 {
     const joules_device *device = &meter->devices[index];
-    return !device->inside && !device->estimate && meter->tracks[index]->state != TRACK_ABSENT;
+    return !device->inside && !device->estimate && meter->tracks[index]->state != ANALYSIS_ABSENT;
 }
 
 void coverage_add(struct coverage *coverage, const struct channel *channel)
@@ -75,7 +75,7 @@ static void settle_overlaps(joules_meter *meter)
         meter->devices[i].inside |=
             (channel->spare && coverage->firm & 1U << channel->kind) ||
             (coverage->led && channel->kind == JOULES_KIND_PLATFORM && !channel->leads);
-        meter->tracks[i]->aside = meter->devices[i].inside;
+        meter->tracks[i]->reader.aside = meter->devices[i].inside;
     }
 }
 
@@ -110,7 +110,7 @@ int select_devices(joules_meter *meter, const struct meter_settings *settings, s
         if (countable(meter, i)) {
             present |= 1U << meter->devices[i].kind;
             const struct track *track = meter->tracks[i];
-            if (track->state == TRACK_LIVE || port_asleep(track->port))
+            if (track->state == ANALYSIS_LIVE || port_asleep(track->port))
                 working |= 1U << meter->devices[i].kind;
         }
 

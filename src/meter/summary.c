@@ -59,8 +59,9 @@ void meter_summarise(joules_meter *meter, joules_summary *summary, joules_result
     for (size_t i = 0; i < meter->device_count; i++) {
         struct track *track = meter->tracks[i];
         pthread_mutex_lock(&track->lock);
-        if (meter->devices[i].in_total && track->samples > summary->samples)
-            summary->samples = track->samples;
+        uint64_t samples = analysis_status(track->analysis)->samples;
+        if (meter->devices[i].in_total && samples > summary->samples)
+            summary->samples = samples;
         pthread_mutex_unlock(&track->lock);
     }
     estimate(meter, &run, summary);

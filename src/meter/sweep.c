@@ -1,5 +1,5 @@
+#include "analysis/fit.h"
 #include "base/duration.h"
-#include "meter/fit.h"
 #include "meter/meter.h"
 #include "meter/window.h"
 
@@ -187,8 +187,13 @@ static void feed_fits(joules_meter *meter)
         if (!sweep->fits[i])
             sweep->fits[i] = fit_new();
         int64_t known_ns = meter->finished ? NEVER : sweep->time_ns;
-        if (!sweep->fits[i] ||
-            !fit_feed(sweep->fits[i], meter->tracks[i], &sweep->timeline, known_ns))
+        struct track *track = meter->tracks[i];
+        struct extent run = {meter->run.start_ns, meter->run.stop_ns};
+        pthread_mutex_lock(&track->lock);
+        bool fed = sweep->fits[i] &&
+                   fit_feed(sweep->fits[i], track->analysis, &sweep->timeline, &run, known_ns);
+        pthread_mutex_unlock(&track->lock);
+        if (!fed)
             give_up_fit(meter);
     }
     timeline_forget(&sweep->timeline, sweep->time_ns - FIT_REACH_NS);

@@ -7,7 +7,7 @@
 
 #include "joules.h"
 #include "meter/names.h"
-#include "meter/timeline.h"
+#include "analysis/timeline.h"
 
 /* Threads that intern names at the same moment can take the table a little past its limit. */
 enum { NAMED_LIMIT = 2 * NAME_LIMIT };

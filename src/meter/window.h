@@ -3,7 +3,7 @@
 #define JOULES_METER_WINDOW_H
 
 #include "joules.h"
-#include "meter/curve.h"
+#include "analysis/curve.h"
 #include "meter/names.h"
 
 /* Values of `end_ns` that are not times. */

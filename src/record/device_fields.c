@@ -89,7 +89,7 @@ void add_final_device(struct text *row, joules_meter *meter, size_t index,
 {
     struct track *track = meter->tracks[index];
     pthread_mutex_lock(&track->lock);
-    struct comparison comparison = track->comparison;
+    struct comparison comparison = analysis_status(track->analysis)->comparison;
     pthread_mutex_unlock(&track->lock);
 
     json_begin_object(row, NULL);
@@ -105,7 +105,7 @@ void add_final_device(struct text *row, joules_meter *meter, size_t index,
     }
     if (comparison.made) {
         add_joules(row, "counter_energy_j", comparison.counter_j);
-        add_joules(row, "counter_checked_j", comparison.curve_j);
+        add_joules(row, "counter_checked_j", comparison.readings_j);
         json_bool(row, "counter_agrees", !comparison.disagrees);
     }
     json_end_object(row);

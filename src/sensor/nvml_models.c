@@ -1,5 +1,6 @@
 /*
  * Periods and windows are from Yang, Adamek and Armour, "Part-time Power Measurements" (SC24).
+ * The filter is fitted to their recording of an A100, which it describes better than a window.
  * Boards that they did not cover take the figures of their nearest relative.
  */
 #include "sensor/nvml_models.h"
@@ -13,13 +14,20 @@
 enum family { UNKNOWN, UP_TO_VOLTA, TURING, RTX_8000, GA100, PART_TIME, FULL_TIME };
 
 static const struct {
-    int period_ms, window_ms;
+    int period_ms, window_ms, filter_ms;
     bool usage_is_instant;
 } families[] = {
-    [UNKNOWN] = {100, 25, false},    [UP_TO_VOLTA] = {20, 10, true}, [TURING] = {100, 100, true},
-    [RTX_8000] = {100, 21, true},    [GA100] = {100, 25, true},      [PART_TIME] = {100, 25, false},
-    [FULL_TIME] = {100, 100, false},
+    [UNKNOWN] = {100, 25, 13, false},
+    [UP_TO_VOLTA] = {20, 10, 0, true},
+    [TURING] = {100, 100, 0, true},
+    [RTX_8000] = {100, 21, 0, true},
+    [GA100] = {100, 25, 13, true},
+    [PART_TIME] = {100, 25, 13, false},
+    [FULL_TIME] = {100, 100, 0, false},
 };
+
+/* Recent drivers refresh instant power this seldom on boards that are not for datacenters. */
+#define DESKTOP_PERIOD_NS (500 * NS_PER_MS)
 
 /* Words are separated by commas, and '#' is any digit. The first row that matches wins. */
 static const struct {
@@ -36,7 +44,7 @@ static const struct {
     {"A2,A10,A10G,A16,A40,L4,L20,L40,L40S", FULL_TIME},
 };
 
-static const char lossy_words[] = "GeForce,RTX,GTX,Quadro,TITAN,T###,T####";
+static const char desktop_words[] = "GeForce,RTX,GTX,Quadro,TITAN,T###,T####";
 static const char module_words[] = "GH200,GB200,GB300";
 
 static bool word_at(const char *name, const char *word, size_t length)
@@ -82,11 +90,14 @@ static enum family family_of(const char *name, unsigned architecture)
 struct nv_model nv_model_of(const char *name, unsigned architecture)
 {
     enum family family = family_of(name, architecture);
+    bool desktop = has_word(name, desktop_words);
     return (struct nv_model){
         .period_ns = families[family].period_ms * NS_PER_MS,
         .window_ns = families[family].window_ms * NS_PER_MS,
+        .filter_ns = families[family].filter_ms * NS_PER_MS,
+        .slow_period_ns = desktop && family != UP_TO_VOLTA ? DESKTOP_PERIOD_NS : 0,
         .usage_is_instant = families[family].usage_is_instant,
-        .counter_lossy = has_word(name, lossy_words),
+        .counter_lossy = desktop,
         .on_module = has_word(name, module_words),
     };
 }

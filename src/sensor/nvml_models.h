@@ -8,6 +8,8 @@
 struct nv_model {
     int64_t period_ns;
     int64_t window_ns;
+    int64_t filter_ns;
+    int64_t slow_period_ns;
     bool usage_is_instant; /* nvmlDeviceGetPowerUsage() is not a 1 s average. */
     bool counter_lossy;
     bool on_module; /* It shares a module with a CPU, which some of its sensors include. */

@@ -65,6 +65,7 @@ struct channel {
     bool shared;
     bool spare;    /* Counts only if no channel of its kind is measured that is not spare. */
     bool with_cpu; /* Its figure includes the CPU's, so the two are never added. */
+    bool on_module; /* Its sources may refuse to answer for it alone, though it has a sensor. */
     bool leads;    /* A platform that is the total, unless there is a GPU that is not spare. */
     bool can_rest; /* It can really draw nothing, so 0 W or a still counter is no fault. */
     double power_limit_w; /* 0 if unknown. */
@@ -73,6 +74,8 @@ struct channel {
     /* What is known of the model; the meter refines both. */
     int64_t period_ns; /* Between updates; 0 for a counter that is current at every read. */
     int64_t window_ns; /* How much of the past one instant reading averages. */
+    int64_t filter_ns; /* If it is a point of a first-order filter instead, the time constant. */
+    int64_t slow_period_ns; /* What the period is under some drivers; or 0. */
     /* For power that has no period worth following: how often to sample it. Else 0. */
     int64_t sample_ns;
     /* For a counter that may come in uneven batches: the longest wait for one. Else 0. */

@@ -1,21 +1,21 @@
 /*
  * The phase fit for one channel. docs/phases.md explains the method.
  *
- * A reading is the mean power over the sensor's window, so it is a sum over the states of the
- * timeline: the part of the window spent in each, times that state's power. Least squares over
- * many readings recovers the powers. Where the window lies is itself unknown, so the sums are kept
- * for several guesses at its length and lag, and the readings choose among them.
+ * A sample is a weighted mean of the power before it, so it is a sum over the states of the
+ * timeline: the weight of the time spent in each, times that state's power. Least squares over many
+ * samples recovers the powers. The response is itself uncertain, so the sums are kept for several
+ * guesses at its shape, width and lag, and the samples choose among them.
  */
-#ifndef JOULES_METER_FIT_H
-#define JOULES_METER_FIT_H
+#ifndef JOULES_ANALYSIS_FIT_H
+#define JOULES_ANALYSIS_FIT_H
 
-#include "meter/timeline.h"
-#include "meter/track.h"
+#include "analysis/timeline.h"
+#include "analysis/analysis.h"
 
 /* How far back from the sweep's time the fit may look at the timeline. */
 #define FIT_REACH_NS INT64_C(5000000000)
 
-enum { FIT_SHAPES = 11, FIT_LAGS = 7, FIT_GUESSES = FIT_SHAPES * FIT_LAGS };
+enum { FIT_SHAPES = 13, FIT_LAGS = 7, FIT_GUESSES = FIT_SHAPES * FIT_LAGS };
 
 /* The normal equations under one guess. The matrix is its lower triangle, row by row. */
 struct normal {
@@ -31,7 +31,7 @@ struct state_totals {
 };
 
 struct fit {
-    uint64_t next_reading;
+    uint64_t next_sample;
     int64_t last_ns;
     int64_t beat_ns; /* The last update's time, were the sensor as regular as a clock. */
     int state_count; /* That the arrays have room for. */
@@ -48,9 +48,9 @@ struct fit {
 struct fit *fit_new(void);
 void fit_free(struct fit *fit);
 
-/* Takes in the track's new readings, as far as the timeline is known. False if out of memory. */
-bool fit_feed(struct fit *fit, struct track *track, const struct timeline *timeline,
-              int64_t known_ns);
+/* Takes in the run's new samples, as far as the timeline is known. False if out of memory. */
+bool fit_feed(struct fit *fit, const struct analysis *analysis, const struct timeline *timeline,
+              const struct extent *run, int64_t known_ns);
 
 /* What the fit adds to one name's figures. */
 struct correction {

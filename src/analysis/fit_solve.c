@@ -1,5 +1,5 @@
 /* Solves the phase fit, and says how far the answer can be trusted. */
-#include "meter/fit.h"
+#include "analysis/fit.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,9 +11,6 @@ enum { STATES = TIMELINE_STATE_LIMIT, NAMES = TIMELINE_NAME_LIMIT };
 #define PLAUSIBLE_SCORE 8.0
 /* The model is never exact, so more readings than this do not sharpen the choice of window. */
 #define MOST_TELLING_READINGS 150.0
-/* A power limit holds on average, and readings are averages: a short phase can pass both. */
-#define BURST_OVER_CEILING 1.25
-#define Z95 1.96
 
 struct solution {
     double score;

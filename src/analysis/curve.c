@@ -1,9 +1,10 @@
-#include "meter/curve.h"
+#include "analysis/curve.h"
 
 #include "base/duration.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { FIRST_CAPACITY = 1024, POINTS_PER_AGE = 64 };
 
@@ -33,11 +34,11 @@ static void absorb(const struct point *before, const struct point *dropped, stru
     /* How far the merged line passes from the dropped point, kept as a floor on later cuts. */
     double detour_j = fabs(first_w - second_w) * first_s * second_s / (first_s + second_s);
 
-    struct texture *texture = &next->texture;
+    struct detail *detail = &next->detail;
     next->peak_w = fmaxf(next->peak_w, dropped->peak_w);
-    texture->timing_j = fmaxf(texture->timing_j, dropped->texture.timing_j) + (float)detour_j / 2;
-    texture->spread_w = fmaxf(texture->spread_w, dropped->texture.spread_w);
-    texture->jump_w = 0;
+    detail->blur_s = fmaxf(detail->blur_s, dropped->detail.blur_s);
+    detail->spread_w = fmaxf(detail->spread_w, dropped->detail.spread_w) +
+                       (detail->blur_s > 0 ? (float)detour_j / detail->blur_s : 0);
 }
 
 static void thin(struct curve *curve, int64_t history_ns, int64_t points_per_age)
@@ -46,7 +47,8 @@ static void thin(struct curve *curve, int64_t history_ns, int64_t points_per_age
     int64_t now_ns = curve_last(curve)->time_ns;
     size_t kept = 1;
     for (size_t i = 1; i < curve->count; i++) {
-        if (i + 1 < curve->count && points[i].time_ns != curve->anchor_ns) {
+        if (i + 1 < curve->count && points[i].time_ns != curve->kept_ns &&
+            points[i + 1].time_ns != curve->kept_ns) {
             int64_t age_ns = now_ns - points[i + 1].time_ns;
             int64_t merged_ns = points[i + 1].time_ns - points[kept - 1].time_ns;
             if (age_ns > history_ns && merged_ns <= age_ns / points_per_age) {
@@ -64,10 +66,11 @@ static void make_room(struct curve *curve)
     thin(curve, curve->history_ns, POINTS_PER_AGE);
     if (curve->count < curve->capacity - curve->capacity / 8)
         return;
-    struct point *points = realloc(curve->points, 2 * curve->capacity * sizeof *points);
+    size_t capacity = curve->capacity + curve->capacity / 4;
+    struct point *points = realloc(curve->points, capacity * sizeof *points);
     if (points) {
         curve->points = points;
-        curve->capacity *= 2;
+        curve->capacity = capacity;
     } else {
         thin(curve, 0, 2);
     }
@@ -82,7 +85,9 @@ void curve_append(struct curve *curve, const struct segment *segment)
     point.time_ns = segment->end_ns;
     point.variance_j2 += segment->variance_j2;
     point.peak_w = (float)segment->peak_w;
-    point.texture = segment->texture;
+    point.doubt_j += segment->doubt_w * seconds(length_ns);
+    point.leeway_w = (float)segment->leeway_w;
+    point.detail = segment->detail;
     if (isnan(segment->power_w))
         point.missing_ns += length_ns;
     else
@@ -91,6 +96,24 @@ void curve_append(struct curve *curve, const struct segment *segment)
     if (curve->count == curve->capacity)
         make_room(curve);
     curve->points[curve->count++] = point;
+}
+
+size_t curve_split(struct curve *curve, int64_t time_ns)
+{
+    if (curve->count == curve->capacity)
+        make_room(curve);
+    size_t index = curve_find(curve, time_ns);
+    struct point *point = &curve->points[index];
+    if (index == 0 || point->time_ns == time_ns)
+        return index;
+    struct mark mark = curve_at(curve, time_ns);
+    memmove(point + 1, point, (curve->count++ - index) * sizeof *point);
+    point->time_ns = time_ns;
+    point->energy_j = mark.energy_j;
+    point->variance_j2 = mark.variance_j2;
+    point->doubt_j = mark.doubt_j;
+    point->missing_ns = mark.missing_ns;
+    return index;
 }
 
 size_t curve_find(const struct curve *curve, int64_t time_ns)
@@ -108,24 +131,27 @@ size_t curve_find(const struct curve *curve, int64_t time_ns)
 
 struct mark curve_at(const struct curve *curve, int64_t time_ns)
 {
-    size_t index = curve_find(curve, time_ns);
-    if (index == 0 || index == curve->count) {
-        const struct point *end = index == 0 ? curve->points : curve_last(curve);
-        return (struct mark){end->energy_j, end->variance_j2, end->missing_ns, 0, end->texture};
+    const struct point *after = curve->points, *before = after;
+    time_ns = clamp_ns(time_ns, after->time_ns, curve_last(curve)->time_ns);
+    if (curve->count > 1) {
+        after += curve_find(curve, max_ns(time_ns, after->time_ns + 1));
+        before = after - 1;
     }
-
-    const struct point *after = &curve->points[index], *before = after - 1;
-    int64_t length_ns = after->time_ns - before->time_ns;
+    int64_t length_ns = max_ns(1, after->time_ns - before->time_ns);
     int64_t into_ns = time_ns - before->time_ns;
     int64_t missing_ns = after->missing_ns - before->missing_ns;
     double part = (double)into_ns / (double)length_ns;
+    double energy_j = after->energy_j - before->energy_j;
     return (struct mark){
-        .energy_j = before->energy_j + part * (after->energy_j - before->energy_j),
+        .energy_j = before->energy_j + part * energy_j,
         .variance_j2 = before->variance_j2 + part * (after->variance_j2 - before->variance_j2),
+        .doubt_j = before->doubt_j + part * (after->doubt_j - before->doubt_j),
         .missing_ns = before->missing_ns +
                       (missing_ns == length_ns ? into_ns : (int64_t)(part * (double)missing_ns)),
-        .cut_j = after->texture.jump_w * seconds(into_ns),
-        .texture = after->texture,
+        .drift_j2 = after->drift_j2,
+        .power_w = missing_ns == length_ns ? NAN : energy_j / seconds(length_ns),
+        .into_s = seconds(into_ns),
+        .detail = after->detail,
     };
 }
 
@@ -138,18 +164,4 @@ double curve_peak_w(const struct curve *curve, int64_t start_ns, int64_t end_ns)
             break;
     }
     return peak_w;
-}
-
-void curve_spread(struct curve *curve, int64_t start_ns, int64_t end_ns, double energy_j)
-{
-    size_t first = curve_find(curve, start_ns);
-    if (first == curve->count)
-        return;
-    double base_j = curve->points[first].energy_j;
-    double span_j = curve_at(curve, end_ns).energy_j - base_j;
-    if (span_j <= 0)
-        return;
-    double scale = fmax(energy_j / span_j, -1);
-    for (size_t i = first; i < curve->count; i++)
-        curve->points[i].energy_j += scale * fmin(curve->points[i].energy_j - base_j, span_j);
 }

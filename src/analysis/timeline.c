@@ -1,7 +1,8 @@
-#include "meter/timeline.h"
+#include "analysis/timeline.h"
 
 #include "base/duration.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,11 +60,16 @@ bool timeline_add(struct timeline *timeline, int64_t time_ns, uint64_t names)
     return true;
 }
 
-void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end_ns,
+static double weight_until(int64_t time_ns, double filter_s)
+{
+    return filter_s > 0 ? exp(seconds(time_ns) / filter_s) : (double)time_ns;
+}
+
+void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end_ns, double filter_s,
                   struct mix *mix)
 {
     unsigned char places[TIMELINE_STATE_LIMIT] = {0}; /* In the mix, from 1. */
-    double per_ns = 1 / (double)(end_ns - start_ns);
+    double from = weight_until(start_ns - end_ns, filter_s), whole = weight_until(0, filter_s) - from;
     mix->count = 0;
     mix->changes = -1;
     for (size_t next = count_started(timeline, start_ns); start_ns < end_ns; next++) {
@@ -75,8 +81,9 @@ void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end
             mix->parts[mix->count++] = 0;
             places[state] = (unsigned char)mix->count;
         }
-        double part = (double)(until_ns - start_ns) * per_ns;
-        mix->parts[places[state] - 1] += part;
+        double until = weight_until(until_ns - end_ns, filter_s);
+        mix->parts[places[state] - 1] += (until - from) / whole;
+        from = until;
         /* The instant between one window's end and the next one's start is not a change. */
         mix->changes += until_ns - start_ns > 100 * NS_PER_US || until_ns == end_ns;
         start_ns = until_ns;

@@ -1,5 +1,5 @@
 /* Gathers the phase fit's sums, in memory that does not grow with the run. */
-#include "meter/fit.h"
+#include "analysis/fit.h"
 
 #include "base/duration.h"
 
@@ -7,13 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Guesses at the window. Its length is a multiple of the expected one, or a part of the period. */
-static const struct shape {
-    double of_window;
+/* Guesses at the response. Its width is a multiple of the expected one, or a part of the period. */
+static const struct guess {
+    double of_width;
     double of_period;
-    bool on_beat; /* The updates are regular, and only seen late by varying amounts. */
-} shapes[FIT_SHAPES] = {{1},      {0.85},   {1.15}, {0.65},       {1.4},         {0.4},
-                        {0, 0.2}, {0, 0.5}, {0, 1}, {1, 0, true}, {1.2, 0, true}};
+    bool on_beat;     /* The updates are regular, and only seen late by varying amounts. */
+    bool other_shape; /* A window where a filter is expected, or the reverse. */
+} shapes[FIT_SHAPES] = {{1}, {0.85}, {1.15}, {0.65}, {1.4}, {1.9}, {0.4}, {0, 0.5}, {0, 1},
+                        {1, 0, true}, {1.2, 0, true}, {1, 0, false, true}, {0.8, 0, false, true}};
 /* How long before the update the window ends. */
 static const double lags_ms[FIT_LAGS] = {0, 2, -2, 4, -4, 7, 11};
 /* A counter that is current at every read still holds a value up to a millisecond old. */
@@ -71,35 +72,35 @@ static void add_row(struct normal *normal, const struct mix *mix, double power_w
     }
 }
 
-static void add_reading(struct fit *fit, const struct reading *reading,
-                        const struct timeline *timeline)
+static void add_sample(struct fit *fit, const struct sample *sample, const struct timeline *timeline)
 {
+    const struct response *response = &sample->response;
     /* Windows' own ends, and the spacing of the guesses, are good to about half a millisecond. */
-    double timing_s2 = pow(reading->timing_s, 2) / 3 + pow(0.0005, 2);
+    double timing_s2 = fmax(0, pow(response->timing_s, 2) - pow(LAG_DEVIATION_S, 2)) + pow(0.0005, 2);
     double lag_scale = fit->guess_count == FIT_LAGS ? EXACT_LAG_SCALE : 1;
     for (int i = 0; i < fit->guess_count; i++) {
-        const struct shape *shape = &shapes[i / FIT_LAGS];
-        double window_s =
-            shape->of_window * reading->window_s + shape->of_period * reading->period_s;
-        int64_t end_ns = (shape->on_beat ? fit->beat_ns : reading->time_ns) -
+        const struct guess *shape = &shapes[i / FIT_LAGS];
+        /* A filter has the same delay as a window of twice its time constant. */
+        double window_s = shape->of_width * 2 * response_delay_s(response) + shape->of_period * response->period_s;
+        bool filter = (response->shape == RESPONSE_FILTER) != shape->other_shape && shape->of_width > 0;
+        int64_t end_ns = (shape->on_beat ? fit->beat_ns : sample->time_ns) -
                          (int64_t)(lags_ms[i % FIT_LAGS] * lag_scale * 1e6);
+        int64_t window_ns = max_ns(1, (int64_t)(window_s * 1e9));
         struct mix mix;
-        timeline_mix(timeline, end_ns - max_ns(1, (int64_t)(window_s * 1e9)), end_ns, &mix);
-        add_row(&fit->guesses[i], &mix, reading->power_w);
+        timeline_mix(timeline, end_ns - window_ns * (filter ? 3 : 1), end_ns, filter ? window_s / 2 : 0, &mix);
+        add_row(&fit->guesses[i], &mix, sample->power_w);
         if (mix.changes > 0)
             fit->guesses[i].timing_noise += timing_s2 / (window_s * window_s);
     }
     fit->count++;
-    fit->sum_w += reading->power_w;
-    fit->squares_w2 += (double)reading->power_w * reading->power_w;
+    fit->sum_w += sample->power_w;
+    fit->squares_w2 += (double)sample->power_w * sample->power_w;
 }
 
 /* The curve's energy in each state during the reading's period. False if there is a gap in it. */
-static bool add_cell(struct fit *fit, struct track *track, const struct timeline *timeline,
+static bool add_cell(struct fit *fit, const struct curve *curve, const struct timeline *timeline,
                      int64_t start_ns, int64_t end_ns, bool fitted)
 {
-    const struct curve *curve = &track->curve;
-    pthread_mutex_lock(&track->lock);
     bool whole = curve_at(curve, start_ns).missing_ns == curve_at(curve, end_ns).missing_ns;
     for (size_t i = curve_find(curve, start_ns + 1); whole && i > 0 && i < curve->count; i++) {
         const struct point *after = &curve->points[i], *before = after - 1;
@@ -109,7 +110,7 @@ static bool add_cell(struct fit *fit, struct track *track, const struct timeline
         double part = (double)(to_ns - from_ns) / (double)(after->time_ns - before->time_ns);
         double variance_j2 = part * (after->variance_j2 - before->variance_j2);
         struct mix mix;
-        timeline_mix(timeline, from_ns, to_ns, &mix);
+        timeline_mix(timeline, from_ns, to_ns, 0, &mix);
         for (int j = 0; j < mix.count; j++) {
             struct state_totals *state = &fit->states[mix.states[j]];
             if (fitted) {
@@ -120,22 +121,10 @@ static bool add_cell(struct fit *fit, struct track *track, const struct timeline
             }
         }
         fit->variance_j2 += fitted ? variance_j2 : 0;
+        fit->floor_w = after->detail.floor_w;
+        fit->ceiling_w = after->detail.ceiling_w;
     }
-    track_range_w(track, &fit->floor_w, &fit->ceiling_w);
-    pthread_mutex_unlock(&track->lock);
     return whole;
-}
-
-static bool next_reading(struct fit *fit, struct track *track, struct reading *reading)
-{
-    pthread_mutex_lock(&track->lock);
-    if (track->reading_count - fit->next_reading > READING_CAPACITY)
-        fit->next_reading = track->reading_count - READING_CAPACITY;
-    bool found = fit->next_reading < track->reading_count;
-    if (found)
-        *reading = track->readings[fit->next_reading % READING_CAPACITY];
-    pthread_mutex_unlock(&track->lock);
-    return found;
 }
 
 static void keep_beat(struct fit *fit, int64_t time_ns, int64_t period_ns)
@@ -145,33 +134,35 @@ static void keep_beat(struct fit *fit, int64_t time_ns, int64_t period_ns)
     fit->beat_ns = time_ns - (lost ? 0 : clamp_ns(late_ns * 3 / 4, -OFF_BEAT_NS, OFF_BEAT_NS));
 }
 
-bool fit_feed(struct fit *fit, struct track *track, const struct timeline *timeline,
-              int64_t known_ns)
+bool fit_feed(struct fit *fit, const struct analysis *analysis, const struct timeline *timeline,
+              const struct extent *run, int64_t known_ns)
 {
-    struct reading reading;
-    for (; next_reading(fit, track, &reading); fit->next_reading++) {
-        int64_t end_ns = reading.time_ns, period_ns = (int64_t)(reading.period_s * 1e9);
+    const struct sample *sample = NULL;
+    for (; (sample = analysis_sample(analysis, &fit->next_sample)); fit->next_sample++) {
+        const struct response *response = &sample->response;
+        int64_t end_ns = sample->time_ns, period_ns = (int64_t)(response->period_s * 1e9);
         if (end_ns + LATEST_NS > known_ns)
             break;
         if (fit->guess_count == 0)
-            fit->guess_count = reading.timing_s == 0 ? FIT_LAGS : FIT_GUESSES;
+            fit->guess_count = response->timing_s == 0 ? FIT_LAGS : FIT_GUESSES;
         if (!make_room(fit, timeline->state_count))
             return false;
 
         /* Far from any change of state the curve is right as it is, whatever the power does. */
-        int64_t reach_ns = period_ns + (int64_t)(reading.window_s * 1e9) + EARLIEST_NS;
+        double seen_s = response->width_s * (response->shape == RESPONSE_FILTER ? 4.0 : 1.0);
+        int64_t reach_ns = period_ns + (int64_t)(seen_s * 1e9) + EARLIEST_NS;
         struct mix mix;
-        timeline_mix(timeline, end_ns - reach_ns, end_ns + LATEST_NS, &mix);
+        timeline_mix(timeline, end_ns - reach_ns, end_ns + LATEST_NS, 0, &mix);
         bool fitted = mix.count > 1 && end_ns - reach_ns >= timeline->known_from_ns;
 
         int64_t start_ns =
-            end_ns - fit->last_ns < 3 * period_ns ? fit->last_ns : end_ns - period_ns;
+            end_ns - fit->last_ns < 5 * period_ns ? fit->last_ns : end_ns - period_ns;
         fit->last_ns = end_ns;
         keep_beat(fit, end_ns, period_ns);
-        if (add_cell(fit, track, timeline, max_ns(start_ns, track->run->start_ns),
-                     min_ns(end_ns, track->run->stop_ns), fitted) &&
+        if (add_cell(fit, analysis_curve(analysis), timeline, max_ns(start_ns, run->start_ns),
+                     min_ns(end_ns, run->end_ns), fitted) &&
             fitted)
-            add_reading(fit, &reading, timeline);
+            add_sample(fit, sample, timeline);
     }
     return true;
 }

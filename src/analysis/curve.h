@@ -5,29 +5,37 @@
  * Points younger than `history_ns` are all kept. Older ones are thinned to a spacing proportional
  * to their age, so a year of history takes about a thousand points. Not thread-safe.
  */
-#ifndef JOULES_METER_CURVE_H
-#define JOULES_METER_CURVE_H
+#ifndef JOULES_ANALYSIS_CURVE_H
+#define JOULES_ANALYSIS_CURVE_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* What makes a cut through a segment uncertain. */
-struct texture {
-    float jump_w;   /* The rise of power from the reading before. */
+/* What is known around a segment, from which the bound of a cut through it follows. */
+struct detail {
+    float contrast_w; /* The largest change of power among the readings next to it. */
     float spread_w; /* How much the recent readings differ. */
+    float range_w;  /* Between the lowest and the highest of them. */
     float blur_s;   /* The finest detail that the readings resolve. */
-    float timing_j; /* From not knowing exactly when the reading was taken. */
+    float timing_j; /* The standard deviation of the energy that their timing misplaces. */
+    float floor_w;  /* The powers between which the device can be. */
+    float ceiling_w;
 };
 
-/* The end of a segment. The first three figures after the time are cumulative. */
+/* The end of a segment. The first four figures after the time are cumulative. */
 struct point {
     int64_t time_ns;
     double energy_j;
-    double variance_j2; /* Of the energy in time that the sensor did not see. */
+    double variance_j2; /* Of the energy in time that the readings did not see. */
+    double doubt_j;     /* Energy on which two sources disagree. */
     int64_t missing_ns; /* Time in which nothing was measured. */
     float peak_w;
-    struct texture texture;
+    union {
+        float leeway_w; /* Until settled: how far, and which way, unseen power may be off. */
+        float drift_j2; /* Once settled: the variance of `energy_j` against the counter. */
+    };
+    struct detail detail;
 };
 
 struct segment {
@@ -35,16 +43,21 @@ struct segment {
     double power_w; /* NaN for a gap. */
     double peak_w;
     double variance_j2;
-    struct texture texture;
+    double leeway_w;
+    double doubt_w;
+    struct detail detail;
 };
 
 /* The curve's value at one time. */
 struct mark {
     double energy_j;
     double variance_j2;
+    double doubt_j;
     int64_t missing_ns;
-    double cut_j; /* The error if the segment's jump happened on the other side of this time. */
-    struct texture texture;
+    double drift_j2;
+    double power_w; /* Of the segment; NaN in a gap. */
+    double into_s;  /* How far into the segment the time lies. */
+    struct detail detail;
 };
 
 struct curve {
@@ -52,7 +65,7 @@ struct curve {
     size_t count;
     size_t capacity;
     int64_t history_ns;
-    int64_t anchor_ns; /* A point at this time is never thinned away. */
+    int64_t kept_ns; /* The segment that ends at this time is never thinned away. */
 };
 
 bool curve_init(struct curve *curve, int64_t origin_ns, int64_t history_ns);
@@ -66,6 +79,9 @@ static inline const struct point *curve_last(const struct curve *curve)
 /* Does nothing unless the segment ends after the last. Short of memory, it thins harder. */
 void curve_append(struct curve *curve, const struct segment *segment);
 
+/* Makes sure of a point at a time inside the curve, and returns its index. */
+size_t curve_split(struct curve *curve, int64_t time_ns);
+
 /* The index of the first point at or after `time_ns`, or `count`. */
 size_t curve_find(const struct curve *curve, int64_t time_ns);
 
@@ -74,8 +90,5 @@ struct mark curve_at(const struct curve *curve, int64_t time_ns);
 
 /* The highest reading among the segments that touch the span; 0 if none does. */
 double curve_peak_w(const struct curve *curve, int64_t start_ns, int64_t end_ns);
-
-/* Adds `energy_j` to the span, in proportion to the energy already there. */
-void curve_spread(struct curve *curve, int64_t start_ns, int64_t end_ns, double energy_j);
 
 #endif

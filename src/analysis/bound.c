@@ -1,0 +1,135 @@
+/* Reads a span's energy and its error bound off the curve. docs/accuracy.md derives the terms. */
+#include "analysis/state.h"
+
+/* A curve is extended beyond its end at its mean power over this long. */
+#define RECENT_NS (200 * NS_PER_MS)
+/* For what no term describes, such as the rounding of readings and their stamps. */
+#define LEAST_ERROR 0.0025
+
+void share_add(struct share *sum, const struct share *share)
+{
+    sum->start_j += share->start_j;
+    sum->energy_j += share->energy_j;
+    sum->cut_j += share->cut_j;
+    sum->variance_j2 += share->variance_j2;
+    sum->doubt_j += share->doubt_j;
+    sum->measured |= share->measured;
+    sum->complete &= share->complete;
+}
+
+double share_error_j(const struct share *share)
+{
+    return hypot(share->cut_j, Z95 * sqrt(share->variance_j2)) + share->doubt_j;
+}
+
+/* How far the power in unresolved time can be from `power_w`. */
+static double swing_w(const struct detail *detail, double power_w)
+{
+    return fmax(detail->ceiling_w - power_w, power_w - detail->floor_w);
+}
+
+static double cut_j(const struct analysis *analysis, const struct extent *extent,
+                    const struct mark *start, const struct mark *end, double power_w)
+{
+    const struct detail *a = &start->detail, *b = &end->detail;
+    double length_s = seconds(extent->end_ns - extent->start_ns);
+    double blur_s = fmaxf(a->blur_s, b->blur_s), most_j = swing_w(b, power_w) * length_s;
+    double timing_j = Z95 * hypotf(a->timing_j, b->timing_j);
+
+    /* Changes too quick for the readings to resolve still make the readings differ. */
+    double spread_w = hypotf(a->spread_w, b->spread_w) * M_SQRT1_2;
+    double variety_j = Z95 * spread_w * sqrt(blur_s * fmin(length_s, blur_s / 3));
+
+    /* A cycle that fits the readings shows in none, and a span may end anywhere in it. */
+    double hidden_w = sqrt(fmax(0, (power_w - b->floor_w) * (BURST_OVER_CEILING * b->ceiling_w - power_w)));
+    hidden_w = fmin(hidden_w, 40 * fmaxf(a->range_w, b->range_w));
+    double cycle_j = hidden_w * fmin(fabs(remainder(length_s, blur_s)) + 0.05 * length_s, blur_s / 4);
+
+    /* A change of power at an end misplaces up to a quarter of a reading's energy. */
+    double rise_w = fmax(a->contrast_w, fabs(power_w - start->power_w));
+    double alone_j = rise_w * (fmax(a->blur_s / 4, start->into_s) + LAG_DEVIATION_S) +
+                     b->contrast_w * fmax(b->blur_s / 4, end->into_s) + timing_j;
+    alone_j = hypot(alone_j, fmax(variety_j, extent->whole_run ? 0 : cycle_j));
+    /* No reading speaks of a short span alone, however steady the readings are. */
+    alone_j = fmax(alone_j, most_j * fmin(1, 2 - length_s / blur_s));
+
+    /* One turn of a loop has both ends at the same point of the load, where those errors cancel. */
+    double pause_s = extent->previous_ns ? fabs(seconds(extent->start_ns - extent->previous_ns)) : 1e9;
+    double ends_j = fmaxf(a->contrast_w, b->contrast_w) * fmin(blur_s, length_s) / 4;
+    double turn_j = fmax(fmax(ends_j, variety_j), length_s > blur_s ? cycle_j : 0);
+    if (analysis->status.source == SOURCE_COUNTER)
+        turn_j = hypot(turn_j, timing_j * fmin(1, length_s / blur_s));
+    turn_j +=
+                    swing_w(b, power_w) * pause_s;
+
+    /* A run's load starts and stops at its ends, and a counter's updates miss both by a little. */
+    if (extent->whole_run && analysis->status.source == SOURCE_COUNTER)
+        alone_j = fmax(alone_j, swing_w(b, power_w) * seconds(analysis->channel->period_ns));
+    double cut_j = fmin(fmin(turn_j, alone_j), most_j);
+    /* A batch can hide powers far above any that the readings show. */
+    return analysis->channel->batch_ns > 0 ? fmax(cut_j, timing_j) : cut_j;
+}
+
+/* The run's total also knows what the counter said after the curve had settled. */
+static void add_late_counts(const struct analysis *analysis, const struct mark *start,
+                            const struct mark *end, struct share *share)
+{
+    const struct level *level = &analysis->level;
+    if (level->anchor.read_ns == 0)
+        return;
+    double start_j2 = isfinite(start->drift_j2) ? start->drift_j2 : level->first_timing_j2;
+    double variance_j2 = end->variance_j2 - start->variance_j2 + level->hidden_j2;
+    if (level->anchored)
+        variance_j2 = fmin(variance_j2, start_j2 + level_drift_j2(level, end->variance_j2));
+    share->variance_j2 = variance_j2;
+    struct tally_j moved = {level->always.readings_j, level->always_moved_j, level->always.variance_j2};
+    if (level->always_moved_j != 0)
+        share->doubt_j = level_doubt_part(&moved) * share->energy_j;
+    share->doubt_j += level->disputed_j + fmax(0, fabs(level->residual_j) - 2 * sqrt(level->timing_j2) - share->doubt_j);
+    share->doubt_j += fmax(0, fabs(level->withheld_j) - share->doubt_j);
+    /* Windows have had their figures, and with the time outside them must add up to the total. */
+    if (analysis->pace & PACE_WINDOWS)
+        share->doubt_j += fabs(level->debt_j);
+    else
+        share->energy_j = fmax(0, share->energy_j + level->debt_j);
+}
+
+struct share analysis_measure(const struct analysis *analysis, const struct extent *extent)
+{
+    const struct shape *shape = &analysis->shape;
+    const struct curve *curve = &shape->curve;
+    struct mark start = extent->start_mark ? *extent->start_mark : curve_at(curve, extent->start_ns);
+    struct mark end = curve_at(curve, extent->end_ns);
+    int64_t last_ns = shape_end_ns(shape), length_ns = extent->end_ns - extent->start_ns;
+    int64_t beyond_ns = clamp_ns(extent->end_ns - last_ns, 0, length_ns);
+    int64_t missing_ns = end.missing_ns - start.missing_ns;
+    struct share share = {start.energy_j, fmax(0, end.energy_j - start.energy_j),
+                          .variance_j2 = fmax(0, end.variance_j2 - start.variance_j2),
+                          .doubt_j = fmax(0, end.doubt_j - start.doubt_j)};
+    if (extent->whole_run)
+        add_late_counts(analysis, &start, &end, &share);
+    else if (extent->end_ns <= analysis->status.settled_ns)
+        share.variance_j2 = fmin(share.variance_j2, start.drift_j2 + end.drift_j2);
+
+    if (beyond_ns > 0) {
+        struct mark recent = curve_at(curve, last_ns - RECENT_NS);
+        double recent_s = seconds(RECENT_NS - (end.missing_ns - recent.missing_ns));
+        if (extent->settled || recent_s <= 0 || curve->count == 1) {
+            missing_ns += beyond_ns;
+        } else {
+            double recent_w = (end.energy_j - recent.energy_j) / recent_s;
+            share.energy_j += recent_w * seconds(beyond_ns);
+            share.doubt_j += swing_w(&end.detail, recent_w) * seconds(beyond_ns);
+        }
+    }
+    bool stale = extent->end_ns > shape->stale_from_ns && extent->start_ns < shape->stale_until_ns;
+    share.measured =
+        analysis->status.state != ANALYSIS_ABSENT && (missing_ns <= 0 || missing_ns < length_ns);
+    share.complete = share.measured && missing_ns <= 0 && !stale;
+    if (length_ns > 0 && share.measured) {
+        double power_w = share.energy_j / seconds(length_ns - missing_ns);
+        share.cut_j = hypot(cut_j(analysis, extent, &start, &end, power_w),
+                            LEAST_ERROR * share.energy_j);
+    }
+    return share;
+}

@@ -1,0 +1,425 @@
+#include "analysis/state.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNTER_PERIOD_NS (100 * NS_PER_MS)
+#define LAZY_NS (20 * NS_PER_S)
+#define LOSSY_NS (30 * NS_PER_S)
+#define CLOSE_NS (5 * NS_PER_S)
+/* The curve waits no longer than this for a count. */
+#define LONGEST_WAIT_NS (2 * NS_PER_S)
+/* Outside these lengths of run, finding the last update costs more than it is worth. */
+#define BRIEF_RUN_NS (500 * NS_PER_MS)
+#define LONG_RUN_NS (12 * NS_PER_S)
+/* Real readings have been seen to repeat 14 times at idle, and never under load. */
+#define STILL_NS (500 * NS_PER_MS)
+#define WARY_NS (300 * NS_PER_MS)
+/* The least disagreement, over a second, that makes every update worth its cost. */
+#define WORTH_FOLLOWING 0.012
+
+enum { STILL_SAMPLES = 8, WARY_SAMPLES = 3, MOST_SOUGHT = 6 };
+
+void level_init(struct level *level, const struct channel *channel)
+{
+    *level = (struct level){updates_new(max_ns(channel->period_ns, COUNTER_PERIOD_NS), 0, true),
+                            .lossy = channel->counter_lossy};
+    /* Where power is updated faster, the counter may keep either period. */
+    level->updates.period_known = channel->period_ns >= COUNTER_PERIOD_NS;
+}
+
+/* A counter on trial that is not in use has failed, and can check nothing. */
+static bool has_counter(const struct analysis *analysis)
+{
+    return analysis->source != SOURCE_COUNTER && !analysis->channel->counter_on_trial &&
+           answers(analysis, SOURCE_COUNTER);
+}
+
+bool level_is_lossless(const struct analysis *analysis)
+{
+    return has_counter(analysis) && !analysis->level.lossy;
+}
+
+static int64_t period_ns(const struct level *level)
+{
+    return level->quick_ns ? level->quick_ns : llround(level->updates.period_ns);
+}
+
+static bool is_close(const struct analysis *analysis)
+{
+    return is_watched(analysis) && analysis->now_ns < analysis->level.close_until_ns;
+}
+
+/* ---- Readings that stand still ---- */
+
+static bool is_still(const struct analysis *analysis, int samples, int64_t length_ns)
+{
+    const struct shape *shape = &analysis->shape;
+    return analysis->source != SOURCE_COUNTER && !analysis->channel->sample_ns && !shape->frozen &&
+           shape->still_count >= samples && shape_end_ns(shape) - shape->still_since_ns >= length_ns;
+}
+
+static bool is_cleared(const struct analysis *analysis)
+{
+    return analysis->level.cleared_ns > analysis->shape.still_since_ns;
+}
+
+static bool buffer_stopped(const struct analysis *analysis)
+{
+    return analysis->buffer.count > 0 && buffer_silence_ns(&analysis->buffer) > WARY_NS / 3;
+}
+
+/* The curve waits while readings that should waver may be turning out frozen. */
+static bool is_wary(const struct analysis *analysis)
+{
+    return is_still(analysis, WARY_SAMPLES, WARY_NS) && !is_cleared(analysis) &&
+           (analysis->shape.noisy || buffer_stopped(analysis));
+}
+
+static bool is_suspect(const struct analysis *analysis)
+{
+    int64_t cleared_ns = analysis->level.cleared_ns, since_ns = analysis->shape.still_since_ns;
+    if (is_stopping(analysis) && is_wary(analysis))
+        return true;
+    /* The longer that the counter has borne them out, the less often it is asked. */
+    return is_still(analysis, STILL_SAMPLES, STILL_NS) &&
+           (!is_cleared(analysis) ||
+            (analysis->now_ns - cleared_ns > cleared_ns - since_ns && !is_stopping(analysis) &&
+             cleared_ns - since_ns < LAZY_NS / 4));
+}
+
+/* ---- The chain of counts ---- */
+
+static void break_chain(struct analysis *analysis)
+{
+    struct level *level = &analysis->level;
+    if (level->hole_ns) {
+        shape_discard(analysis, level->hole_ns);
+        analysis_warn(analysis, "gap", "could not be read for a while, so some energy is missing",
+                      "");
+    }
+    level->anchored = false;
+    level->hole_ns = level->suspect_ns = 0;
+    level->pending_count = 0;
+}
+
+bool level_fills_hole(struct analysis *analysis, int64_t end_ns)
+{
+    struct level *level = &analysis->level;
+    if (!level_is_lossless(analysis) || !level->anchored)
+        return false;
+    if (level->hole_ns == 0)
+        level->hole_ns = shape_end_ns(&analysis->shape);
+    level->hole_end_ns = end_ns;
+    return true;
+}
+
+static void tell_disagreement(struct analysis *analysis)
+{
+    const struct comparison *comparison = &analysis->status.comparison;
+    bool followed = level_is_lossless(analysis);
+    char what[160];
+    snprintf(what, sizeof what, "the energy counter (%.0f J) disagrees with the power readings (%.0f J)%s",
+             comparison->counter_j, comparison->readings_j,
+             followed ? "; the counter is used, and the bound covers both" : ", which are used");
+    analysis_warn(analysis, "disagreement", what, "`joules doctor --probe` tests this board's sensors.");
+}
+
+static void compare(struct analysis *analysis, const struct interval *interval)
+{
+    const struct level *level = &analysis->level;
+    struct comparison *comparison = &analysis->status.comparison;
+    comparison->made = true;
+    comparison->counter_j += interval->counter_j;
+    comparison->readings_j += interval->readings_j;
+    /* A load in step with the sensor makes the two drift apart and back. */
+    bool early = analysis->now_ns - analysis->opened_ns < LAZY_NS && !is_stopping(analysis);
+    double noise_j = sqrt(level->always.variance_j2 + interval->variance_j2 +
+                          level->first_timing_j2 + interval->timing_j2);
+    if (comparison->disagrees || (early && !level->lossy) ||
+        fabs(comparison->counter_j - comparison->readings_j) <=
+            GAIN_TOLERANCE * comparison->readings_j + 4 * noise_j)
+        return;
+    comparison->disagrees = true;
+    tell_disagreement(analysis);
+}
+
+/* Even a load in step with the sensor cannot make the readings higher than this allows. */
+static bool is_impossibly_low(const struct analysis *analysis, const struct interval *interval,
+                              double noise_j)
+{
+    double floor_j = shape_floor_w(analysis) * interval->length_s;
+    double weight = response_most_weight(&analysis->shape.response);
+    double least_j = floor_j + (interval->readings_j - floor_j) / weight;
+    return interval->counter_j < 0.75 * least_j - 4 * noise_j;
+}
+
+static void apply(struct analysis *analysis, const struct count *count)
+{
+    struct level *level = &analysis->level;
+    struct interval interval = level_interval(analysis, count);
+    bool fills = level->hole_ns && count->made.time_ns >= level->hole_end_ns;
+    if (isnan(interval.counter_j)) {
+        if (level->anchored && isnan(count_advance_j(analysis, &level->anchor, count->ticks, count->read_ns)))
+            analysis_warn(analysis, "reset",
+                          "had its energy counter reset; its power readings went on", "");
+        size_t pending = level->pending_count;
+        break_chain(analysis);
+        level->pending_count = pending;
+        level_correct(analysis, &interval, false);
+        return;
+    }
+    double noise_j = sqrt(level->timing_j2 + interval.timing_j2 + interval.variance_j2);
+    double difference_j = interval.counter_j - interval.readings_j;
+    bool differs = fabs(difference_j) > GAIN_TOLERANCE * interval.readings_j + 3 * noise_j;
+    bool still = is_still(analysis, STILL_SAMPLES, STILL_NS);
+    level->lossy |= !still && !fills && is_impossibly_low(analysis, &interval, noise_j);
+    if (still && differs && analysis->shape.noisy && !level->lossy)
+        analysis_warn(analysis, "frozen",
+                      "has power readings that stopped changing; its energy counter is used",
+                      "If it does not recover, the device may need a reset.");
+    else if (still && differs && level->lossy && difference_j > 0)
+        shape_freeze(analysis);
+    else if (!fills)
+        compare(analysis, &interval);
+    if (fills && level->lossy)
+        break_chain(analysis);
+    else if (fills)
+        level->hole_ns = 0;
+    /* Reads only ever lose energy. */
+    if (level->lossy && differs && difference_j > 0)
+        level->disputed_j += difference_j;
+    level_correct(analysis, &interval, !level->lossy);
+
+    double gain = level->recently.difference_j / level->recently.readings_j;
+    gain = fmax(-GAIN_TOLERANCE, fmin(gain, GAIN_TOLERANCE));
+    double excess_j = fabs(level->lately.difference_j - gain * level->lately.readings_j);
+    double power_w = interval.readings_j / interval.length_s;
+    double allowed_j = WORTH_FOLLOWING * fmax(level->lately.readings_j, power_w * 1) +
+                       2.5 * sqrt(level->first ? 0 : level->before_j2 + interval.timing_j2) +
+                       0;
+    /* Coarse readings that agree by chance still leave short spans uncertain. */
+    double unseen_j = fmin(2 * sqrt(level->lately.variance_j2), GAIN_TOLERANCE * level->lately.readings_j * 3);
+    if (interval.mark.detail.blur_s > seconds(COUNTER_PERIOD_NS / 2))
+        excess_j = fmax(excess_j, unseen_j);
+    else
+        allowed_j += unseen_j / 4;
+    if (getenv("DBG")) fprintf(stderr,"t=%.3f len=%.3f dev=%.1f C=%.1f R=%.1f sdQ=%.1f sdT=%.1f ex=%.1f al=%.1f debt=%.1f hid=%.1f doubt=%.3f per=%.2f known=%d lossy=%d\n",seconds(count->made.time_ns-analysis->start_ns),interval.length_s,count->made.deviation_ns*1e-6,interval.counter_j,interval.readings_j,sqrt(interval.variance_j2),sqrt(interval.timing_j2),excess_j,allowed_j,level->debt_j,sqrt(level->hidden_j2_per_s),level->doubt_part,level->updates.period_ns*1e-6,level->updates.period_known,level->lossy);
+    if (!level->lossy && excess_j > allowed_j)
+        level->close_until_ns = analysis->now_ns + CLOSE_NS;
+}
+
+/* ---- Reads ---- */
+
+static bool has_beat(const struct level *level)
+{
+    return level->quick_ns == 0;
+}
+
+static bool is_sharp(const struct level *level, const struct count *count)
+{
+    return count->made.deviation_ns < period_ns(level) / 8 || !has_beat(level);
+}
+
+/* Whether counts must be dated by finding the counter's updates, at several calls each. */
+static bool needs_beat(const struct analysis *analysis)
+{
+    const struct level *level = &analysis->level;
+    int64_t length_ns = min_ns(analysis->now_ns, analysis->stop_ns) - min_ns(analysis->start_ns, analysis->now_ns);
+    if (level->lossy || !has_beat(level))
+        return false;
+    if (is_stopping(analysis))
+        return length_ns > BRIEF_RUN_NS && (length_ns < LONG_RUN_NS || is_watched(analysis));
+    /* Readings that see little of the time leave the total to the counter, from its first value. */
+    bool sparse = analysis->source == SOURCE_INSTANT && !level->updates.locked && length_ns < BRIEF_RUN_NS &&
+                  response_most_weight(&analysis->shape.response) > 1.5;
+    return is_watched(analysis) || sparse;
+}
+
+/* Off the whole second by uneven amounts, so that no slow beat of the load hides between checks. */
+static int64_t next_check_ns(const struct analysis *analysis, int64_t after_ns)
+{
+    const struct level *level = &analysis->level;
+    int64_t start_ns = min_ns(analysis->start_ns, after_ns);
+    int64_t second = (after_ns + NS_PER_S * 3 / 5 - start_ns) / NS_PER_S;
+    second += start_ns + second * NS_PER_S < after_ns + COUNTER_PERIOD_NS;
+    int64_t due_ns = start_ns + second * NS_PER_S + nanoseconds(0.3 * fmod((double)second * 0.618034, 1));
+    /* While the period is known only roughly, the beat would be lost by then. */
+    struct moment next;
+    while (has_beat(level) && level->updates.locked && due_ns - after_ns > 4 * COUNTER_PERIOD_NS &&
+           (!updates_next(&level->updates, due_ns, &next) || next.deviation_ns > period_ns(level) / 10))
+        due_ns -= COUNTER_PERIOD_NS;
+    return due_ns;
+}
+
+static struct moment date(struct analysis *analysis, const struct reading *reading)
+{
+    struct level *level = &analysis->level;
+    if (!has_beat(level))
+        return (struct moment){reading_middle_ns(reading) - level->quick_ns / 2,
+                               llround((double)(level->quick_ns + reading->took_ns) / sqrt(12))};
+    struct moment made = updates_place(&level->updates, reading);
+    if (period_ns(level) < COUNTER_PERIOD_NS / 2 && analysis->channel->period_ns < COUNTER_PERIOD_NS / 2)
+        level->quick_ns = analysis->channel->period_ns;
+    return made;
+}
+
+static void take_same(struct analysis *analysis, const struct reading *reading)
+{
+    struct level *level = &analysis->level;
+    level->latest.read_ns = reading->time_ns;
+    if (reading->time_ns - level->changed_ns < 3 * level->updates.expected_period_ns)
+        return;
+    /* The counter has stopped. Whether the readings have too decides who is believed. */
+    if (is_still(analysis, 2, 0) || buffer_stopped(analysis))
+        shape_freeze(analysis);
+    else if (!analysis->shape.frozen && analysis->shape.noisy)
+        analysis_warn(analysis, "frozen", "had its energy counter stop; its power readings went on",
+                      "");
+    break_chain(analysis);
+    analysis_rest(analysis, SOURCE_COUNTER, analysis->now_ns + LAZY_NS / 4);
+    level->latest = (struct count){0};
+}
+
+void level_take(struct analysis *analysis, const struct reading *reading)
+{
+    struct level *level = &analysis->level;
+    bool first = level->latest.read_ns == 0;
+    if (!first && reading->value == level->latest.ticks) {
+        take_same(analysis, reading);
+        return;
+    }
+    struct count count = {reading->value, date(analysis, reading), reading->time_ns};
+    /* A value that was just replaced was made a period before its successor. */
+    struct count *before = level->pending_count ? &level->pending[level->pending_count - 1] : NULL;
+    int64_t made_ns = count.made.time_ns - period_ns(level);
+    if (before && count.made.deviation_ns < before->made.deviation_ns / 2 &&
+        reading->time_ns - reading->previous_ns < period_ns(level) / 2 && has_beat(level) && level->updates.period_known &&
+        made_ns < before->read_ns + before->made.deviation_ns)
+        before->made = (struct moment){made_ns, count.made.deviation_ns + period_ns(level) / 100};
+    level->pending_count -= level->pending_count == PENDING_COUNTS;
+    level->pending[level->pending_count++] = level->latest = count;
+    level->changed_ns = reading_end_ns(reading);
+    bool dated = !has_beat(level) || (count.made.deviation_ns < period_ns(level) / 16 && level->updates.period_known);
+    level->sought = dated || !needs_beat(analysis) ? 0 : (level->sought + 1) % MOST_SOUGHT;
+    if (count.made.time_ns >= level->due_ns - period_ns(level) / 4 && (dated || (level->sought == 0 && needs_beat(analysis))))
+        level->due_ns = next_check_ns(analysis, count.made.time_ns);
+
+    if (!is_suspect(analysis)) {
+        level->suspect_ns = 0;
+    } else if (level->suspect_ns == 0) {
+        level->suspect_ns = reading->time_ns;
+    } else if (reading->time_ns - level->suspect_ns > 2 * period_ns(level)) {
+        level->suspect_ns = 0;
+        level->cleared_ns = reading->time_ns;
+    }
+}
+
+/* The next count wanted is the first made after this; or, if it need not be dated, read after. */
+static int64_t wanted_after_ns(const struct analysis *analysis)
+{
+    const struct level *level = &analysis->level;
+    const struct count *latest = &level->latest;
+    if (level->hole_ns && latest->made.time_ns < level->hole_end_ns)
+        return level->hole_end_ns;
+    if (is_stopping(analysis)) {
+        bool brief = !needs_beat(analysis);
+        bool over = brief ? latest->read_ns + READING_TICK_NS >= analysis->stop_ns
+                          : (latest->made.time_ns >= analysis->stop_ns && is_sharp(level, latest)) ||
+                                latest->read_ns > analysis->stop_ns + 2 * period_ns(level);
+        return over ? NEVER : analysis->stop_ns;
+    }
+    if (level->lossy)
+        return latest->read_ns + LOSSY_NS;
+    if (!needs_beat(analysis) && !is_watched(analysis))
+        return latest->read_ns + LAZY_NS;
+    if (!is_watched(analysis))
+        return latest->read_ns;
+    if (is_close(analysis))
+        return latest->made.time_ns + (has_beat(level) ? period_ns(level) / 2 : COUNTER_PERIOD_NS);
+    return max_ns(level->due_ns, latest->made.time_ns + period_ns(level) / 2);
+}
+
+struct request level_plan(const struct analysis *analysis)
+{
+    const struct level *level = &analysis->level;
+    const struct count *latest = &level->latest;
+    if (analysis->source == SOURCE_COUNTER || analysis->channel->counter_on_trial)
+        return (struct request){NEVER};
+    if (latest->read_ns == 0)
+        return (struct request){is_stopping(analysis) && !has_counter(analysis) ? NEVER : 0};
+    int64_t overdue_ns = level->changed_ns + 3 * level->updates.expected_period_ns;
+    if (is_suspect(analysis))
+        return (struct request){level->suspect_ns || latest->read_ns > level->changed_ns ? overdue_ns : 0};
+    int64_t after_ns = wanted_after_ns(analysis);
+    if (after_ns == NEVER || !needs_beat(analysis))
+        return (struct request){after_ns, level->hole_ns ? period_ns(level) / 2 : 0};
+    /* A count that could not be dated shows that the prediction is of no use. */
+    struct request request = !is_sharp(level, latest) && level->sought > 0
+                                 ? (struct request){min_ns(after_ns, level->due_ns), updates_search_ns(&level->updates)}
+                                 : updates_request(&level->updates, after_ns, true);
+    request.report_ns = overdue_ns;
+    return request;
+}
+
+/* ---- Settling ---- */
+
+bool level_is_done(const struct analysis *analysis)
+{
+    return !has_counter(analysis) ||
+           (level_plan(analysis).from_ns == NEVER && analysis->level.pending_count == 0) ||
+           analysis->now_ns > analysis->stop_ns + NS_PER_S;
+}
+
+static void apply_pending(struct analysis *analysis, int64_t until_ns, bool may_wait)
+{
+    struct level *level = &analysis->level;
+    while (level->pending_count > 0 && level->pending[0].made.time_ns <= until_ns) {
+        struct count count = level->pending[0];
+        /* The next may yet date it. */
+        if (may_wait && level->pending_count == 1 && !is_sharp(level, &count) && needs_beat(analysis) &&
+            analysis->now_ns - count.read_ns < 2 * period_ns(level))
+            return;
+        memmove(level->pending, level->pending + 1, --level->pending_count * sizeof count);
+        bool in_hole = level->hole_ns && count.made.time_ns > level->hole_ns && count.made.time_ns < level->hole_end_ns;
+        if (!in_hole && (!level->anchored || count.made.time_ns > level->anchor.made.time_ns))
+            apply(analysis, &count);
+    }
+}
+
+void level_advance(struct analysis *analysis)
+{
+    struct level *level = &analysis->level;
+    struct shape *shape = &analysis->shape;
+    /* Real readings waver under load, and without a lossless counter nothing can stand in. */
+    if (is_suspect(analysis) && shape->noisy && !shape_is_idle(analysis, shape->power_w) &&
+        !level_is_lossless(analysis))
+        shape_freeze(analysis);
+    if (!has_counter(analysis))
+        break_chain(analysis);
+
+    int64_t end_ns = shape_end_ns(shape), until_ns = end_ns;
+    bool doubtful = (is_wary(analysis) && (has_counter(analysis) || !shape_is_idle(analysis, shape->power_w))) ||
+                    (is_suspect(analysis) && has_counter(analysis));
+    apply_pending(analysis, doubtful ? shape->still_since_ns : end_ns, true);
+    bool hurried = analysis->pace & PACE_HURRY && !is_close(analysis) && !is_stopping(analysis);
+    if (doubtful && is_wary(analysis) && (!hurried || is_suspect(analysis)))
+        until_ns = shape->still_since_ns;
+    bool awaited = is_stopping(analysis) ? !level_is_done(analysis) : is_watched(analysis) && !hurried;
+    if (awaited && level_is_lossless(analysis))
+        until_ns = level->anchored ? min_ns(until_ns, level->anchor.made.time_ns) : 0;
+    until_ns = max_ns(until_ns, end_ns - LONGEST_WAIT_NS);
+    level_settle(analysis, level->hole_ns ? min_ns(until_ns, level->hole_ns) : until_ns);
+}
+
+void level_flush(struct analysis *analysis)
+{
+    struct level *level = &analysis->level;
+    apply_pending(analysis, shape_end_ns(&analysis->shape), false);
+    bool anchored = level->anchored && !level->hole_ns && is_stopping(analysis);
+    break_chain(analysis);
+    level->anchored = anchored;
+    level->latest = (struct count){0};
+    level_settle(analysis, shape_end_ns(&analysis->shape));
+}
