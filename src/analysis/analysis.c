@@ -102,6 +102,7 @@ static void go_down(struct analysis *analysis, int64_t retry_ns)
         if (analysis->health[source].retry_ns != NEVER)
             analysis_rest(analysis, source, retry_ns);
     level_flush(analysis);
+    shape_gap(analysis, analysis->now_ns);
     analysis->status.state = ANALYSIS_DOWN;
 }
 
@@ -135,7 +136,6 @@ static void take_sleep(struct analysis *analysis)
                       "It draws little then. To keep it awake, write `on` to its power/control "
                       "file in sysfs.");
     go_down(analysis, analysis->now_ns);
-    shape_gap(analysis, analysis->now_ns);
 }
 
 static void take_fault(struct analysis *analysis, enum source source, enum fault fault)

@@ -5,6 +5,11 @@
 #define RECENT_NS (200 * NS_PER_MS)
 /* For what no term describes, such as the rounding of readings and their stamps. */
 #define LEAST_ERROR 0.0025
+/* A cycle this near to a sensor's period leaves a beat of about this part of its own size. */
+#define MISFIT 0.05
+/* Student's t for so many turns. */
+#define T95 2.36
+enum { TURNS = 8 };
 
 void share_add(struct share *sum, const struct share *share)
 {
@@ -28,46 +33,68 @@ static double swing_w(const struct detail *detail, double power_w)
     return fmax(detail->ceiling_w - power_w, power_w - detail->floor_w);
 }
 
-static double cut_j(const struct analysis *analysis, const struct extent *extent,
-                    const struct mark *start, const struct mark *end, double power_w)
+/* A loop's turns cannot err by more than they differ. Those before this one stand in for them. */
+static double scatter_j(const struct curve *curve, const struct extent *extent, double blur_s)
+{
+    int64_t length_ns = extent->end_ns - extent->start_ns, step_ns = max_ns(length_ns, nanoseconds(blur_s));
+    double sum_j = 0, squares_j2 = 0;
+    for (int64_t i = 0; i < TURNS; i++) {
+        double energy_j = curve_at(curve, extent->end_ns - i * step_ns).energy_j -
+                          curve_at(curve, extent->start_ns - i * step_ns).energy_j;
+        sum_j += energy_j;
+        squares_j2 += energy_j * energy_j;
+    }
+    return T95 * sqrt(fmax(0, squares_j2 - sum_j * sum_j / TURNS) / (TURNS - 1));
+}
+
+/* Sets the error from the span's two ends. */
+static void add_cuts(const struct analysis *analysis, const struct extent *extent,
+                     const struct mark *start, const struct mark *end, double power_w, struct share *share)
 {
     const struct detail *a = &start->detail, *b = &end->detail;
     double length_s = seconds(extent->end_ns - extent->start_ns);
     double blur_s = fmaxf(a->blur_s, b->blur_s), most_j = swing_w(b, power_w) * length_s;
     double timing_j = Z95 * hypotf(a->timing_j, b->timing_j);
+    bool counted = analysis->status.source == SOURCE_COUNTER;
 
     /* Changes too quick for the readings to resolve still make the readings differ. */
     double spread_w = hypotf(a->spread_w, b->spread_w) * M_SQRT1_2;
-    double variety_j = Z95 * spread_w * sqrt(blur_s * fmin(length_s, blur_s / 3));
+    double variety_j = Z95 * spread_w * sqrt(blur_s * fmin(length_s, blur_s / 6));
 
-    /* A cycle that fits the readings shows in none, and a span may end anywhere in it. */
+    /* A cycle that nearly fits the readings hardly shows, and a span may end anywhere in it. */
     double hidden_w = sqrt(fmax(0, (power_w - b->floor_w) * (BURST_OVER_CEILING * b->ceiling_w - power_w)));
-    hidden_w = fmin(hidden_w, 40 * fmaxf(a->range_w, b->range_w));
-    double cycle_j = hidden_w * fmin(fabs(remainder(length_s, blur_s)) + 0.05 * length_s, blur_s / 4);
+    hidden_w = fmin(hidden_w, fmaxf(a->range_w, b->range_w) / (MISFIT / 2));
+    double cycle_j = hidden_w * fmin(fabs(remainder(length_s, blur_s)) + MISFIT * length_s, blur_s / 4);
 
-    /* A change of power at an end misplaces up to a quarter of a reading's energy. */
+    /* A change of power at an end misplaces its part of the reading that holds the end. */
     double rise_w = fmax(a->contrast_w, fabs(power_w - start->power_w));
     double alone_j = rise_w * (fmax(a->blur_s / 4, start->into_s) + LAG_DEVIATION_S) +
                      b->contrast_w * fmax(b->blur_s / 4, end->into_s) + timing_j;
     alone_j = hypot(alone_j, fmax(variety_j, extent->whole_run ? 0 : cycle_j));
     /* No reading speaks of a short span alone, however steady the readings are. */
     alone_j = fmax(alone_j, most_j * fmin(1, 2 - length_s / blur_s));
+    /* A run's load starts and stops at its ends, and a counter's updates miss both by a little. */
+    if (extent->whole_run && counted)
+        alone_j = fmax(alone_j, swing_w(b, power_w) * seconds(analysis->channel->period_ns));
 
     /* One turn of a loop has both ends at the same point of the load, where those errors cancel. */
     double pause_s = extent->previous_ns ? fabs(seconds(extent->start_ns - extent->previous_ns)) : 1e9;
-    double ends_j = fmaxf(a->contrast_w, b->contrast_w) * fmin(blur_s, length_s) / 4;
-    double turn_j = fmax(fmax(ends_j, variety_j), length_s > blur_s ? cycle_j : 0);
-    if (analysis->status.source == SOURCE_COUNTER)
-        turn_j = hypot(turn_j, timing_j * fmin(1, length_s / blur_s));
-    turn_j +=
-                    swing_w(b, power_w) * pause_s;
+    double turn_j = fmax(variety_j, Z95 * fmaxf(a->contrast_w, b->contrast_w) * fmin(blur_s, length_s) / sqrt(90));
+    turn_j = hypot(turn_j, counted ? timing_j * fmin(1, length_s / blur_s) : 0);
+    double pause_j = swing_w(b, power_w) * pause_s;
+    if (turn_j + pause_j < alone_j && length_s < TURNS * blur_s) {
+        double random_j = hypot(turn_j, Z95 * sqrt(share->variance_j2));
+        double kept = fmin(1, scatter_j(&analysis->shape.curve, extent, blur_s) / random_j);
+        turn_j *= kept;
+        share->variance_j2 *= kept * kept;
+    }
+    turn_j = fmax(turn_j, length_s > blur_s ? cycle_j : 0) + pause_j;
 
-    /* A run's load starts and stops at its ends, and a counter's updates miss both by a little. */
-    if (extent->whole_run && analysis->status.source == SOURCE_COUNTER)
-        alone_j = fmax(alone_j, swing_w(b, power_w) * seconds(analysis->channel->period_ns));
     double cut_j = fmin(fmin(turn_j, alone_j), most_j);
     /* A batch can hide powers far above any that the readings show. */
-    return analysis->channel->batch_ns > 0 ? fmax(cut_j, timing_j) : cut_j;
+    if (analysis->channel->batch_ns > 0)
+        cut_j = fmax(cut_j, timing_j);
+    share->cut_j = hypot(cut_j, LEAST_ERROR * share->energy_j);
 }
 
 /* The run's total also knows what the counter said after the curve had settled. */
@@ -128,8 +155,7 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
     share.complete = share.measured && missing_ns <= 0 && !stale;
     if (length_ns > 0 && share.measured) {
         double power_w = share.energy_j / seconds(length_ns - missing_ns);
-        share.cut_j = hypot(cut_j(analysis, extent, &start, &end, power_w),
-                            LEAST_ERROR * share.energy_j);
+        add_cuts(analysis, extent, &start, &end, power_w, &share);
     }
     return share;
 }

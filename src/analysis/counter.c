@@ -50,7 +50,7 @@ int64_t count_step_ns(const struct analysis *analysis)
 
 static void begin(struct analysis *analysis, const struct reading *reading)
 {
-    int64_t period_ns = analysis->channel->period_ns, now_ns = reading_middle_ns(reading);
+    int64_t period_ns = analysis->channel->period_ns, now_ns = reading->time_ns;
     analysis->counter = (struct counter){{reading->value, {now_ns - period_ns / 2}, now_ns},
                                          updates_new(period_ns, 0, true),
                                          .seeking = period_ns > 0};

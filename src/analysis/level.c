@@ -173,6 +173,7 @@ static void apply(struct analysis *analysis, const struct count *count)
     double noise_j = sqrt(level->timing_j2 + interval.timing_j2 + interval.variance_j2);
     double difference_j = interval.counter_j - interval.readings_j;
     bool differs = fabs(difference_j) > GAIN_TOLERANCE * interval.readings_j + 3 * noise_j;
+    level->surprised |= fabs(difference_j) > 1.8 * noise_j;
     bool still = is_still(analysis, STILL_SAMPLES, STILL_NS);
     level->lossy |= !still && !fills && is_impossibly_low(analysis, &interval, noise_j);
     if (still && differs && analysis->shape.noisy && !level->lossy)
@@ -229,12 +230,12 @@ static bool needs_beat(const struct analysis *analysis)
     int64_t length_ns = min_ns(analysis->now_ns, analysis->stop_ns) - min_ns(analysis->start_ns, analysis->now_ns);
     if (level->lossy || !has_beat(level))
         return false;
+    /* Readings that see little of the time leave the total to the counter. */
+    bool sparse = analysis->source == SOURCE_INSTANT && analysis->shape.response.width_s < analysis->shape.response.period_s / 2;
     if (is_stopping(analysis))
-        return length_ns > BRIEF_RUN_NS && (length_ns < LONG_RUN_NS || is_watched(analysis));
-    /* Readings that see little of the time leave the total to the counter, from its first value. */
-    bool sparse = analysis->source == SOURCE_INSTANT && !level->updates.locked && length_ns < BRIEF_RUN_NS &&
-                  response_most_weight(&analysis->shape.response) > 1.5;
-    return is_watched(analysis) || sparse;
+        return length_ns > BRIEF_RUN_NS &&
+               (is_watched(analysis) || (length_ns < LONG_RUN_NS && (sparse || level->surprised)));
+    return is_watched(analysis) || (sparse && !level->updates.locked && length_ns < BRIEF_RUN_NS);
 }
 
 /* Off the whole second by uneven amounts, so that no slow beat of the load hides between checks. */

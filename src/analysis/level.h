@@ -33,6 +33,7 @@ struct level {
     int64_t suspect_ns; /* When the counter was first read for readings that stand still; or 0. */
     int64_t cleared_ns; /* When it last bore such readings out. */
     bool lossy;
+    bool surprised; /* A count has differed from the readings by more than its timing explains. */
 
     /* ---- correction.c: what the counts do to the curve ---- */
     bool anchored; /* The counts since the last break form a chain, which ends with `anchor`. */

@@ -59,9 +59,10 @@ static double spread_w(const struct shape *shape)
 
 static void follow_variation(struct shape *shape, double power_w)
 {
-    double bend_w = power_w - 2 * shape->power_w + shape->earlier_w;
-    if (!isnan(bend_w))
-        shape->quick_w2 += (bend_w * bend_w / 6 - shape->quick_w2) / 8;
+    /* White noise makes each jump partly undo the one before, and changes of level do not. */
+    double undone_w2 = (shape->power_w - power_w) * (shape->power_w - shape->earlier_w);
+    if (!isnan(undone_w2))
+        shape->quick_w2 += (undone_w2 - shape->quick_w2) / RECENT_JUMPS;
     for (int i = 0; i < 3; i++) {
         shape->smoothed_w[i] += SMOOTHING * (power_w - shape->smoothed_w[i]);
         power_w = shape->smoothed_w[i];
@@ -252,7 +253,7 @@ void shape_add(struct analysis *analysis, const struct sample *sample, double la
     }
     widen_range(shape, sample->power_w);
     if (!shape_has_power(shape))
-        shape_gap(analysis, end_ns - cell_ns);
+        shape_gap(analysis, end_ns - cell_ns - NS_PER_US); /* The period was rounded. */
     else if (end_ns - cell_ns - shape_end_ns(shape) > LONGEST_HOLE_NS)
         bridge_hole(analysis, end_ns - cell_ns, sample->power_w);
 
@@ -266,8 +267,9 @@ void shape_add(struct analysis *analysis, const struct sample *sample, double la
         double step_j2 = pow(jump_w * unseen_s, 2) / 12;
         /* Errors that last need both variation too quick for the sensor and a slow beat with it. */
         double usual_s = fmin(unseen_s, response_unseen_s(response, period_s));
-        double quick_w2 = fmin(spread_w * spread_w, shape->quick_w2);
-        double variety_j2 = period_s * (fmin(quick_w2, shape->slow_w2) * usual_s + quick_w2 * (unseen_s - usual_s));
+        double spread_w2 = spread_w * spread_w;
+        double lasting_w2 = fmin(fmin(spread_w2, shape->slow_w2), fmax(0, shape->quick_w2));
+        double variety_j2 = period_s * (lasting_w2 * usual_s + spread_w2 * (unseen_s - usual_s));
         double noise_j = fmin(spread_w, MOST_NOISE / 2 * sample->power_w) * gap_s;
         segment.variance_j2 = fmax(step_j2, variety_j2) + pow(noise_j, 2) + pow(jump_w * late_s, 2);
         if (unseen_s > period_s / 10)

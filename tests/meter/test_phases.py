@@ -20,7 +20,7 @@ needs_traces = pytest.mark.skipif(not TRACES.is_dir(), reason="set JOULES_TRACES
         ("nobuffer,datacenter", {}),
         ("nobuffer", {"noise_w": 10}),
         ("nobuffer", {"jitter_ms": 2}),
-        ("nobuffer:period_ms=80:window_ms=40", {}),
+        ("nobuffer:period_ms=80:filter_ms=0:window_ms=40", {}),
     ],
     ids=str,
 )
@@ -37,7 +37,7 @@ def test_phases_of_a_70_ms_step(boards, settings):
 
 
 def test_a_sensor_window_unlike_the_expected_one_is_found():
-    run = training_run("nobuffer:window_ms=18:lag_ms=5", 0, 0.07, 300)
+    run = training_run("nobuffer:filter_ms=0:window_ms=18:lag_ms=5", 0, 0.07, 300)
     assert misplaced(run.phases.values()) <= 0.03
 
 

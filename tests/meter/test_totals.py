@@ -26,7 +26,7 @@ SEEDS = range(20)
         ("nobuffer", {"options": {"source": "counter"}}, "counter", 0.03),
         ("repeating", {}, "instant", 0.03),
         # Four changes of power are too few to show that the buffer repeats.
-        ("repeating", {"noise_w": 0}, "buffer", 0.03),
+        ("repeating:filter_ms=0:overshoot_pct=0", {"noise_w": 0}, "buffer", 0.03),
         (RAPL, {}, "counter", 0.01),
     ],
     ids=str,
