@@ -35,7 +35,7 @@ pytest = env JOULES_BUILD_DIR=$(1) pytest --numprocesses $(TEST_JOBS) --dist wor
 .NOTPARALLEL:
 .PHONY: build demo test test-frameworks lint sanitize sanitize-address sanitize-thread fuzz bench \
 	build-clang setup nvidia-stub kernel-header test-peers test-browser test-cluster cross bench-details \
-	stress
+	stress test-hardware
 
 build: setup
 	$(call compile,$(BUILD),$(CMAKE_OPTIONS))
@@ -64,6 +64,19 @@ test-cluster: TEST_JOBS = 0
 test-cluster: build .venv/frameworks.installed
 	@packaging/apt-install $(CLUSTER_PACKAGES)
 	$(call pytest,$(BUILD)) -m cluster
+
+# For a machine that is lent for minutes, so it sets nothing up and leaves out every optional
+# library. The caller's own Python goes before .venv's, whose PyTorch has no CUDA.
+test-hardware: PATH := $(patsubst $(VENV)/bin:%,%,$(PATH)):$(VENV)/bin
+test-hardware: DIRECTORY = $(abspath $(BUILD))-hardware
+test-hardware: RECORD = $(DIRECTORY)/$(shell date +%Y%m%d-%H%M%S).jsonl
+test-hardware:
+	cmake -S . -B $(DIRECTORY) --log-level=WARNING -DJOULES_PYTHON=ON -DJANSSON_INCLUDE_DIR=OFF \
+		-DLIBEVENT_INCLUDE_DIR=OFF $(CMAKE_OPTIONS) \
+		-DPython_EXECUTABLE="$$($(PYTHON) -c 'import sys; print(sys.executable)')"
+	cmake --build $(DIRECTORY) --parallel $(JOBS) --target joules_cli joules_python
+	PYTHONPATH=$(DIRECTORY)/python:$$PYTHONPATH $(PYTHON) -u tests/hardware/run.py \
+		$(DIRECTORY)/bin/joules "$(RECORD)" $(HARDWARE_OPTIONS)
 
 # One file at a time, at fixed addresses, so that the analyser takes the same paths on every run.
 lint: build-clang
