@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from conftest import BUILD
 from rapl import Powercap
 
 HEADER = "t_ms,gpu,source,value"
+POLL_MS = 2
 
 
 @pytest.fixture
@@ -108,18 +110,27 @@ def probe(env):
         output = subprocess.check_output(
             command, env={**env, "NVSIM_BOARDS": board, **variables}, text=True
         )
-        report, fixture = output.split("\n", 1)
-        return json.loads(report), fixture
+        report, rest = output.split("\n", 1)
+        text, _, fixture = rest.partition("\n#")
+        return {**json.loads(report), "text": text}, f"#{fixture}"
 
     return run
 
 
 @pytest.mark.parametrize("offset_ms", [0, 30, -45])
-def test_a_datacenter_board(probe, offset_ms):
-    found, _ = probe(f"datacenter:counter_offset_ms={offset_ms}")
+def test_an_ideal_board(probe, offset_ms):
+    found, _ = probe(f"ideal:counter_offset_ms={offset_ms}")
     counter = found["counter"]
     assert found["power"] == {"instant": True, "period_ms": pytest.approx(101.15, abs=0.05)}
-    assert found["buffer"] == {"entries": 120, "spacing_ms": 20, "repeats": False}
+    assert found["buffer"] == {
+        "entries": 120,
+        "spacing_ms": 20,
+        "idle_spacing_ms": 20,
+        "missing_pct": 0,
+        "undrained_missing_pct": 0,
+        "clock_offset_ms": pytest.approx(0, abs=POLL_MS),
+        "repeats": False,
+    }
     assert counter["period_ms"] == pytest.approx(101.15, abs=0.1)
     assert counter["offset_ms"] == pytest.approx(offset_ms, abs=2)
     assert (counter["sums_buffer"], counter["sums_instant"]) == (True, False)
@@ -135,6 +146,94 @@ def test_a_datacenter_board(probe, offset_ms):
     assert costs["counter call", False] == costs["counter call", True] == (4, 4)
     assert costs["instant", True] == costs["buffer", False] == (0, 0)
     assert found["inconclusive"] == []
+
+
+def test_the_recorded_boards_traits(probe):
+    found, _ = probe("datacenter")
+    buffer, counter = found["buffer"], found["counter"]
+    assert buffer["spacing_ms"] == pytest.approx(20.12, abs=0.05)
+    assert buffer["missing_pct"] == pytest.approx(10, abs=0.5)
+    assert counter["period_ms"] == pytest.approx(100.8, abs=0.1)
+    assert (counter["sums_buffer"], counter["sums_instant"]) == (True, False)
+    assert [route["lossy"] for route in counter["routes"]] == [False] * 3
+    assert found["inconclusive"] == []
+
+
+@pytest.mark.parametrize("missing_pct", [10, 30])
+def test_missing_entries(probe, missing_pct):
+    found, _ = probe(f"ideal:buffer_missing={missing_pct / 100}")
+    buffer = found["buffer"]
+    assert buffer["spacing_ms"] == pytest.approx(20, abs=0.05)
+    assert buffer["missing_pct"] == pytest.approx(missing_pct, abs=0.5)
+    # That is of only a hundred entries.
+    assert buffer["undrained_missing_pct"] == pytest.approx(missing_pct, abs=2)
+    assert "% of entries are missing while it is being read" in found["text"]
+
+
+@pytest.fixture
+def probe_entries(probe, tmp_path):
+    def run(times_ms):
+        rows = [HEADER, *(f"{time_ms},0,buffer,100" for time_ms in times_ms)]
+        (tmp_path / "entries.csv").write_text("\n".join(rows) + "\n")
+        return probe(f"replay:file={tmp_path / 'entries.csv'}", "none")
+
+    return run
+
+
+def test_gaps_that_end_with_the_draining_are_told_apart(probe_entries):
+    # The probe leaves the buffer unread for its last two seconds.
+    last_ms = float(probe_entries(range(0, 30000, 20))[1].splitlines()[-1].split(",")[0])
+    found, _ = probe_entries(ms for ms in range(0, 30000, 20) if ms % 200 or ms > last_ms - 2000)
+    assert found["buffer"]["missing_pct"] == pytest.approx(10, abs=0.5)
+    assert found["buffer"]["undrained_missing_pct"] == 0
+
+
+def test_a_dozing_buffers_pauses_are_no_gaps(probe):
+    buffer = probe("dozing")[0]["buffer"]
+    assert (buffer["idle_spacing_ms"], buffer["spacing_ms"], buffer["missing_pct"]) == (1000, 20, 0)
+
+
+def test_a_buffer_that_stays_empty(probe):
+    found, _ = probe("datacenter:buffer_empty=1")
+    assert {key: value for key, value in found["buffer"].items() if value is not None} == {
+        "entries": 0
+    }
+    assert "buffer   stays empty" in found["text"]
+    assert found["inconclusive"] == []
+
+
+@pytest.mark.parametrize("board", ["datacenter", "dozing"])
+@pytest.mark.parametrize("load", ["started", "none"])
+@pytest.mark.parametrize("skew_ms", [-230, 7, 60000])
+def test_the_buffers_clock(probe, board, load, skew_ms):
+    found, _ = probe(f"{board}:buffer_skew_ms={skew_ms}", load)
+    assert found["buffer"]["clock_offset_ms"] == pytest.approx(skew_ms, abs=POLL_MS)
+
+
+def test_a_clock_is_not_guessed_from_entries_that_were_not_seen_to_arrive(probe_entries):
+    found, _ = probe_entries([-2000, -1000, 3100, 4100])
+    assert found["buffer"]["clock_offset_ms"] is None
+    assert any("the buffer's clock" in doubt for doubt in found["inconclusive"])
+
+
+def test_stamps_from_1970_are_compared_and_saved_on_the_hosts_clock(probe):
+    found, fixture = probe("datacenter:buffer_1970=1")
+    usual, usual_fixture = probe("datacenter")
+    offset_ms = found["buffer"]["clock_offset_ms"]
+    assert offset_ms < -50 * 365 * 86400e3
+    assert f"host's is {offset_ms:.1f} ms" in found["text"]
+    assert found["counter"] == usual["counter"]
+    comment, rows = fixture.split("\n", 1)
+    assert float(re.search(r"offset_ms=(\S+)", comment)[1]) == pytest.approx(offset_ms, abs=0.01)
+    assert rows == usual_fixture.split("\n", 1)[1]
+
+
+@pytest.mark.parametrize(("load", "tolerance"), [("none", 0.002), ("started", 0.01)])
+def test_the_counter_against_the_buffer(probe, load, tolerance):
+    found, _ = probe("datacenter:buffer_gain=1.25", load)
+    assert found["counter"]["buffer_ratio"] == pytest.approx(0.8, abs=tolerance)
+    shown_pct = float(re.search(r"it counts (\S+)% of the buffer", found["text"])[1])
+    assert shown_pct / 100 == pytest.approx(0.8, abs=tolerance)
 
 
 def test_a_lossy_counter(probe):
@@ -165,7 +264,7 @@ def test_a_buffer_that_only_repeats(probe):
     ("board", "period_ms", "present"),
     [
         ("pascal", 20, {"power"}),
-        ("gh200", 101.15, {"power", "buffer"}),
+        ("gh200:wander_ms=0", 101.15, {"power", "buffer"}),
         ("nobuffer:instant=0:period_ms=50", 50, {"power", "counter"}),
     ],
 )
@@ -202,13 +301,15 @@ def test_a_counter_that_sums_the_instant_readings(probe, tmp_path):
 
 
 def test_a_fixture_replays_with_its_traits(probe, tmp_path):
-    original, fixture = probe("repeating:period_ms=97", "already")
-    assert fixture.startswith(f"# gpu=0 limit_w=700 name=NVIDIA H100 80GB HBM3\n{HEADER}\n")
+    original, fixture = probe("ideal:buffer_repeats=1:period_ms=97", "already")
+    comment = r"# gpu=0 limit_w=700 buffer_offset_ms=\S+ name=NVIDIA H100 80GB HBM3"
+    assert re.match(f"{comment}\n{HEADER}\n", fixture)
     (tmp_path / "saved.csv").write_text(fixture)
     replayed, _ = probe(f"replay:file={tmp_path / 'saved.csv'}", "none")
     assert replayed["name"] == original["name"]
     assert replayed["power"]["period_ms"] == pytest.approx(97, abs=0.05)
-    assert replayed["buffer"] == original["buffer"]
+    offset_ms = pytest.approx(0, abs=POLL_MS)
+    assert replayed["buffer"] == {**original["buffer"], "clock_offset_ms": offset_ms}
 
 
 # The real command, on the real clock.
@@ -245,7 +346,7 @@ def test_probe_under_load_then_replay(simulate, doctor, tmp_path):
     assert sim.calls(0, "counter") == 0
 
     comment, *lines = saved.read_text().splitlines()
-    assert comment == "# gpu=1 limit_w=450 name=NVIDIA GeForce RTX 4090"
+    assert re.fullmatch(r"# gpu=1 limit_w=450 \S+ name=NVIDIA GeForce RTX 4090", comment)
     rows = list(csv.DictReader(lines))
     assert {row["source"] for row in rows} == {"instant", "average", "buffer", "counter"}
     assert max(float(r["value"]) for r in rows if r["source"] == "buffer") == pytest.approx(

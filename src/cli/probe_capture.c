@@ -8,12 +8,13 @@
 #define POWER_STEP_NS (2 * NS_PER_MS)
 #define AVERAGE_STEP_NS (20 * NS_PER_MS)
 #define DRAIN_STEP_NS (250 * NS_PER_MS)
+#define UNDRAINED_NS (2 * NS_PER_S)   /* A buffer of 120 entries fills in 2.4 s. */
 #define ZONE_STEP_NS (50 * NS_PER_US) /* RAPL moves every millisecond. */
 
 const int probe_rates_hz[PROBE_RATES] = {1, 10, 100};
 
 /* Shares of the duration. The losses are measured once for each route. */
-static const double timing_share = 0.06, increments_share = 0.2;
+static const double timing_share = 0.06, increments_share = 0.2, undrained_share = 0.07;
 static const double loss_shares[PROBE_RATES] = {0.1, 0.04, 0.03};
 
 /* One pass under way. */
@@ -21,7 +22,7 @@ struct sweep {
     struct probe_capture *capture;
     struct probe_pass *pass;
     int64_t wall_offset_ns;
-    int64_t next_average_ns, next_drain_ns;
+    int64_t next_average_ns, next_drain_ns, drain_step_ns;
 };
 
 const struct probe_series *probe_power(const struct probe_pass *pass)
@@ -111,6 +112,9 @@ static void drain(struct sweep *sweep)
     struct probe_reading call = begin_call(sweep);
     enum read_status status =
         port_buffer(capture->port, capture->buffer_seen_wall_ns, entries, &count);
+    call.value = count > 0 ? (double)(entries[count - 1].wall_ns - sweep->wall_offset_ns) : NAN;
+    /* Drains in quick succession mostly find nothing, so they are left out of a drain's cost. */
+    call.route = sweep->drain_step_ns == 0;
     end_call(sweep, &sweep->pass->drains, call, status);
     if (count > capture->buffer_size)
         capture->buffer_size = count; /* The first drain takes all that it holds. */
@@ -135,20 +139,23 @@ static void watch_until(struct sweep *sweep, int64_t end_ns)
         }
         if (round_ns >= sweep->next_drain_ns) {
             drain(sweep);
-            sweep->next_drain_ns = round_ns + DRAIN_STEP_NS;
+            sweep->next_drain_ns = round_ns + sweep->drain_step_ns;
         }
         sweep->capture->clock->sleep_until(min_ns(round_ns + POWER_STEP_NS, end_ns));
     } while (now_ns(sweep) < end_ns && !is_over(sweep));
 }
 
-/* Finds when power and counter update. False if there is no counter. */
+/* Finds when power, buffer and counter update. False if there is no counter. */
 static bool time_updates(struct sweep *sweep)
 {
     int64_t length_ns =
         max_ns(share_ns(sweep, timing_share), 7 * sweep->capture->port->channel.period_ns);
     sweep->capture->activity = "timing the power readings";
     bool has_counter = read_counter(sweep, 0);
+    /* The buffer is drained at every round, because its clock shows in when entries arrive. */
+    sweep->next_drain_ns = sweep->drain_step_ns = 0;
     watch_until(sweep, now_ns(sweep) + length_ns);
+    sweep->drain_step_ns = DRAIN_STEP_NS;
     if (!has_counter)
         return false;
 
@@ -235,15 +242,32 @@ static void await_load(struct sweep *sweep)
     }
 }
 
+/* Shows whether entries go missing even when nothing drains them. */
+static void leave_buffer(struct sweep *sweep)
+{
+    struct probe_pass *pass = sweep->pass;
+    sweep->capture->activity = "leaving the buffer unread";
+    drain(sweep);
+    pass->drained.end = pass->undrained.first = pass->entries.count;
+    sweep->next_drain_ns = INT64_MAX;
+    watch_until(sweep, now_ns(sweep) + min_ns(share_ns(sweep, undrained_share), UNDRAINED_NS));
+    drain(sweep);
+    pass->undrained.end = pass->entries.count;
+}
+
 static void probe_gpu(struct sweep *sweep, int pass)
 {
     struct probe_capture *capture = sweep->capture;
     if (pass == PASS_LOADED)
         await_load(sweep);
+    /* Older entries may be from a buffer that dozed, and its pauses are no gaps. */
+    drain(sweep);
+    sweep->pass->drained.first = sweep->pass->entries.count;
     bool has_counter = time_updates(sweep);
     if (has_counter && pass == PASS_FIRST)
         look_for_losses(sweep);
-    if (pass == PASS_LOADED || !capture->has_load) {
+    bool last = pass == PASS_LOADED || !capture->has_load;
+    if (last) {
         capture->activity = "comparing the sources";
         int64_t length_ns = share_ns(sweep, increments_share);
         if (has_counter)
@@ -253,7 +277,10 @@ static void probe_gpu(struct sweep *sweep, int pass)
     }
     /* The power of the last experiment's end has yet to be shown. */
     watch_until(sweep, now_ns(sweep) + capture->port->channel.period_ns);
-    drain(sweep);
+    if (last && sweep->pass->entries.count > 0)
+        leave_buffer(sweep);
+    else
+        drain(sweep);
 }
 
 static void probe_zone(struct sweep *sweep)
@@ -270,7 +297,7 @@ static void probe_zone(struct sweep *sweep)
 
 void probe_capture_pass(struct probe_capture *capture, int pass)
 {
-    struct sweep sweep = {capture, &capture->passes[pass]};
+    struct sweep sweep = {capture, &capture->passes[pass], .drain_step_ns = DRAIN_STEP_NS};
     sweep.wall_offset_ns = capture->clock->time.wall_ns() - now_ns(&sweep);
     if (pass == PASS_FIRST)
         capture->start_ns = now_ns(&sweep);

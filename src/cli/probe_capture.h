@@ -23,15 +23,18 @@ struct probe_clock {
     void (*sleep_until)(int64_t time_ns);
 };
 
-/* The counter readings of one experiment: from `first` up to, but not including, `end`. */
+/* The readings of one experiment: from `first` up to, but not including, `end`. */
 struct probe_span {
     size_t first, end;
 };
 
 struct probe_pass {
-    struct probe_series instant, average, counter, entries, drains;
+    struct probe_series instant, average, counter;
+    /* Entries are on the buffer's clock. A drain's value is its newest stamp in ns, or NaN. */
+    struct probe_series entries, drains;
     struct probe_span losses[PROBE_ROUTES][PROBE_RATES];
     struct probe_span increments;
+    struct probe_span drained, undrained; /* Entries made while the buffer was read, and not. */
 };
 
 struct probe_capture {

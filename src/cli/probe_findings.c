@@ -151,10 +151,11 @@ static double variation_of(double count, double sum, double squares)
 static struct probe_match judge_match(const struct comparison *sums, double variation)
 {
     if (sums->count < FEWEST_INCREMENTS || !(sums->x > 0 && sums->y > 0))
-        return (struct probe_match){VERDICT_UNKNOWN, NAN};
+        return (struct probe_match){VERDICT_UNKNOWN, NAN, NAN};
     double gain = sums->x / sums->y;
     double squares = sums->xx - 2 * gain * sums->xy + gain * gain * sums->yy;
-    struct probe_match match = {VERDICT_UNKNOWN, sqrt(fmax(0, squares) * sums->count) / sums->x};
+    struct probe_match match = {VERDICT_UNKNOWN, sqrt(fmax(0, squares) * sums->count) / sums->x,
+                                gain};
     if (variation > 2 * STEADY_VARIATION && match.misfit < 0.25 * variation)
         match.verdict = VERDICT_YES;
     else if (variation > 2 * STEADY_VARIATION && match.misfit > 0.5 * variation)
@@ -162,11 +163,17 @@ static struct probe_match judge_match(const struct comparison *sums, double vari
     return match;
 }
 
+int64_t probe_buffer_shift_ns(const struct probe_findings *findings)
+{
+    return llround(either(findings->buffer_offset_ns, 0));
+}
+
 static void judge_increments(struct probe_findings *findings, const struct evidence *evidence)
 {
     const struct probe_pass *pass = evidence->pass;
     struct comparison instant = {0}, buffer = {0};
     int64_t half_period_ns = llround(power_period_ns(evidence) / 2);
+    int64_t shift_ns = probe_buffer_shift_ns(findings);
     for (size_t i = pass->increments.first; i + 1 < pass->increments.end; i++) {
         int64_t start_ns, end_ns;
         if (!published(evidence, i, &start_ns) || !published(evidence, i + 1, &end_ns) ||
@@ -180,7 +187,8 @@ static void judge_increments(struct probe_findings *findings, const struct evide
                                : series_integral_j(&pass->instant, start_ns + 2 * half_period_ns,
                                                    end_ns + 2 * half_period_ns);
         compare(&instant, increment_j, instant_j);
-        compare(&buffer, increment_j, series_integral_j(&pass->entries, start_ns, end_ns));
+        compare(&buffer, increment_j,
+                series_integral_j(&pass->entries, start_ns + shift_ns, end_ns + shift_ns));
     }
     const struct comparison *best = instant.count > 0 ? &instant : &buffer;
     findings->variation = best->count < FEWEST_INCREMENTS
@@ -194,15 +202,24 @@ static void judge_increments(struct probe_findings *findings, const struct evide
 struct probe_findings probe_analyse(const struct probe_capture *capture)
 {
     struct evidence first = gather(capture, PASS_FIRST), loaded = gather(capture, PASS_LOADED);
+    const struct evidence *last = capture->has_load ? &loaded : &first;
+    const struct probe_series *entries = &last->pass->entries;
+    struct probe_span drained = last->pass->drained, undrained = last->pass->undrained;
+    struct probe_cadence cadence = series_cadence(entries, drained.first, drained.end);
+    double first_spacing_ns = series_spacing_ns(&first.pass->entries);
     struct probe_findings findings = {
         .has_power = probe_power(first.pass)->count > 0,
         .has_instant = first.pass->instant.count > 0,
-        .has_buffer = first.pass->entries.count > 0,
+        .has_buffer = first.pass->drains.count > 0,
         .has_counter = first.pass->counter.count > 0,
         /* An idle board may repeat its values, so a pass under load is the better witness. */
         .power_period_ns = either(loaded.power.period_ns, first.power.period_ns),
-        .buffer_spacing_ns = either(series_spacing_ns(&loaded.pass->entries),
-                                    series_spacing_ns(&first.pass->entries)),
+        .buffer_spacing_ns = either(cadence.spacing_ns, first_spacing_ns),
+        .buffer_idle_spacing_ns = capture->has_load ? first_spacing_ns : NAN,
+        .buffer_offset_ns =
+            either(series_lead_ns(&loaded.pass->drains), series_lead_ns(&first.pass->drains)),
+        .buffer_missing = cadence.missing,
+        .buffer_undrained_missing = series_cadence(entries, undrained.first, undrained.end).missing,
         .buffer_repeats = buffer_repeats(&loaded),
         .counter_period_ns = either(first.counter.period_ns, loaded.counter.period_ns),
         .counter_continuous = first.counter.continuous,
@@ -215,6 +232,6 @@ struct probe_findings probe_analyse(const struct probe_capture *capture)
             findings.losses[route][rate] = measure_loss(&first, first.pass->losses[route][rate]);
         judge_losses(&findings, route);
     }
-    judge_increments(&findings, capture->has_load ? &loaded : &first);
+    judge_increments(&findings, last);
     return findings;
 }

@@ -16,6 +16,7 @@ struct probe_loss {
 struct probe_match {
     enum verdict verdict;
     double misfit; /* The root mean square difference, as a share of the mean increment. */
+    double ratio;  /* The counter's energy over the other source's. */
 };
 
 struct probe_findings {
@@ -23,6 +24,9 @@ struct probe_findings {
     double power_period_ns;
 
     double buffer_spacing_ns;
+    double buffer_idle_spacing_ns;                   /* Before a load that the probe started. */
+    double buffer_offset_ns;                         /* How far its clock is ahead of the host's. */
+    double buffer_missing, buffer_undrained_missing; /* Shares of the entries that were due. */
     enum verdict buffer_repeats;
 
     double counter_period_ns;
@@ -38,5 +42,8 @@ struct probe_findings {
 };
 
 struct probe_findings probe_analyse(const struct probe_capture *capture);
+
+/* The buffer's offset to go by, which is 0 if none was found. */
+int64_t probe_buffer_shift_ns(const struct probe_findings *findings);
 
 #endif

@@ -49,7 +49,11 @@ static void list_doubts(const struct probe_findings *found, const char *doubts[D
     if (found->has_power && isnan(found->power_period_ns))
         *doubts++ = "the power's update period: it changed too seldom or too irregularly; "
                     "give a varying load";
-    if (found->has_buffer && found->has_power && found->buffer_repeats == VERDICT_UNKNOWN &&
+    bool has_entries = !isnan(found->buffer_spacing_ns);
+    if (has_entries && isnan(found->buffer_offset_ns))
+        *doubts++ = "the buffer's clock: no entry was seen to arrive; give a load, or a longer "
+                    "--duration";
+    if (has_entries && found->has_power && found->buffer_repeats == VERDICT_UNKNOWN &&
         !(found->buffer_spacing_ns >= 0.6 * found->power_period_ns))
         *doubts++ = "whether the buffer only repeats the power reading: give a varying load";
     if (found->has_counter && isnan(found->counter_period_ns) && !found->counter_continuous)
@@ -94,6 +98,15 @@ static void add_match(struct text *out, const char *what, struct probe_match mat
         text_printf(out, "%11sits increments %s %s (%.1f%% apart)\n", "",
                     match.verdict == VERDICT_YES ? "follow" : "do not follow", what,
                     100 * match.misfit);
+    if (!isnan(match.ratio))
+        text_printf(out, "%11sin all, it counts %.1f%% of %s\n", "", 100 * match.ratio, what);
+}
+
+/* Adds a line about a source, unless the figure is unknown. */
+static void add_detail(struct text *out, const char *before, double figure, const char *after)
+{
+    if (!isnan(figure))
+        text_printf(out, "%11s%s%.1f%s\n", "", before, fabs(figure) < 0.05 ? 0 : figure, after);
 }
 
 static void add_sources(struct text *out, const struct probe_capture *capture,
@@ -114,7 +127,14 @@ static void add_sources(struct text *out, const struct probe_capture *capture,
         text_printf(out, "  buffer   %zu entries %.2f ms apart%s\n", capture->buffer_size,
                     ms(found->buffer_spacing_ns), repeats[found->buffer_repeats]);
     else if (gpu)
-        text_add(out, "  buffer   none\n");
+        text_printf(out, "  buffer   %s\n", found->has_buffer ? "stays empty" : "none");
+    add_detail(out, "before the load, entries were ", ms(found->buffer_idle_spacing_ns),
+               " ms apart");
+    add_detail(out, "", 100 * found->buffer_missing,
+               "% of entries are missing while it is being read");
+    add_detail(out, "", 100 * found->buffer_undrained_missing,
+               "% are missing while it is left unread");
+    add_detail(out, "its clock minus the host's is ", ms(found->buffer_offset_ns), " ms");
 
     text_add(out, "  counter  ");
     if (!found->has_counter)
@@ -250,6 +270,10 @@ static void json_sources(struct text *out, const struct probe_capture *capture,
     if (json_begin_source(out, "buffer", found->has_buffer)) {
         json_int(out, "entries", (int64_t)capture->buffer_size);
         json_number(out, "spacing_ms", ms(found->buffer_spacing_ns), 3);
+        json_number(out, "idle_spacing_ms", ms(found->buffer_idle_spacing_ns), 3);
+        json_number(out, "missing_pct", 100 * found->buffer_missing, 2);
+        json_number(out, "undrained_missing_pct", 100 * found->buffer_undrained_missing, 2);
+        json_number(out, "clock_offset_ms", ms(found->buffer_offset_ns), 2);
         json_verdict(out, "repeats", found->buffer_repeats);
         json_end_object(out);
     }
@@ -260,8 +284,10 @@ static void json_sources(struct text *out, const struct probe_capture *capture,
         json_number(out, "variation_pct", 100 * found->variation, 2);
         json_verdict(out, "sums_buffer", found->sums_buffer.verdict);
         json_number(out, "buffer_misfit_pct", 100 * found->sums_buffer.misfit, 2);
+        json_number(out, "buffer_ratio", found->sums_buffer.ratio, 4);
         json_verdict(out, "sums_instant", found->sums_instant.verdict);
         json_number(out, "instant_misfit_pct", 100 * found->sums_instant.misfit, 2);
+        json_number(out, "instant_ratio", found->sums_instant.ratio, 4);
         json_begin_array(out, "routes");
         for (size_t route = 0; route < PROBE_ROUTES; route++)
             if (route_was_tried(found, route))

@@ -107,6 +107,31 @@ double series_spacing_ns(const struct probe_series *series)
     return spacing_ns;
 }
 
+struct probe_cadence series_cadence(const struct probe_series *series, size_t first, size_t end)
+{
+    if (end < first + FEWEST_EDGES)
+        return (struct probe_cadence){NAN, NAN};
+    struct probe_series part = {series->at + first, end - first};
+    double median_ns = series_spacing_ns(&part), due = 0;
+    for (const struct probe_reading *at = part.at + 1; at < part.at + part.count; at++)
+        due += fmax(1, round((double)(at->time_ns - at[-1].time_ns) / median_ns));
+    /* Entries hurry after a gap, which makes the median too short. */
+    double length_ns = (double)(series->at[end - 1].time_ns - part.at->time_ns);
+    return (struct probe_cadence){length_ns / due, 1 - (double)(part.count - 1) / due};
+}
+
+double series_lead_ns(const struct probe_series *series)
+{
+    /* A stamp is always seen some time after it was made, so the freshest is nearest the truth. */
+    double lead_ns = NAN;
+    for (size_t i = 1; i < series->count; i++) {
+        const struct probe_reading *reading = &series->at[i];
+        if (reading->time_ns - reading[-1].time_ns <= WIDEST_EDGE_NS)
+            lead_ns = fmax(lead_ns, reading->value - (double)reading->time_ns);
+    }
+    return lead_ns;
+}
+
 struct probe_cost series_cost(const struct probe_series *series, size_t route)
 {
     double *wall_ns = calloc(series->count + 1, sizeof *wall_ns);

@@ -43,6 +43,20 @@ double series_change_rate_hz(const struct probe_series *series);
 /* The median time between readings. NaN for fewer than two. */
 double series_spacing_ns(const struct probe_series *series);
 
+struct probe_cadence {
+    double spacing_ns; /* Between the times at which readings were due. */
+    double missing;    /* The share of those that never came. */
+};
+
+/* Of the readings from `first` up to `end`. NaN if they are too few. */
+struct probe_cadence series_cadence(const struct probe_series *series, size_t first, size_t end);
+
+/*
+ * How far the stamps that are a series' values run ahead of its times. NaN unless a stamp was seen
+ * to arrive between two close reads.
+ */
+double series_lead_ns(const struct probe_series *series);
+
 struct probe_cost {
     size_t calls;
     double median_ns, longest_ns, cpu_median_ns;

@@ -1,6 +1,6 @@
 /*
  * Probes the first simulated GPU on a virtual clock, so that the findings are the same on any
- * machine and take no time. Prints the JSON report, then the fixture.
+ * machine and take no time. Prints the report as JSON and as text, then the fixture.
  *
  *     virtual_probe SECONDS LOAD
  *
@@ -74,6 +74,7 @@ int main(int argc, char **argv)
     struct text out = {0};
     probe_add_json(&out, &capture);
     text_add(&out, "\n");
+    probe_add_text(&out, &capture);
     probe_add_fixture(&out, &(struct probe_capture *){&capture}, 1);
     fputs(text_string(&out), stdout);
 
