@@ -166,9 +166,7 @@ class Judge:
         return min(shares) <= SLOWDOWN_LIMIT, f"{detail} in {len(shares)} pairs"
 
     def finished(self):
-        problems = [
-            f"{row['name']}: {row['traceback'].splitlines()[-1]}" for row in self.rows["error"]
-        ]
+        problems = [f"{row['name']}: {row['error']}" for row in self.rows["error"]]
         if not self.rows["session_end"]:
             problems.append("the meter did not finish its record")
         return not problems, "; ".join(problems)
@@ -208,7 +206,7 @@ def judge(rows):
 
 def report(path):
     """Prints the table. The exit status is 0 only if every line passed."""
-    lines = list(judge(recording.last_run(path)))
+    lines = list(judge(recording.read(path)))
     figures = f"{'joules':>11} {'truth':>11} {'error':>8} {'bound':>7} {'doubt':>7}"
     for line in [Line("check", "case", "verdict", figures), *lines]:
         print(f"{line.check:10} {line.case:27} {line.verdict:8} {line.detail}".rstrip())

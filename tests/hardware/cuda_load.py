@@ -9,15 +9,15 @@ SQUARE_WAVE = Path(__file__).resolve().parents[2] / "examples" / "square_wave.py
 
 
 class CudaLoad:
-    probe_command = (sys.executable, str(SQUARE_WAVE))
+    square_wave = (sys.executable, str(SQUARE_WAVE))
 
-    def find_gpu(self):
-        if not torch.cuda.is_available():
-            return None
-        # PyTorch leaves out the prefix that NVML gives.
-        return "GPU-" + str(torch.cuda.get_device_properties(0).uuid).removeprefix("GPU-")
+    def __init__(self, device="cuda", side=2048):
+        self.device, self.side = device, side
+        if device == "cuda" and not torch.cuda.is_available():
+            sys.exit(f"test-hardware: PyTorch {torch.__version__} cannot use the GPU")
 
-    def prepare(self, device="cuda:0", side=2048):
+    def prepare(self):
+        device, side = self.device, self.side
         # Single precision draws less than the tensor cores do, which would reach the power limit.
         # On an H100 the product and the copy each take under half a millisecond.
         matrix = torch.randn(side, side, device=device)

@@ -23,11 +23,8 @@ SLOWDOWN_PAIRS = 10
 
 
 class Load(Protocol):
-    probe_command: tuple[str, ...]
-    """A square wave for `joules doctor --probe` to start."""
-
-    def find_gpu(self) -> str | None:
-        """The UUID of the GPU that it runs on, as NVML spells it. This leaves the GPU idle."""
+    square_wave: tuple[str, ...]
+    """A command for `joules doctor --probe` to start. It takes `--cycle-ms`."""
 
     def prepare(self) -> None: ...
 
@@ -133,8 +130,9 @@ class Plan:
 
     def alone(self):
         self.hold("idle", 4, lambda _: time.sleep(0.05))
+        # The turns are long because a board's power overshoots each time that its load starts.
         for kernel in ("matmul", "copy"):
-            self.hold(f"{kernel} alone", 5, lambda _, kernel: self.work(kernel, 0.05), kernel)
+            self.hold(f"{kernel} alone", 5, lambda _, kernel: self.work(kernel, 0.5), kernel)
 
     def long_step(self, name):
         with self.meter.step():

@@ -4,28 +4,36 @@ import collections
 import contextlib
 import datetime
 import json
+import re
 import sys
 import traceback
 import uuid
 from pathlib import Path
 
-ROW_TYPE = "hardware_test"
+# A recording is meant to be published, so these replace what tells whose machine it is.
+NO_UUID = "GPU-00000000-0000-0000-0000-000000000000"
+NO_ONES = {"hostname": "host", "cmd": ["make", "test-hardware"], "labels": {}, "job": None}
+
+
+def line_of(row):
+    return json.dumps(row, separators=(",", ":")) + "\n"
 
 
 class Recording:
     def __init__(self, path):
         self.path = Path(path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.touch()  # A bad path is refused now, not after the first minute's work.
+        # A bad path is refused now, not after the first minute's work.
+        self.path.touch(exist_ok=False)
         self.run_id = uuid.uuid4().hex[:12]
-        self.held, self.earlier_size = [], self.path.stat().st_size
+        self.held = []
 
-    def add(self, part, **fields):
+    def add(self, topic, **fields):
         """Writes a row at once, unless the meter has yet to write the one that must come first."""
         now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="milliseconds")
-        row = {"type": ROW_TYPE, "run_id": self.run_id, "ts": now.replace("+00:00", "Z")}
-        self.held.append(json.dumps({**row, "part": part, **fields}, separators=(",", ":")) + "\n")
-        if self.path.stat().st_size > self.earlier_size:
+        row = {"type": "hardware_test", "run_id": self.run_id, "ts": now.replace("+00:00", "Z")}
+        self.held.append(line_of({**row, "topic": topic, **fields}))
+        if self.path.stat().st_size > 0:
             self.flush()
 
     def flush(self):
@@ -34,23 +42,27 @@ class Recording:
             while self.held:
                 file.write(self.held.pop(0).encode())
 
+    def finish(self, gpu_uuid):
+        """Writes what is held, and takes out what identifies the machine and its user."""
+        self.flush()
+        rows = map(json.loads, self.path.read_text().replace(gpu_uuid, NO_UUID).splitlines())
+        rows = [{**row, **NO_ONES} if row["type"] == "session_start" else row for row in rows]
+        self.path.write_text("".join(map(line_of, rows)))
+
     @contextlib.contextmanager
     def attempt(self, name):
         """Announces a part of the test. If it raises, that is recorded and the test goes on."""
         print(f"test-hardware: {name}", file=sys.stderr, flush=True)
         try:
             yield
-        except Exception:
+        except Exception as error:
             traceback.print_exc()
-            self.add("error", name=name, traceback=traceback.format_exc())
+            self.add("error", name=name, error=re.sub(r"/[^\s'\"]+", "PATH", repr(error)))
 
 
-def last_run(path):
-    """The rows of a record's last hardware test, by their `part` or else their `type`."""
-    rows = [json.loads(line) for line in Path(path).read_text().splitlines()]
-    run_id = next((row["run_id"] for row in reversed(rows) if row["type"] == ROW_TYPE), None)
-    parts = collections.defaultdict(list)
-    for row in rows:
-        if row["run_id"] == run_id:
-            parts[row["part"] if row["type"] == ROW_TYPE else row["type"]].append(row)
-    return parts
+def read(path):
+    """A record's rows, by their `topic` or else their `type`."""
+    rows = collections.defaultdict(list)
+    for row in map(json.loads, Path(path).read_text().splitlines()):
+        rows[row.get("topic", row["type"])].append(row)
+    return rows

@@ -1,6 +1,6 @@
 """The load on the simulated driver's first board. `plan.Load` describes the calls.
 
-As a script it is the probe's square wave.
+With `--cycle-ms N`, as a script, it is the probe's square wave.
 """
 
 import sys
@@ -16,18 +16,14 @@ KERNELS = {
     "forward": (400, 0.02),
     "backward": (340, 0.04),
 }
-PROBE_CYCLE_S = 0.104
 
 
 class SimulatedLoad:
-    probe_command = (sys.executable, __file__)
+    square_wave = (sys.executable, __file__)
 
     def __init__(self):
         self.sim = Sim.attach()
         self.running, self.end_s = None, 0
-
-    def find_gpu(self):
-        return self.sim.uuid(0) if self.sim.gpu_count else None
 
     def prepare(self):
         self.sim.set_idle(0)  # The probe may have ended its square wave in a busy half.
@@ -63,8 +59,8 @@ class SimulatedLoad:
 
 
 if __name__ == "__main__":
-    sim = Sim.attach()
+    sim, cycle_s = Sim.attach(), float(sys.argv[2]) / 1000
     while True:
-        time.sleep(-time.monotonic() % PROBE_CYCLE_S)
-        sim.work(KERNELS["matmul"][0], PROBE_CYCLE_S / 2, 0)
+        time.sleep(-time.monotonic() % cycle_s)
+        sim.work(KERNELS["matmul"][0], cycle_s / 2, 0)
         sim.set_idle(0)
