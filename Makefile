@@ -17,7 +17,7 @@ CLANG_PACKAGES := clang clang-format clang-tidy g++ libclang-rt-dev
 CROSS_PACKAGES := binutils-aarch64-linux-gnu qemu-user
 
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
-SELF_CONTAINED = -m 'not (frameworks or peers or cluster or browser)'
+SELF_CONTAINED = -m 'not (frameworks or peers or cluster or browser or rehearsal)'
 # The stress tests replace the allocator, as the sanitizers do.
 NATIVE_TESTS = $(addprefix --ignore-glob=tests/test_,'sdk*' 'nvsim*' install.py 'packaging*' docs.py \
 	stress.py)
@@ -47,6 +47,7 @@ test: build nvidia-stub kernel-header
 	@packaging/apt-install $(TEST_PACKAGES)
 	$(call ctest,$(BUILD))
 	$(call pytest,$(BUILD)) $(SELF_CONTAINED)
+	$(call pytest,$(BUILD)) --numprocesses 0 -m rehearsal
 
 # One at a time: they keep a processor busy, and check figures that depend on timing.
 test-frameworks: TEST_JOBS = 0
@@ -75,7 +76,7 @@ test-hardware:
 		-DLIBEVENT_INCLUDE_DIR=OFF $(CMAKE_OPTIONS) \
 		-DPython_EXECUTABLE="$$($(PYTHON) -c 'import sys; print(sys.executable)')"
 	cmake --build $(DIRECTORY) --parallel $(JOBS) --target joules_cli joules_python
-	PYTHONPATH=$(DIRECTORY)/python:$$PYTHONPATH $(PYTHON) -u tests/hardware/run.py \
+	PYTHONPATH=$(DIRECTORY)/python$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) -u tests/hardware/run.py \
 		$(DIRECTORY)/bin/joules "$(RECORD)" $(HARDWARE_OPTIONS)
 
 # One file at a time, at fixed addresses, so that the analyser takes the same paths on every run.
