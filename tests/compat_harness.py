@@ -25,7 +25,7 @@ def _under_name(name, joules_bin, env, directory):
 @pytest.fixture
 def sim(simulate):
     """Two quiet boards, which idle at 70 W and 100 W."""
-    return simulate("datacenter,datacenter:idle_w=100", noise_w=0)
+    return simulate("datacenter:overshoot_pct=0,datacenter:overshoot_pct=0:idle_w=100", noise_w=0)
 
 
 @pytest.fixture

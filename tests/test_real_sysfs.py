@@ -157,7 +157,6 @@ def test_an_intel_counter_that_stands_still_is_not_0_joules(machine, measure, bo
     assert [(result["energy_j"], result["complete"]) for result in results] == [(None, False)] * 3
 
 
-@pytest.mark.xfail(strict=True, reason="The meter lets a part rest, though can_rest is false.")
 def test_an_intel_package_that_stands_still_is_not_0_joules(machine, measure):
     snapshot = SNAPSHOTS["b580"]
     snapshot.build(machine)

@@ -91,7 +91,7 @@ def test_a_grace_hopper_has_a_counter_that_leaves_its_cpu_out():
     assert type(used_mj) is int and close_to(used_mj, 300e3 * (time.monotonic() - start_s), 0.15)
 
 
-@in_child("gh200:gpu_scope=0")
+@in_child("gh200:gpu_scope=0:buffer=0")
 def test_a_grace_hopper_with_only_its_modules_readings_is_refused_in_few_words():
     from zeus.device import get_gpus
     from zeus.device.gpu import ZeusGPUNotSupportedError

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 BUILD = Path(os.environ.get("JOULES_BUILD_DIR", Path(__file__).resolve().parents[1] / "build"))
-HOT = "datacenter:heat=1"
+HOT = "ideal:heat=1"
 PROFILE = {"duration_s": 5, "warmup_s": 0.5, "idle_s": 1}  # The defaults of joules.profile.
 BENCH = {"iteration_s": 2, "warmup_trials": 1}  # Those of joules bench, for a command of 2 s.
 

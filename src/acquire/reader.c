@@ -68,11 +68,13 @@ static void tell_fault(struct reader *reader, enum source source, enum fault fau
 
 static bool wall_clock_stepped(struct reader *reader)
 {
-    int64_t before_ns = reader->run->clock->now_ns(), offset_ns = reader->run->clock->wall_ns() - before_ns;
+    int64_t before_ns = reader->run->clock->now_ns(),
+            offset_ns = reader->run->clock->wall_ns() - before_ns;
     /* Being descheduled between the reads would look like a step. */
     if (reader->run->clock->now_ns() - before_ns > WALL_STEP_NS / 2)
         return false;
-    bool stepped = reader->wall_offset_ns && llabs(offset_ns - reader->wall_offset_ns) > WALL_STEP_NS;
+    bool stepped =
+        reader->wall_offset_ns && llabs(offset_ns - reader->wall_offset_ns) > WALL_STEP_NS;
     reader->wall_offset_ns = offset_ns;
     return stepped;
 }
@@ -192,7 +194,7 @@ static int64_t due_ns(const struct reader *reader, enum source source)
     int64_t step_ns = request->step_ns;
     if (request->uneven) {
         /* Multiples of the golden ratio fall evenly, and never repeat. */
-        double part = fmod((double)calls->count * 0.6180339887498949, 1);
+        double part = fmod((double)(calls->count - 1) * 0.6180339887498949, 1);
         step_ns = (int64_t)((double)step_ns * (0.6 + 0.8 * part));
     }
     return max_ns(request->from_ns, calls->count ? calls->last_ns + step_ns : 0);

@@ -26,7 +26,8 @@ enum reading_kind {
     READING_COUNTER = SOURCE_COUNTER,
     READING_AVERAGE = SOURCE_AVERAGE,
     READING_ENTRY, /* Of the driver's buffer. It has only a stamp and a value. */
-    READING_FAULT, /* A call that failed. The value is its fault times SOURCE_COUNT, plus its source. */
+    READING_FAULT, /* A call that failed. The value is its fault times SOURCE_COUNT, plus its
+                      source. */
     READING_PACE,  /* The value is the PACE_ bits that hold from now on. */
     READING_START, /* Of the run. The value is the exact time, as for the next. */
     READING_STOP,

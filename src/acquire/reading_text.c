@@ -37,7 +37,8 @@ static int64_t stamp_unit_ns(enum reading_kind kind)
     return kind == READING_DRAIN ? READING_TICK_NS : NS_PER_US;
 }
 
-void reading_write(struct reading_context *context, const struct reading *reading, struct text *text)
+void reading_write(struct reading_context *context, const struct reading *reading,
+                   struct text *text)
 {
     enum reading_kind kind = reading->kind;
     struct reading_fields *last = &context->kinds[kind];
@@ -58,8 +59,8 @@ void reading_write(struct reading_context *context, const struct reading *readin
     }
     if (kind != READING_DRAIN)
         put_signed(text, reading->value - last->value);
-    *last = (struct reading_fields){time, last->time ? time - last->time : 0, ticks(reading->took_ns),
-                                    reading->value, last->stamp};
+    *last = (struct reading_fields){time, last->time ? time - last->time : 0,
+                                    ticks(reading->took_ns), reading->value, last->stamp};
 }
 
 /* Sets *letters to NULL at anything but a letter of the alphabet. */
@@ -116,7 +117,8 @@ bool reading_parse(struct reading_context *context, const char **letters, struct
     if (kind <= READING_AVERAGE)
         reading->previous_ns = checked_ns(time - take_signed(letters), READING_TICK_NS, letters);
     if (first & HAS_STAMP)
-        reading->stamp_ns = checked_ns(last->stamp += take_signed(letters), stamp_unit_ns(kind), letters);
+        reading->stamp_ns =
+            checked_ns(last->stamp += take_signed(letters), stamp_unit_ns(kind), letters);
     if (kind != READING_DRAIN)
         reading->value = last->value += take_signed(letters);
     if (kind == READING_START || kind == READING_STOP)

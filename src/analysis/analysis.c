@@ -142,7 +142,8 @@ static void take_fault(struct analysis *analysis, enum source source, enum fault
 {
     int64_t now_ns = analysis->now_ns;
     if (fault == FAULT_UNSUPPORTED) {
-        analysis_rest(analysis, source, analysis->health[source].worked ? now_ns + rest_ns(analysis) : NEVER);
+        analysis_rest(analysis, source,
+                      analysis->health[source].worked ? now_ns + rest_ns(analysis) : NEVER);
     } else if (fault == FAULT_FAILED) {
         take_failure(analysis, source);
     } else if (fault == FAULT_LOST) {
@@ -171,6 +172,8 @@ static void take_power(struct analysis *analysis, const struct reading *reading,
 
 static void take_count(struct analysis *analysis, const struct reading *reading, bool begins)
 {
+    if (analysis->source != SOURCE_COUNTER && analysis->channel->counter_on_trial)
+        return;
     if (analysis->source != SOURCE_COUNTER)
         level_take(analysis, reading);
     else if (analysis->channel->batch_ns)
@@ -247,11 +250,10 @@ static void choose(struct analysis *analysis)
         analysis->status.state != ANALYSIS_DOWN)
         give_up(analysis);
     /* A board that refuses every other read has no sensor, and its buffer holds a guess. */
-    analysis->status.estimate = analysis->status.source == SOURCE_BUFFER &&
-                                !analysis->channel->on_module &&
-                                is_absent(analysis, SOURCE_INSTANT) &&
-                                is_absent(analysis, SOURCE_COUNTER) &&
-                                is_absent(analysis, SOURCE_AVERAGE);
+    analysis->status.estimate =
+        analysis->status.source == SOURCE_BUFFER && !analysis->channel->on_module &&
+        is_absent(analysis, SOURCE_INSTANT) && is_absent(analysis, SOURCE_COUNTER) &&
+        is_absent(analysis, SOURCE_AVERAGE);
 }
 
 static void dispatch(struct analysis *analysis, const struct reading *reading)
@@ -322,7 +324,8 @@ void analysis_plan(const struct analysis *analysis, struct request requests[SOUR
 
     /* Better sources are tried beside the one in use, the best first. */
     for (enum source source = SOURCE_INSTANT; source < SOURCE_AUTO; source++) {
-        if (!may_begin(analysis, source) || (is_stopping(analysis) && analysis->source != SOURCE_AUTO))
+        if (!may_begin(analysis, source) ||
+            (is_stopping(analysis) && analysis->source != SOURCE_AUTO))
             continue;
         requests[source] = (struct request){0};
         if (answers(analysis, source))

@@ -1,6 +1,7 @@
 /*
  * Turns one device's readings into its curve, and says what to read next. It has no thread, clock
- * or I/O, so the same readings always give the same figures, live or from a record. Not thread-safe.
+ * or I/O, so the same readings always give the same figures, live or from a record. Not
+ * thread-safe.
  */
 #ifndef JOULES_ANALYSIS_ANALYSIS_H
 #define JOULES_ANALYSIS_ANALYSIS_H
@@ -58,7 +59,8 @@ void analysis_plan(const struct analysis *analysis, struct request requests[SOUR
 const struct analysis_status *analysis_status(const struct analysis *analysis);
 const struct curve *analysis_curve(const struct analysis *analysis);
 
-/* Samples are kept for the phase fit. Skips *number past any that are gone; NULL if none is left. */
+/* Samples are kept for the phase fit. Skips *number past any that are gone; NULL if none is left.
+ */
 const struct sample *analysis_sample(const struct analysis *analysis, uint64_t *number);
 
 /* ---- bound.c ---- */

@@ -36,7 +36,8 @@ static double swing_w(const struct detail *detail, double power_w)
 /* A loop's turns cannot err by more than they differ. Those before this one stand in for them. */
 static double scatter_j(const struct curve *curve, const struct extent *extent, double blur_s)
 {
-    int64_t length_ns = extent->end_ns - extent->start_ns, step_ns = max_ns(length_ns, nanoseconds(blur_s));
+    int64_t length_ns = extent->end_ns - extent->start_ns,
+            step_ns = max_ns(length_ns, nanoseconds(blur_s));
     double sum_j = 0, squares_j2 = 0;
     for (int64_t i = 0; i < TURNS; i++) {
         double energy_j = curve_at(curve, extent->end_ns - i * step_ns).energy_j -
@@ -49,7 +50,8 @@ static double scatter_j(const struct curve *curve, const struct extent *extent, 
 
 /* Sets the error from the span's two ends. */
 static void add_cuts(const struct analysis *analysis, const struct extent *extent,
-                     const struct mark *start, const struct mark *end, double power_w, struct share *share)
+                     const struct mark *start, const struct mark *end, double power_w,
+                     struct share *share)
 {
     const struct detail *a = &start->detail, *b = &end->detail;
     double length_s = seconds(extent->end_ns - extent->start_ns);
@@ -62,9 +64,11 @@ static void add_cuts(const struct analysis *analysis, const struct extent *exten
     double variety_j = Z95 * spread_w * sqrt(blur_s * fmin(length_s, blur_s / 6));
 
     /* A cycle that nearly fits the readings hardly shows, and a span may end anywhere in it. */
-    double hidden_w = sqrt(fmax(0, (power_w - b->floor_w) * (BURST_OVER_CEILING * b->ceiling_w - power_w)));
+    double hidden_w =
+        sqrt(fmax(0, (power_w - b->floor_w) * (BURST_OVER_CEILING * b->ceiling_w - power_w)));
     hidden_w = fmin(hidden_w, fmaxf(a->range_w, b->range_w) / (MISFIT / 2));
-    double cycle_j = hidden_w * fmin(fabs(remainder(length_s, blur_s)) + MISFIT * length_s, blur_s / 4);
+    double cycle_j =
+        hidden_w * fmin(fabs(remainder(length_s, blur_s)) + MISFIT * length_s, blur_s / 4);
 
     /* A change of power at an end misplaces its part of the reading that holds the end. */
     double rise_w = fmax(a->contrast_w, fabs(power_w - start->power_w));
@@ -78,8 +82,10 @@ static void add_cuts(const struct analysis *analysis, const struct extent *exten
         alone_j = fmax(alone_j, swing_w(b, power_w) * seconds(analysis->channel->period_ns));
 
     /* One turn of a loop has both ends at the same point of the load, where those errors cancel. */
-    double pause_s = extent->previous_ns ? fabs(seconds(extent->start_ns - extent->previous_ns)) : 1e9;
-    double turn_j = fmax(variety_j, Z95 * fmaxf(a->contrast_w, b->contrast_w) * fmin(blur_s, length_s) / sqrt(90));
+    double pause_s =
+        extent->previous_ns ? fabs(seconds(extent->start_ns - extent->previous_ns)) : 1e9;
+    double turn_j = fmax(variety_j, Z95 * hypotf(a->contrast_w, b->contrast_w) *
+                                        fmin(blur_s, length_s) / sqrt(180));
     turn_j = hypot(turn_j, counted ? timing_j * fmin(1, length_s / blur_s) : 0);
     double pause_j = swing_w(b, power_w) * pause_s;
     if (turn_j + pause_j < alone_j && length_s < TURNS * blur_s) {
@@ -88,7 +94,10 @@ static void add_cuts(const struct analysis *analysis, const struct extent *exten
         turn_j *= kept;
         share->variance_j2 *= kept * kept;
     }
-    turn_j = fmax(turn_j, length_s > blur_s ? cycle_j : 0) + pause_j;
+    /* The variance comes from the same changes of power, so only what exceeds it is added. */
+    if (length_s > blur_s)
+        turn_j = sqrt(fmax(0, pow(fmax(turn_j, cycle_j), 2) - Z95 * Z95 * share->variance_j2));
+    turn_j += pause_j;
 
     double cut_j = fmin(fmin(turn_j, alone_j), most_j);
     /* A batch can hide powers far above any that the readings show. */
@@ -109,10 +118,12 @@ static void add_late_counts(const struct analysis *analysis, const struct mark *
     if (level->anchored)
         variance_j2 = fmin(variance_j2, start_j2 + level_drift_j2(level, end->variance_j2));
     share->variance_j2 = variance_j2;
-    struct tally_j moved = {level->always.readings_j, level->always_moved_j, level->always.variance_j2};
+    struct tally_j moved = {level->always.readings_j, level->always_moved_j,
+                            level->always.variance_j2};
     if (level->always_moved_j != 0)
         share->doubt_j = level_doubt_part(&moved) * share->energy_j;
-    share->doubt_j += level->disputed_j + fmax(0, fabs(level->residual_j) - 2 * sqrt(level->timing_j2) - share->doubt_j);
+    share->doubt_j += level->disputed_j + fmax(0, fabs(level->residual_j) -
+                                                      2 * sqrt(level->timing_j2) - share->doubt_j);
     share->doubt_j += fmax(0, fabs(level->withheld_j) - share->doubt_j);
     /* Windows have had their figures, and with the time outside them must add up to the total. */
     if (analysis->pace & PACE_WINDOWS)
@@ -125,7 +136,8 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
 {
     const struct shape *shape = &analysis->shape;
     const struct curve *curve = &shape->curve;
-    struct mark start = extent->start_mark ? *extent->start_mark : curve_at(curve, extent->start_ns);
+    struct mark start =
+        extent->start_mark ? *extent->start_mark : curve_at(curve, extent->start_ns);
     struct mark end = curve_at(curve, extent->end_ns);
     int64_t last_ns = shape_end_ns(shape), length_ns = extent->end_ns - extent->start_ns;
     int64_t beyond_ns = clamp_ns(extent->end_ns - last_ns, 0, length_ns);

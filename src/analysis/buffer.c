@@ -45,13 +45,15 @@ static void end_drain(struct analysis *analysis)
     int64_t now_ns = analysis->now_ns;
     buffer->draining = false;
     bool vague = buffer_clock_width_ns(&buffer->clock) > 2 * SURVEY_STEP_NS;
-    bool awake = buffer->count > 0 && buffer_silence_ns(buffer) < SILENT_NS &&
-                 (buffer->count == 1 ||
-                  buffer_entry(buffer, 0)->stamp_ns - buffer_entry(buffer, 1)->stamp_ns < SILENT_NS);
+    bool awake =
+        buffer->count > 0 && buffer_silence_ns(buffer) < SILENT_NS &&
+        (buffer->count == 1 ||
+         buffer_entry(buffer, 0)->stamp_ns - buffer_entry(buffer, 1)->stamp_ns < SILENT_NS);
     if (buffer->survey_ns && (!vague || !awake || now_ns - buffer->survey_ns > SILENT_NS)) {
         buffer->surveyed_ns = awake ? now_ns : 0;
         buffer->survey_ns = 0;
-    } else if (!buffer->survey_ns && vague && awake && now_ns - buffer->surveyed_ns > SURVEY_EVERY_NS) {
+    } else if (!buffer->survey_ns && vague && awake &&
+               now_ns - buffer->surveyed_ns > SURVEY_EVERY_NS) {
         buffer->survey_ns = now_ns;
     }
     buffer->comparing = buffer_wants_comparison(analysis);
@@ -76,13 +78,16 @@ void buffer_take_drain(struct analysis *analysis, const struct reading *drain)
 static void keep(struct analysis *analysis, struct entry entry)
 {
     struct buffer *buffer = &analysis->buffer;
-    int64_t gap_ns = buffer->count ? entry.stamp_ns - buffer_entry(buffer, 0)->stamp_ns : USUAL_SPACING_NS;
+    int64_t gap_ns =
+        buffer->count ? entry.stamp_ns - buffer_entry(buffer, 0)->stamp_ns : USUAL_SPACING_NS;
     if (gap_ns <= 0 || entry.power_w <= 0 || entry.power_w > analysis_most_w(analysis))
         return;
     /* A missing entry doubles a gap, and says nothing of the spacing. */
     if (gap_ns < buffer->spacing_ns * 3 / 2)
-        buffer->spacing_ns = max_ns(NS_PER_MS, buffer->spacing_ns + (gap_ns - buffer->spacing_ns) / 16);
-    buffer->dozes |= gap_ns > DRAIN_NS && gap_ns < LONGEST_DOZE_NS && buffer->heard_ns == buffer->drain.time_ns;
+        buffer->spacing_ns =
+            max_ns(NS_PER_MS, buffer->spacing_ns + (gap_ns - buffer->spacing_ns) / 16);
+    buffer->dozes |=
+        gap_ns > DRAIN_NS && gap_ns < LONGEST_DOZE_NS && buffer->heard_ns == buffer->drain.time_ns;
     buffer->entries[buffer->count++ % ENTRY_CAPACITY] = entry;
     if (buffer->count - buffer->delivered > ENTRY_CAPACITY - 1)
         buffer->delivered++;
@@ -129,7 +134,8 @@ static void deliver_repeat(struct analysis *analysis, const struct entry *entry,
     analysis->buffer.polling = true;
 }
 
-static void deliver(struct analysis *analysis, const struct entry *entry, const struct entry *before)
+static void deliver(struct analysis *analysis, const struct entry *entry,
+                    const struct entry *before)
 {
     const struct channel *channel = analysis->channel;
     const struct buffer *buffer = &analysis->buffer;
@@ -139,9 +145,11 @@ static void deliver(struct analysis *analysis, const struct entry *entry, const 
         return;
     }
     double spacing_s = seconds(buffer->spacing_ns), late_s = 0;
-    struct sample sample = {host_ns(buffer, entry) - LATE_NS, (float)entry->power_w,
+    struct sample sample = {host_ns(buffer, entry) - LATE_NS,
+                            (float)entry->power_w,
                             {RESPONSE_FILTER, (float)spacing_s, FILTER_S}};
-    double timing_s = hypot(LAG_DEVIATION_S, seconds(buffer_clock_width_ns(&buffer->clock)) / sqrt(12));
+    double timing_s =
+        hypot(LAG_DEVIATION_S, seconds(buffer_clock_width_ns(&buffer->clock)) / sqrt(12));
     if (channel->period_ns < 2 * USUAL_SPACING_NS) {
         /* Where instant power is as quick as the buffer, an entry may be a copy of any age. */
         sample.response = instant_response(channel, spacing_s);
@@ -160,7 +168,8 @@ static void deliver(struct analysis *analysis, const struct entry *entry, const 
 void buffer_deliver(struct analysis *analysis, double missed_w)
 {
     struct buffer *buffer = &analysis->buffer;
-    if (buffer->count == 0 || buffer->survey_ns || (buffer->comparing && answers(analysis, SOURCE_INSTANT)))
+    if (buffer->count == 0 || buffer->survey_ns ||
+        (buffer->comparing && answers(analysis, SOURCE_INSTANT)))
         return;
     for (; buffer->delivered < buffer->count; buffer->delivered++) {
         uint64_t age = buffer->count - 1 - buffer->delivered;
@@ -202,7 +211,8 @@ static struct request plan_drain(const struct analysis *analysis)
         return (struct request){drained_ns + DRAIN_NS};
     /* Just after the times of the record's rows, so that a killed run loses the least. */
     int64_t grid_ns = analysis->start_ns + 2 * spacing_ns - 2 * DRAIN_NS;
-    int64_t due_ns = drained_ns + DRAIN_NS - (drained_ns + spacing_ns - grid_ns) % DRAIN_NS + spacing_ns;
+    int64_t due_ns =
+        drained_ns + DRAIN_NS - (drained_ns + spacing_ns - grid_ns) % DRAIN_NS + spacing_ns;
     return (struct request){due_ns};
 }
 

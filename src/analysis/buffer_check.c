@@ -75,7 +75,8 @@ static struct range recent_range(const struct buffer *buffer, uint64_t width, in
     uint64_t held = buffer->count < ENTRY_CAPACITY ? buffer->count : ENTRY_CAPACITY, age = 0;
     int64_t from_ns = buffer_entry(buffer, 0)->stamp_ns - reach_ns;
     width = width < held ? width : held;
-    for (; age + width <= held && (age < 2 || buffer_entry(buffer, age - 1)->stamp_ns > from_ns); age++) {
+    for (; age + width <= held && (age < 2 || buffer_entry(buffer, age - 1)->stamp_ns > from_ns);
+         age++) {
         double mean_w = 0;
         for (uint64_t i = age; i < age + width; i++)
             mean_w += buffer_entry(buffer, i)->power_w / (double)width;
@@ -114,12 +115,14 @@ bool buffer_is_proved_by(const struct analysis *analysis, const struct reading *
 
 /*
  * A load nearly in step with the buffer makes its entries drift smoothly around the true power. If
- * instant power lies clearly outside them all, it takes over. Short of that, the difference is doubt.
+ * instant power lies clearly outside them all, it takes over. Short of that, the difference is
+ * doubt.
  */
 static void check_level(struct analysis *analysis, double instant_w)
 {
     struct buffer *buffer = &analysis->buffer;
-    uint64_t width = (uint64_t)llround(seconds(analysis->channel->window_ns) / seconds(buffer->spacing_ns));
+    uint64_t width =
+        (uint64_t)llround(seconds(analysis->channel->window_ns) / seconds(buffer->spacing_ns));
     struct range range = recent_range(buffer, width, oldest_ns(analysis));
     double excess_w = instant_w - fmax(range.low_w, fmin(instant_w, range.high_w));
     double missed_w = instant_w - range.mean_w;

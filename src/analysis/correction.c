@@ -12,6 +12,7 @@
 #define REPAYMENT_S 4.0
 /* How long the sums remember. */
 #define LATELY_S 0.5
+#define HIDDEN_S 1.0
 #define RECENTLY_S 5.0
 /* The standard deviation of a count's lag behind the power, beside that of the readings. */
 #define COUNT_LAG_S 0.001
@@ -24,15 +25,18 @@ struct interval level_interval(const struct analysis *analysis, const struct cou
     struct interval interval = {*count, curve_at(curve, time_ns),
                                 seconds(time_ns - level->anchor.made.time_ns), NAN};
     const struct detail *detail = &interval.mark.detail;
-    double power_w = fmax(interval.mark.power_w, curve_peak_w(curve, time_ns - 2 * deviation_ns, time_ns + 2 * deviation_ns));
+    double power_w = fmax(interval.mark.power_w, curve_peak_w(curve, time_ns - 2 * deviation_ns,
+                                                              time_ns + 2 * deviation_ns));
     /* Where the readings are the finer, the count also meets the error of a cut through them. */
     double cut_j = detail->blur_s < level->updates.period_ns * 0.5e-9
                        ? hypot(detail->spread_w * detail->blur_s / 4, detail->timing_j)
                        : 0;
-    interval.timing_j2 = pow(power_w * hypot(seconds(deviation_ns), COUNT_LAG_S), 2) + cut_j * cut_j;
+    interval.timing_j2 =
+        pow(power_w * hypot(seconds(deviation_ns), COUNT_LAG_S), 2) + cut_j * cut_j;
     interval.mark.energy_j += level->debt_j;
     if (level->anchored && interval.mark.missing_ns == level->mark.missing_ns)
-        interval.counter_j = count_advance_j(analysis, &level->anchor, count->ticks, count->read_ns);
+        interval.counter_j =
+            count_advance_j(analysis, &level->anchor, count->ticks, count->read_ns);
     interval.readings_j = interval.mark.energy_j - level->mark.energy_j;
     interval.variance_j2 = fmax(0, interval.mark.variance_j2 - level->mark.variance_j2);
     return interval;
@@ -46,22 +50,27 @@ double level_drift_j2(const struct level *level, double variance_j2)
 /* What one count does to the draft before it. */
 struct move {
     double energy_j;
+    double earlier_j; /* What it finds of errors before the anchor. */
     double hidden_j2; /* Variance that the readings gave no sign of. */
     double loose_j2;  /* That, and the gain's. Both go with the energy. */
     double drift_j2;  /* At the count. */
 };
 
 /* Unseen time next to a change of power can err only towards the power on its other side. */
-static double weight_j2(const struct point *point, const struct interval *interval, const struct move *move)
+static double weight_j2(const struct point *point, const struct interval *interval,
+                        const struct move *move)
 {
     const struct point *before = point - 1;
     double side = point->leeway_w * move->energy_j;
-    return (point->variance_j2 - before->variance_j2) * (side > 0 ? 1.9 : side < 0 ? 0.1 : 1) +
+    return (point->variance_j2 - before->variance_j2) * (side > 0   ? 1.9
+                                                         : side < 0 ? 0.1
+                                                                    : 1) +
            move->loose_j2 * (point->energy_j - before->energy_j) / interval->readings_j;
 }
 
 /* Returns what the draft could not take. */
-static double spread(struct analysis *analysis, const struct interval *interval, const struct move *move)
+static double spread(struct analysis *analysis, const struct interval *interval,
+                     const struct move *move)
 {
     struct curve *curve = &analysis->shape.curve;
     struct level *level = &analysis->level;
@@ -73,7 +82,8 @@ static double spread(struct analysis *analysis, const struct interval *interval,
     size_t last = curve_split(curve, end_ns), first = curve_find(curve, settled_ns + 1);
     const struct point *settled = &curve->points[first - 1];
     double settled_part = seconds(settled_ns - level->anchor.made.time_ns) / interval->length_s;
-    double total_j2 = fmax(0, settled->variance_j2 - level->mark.variance_j2) + move->loose_j2 * settled_part;
+    double total_j2 =
+        fmax(0, settled->variance_j2 - level->mark.variance_j2) + move->loose_j2 * settled_part;
     level->hidden_j2 += move->hidden_j2 * settled_part;
     for (size_t i = first; i <= last; i++)
         total_j2 += weight_j2(&curve->points[i], interval, move);
@@ -100,28 +110,33 @@ static double spread(struct analysis *analysis, const struct interval *interval,
     return move->energy_j - taken_j;
 }
 
-/* Between two counts the curve is tied at both ends. `end` is the later, or NULL if there is none. */
+/* Between two counts the curve is tied at both ends. `end` is the later, or NULL if there is none.
+ */
 static void settle(struct analysis *analysis, int64_t until_ns, const struct mark *end)
 {
     struct level *level = &analysis->level;
     struct curve *curve = &analysis->shape.curve;
     if (until_ns <= analysis->status.settled_ns)
         return;
-    size_t last = curve_split(curve, until_ns), first = curve_find(curve, analysis->status.settled_ns + 1);
+    size_t last = curve_split(curve, until_ns),
+           first = curve_find(curve, analysis->status.settled_ns + 1);
     double paid_j = 0, doubt_j = 0, before_j = curve->points[first - 1].energy_j;
     for (size_t i = first; i < curve->count; i++) {
         struct point *point = &curve->points[i];
         double energy_j = point->energy_j - before_j;
         before_j = point->energy_j;
         if (i <= last) {
-            double most_j = fmin(level->repay_w * seconds(point->time_ns - point[-1].time_ns), energy_j / 2);
-            double share_j = point->time_ns > analysis->stop_ns ? 0 : fmax(-most_j, fmin(level->debt_j, most_j));
+            double most_j =
+                fmin(level->repay_w * seconds(point->time_ns - point[-1].time_ns), energy_j / 2);
+            double share_j =
+                point->time_ns > analysis->stop_ns ? 0 : fmax(-most_j, fmin(level->debt_j, most_j));
             level->debt_j -= share_j;
             level->repaid_j += fabs(share_j);
             paid_j += share_j;
             doubt_j += fabs(share_j) + level->doubt_part * energy_j;
 
-            double drift_j2 = level->anchored ? level_drift_j2(level, point->variance_j2) : INFINITY;
+            double drift_j2 =
+                level->anchored ? level_drift_j2(level, point->variance_j2) : INFINITY;
             if (end) {
                 double from_end_j2 = end->drift_j2 + fmax(0, end->variance_j2 - point->variance_j2);
                 double from_start_j2 = drift_j2 - level->broken_j2;
@@ -143,7 +158,8 @@ void level_settle(struct analysis *analysis, int64_t until_ns)
     settle(analysis, until_ns, NULL);
 }
 
-static void add_to(struct tally_j *tally, const struct interval *interval, double difference_j, double memory_s)
+static void add_to(struct tally_j *tally, const struct interval *interval, double difference_j,
+                   double memory_s)
 {
     double kept = exp(-interval->length_s / memory_s);
     tally->readings_j = kept * tally->readings_j + interval->readings_j;
@@ -159,34 +175,50 @@ double level_doubt_part(const struct tally_j *moved)
 {
     double part = fabs(moved->difference_j) / moved->readings_j;
     double noise = sqrt(moved->variance_j2) / moved->readings_j;
-    return part > GAIN_TOLERANCE + 2 * noise ? part * moved->readings_j / (moved->readings_j + moved->difference_j)
-                                             : fmin(part + noise, GAIN_TOLERANCE);
+    return part > GAIN_TOLERANCE + 2 * noise
+               ? part * moved->readings_j / (moved->readings_j + moved->difference_j)
+               : fmin(part + noise, GAIN_TOLERANCE);
+}
+
+/*
+ * Where the readings are as good as the counter, a difference no larger than their gains' is taken
+ * only as it lasts. Returns what is held back of `surprise_j`, and sets what is now let go.
+ */
+static double withhold_j(struct level *level, const struct interval *interval, double surprise_j,
+                         double *released_j)
+{
+    double most_j = GAIN_TOLERANCE * interval->readings_j, gain_j2 = pow(most_j / 2, 2);
+    double trust =
+        gain_j2 / (gain_j2 + interval->variance_j2 + level->hidden_j2_per_s * interval->length_s);
+    double certain_j = fabs(surprise_j) - 2 * sqrt(level->drift_j2 + interval->timing_j2);
+    double held_j = trust * copysign(fmax(0, fmin(certain_j, most_j)), surprise_j);
+    level->withheld_j += held_j;
+    *released_j = -level->withheld_j * expm1(-interval->length_s / RECENTLY_S);
+    level->withheld_j -= *released_j;
+    return held_j;
 }
 
 static struct move estimate(struct level *level, const struct interval *interval)
 {
+    struct move move = {0};
     double length_s = fmax(interval->length_s, level->updates.period_ns * 1e-9);
-    double gain_j2 = pow(GAIN_TOLERANCE / 2 * interval->readings_j, 2);
-    double count_j2 = interval->timing_j2, grown_j2 = interval->variance_j2 + gain_j2;
-    double difference_j = interval->counter_j - interval->readings_j;
-    /* Where the readings are as good as the counter, a small difference is taken only as it lasts. */
-    double most_j = GAIN_TOLERANCE * interval->readings_j, withheld_j = level->withheld_j;
-    double trust = gain_j2 / (grown_j2 + level->hidden_j2_per_s * length_s);
-    level->withheld_j += fabs(difference_j) < 1.5 * most_j ? trust * difference_j : 0;
-    level->withheld_j *= exp(-interval->length_s / RECENTLY_S);
-    double surprise_j = level->residual_j + difference_j - (level->withheld_j - withheld_j);
-    double excess_j2 = surprise_j * surprise_j - 4 * (level->drift_j2 + grown_j2 + count_j2);
-    level->hidden_j2_per_s = fmax(level->hidden_j2_per_s * exp(-interval->length_s / LATELY_S / 2),
-                            excess_j2 / length_s);
-    struct move move = {.hidden_j2 = level->hidden_j2_per_s * length_s};
-    move.loose_j2 = move.hidden_j2 + gain_j2;
-    grown_j2 += move.hidden_j2;
+    double surprise_j = level->residual_j + interval->counter_j - interval->readings_j;
+    surprise_j -= withhold_j(level, interval, surprise_j, &move.energy_j);
 
-    double curve_j2 = level->drift_j2 + grown_j2, all_j2 = curve_j2 + count_j2;
-    /* The first count's own error lies in the counter's zero, and not in the curve. */
-    move.energy_j = surprise_j * (level->first ? grown_j2 : curve_j2) / all_j2;
-    move.drift_j2 = curve_j2 * interval->timing_j2 / (curve_j2 + interval->timing_j2);
-    level->residual_j = surprise_j * count_j2 / all_j2;
+    double expected_j2 = level->drift_j2 + interval->variance_j2 + interval->timing_j2;
+    level->hidden_j2_per_s = fmax(level->hidden_j2_per_s * exp(-interval->length_s / HIDDEN_S),
+                                  (surprise_j * surprise_j - 6 * expected_j2) / length_s);
+    move.hidden_j2 = level->hidden_j2_per_s * length_s;
+    move.loose_j2 = move.hidden_j2 + move.energy_j * move.energy_j;
+
+    /* The rest of the drift is the error of the counter's zero, which moves nothing. */
+    double grown_j2 = interval->variance_j2 + move.hidden_j2, all_j2 = expected_j2 + move.hidden_j2;
+    move.energy_j += surprise_j * grown_j2 / all_j2;
+    move.earlier_j = surprise_j * level->own_j2 / all_j2;
+    double kept = interval->timing_j2 / all_j2;
+    move.drift_j2 = kept * (level->drift_j2 + grown_j2);
+    level->own_j2 = kept * (level->own_j2 + grown_j2);
+    level->residual_j = kept * surprise_j;
     return move;
 }
 
@@ -209,11 +241,13 @@ void level_correct(struct analysis *analysis, const struct interval *interval, b
         level->count_jump_w = fmax(fabs(count_w - level->count_w), 0.8 * level->count_jump_w);
         level->count_w = count_w;
         struct move move = estimate(level, interval);
-        add_to(&level->moved, interval, move.energy_j, RECENTLY_S);
-        level->doubt_part = fmax(level_doubt_part(&level->moved), fmin(fabs(level->withheld_j) / level->moved.readings_j, GAIN_TOLERANCE));
-        level->always_moved_j += move.energy_j;
+        add_to(&level->moved, interval, move.energy_j + move.earlier_j, RECENTLY_S);
+        level->doubt_part =
+            fmax(level_doubt_part(&level->moved),
+                 fmin(fabs(level->withheld_j) / level->moved.readings_j, GAIN_TOLERANCE));
+        level->always_moved_j += move.energy_j + move.earlier_j;
         double owed_j = spread(analysis, interval, &move);
-        level->debt_j += owed_j;
+        level->debt_j += owed_j + move.earlier_j;
         level->repay_w = fabs(level->debt_j) / fmax(REPAYMENT_S, interval->length_s);
         struct mark end = curve_at(curve, time_ns);
         end.into_s = interval->length_s;
@@ -222,11 +256,10 @@ void level_correct(struct analysis *analysis, const struct interval *interval, b
     } else {
         if (level->anchor.read_ns)
             level->broken_j2 = level_drift_j2(level, interval->mark.variance_j2);
-        level->residual_j = level->withheld_j = 0;
+        level->residual_j = level->withheld_j = level->own_j2 = 0;
         if (!level->lossy)
             settle(analysis, time_ns, NULL);
     }
-    level->first = !follow;
     level->anchored = true;
     level->anchor = interval->count;
     level->mark = curve_at(curve, time_ns);

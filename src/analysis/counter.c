@@ -25,7 +25,8 @@ double count_advance_j(const struct analysis *analysis, const struct count *from
     return energy_j <= possible_j ? energy_j : NAN;
 }
 
-bool count_may_have_lapped(const struct analysis *analysis, const struct count *from, int64_t time_ns)
+bool count_may_have_lapped(const struct analysis *analysis, const struct count *from,
+                           int64_t time_ns)
 {
     const struct channel *channel = analysis->channel;
     double plausible_w = fmin(channel->max_power_w, fmax(2 * analysis->shape.highest_w, 500));
@@ -113,8 +114,11 @@ void counter_take(struct analysis *analysis, const struct reading *reading, bool
 
     double energy_j = count_advance_j(analysis, &counter->last, reading->value, now_ns);
     bool lapped = count_may_have_lapped(analysis, &counter->last, now_ns);
-    struct moment made = period_ns ? updates_place(&counter->updates, reading) : (struct moment){now_ns};
+    struct moment made =
+        period_ns ? updates_place(&counter->updates, reading) : (struct moment){now_ns};
     int64_t from_ns = counter->last.made.time_ns;
+    if (made.time_ns <= from_ns && period_ns == 0)
+        return;
     /* The first value was a whole period older than the second, if no update came between. */
     if (counter->seeking && made.deviation_ns < period_ns / 6)
         from_ns = min_ns(made.time_ns - period_ns, counter->last.read_ns);

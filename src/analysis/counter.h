@@ -18,7 +18,8 @@ double count_advance_j(const struct analysis *analysis, const struct count *from
                        int64_t time_ns);
 
 /* Whether the counter may have gone all the way round unseen. */
-bool count_may_have_lapped(const struct analysis *analysis, const struct count *from, int64_t time_ns);
+bool count_may_have_lapped(const struct analysis *analysis, const struct count *from,
+                           int64_t time_ns);
 
 /* Extends the curve with the energy counted between two times. */
 void count_add(struct analysis *analysis, int64_t from_ns, struct moment to, double energy_j);
@@ -56,6 +57,7 @@ struct tried {
     struct trial_sample samples[TRIED_SAMPLES]; /* Those that the curve has yet to take. */
     size_t sample_count;
     int64_t doubted_ns; /* Since when the curve has waited; or 0. */
+    bool sampled;       /* Since the counter was last read. */
     bool seeking, trusted, stepped;
     int failures;
 };

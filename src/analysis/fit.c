@@ -13,8 +13,19 @@ static const struct guess {
     double of_period;
     bool on_beat;     /* The updates are regular, and only seen late by varying amounts. */
     bool other_shape; /* A window where a filter is expected, or the reverse. */
-} shapes[FIT_SHAPES] = {{1}, {0.85}, {1.15}, {0.65}, {1.4}, {1.9}, {0.4}, {0, 0.5}, {0, 1},
-                        {1, 0, true}, {1.2, 0, true}, {1, 0, false, true}, {0.8, 0, false, true}};
+} shapes[FIT_SHAPES] = {{1},
+                        {0.85},
+                        {1.15},
+                        {0.65},
+                        {1.4},
+                        {1.9},
+                        {0.4},
+                        {0, 0.5},
+                        {0, 1},
+                        {1, 0, true},
+                        {1.2, 0, true},
+                        {1, 0, false, true},
+                        {0.8, 0, false, true}};
 /* How long before the update the window ends. */
 static const double lags_ms[FIT_LAGS] = {0, 2, -2, 4, -4, 7, 11};
 /* A counter that is current at every read still holds a value up to a millisecond old. */
@@ -72,22 +83,27 @@ static void add_row(struct normal *normal, const struct mix *mix, double power_w
     }
 }
 
-static void add_sample(struct fit *fit, const struct sample *sample, const struct timeline *timeline)
+static void add_sample(struct fit *fit, const struct sample *sample,
+                       const struct timeline *timeline)
 {
     const struct response *response = &sample->response;
     /* Windows' own ends, and the spacing of the guesses, are good to about half a millisecond. */
-    double timing_s2 = fmax(0, pow(response->timing_s, 2) - pow(LAG_DEVIATION_S, 2)) + pow(0.0005, 2);
+    double timing_s2 =
+        fmax(0, pow(response->timing_s, 2) - pow(LAG_DEVIATION_S, 2)) + pow(0.0005, 2);
     double lag_scale = fit->guess_count == FIT_LAGS ? EXACT_LAG_SCALE : 1;
     for (int i = 0; i < fit->guess_count; i++) {
         const struct guess *shape = &shapes[i / FIT_LAGS];
         /* A filter has the same delay as a window of twice its time constant. */
-        double window_s = shape->of_width * 2 * response_delay_s(response) + shape->of_period * response->period_s;
-        bool filter = (response->shape == RESPONSE_FILTER) != shape->other_shape && shape->of_width > 0;
+        double window_s = shape->of_width * 2 * response_delay_s(response) +
+                          shape->of_period * response->period_s;
+        bool filter =
+            (response->shape == RESPONSE_FILTER) != shape->other_shape && shape->of_width > 0;
         int64_t end_ns = (shape->on_beat ? fit->beat_ns : sample->time_ns) -
                          (int64_t)(lags_ms[i % FIT_LAGS] * lag_scale * 1e6);
         int64_t window_ns = max_ns(1, (int64_t)(window_s * 1e9));
         struct mix mix;
-        timeline_mix(timeline, end_ns - window_ns * (filter ? 3 : 1), end_ns, filter ? window_s / 2 : 0, &mix);
+        timeline_mix(timeline, end_ns - window_ns * (filter ? 3 : 1), end_ns,
+                     filter ? window_s / 2 : 0, &mix);
         add_row(&fit->guesses[i], &mix, sample->power_w);
         if (mix.changes > 0)
             fit->guesses[i].timing_noise += timing_s2 / (window_s * window_s);

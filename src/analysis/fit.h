@@ -9,8 +9,8 @@
 #ifndef JOULES_ANALYSIS_FIT_H
 #define JOULES_ANALYSIS_FIT_H
 
-#include "analysis/timeline.h"
 #include "analysis/analysis.h"
+#include "analysis/timeline.h"
 
 /* How far back from the sweep's time the fit may look at the timeline. */
 #define FIT_REACH_NS INT64_C(5000000000)

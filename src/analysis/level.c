@@ -1,7 +1,6 @@
 #include "analysis/state.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define COUNTER_PERIOD_NS (100 * NS_PER_MS)
@@ -57,7 +56,8 @@ static bool is_still(const struct analysis *analysis, int samples, int64_t lengt
 {
     const struct shape *shape = &analysis->shape;
     return analysis->source != SOURCE_COUNTER && !analysis->channel->sample_ns && !shape->frozen &&
-           shape->still_count >= samples && shape_end_ns(shape) - shape->still_since_ns >= length_ns;
+           shape->still_count >= samples &&
+           shape_end_ns(shape) - shape->still_since_ns >= length_ns;
 }
 
 static bool is_cleared(const struct analysis *analysis)
@@ -120,10 +120,12 @@ static void tell_disagreement(struct analysis *analysis)
     const struct comparison *comparison = &analysis->status.comparison;
     bool followed = level_is_lossless(analysis);
     char what[160];
-    snprintf(what, sizeof what, "the energy counter (%.0f J) disagrees with the power readings (%.0f J)%s",
+    snprintf(what, sizeof what,
+             "the energy counter (%.0f J) disagrees with the power readings (%.0f J)%s",
              comparison->counter_j, comparison->readings_j,
              followed ? "; the counter is used, and the bound covers both" : ", which are used");
-    analysis_warn(analysis, "disagreement", what, "`joules doctor --probe` tests this board's sensors.");
+    analysis_warn(analysis, "disagreement", what,
+                  "`joules doctor --probe` tests this board's sensors.");
 }
 
 static void compare(struct analysis *analysis, const struct interval *interval)
@@ -161,7 +163,8 @@ static void apply(struct analysis *analysis, const struct count *count)
     struct interval interval = level_interval(analysis, count);
     bool fills = level->hole_ns && count->made.time_ns >= level->hole_end_ns;
     if (isnan(interval.counter_j)) {
-        if (level->anchored && isnan(count_advance_j(analysis, &level->anchor, count->ticks, count->read_ns)))
+        if (level->anchored &&
+            isnan(count_advance_j(analysis, &level->anchor, count->ticks, count->read_ns)))
             analysis_warn(analysis, "reset",
                           "had its energy counter reset; its power readings went on", "");
         size_t pending = level->pending_count;
@@ -198,15 +201,14 @@ static void apply(struct analysis *analysis, const struct count *count)
     double excess_j = fabs(level->lately.difference_j - gain * level->lately.readings_j);
     double power_w = interval.readings_j / interval.length_s;
     double allowed_j = WORTH_FOLLOWING * fmax(level->lately.readings_j, power_w * 1) +
-                       2.5 * sqrt(level->first ? 0 : level->before_j2 + interval.timing_j2) +
-                       0;
+                       2.5 * sqrt(level->before_j2 + interval.timing_j2) + 0;
     /* Coarse readings that agree by chance still leave short spans uncertain. */
-    double unseen_j = fmin(2 * sqrt(level->lately.variance_j2), GAIN_TOLERANCE * level->lately.readings_j * 3);
+    double unseen_j =
+        fmin(2 * sqrt(level->lately.variance_j2), GAIN_TOLERANCE * level->lately.readings_j * 3);
     if (interval.mark.detail.blur_s > seconds(COUNTER_PERIOD_NS / 2))
         excess_j = fmax(excess_j, unseen_j);
     else
         allowed_j += unseen_j / 4;
-    if (getenv("DBG")) fprintf(stderr,"t=%.3f len=%.3f dev=%.1f C=%.1f R=%.1f sdQ=%.1f sdT=%.1f ex=%.1f al=%.1f debt=%.1f hid=%.1f doubt=%.3f per=%.2f known=%d lossy=%d\n",seconds(count->made.time_ns-analysis->start_ns),interval.length_s,count->made.deviation_ns*1e-6,interval.counter_j,interval.readings_j,sqrt(interval.variance_j2),sqrt(interval.timing_j2),excess_j,allowed_j,level->debt_j,sqrt(level->hidden_j2_per_s),level->doubt_part,level->updates.period_ns*1e-6,level->updates.period_known,level->lossy);
     if (!level->lossy && excess_j > allowed_j)
         level->close_until_ns = analysis->now_ns + CLOSE_NS;
 }
@@ -227,11 +229,13 @@ static bool is_sharp(const struct level *level, const struct count *count)
 static bool needs_beat(const struct analysis *analysis)
 {
     const struct level *level = &analysis->level;
-    int64_t length_ns = min_ns(analysis->now_ns, analysis->stop_ns) - min_ns(analysis->start_ns, analysis->now_ns);
+    int64_t length_ns =
+        min_ns(analysis->now_ns, analysis->stop_ns) - min_ns(analysis->start_ns, analysis->now_ns);
     if (level->lossy || !has_beat(level))
         return false;
     /* Readings that see little of the time leave the total to the counter. */
-    bool sparse = analysis->source == SOURCE_INSTANT && analysis->shape.response.width_s < analysis->shape.response.period_s / 2;
+    bool sparse = analysis->source == SOURCE_INSTANT &&
+                  analysis->shape.response.width_s < analysis->shape.response.period_s / 2;
     if (is_stopping(analysis))
         return length_ns > BRIEF_RUN_NS &&
                (is_watched(analysis) || (length_ns < LONG_RUN_NS && (sparse || level->surprised)));
@@ -245,11 +249,13 @@ static int64_t next_check_ns(const struct analysis *analysis, int64_t after_ns)
     int64_t start_ns = min_ns(analysis->start_ns, after_ns);
     int64_t second = (after_ns + NS_PER_S * 3 / 5 - start_ns) / NS_PER_S;
     second += start_ns + second * NS_PER_S < after_ns + COUNTER_PERIOD_NS;
-    int64_t due_ns = start_ns + second * NS_PER_S + nanoseconds(0.3 * fmod((double)second * 0.618034, 1));
+    int64_t due_ns =
+        start_ns + second * NS_PER_S + nanoseconds(0.3 * fmod((double)second * 0.618034, 1));
     /* While the period is known only roughly, the beat would be lost by then. */
     struct moment next;
     while (has_beat(level) && level->updates.locked && due_ns - after_ns > 4 * COUNTER_PERIOD_NS &&
-           (!updates_next(&level->updates, due_ns, &next) || next.deviation_ns > period_ns(level) / 10))
+           (!updates_next(&level->updates, due_ns, &next) ||
+            next.deviation_ns > period_ns(level) / 10))
         due_ns -= COUNTER_PERIOD_NS;
     return due_ns;
 }
@@ -261,7 +267,8 @@ static struct moment date(struct analysis *analysis, const struct reading *readi
         return (struct moment){reading_middle_ns(reading) - level->quick_ns / 2,
                                llround((double)(level->quick_ns + reading->took_ns) / sqrt(12))};
     struct moment made = updates_place(&level->updates, reading);
-    if (period_ns(level) < COUNTER_PERIOD_NS / 2 && analysis->channel->period_ns < COUNTER_PERIOD_NS / 2)
+    if (period_ns(level) < COUNTER_PERIOD_NS / 2 &&
+        analysis->channel->period_ns < COUNTER_PERIOD_NS / 2)
         level->quick_ns = analysis->channel->period_ns;
     return made;
 }
@@ -296,15 +303,17 @@ void level_take(struct analysis *analysis, const struct reading *reading)
     struct count *before = level->pending_count ? &level->pending[level->pending_count - 1] : NULL;
     int64_t made_ns = count.made.time_ns - period_ns(level);
     if (before && count.made.deviation_ns < before->made.deviation_ns / 2 &&
-        reading->time_ns - reading->previous_ns < period_ns(level) / 2 && has_beat(level) && level->updates.period_known &&
-        made_ns < before->read_ns + before->made.deviation_ns)
+        reading->time_ns - reading->previous_ns < period_ns(level) / 2 && has_beat(level) &&
+        level->updates.period_known && made_ns < before->read_ns + before->made.deviation_ns)
         before->made = (struct moment){made_ns, count.made.deviation_ns + period_ns(level) / 100};
     level->pending_count -= level->pending_count == PENDING_COUNTS;
     level->pending[level->pending_count++] = level->latest = count;
     level->changed_ns = reading_end_ns(reading);
-    bool dated = !has_beat(level) || (count.made.deviation_ns < period_ns(level) / 16 && level->updates.period_known);
+    bool dated = !has_beat(level) ||
+                 (count.made.deviation_ns < period_ns(level) / 16 && level->updates.period_known);
     level->sought = dated || !needs_beat(analysis) ? 0 : (level->sought + 1) % MOST_SOUGHT;
-    if (count.made.time_ns >= level->due_ns - period_ns(level) / 4 && (dated || (level->sought == 0 && needs_beat(analysis))))
+    if (count.made.time_ns >= level->due_ns - period_ns(level) / 4 &&
+        (dated || (level->sought == 0 && needs_beat(analysis))))
         level->due_ns = next_check_ns(analysis, count.made.time_ns);
 
     if (!is_suspect(analysis)) {
@@ -326,9 +335,10 @@ static int64_t wanted_after_ns(const struct analysis *analysis)
         return level->hole_end_ns;
     if (is_stopping(analysis)) {
         bool brief = !needs_beat(analysis);
-        bool over = brief ? latest->read_ns + READING_TICK_NS >= analysis->stop_ns
-                          : (latest->made.time_ns >= analysis->stop_ns && is_sharp(level, latest)) ||
-                                latest->read_ns > analysis->stop_ns + 2 * period_ns(level);
+        bool over = brief
+                        ? latest->read_ns + READING_TICK_NS >= analysis->stop_ns
+                        : (latest->made.time_ns >= analysis->stop_ns && is_sharp(level, latest)) ||
+                              latest->read_ns > analysis->stop_ns + 2 * period_ns(level);
         return over ? NEVER : analysis->stop_ns;
     }
     if (level->lossy)
@@ -352,14 +362,16 @@ struct request level_plan(const struct analysis *analysis)
         return (struct request){is_stopping(analysis) && !has_counter(analysis) ? NEVER : 0};
     int64_t overdue_ns = level->changed_ns + 3 * level->updates.expected_period_ns;
     if (is_suspect(analysis))
-        return (struct request){level->suspect_ns || latest->read_ns > level->changed_ns ? overdue_ns : 0};
+        return (struct request){
+            level->suspect_ns || latest->read_ns > level->changed_ns ? overdue_ns : 0};
     int64_t after_ns = wanted_after_ns(analysis);
     if (after_ns == NEVER || !needs_beat(analysis))
         return (struct request){after_ns, level->hole_ns ? period_ns(level) / 2 : 0};
     /* A count that could not be dated shows that the prediction is of no use. */
-    struct request request = !is_sharp(level, latest) && level->sought > 0
-                                 ? (struct request){min_ns(after_ns, level->due_ns), updates_search_ns(&level->updates)}
-                                 : updates_request(&level->updates, after_ns, true);
+    struct request request =
+        !is_sharp(level, latest) && level->sought > 0
+            ? (struct request){min_ns(after_ns, level->due_ns), updates_search_ns(&level->updates)}
+            : updates_request(&level->updates, after_ns, true);
     request.report_ns = overdue_ns;
     return request;
 }
@@ -379,11 +391,12 @@ static void apply_pending(struct analysis *analysis, int64_t until_ns, bool may_
     while (level->pending_count > 0 && level->pending[0].made.time_ns <= until_ns) {
         struct count count = level->pending[0];
         /* The next may yet date it. */
-        if (may_wait && level->pending_count == 1 && !is_sharp(level, &count) && needs_beat(analysis) &&
-            analysis->now_ns - count.read_ns < 2 * period_ns(level))
+        if (may_wait && level->pending_count == 1 && !is_sharp(level, &count) &&
+            needs_beat(analysis) && analysis->now_ns - count.read_ns < 2 * period_ns(level))
             return;
         memmove(level->pending, level->pending + 1, --level->pending_count * sizeof count);
-        bool in_hole = level->hole_ns && count.made.time_ns > level->hole_ns && count.made.time_ns < level->hole_end_ns;
+        bool in_hole = level->hole_ns && count.made.time_ns > level->hole_ns &&
+                       count.made.time_ns < level->hole_end_ns;
         if (!in_hole && (!level->anchored || count.made.time_ns > level->anchor.made.time_ns))
             apply(analysis, &count);
     }
@@ -401,13 +414,15 @@ void level_advance(struct analysis *analysis)
         break_chain(analysis);
 
     int64_t end_ns = shape_end_ns(shape), until_ns = end_ns;
-    bool doubtful = (is_wary(analysis) && (has_counter(analysis) || !shape_is_idle(analysis, shape->power_w))) ||
+    bool doubtful = (is_wary(analysis) &&
+                     (has_counter(analysis) || !shape_is_idle(analysis, shape->power_w))) ||
                     (is_suspect(analysis) && has_counter(analysis));
     apply_pending(analysis, doubtful ? shape->still_since_ns : end_ns, true);
     bool hurried = analysis->pace & PACE_HURRY && !is_close(analysis) && !is_stopping(analysis);
     if (doubtful && is_wary(analysis) && (!hurried || is_suspect(analysis)))
         until_ns = shape->still_since_ns;
-    bool awaited = is_stopping(analysis) ? !level_is_done(analysis) : is_watched(analysis) && !hurried;
+    bool awaited =
+        is_stopping(analysis) ? !level_is_done(analysis) : is_watched(analysis) && !hurried;
     if (awaited && level_is_lossless(analysis))
         until_ns = level->anchored ? min_ns(until_ns, level->anchor.made.time_ns) : 0;
     until_ns = max_ns(until_ns, end_ns - LONGEST_WAIT_NS);

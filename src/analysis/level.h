@@ -1,7 +1,7 @@
 /*
  * The energy counter beside a curve made from power readings. A lossless counter sets the curve's
- * level, fills its holes, and tells a frozen sensor from a steady one. A read costs milliseconds, so
- * it is read seldom while the two agree, and at every update while they do not.
+ * level, fills its holes, and tells a frozen sensor from a steady one. A read costs milliseconds,
+ * so it is read seldom while the two agree, and at every update while they do not.
  */
 #ifndef JOULES_ANALYSIS_LEVEL_H
 #define JOULES_ANALYSIS_LEVEL_H
@@ -22,11 +22,11 @@ struct level {
     struct updates updates;
     struct count pending[PENDING_COUNTS]; /* Those that the curve has yet to reach. */
     size_t pending_count;
-    struct count latest;    /* Zeros before the first. */
-    int64_t changed_ns;     /* When its value was first read. */
-    int64_t due_ns;         /* The next check is the first count made after this. */
-    int64_t quick_ns;       /* Its period, if too short for its updates to be worth finding; or 0. */
-    int sought;             /* Counts in a row that could not be dated. */
+    struct count latest; /* Zeros before the first. */
+    int64_t changed_ns;  /* When its value was first read. */
+    int64_t due_ns;      /* The next check is the first count made after this. */
+    int64_t quick_ns;    /* Its period, if too short for its updates to be worth finding; or 0. */
+    int sought;          /* Counts in a row that could not be dated. */
     int64_t close_until_ns; /* The two disagree, so every update is wanted. */
     int64_t hole_ns;        /* Where a hole begins that waits for a count; or 0. */
     int64_t hole_end_ns;
@@ -37,18 +37,18 @@ struct level {
 
     /* ---- correction.c: what the counts do to the curve ---- */
     bool anchored; /* The counts since the last break form a chain, which ends with `anchor`. */
-    bool first;    /* `anchor` begins it too. */
     struct count anchor;
-    struct mark mark;  /* The curve at the anchor, with the debt. */
-    double timing_j2;  /* The variance that the anchor's timing gives it. */
-    double before_j2;  /* Likewise for the anchor before. */
-    double drift_j2;   /* The variance of the curve at the anchor against the counter. */
-    double broken_j2;  /* What earlier chains and the time between them left uncertain. */
-    double residual_j; /* How far the counter is ahead of the curve there. */
-    double withheld_j; /* A further difference, which is taken slowly. */
+    struct mark mark;       /* The curve at the anchor, with the debt. */
+    double timing_j2;       /* The variance that the anchor's timing gives it. */
+    double before_j2;       /* Likewise for the anchor before. */
+    double drift_j2;        /* The variance of the curve at the anchor against the counter. */
+    double own_j2;          /* The part of that which is the curve's, and not the first count's. */
+    double broken_j2;       /* What earlier chains and the time between them left uncertain. */
+    double residual_j;      /* How far the counter is ahead of the curve there. */
+    double withheld_j;      /* A further difference, which is taken slowly. */
     double hidden_j2_per_s; /* Variance that the readings lately gave no sign of. */
-    double hidden_j2;  /* Of that, what fell in time that had settled. */
-    double debt_j;     /* Corrections for settled time, which later time is to take in. */
+    double hidden_j2;       /* Of that, what fell in time that had settled. */
+    double debt_j;          /* Corrections for settled time, which later time is to take in. */
     double repay_w;
     double repaid_j;
     double disputed_j; /* What a counter that is not followed has counted beyond the readings. */

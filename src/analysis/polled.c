@@ -10,8 +10,10 @@
 struct response instant_response(const struct channel *channel, double period_s)
 {
     if (channel->filter_ns)
-        return (struct response){RESPONSE_FILTER, (float)period_s, (float)seconds(channel->filter_ns)};
-    bool whole = channel->window_ns >= channel->period_ns && period_s < 1.5 * seconds(channel->period_ns);
+        return (struct response){RESPONSE_FILTER, (float)period_s,
+                                 (float)seconds(channel->filter_ns)};
+    bool whole =
+        channel->window_ns >= channel->period_ns && period_s < 1.5 * seconds(channel->period_ns);
     double window_s = whole || channel->window_ns == 0 ? period_s : seconds(channel->window_ns);
     return (struct response){RESPONSE_WINDOW, (float)period_s, (float)fmin(window_s, period_s)};
 }
@@ -87,7 +89,8 @@ void polled_take(struct analysis *analysis, const struct reading *reading, bool 
         reading->time_ns - polled->sampled_ns > 4 * LONGEST_HOLE_NS) {
         polled->power_w = reading_w(reading);
         polled->changed_ns = reading->time_ns;
-        add(analysis, (struct moment){reading->time_ns - period_ns / 2, period_ns / 3}, polled->power_w);
+        add(analysis, (struct moment){reading->time_ns - period_ns / 2, period_ns / 3},
+            polled->power_w);
     } else if (reading_w(reading) != polled->power_w) {
         struct moment made = updates_place(&polled->updates, reading);
         repeat_until(analysis, min_ns(reading->previous_ns,

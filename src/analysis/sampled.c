@@ -23,8 +23,8 @@ void sampled_add(struct analysis *analysis, int64_t time_ns, double power_w)
     }
     if (period_ns > max_ns(LONGEST_HOLE_NS, 2 * window_ns))
         period_ns = window_ns;
-    struct response response = {RESPONSE_WINDOW, (float)seconds(period_ns), (float)seconds(window_ns),
-                                TIMING_S};
+    struct response response = {RESPONSE_WINDOW, (float)seconds(period_ns),
+                                (float)seconds(window_ns), TIMING_S};
     if (period_ns > 0)
         shape_add(analysis, &(struct sample){time_ns, (float)power_w, response}, 0);
 }
@@ -43,7 +43,8 @@ struct request sampled_plan(const struct analysis *analysis)
         step_ns /= 2;
     /* A job's power rises just after the start, and a brief job needs samples too. */
     if (analysis->start_ns != NEVER || now_ns - analysis->opened_ns < step_ns)
-        step_ns = clamp_ns((now_ns - min_ns(analysis->start_ns, now_ns)) / 4, LEAST_STEP_NS, step_ns);
+        step_ns =
+            clamp_ns((now_ns - min_ns(analysis->start_ns, now_ns)) / 4, LEAST_STEP_NS, step_ns);
     bool hurried = is_stopping(analysis) && analysis->sampled.time_ns < analysis->stop_ns;
     return (struct request){0, hurried ? 0 : step_ns, .uneven = true};
 }

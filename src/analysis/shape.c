@@ -145,8 +145,8 @@ static void widen_range(struct shape *shape, double power_w)
 static void watch_stillness(struct shape *shape, const struct sample *sample)
 {
     double jump_w = sample->power_w - shape->power_w, before_w = shape->power_w - shape->earlier_w;
-    bool wavers = jump_w * before_w < 0 &&
-                  fmax(fabs(jump_w), fabs(before_w)) < MOST_NOISE * sample->power_w;
+    bool wavers =
+        jump_w * before_w < 0 && fmax(fabs(jump_w), fabs(before_w)) < MOST_NOISE * sample->power_w;
     shape->reversals = shape->reversals << 1 | wavers;
     shape->noisy |= __builtin_popcount(shape->reversals) >= REVERSALS_OF_NOISE;
     if (jump_w == 0) {
@@ -163,7 +163,8 @@ static struct detail learn_detail(struct analysis *analysis, const struct sample
     struct shape *shape = &analysis->shape;
     const struct response *response = &sample->response;
     /* A window longer than the period shows only a part of each change at a time. */
-    double gain = response->shape == RESPONSE_WINDOW ? fmax(1, response->width_s / response->period_s) : 1;
+    double gain =
+        response->shape == RESPONSE_WINDOW ? fmax(1, response->width_s / response->period_s) : 1;
     double jump_w = shape_has_power(shape) ? gain * (sample->power_w - shape->power_w) : 0;
     if (shape_has_power(shape))
         shape->jumps_w[shape->jump_count++ % RECENT_JUMPS] = (float)jump_w;
@@ -225,7 +226,8 @@ static void bridge_hole(struct analysis *analysis, int64_t end_ns, double next_w
     append(analysis, hole, false);
 }
 
-/* Where the sample before gives way to the next. Time outside the run is like the sample outside. */
+/* Where the sample before gives way to the next. Time outside the run is like the sample outside.
+ */
 static int64_t handover_ns(const struct analysis *analysis, int64_t from_ns, int64_t to_ns)
 {
     if (analysis->start_ns > from_ns && analysis->start_ns < to_ns)
@@ -243,7 +245,8 @@ void shape_add(struct analysis *analysis, const struct sample *sample, double la
     double period_s = response->period_s, unseen_s = response_unseen_s(response, period_s);
     bool whole = unseen_s < period_s / 3;
     int64_t cell_ns = nanoseconds(whole ? period_s : period_s - unseen_s);
-    int64_t end_ns = sample->time_ns - max_ns(0, nanoseconds(response_delay_s(response)) - cell_ns / 2);
+    int64_t end_ns =
+        sample->time_ns - max_ns(0, nanoseconds(response_delay_s(response)) - cell_ns / 2);
     if (end_ns <= shape_end_ns(shape))
         return;
     watch_stillness(shape, sample);
@@ -269,15 +272,20 @@ void shape_add(struct analysis *analysis, const struct sample *sample, double la
         double usual_s = fmin(unseen_s, response_unseen_s(response, period_s));
         double spread_w2 = spread_w * spread_w;
         double lasting_w2 = fmin(fmin(spread_w2, shape->slow_w2), fmax(0, shape->quick_w2));
+        /* Calls at uneven times make any load look like noise. */
+        if (analysis->channel->sample_ns)
+            lasting_w2 = fmax(0, shape->quick_w2);
         double variety_j2 = period_s * (lasting_w2 * usual_s + spread_w2 * (unseen_s - usual_s));
         double noise_j = fmin(spread_w, MOST_NOISE / 2 * sample->power_w) * gap_s;
         segment.variance_j2 = fmax(step_j2, variety_j2) + pow(noise_j, 2) + pow(jump_w * late_s, 2);
         if (unseen_s > period_s / 10)
-            segment.variance_j2 += pow(smooth_drift_w(shape, &segment), 2) * gap_s * period_s * RECENT_JUMPS;
-        segment.detail.spread_w *= (float)sqrt(1 - response_unseen_s(response, period_s) / period_s);
+            segment.variance_j2 +=
+                pow(smooth_drift_w(shape, &segment), 2) * gap_s * period_s * RECENT_JUMPS;
+        segment.detail.spread_w *= (float)sqrt(1 - usual_s / period_s);
         segment.leeway_w = step_j2 > variety_j2 ? -jump_w : 0;
     }
-    if (shape_has_power(shape) && end_ns - cell_ns - shape_end_ns(shape) > (whole ? cell_ns / 2 : 0)) {
+    if (shape_has_power(shape) &&
+        end_ns - cell_ns - shape_end_ns(shape) > (whole ? cell_ns / 2 : 0)) {
         struct segment held = segment;
         held.end_ns = handover_ns(analysis, shape_end_ns(shape), end_ns - cell_ns);
         held.power_w = held.peak_w = shape->power_w;
@@ -303,8 +311,10 @@ void shape_hold(struct analysis *analysis, int64_t end_ns, double power_w)
     shape->jumps_w[shape->jump_count++ % RECENT_JUMPS] = 0;
     shape->earlier_w = shape->power_w = (float)power_w;
     double blur_s = seconds(max_ns(analysis->channel->period_ns, analysis->channel->sample_ns));
-    struct detail detail = {.blur_s = (float)(blur_s ? blur_s : seconds(end_ns - shape_end_ns(shape)))};
-    append(analysis, (struct segment){end_ns, shape->frozen ? NAN : power_w, power_w, .detail = detail},
+    struct detail detail = {.blur_s =
+                                (float)(blur_s ? blur_s : seconds(end_ns - shape_end_ns(shape)))};
+    append(analysis,
+           (struct segment){end_ns, shape->frozen ? NAN : power_w, power_w, .detail = detail},
            false);
     analysis->status.samples += end_ns > analysis->start_ns;
 }

@@ -12,11 +12,11 @@
 enum { SAMPLE_CAPACITY = 1024, RECENT_JUMPS = 15 };
 
 struct shape {
-    struct curve curve; /* Beyond the status's `settled_ns`, it is a draft. */
-    double power_w;     /* The latest sample; NaN at first and after a gap. */
+    struct curve curve;       /* Beyond the status's `settled_ns`, it is a draft. */
+    double power_w;           /* The latest sample; NaN at first and after a gap. */
     struct response response; /* Of the latest sample. */
-    double earlier_w;   /* The one before. */
-    double doubt_w;     /* Of the samples that are being added. */
+    double earlier_w;         /* The one before. */
+    double doubt_w;           /* Of the samples that are being added. */
     double lowest_w, highest_w;
     float jumps_w[RECENT_JUMPS];
     uint64_t jump_count;
@@ -50,7 +50,8 @@ static inline int64_t shape_end_ns(const struct shape *shape)
     return curve_last(&shape->curve)->time_ns;
 }
 
-/* `late_s` is how long the sample may have taken to show a change, beyond what its response says. */
+/* `late_s` is how long the sample may have taken to show a change, beyond what its response says.
+ */
 void shape_add(struct analysis *analysis, const struct sample *sample, double late_s);
 
 /* Extends the curve at a power that no one sample describes. */

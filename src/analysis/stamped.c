@@ -53,8 +53,8 @@ static void take_update(struct analysis *analysis, const struct reading *reading
         analysis_warn(analysis, "reset", "had its energy counter reset, so some energy is missing",
                       "");
     } else {
-        count_add(analysis, from_ns, (struct moment){made_ns, batched ? (made_ns - from_ns) / 2 : 0},
-                  energy_j);
+        count_add(analysis, from_ns,
+                  (struct moment){made_ns, batched ? (made_ns - from_ns) / 2 : 0}, energy_j);
     }
     last->ticks = reading->value;
     last->made.time_ns = made_ns;
@@ -71,7 +71,8 @@ void stamped_take(struct analysis *analysis, const struct reading *reading, bool
     }
     if (moved && (!counter->seeking || date_first_value(analysis, reading))) {
         take_update(analysis, reading);
-    } else if (!moved && reading->time_ns - counter->last.made.time_ns > analysis->channel->batch_ns) {
+    } else if (!moved &&
+               reading->time_ns - counter->last.made.time_ns > analysis->channel->batch_ns) {
         /* The whole has its warning, and may have dozens of parts. */
         if (!analysis->channel->inside)
             analysis_warn(analysis, "frozen",

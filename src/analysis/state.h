@@ -55,7 +55,8 @@ static inline bool is_watched(const struct analysis *analysis)
 
 static inline bool answers(const struct analysis *analysis, enum source source)
 {
-    return !analysis->health[source].resting || analysis->now_ns >= analysis->health[source].retry_ns;
+    return !analysis->health[source].resting ||
+           analysis->now_ns >= analysis->health[source].retry_ns;
 }
 
 static inline double reading_w(const struct reading *reading)

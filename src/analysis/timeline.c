@@ -65,11 +65,12 @@ static double weight_until(int64_t time_ns, double filter_s)
     return filter_s > 0 ? exp(seconds(time_ns) / filter_s) : (double)time_ns;
 }
 
-void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end_ns, double filter_s,
-                  struct mix *mix)
+void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end_ns,
+                  double filter_s, struct mix *mix)
 {
     unsigned char places[TIMELINE_STATE_LIMIT] = {0}; /* In the mix, from 1. */
-    double from = weight_until(start_ns - end_ns, filter_s), whole = weight_until(0, filter_s) - from;
+    double from = weight_until(start_ns - end_ns, filter_s),
+           whole = weight_until(0, filter_s) - from;
     mix->count = 0;
     mix->changes = -1;
     for (size_t next = count_started(timeline, start_ns); start_ns < end_ns; next++) {

@@ -37,9 +37,10 @@ void timeline_free(struct timeline *timeline);
 /* Times must not decrease. False if there are too many states, or memory is short. */
 bool timeline_add(struct timeline *timeline, int64_t time_ns, uint64_t names);
 
-/* Unless `filter_s` is 0, time counts for less the earlier it is, as in a filter with that constant. */
-void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end_ns, double filter_s,
-                  struct mix *mix);
+/* Unless `filter_s` is 0, time counts for less the earlier it is, as in a filter with that
+ * constant. */
+void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end_ns,
+                  double filter_s, struct mix *mix);
 
 void timeline_forget(struct timeline *timeline, int64_t before_ns);
 

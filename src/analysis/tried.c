@@ -27,12 +27,18 @@ static void count_from(struct tried *tried, uint64_t ticks, int64_t time_ns)
     tried->sample_count = 0;
 }
 
+static enum source power_source(const struct analysis *analysis)
+{
+    return answers(analysis, SOURCE_INSTANT) ? SOURCE_INSTANT : SOURCE_AVERAGE;
+}
+
 static void reject(struct analysis *analysis)
 {
     struct tried *tried = &analysis->tried;
     tried->failures += !tried->trusted;
     /* Only calls that worked put the blame on the counter. */
-    bool read = analysis->health[SOURCE_COUNTER].failures == 0 && tried->sample_count > 0;
+    bool read = analysis->health[SOURCE_COUNTER].failures == 0 &&
+                analysis->health[power_source(analysis)].failures == 0 && tried->sample_count > 0;
     bool heard = analysis->now_ns - tried->last.made.time_ns >= TRIAL_SHORTEST_NS;
     /* The end of a run does not wait long for a slow counter's next step. */
     if (read && tried->trusted && !is_stopping(analysis))
@@ -45,6 +51,7 @@ static void reject(struct analysis *analysis)
                       NULL);
     analysis_rest(analysis, SOURCE_COUNTER,
                   tried->failures < MOST_FAILURES ? analysis->now_ns + RETRY_NS : NEVER);
+    analysis->status.source = power_source(analysis);
 }
 
 static void reject_if_overdue(struct analysis *analysis)
@@ -65,7 +72,7 @@ static void take_change(struct analysis *analysis, uint64_t ticks, int64_t now_n
     bool unbroken = !isnan(energy_j) && !count_may_have_lapped(analysis, &tried->last, now_ns);
     struct trial_sample sample = {now_ns, tried->trial.last.power_w};
     /* A trial starts at a change, since the first value may be old; and again after a reset. */
-    if (tried->sample_count > 0 && (tried->seeking || (!unbroken && tried->trusted))) {
+    if (tried->sampled && (tried->seeking || (!unbroken && tried->trusted))) {
         tried_end(analysis);
         count_from(tried, ticks, now_ns);
         counter_trial_begin(&tried->trial, sample);
@@ -74,7 +81,7 @@ static void take_change(struct analysis *analysis, uint64_t ticks, int64_t now_n
         return;
     }
     int64_t span_ns = now_ns - tried->last.made.time_ns;
-    if (!tried->trusted && !tried->seeking && tried->sample_count > 0 &&
+    if (!tried->trusted && !tried->seeking && tried->sampled &&
         (span_ns >= TRIAL_SHORTEST_NS || is_stopping(analysis))) {
         counter_trial_add(&tried->trial, sample);
         tried->trusted = counter_trial_agrees(&tried->trial, energy_j);
@@ -92,7 +99,9 @@ void tried_take_count(struct analysis *analysis, const struct reading *reading, 
     int64_t now_ns = reading_middle_ns(reading), stop_ns = analysis->stop_ns;
     uint64_t ticks = reading->value;
     if (begins) {
-        *tried = (struct tried){.seen_ticks = ticks, .doubted_ns = now_ns, .seeking = true,
+        *tried = (struct tried){.seen_ticks = ticks,
+                                .doubted_ns = now_ns,
+                                .seeking = true,
                                 .failures = tried->failures};
         count_from(tried, ticks, now_ns);
         return;
@@ -102,6 +111,7 @@ void tried_take_count(struct analysis *analysis, const struct reading *reading, 
         take_change(analysis, ticks, now_ns);
     if (tried->last.made.time_ns != now_ns && tried->doubted_ns == 0)
         tried->doubted_ns = now_ns;
+    tried->sampled = false;
     tried->seen_ticks = ticks;
     tried->last.read_ns = now_ns;
     /* Some drivers keep a value for a while. Only close calls can then place its changes. */
@@ -115,6 +125,7 @@ void tried_take_power(struct analysis *analysis, const struct reading *reading)
     struct tried *tried = &analysis->tried;
     struct trial_sample sample = {reading_middle_ns(reading), reading_w(reading)};
     tried->samples[tried->sample_count++] = sample;
+    tried->sampled = true;
     counter_trial_add(&tried->trial, sample);
     if (tried->doubted_ns == 0)
         tried->doubted_ns = sample.time_ns;
@@ -126,16 +137,15 @@ void tried_plan(const struct analysis *analysis, struct request requests[SOURCE_
     const struct tried *tried = &analysis->tried;
     bool failing = analysis->health[SOURCE_COUNTER].failures > 0;
     bool doubted = tried->doubted_ns != 0 || failing;
-    bool at_edge = is_stopping(analysis) || (tried->seeking && tried->sample_count == 0);
+    bool at_edge = is_stopping(analysis) ||
+                   (tried->seeking && tried->last.read_ns == tried->last.made.time_ns);
     int64_t step_ns = at_edge                     ? EDGE_STEP_NS
                       : doubted || tried->stepped ? TRIAL_STEP_NS
                                                   : count_step_ns(analysis);
-    /* Due together, so that each value of the counter has a sample just before it. */
-    struct request request = {tried->last.read_ns + step_ns};
-    requests[SOURCE_COUNTER] = request;
-    int64_t sampled_ns = tried->sample_count ? tried->samples[tried->sample_count - 1].time_ns : 0;
-    if (sampled_ns >= request.from_ns)
-        request.from_ns = sampled_ns + step_ns;
+    requests[SOURCE_COUNTER] = (struct request){tried->last.read_ns + step_ns};
+    /* Each value of the counter has a sample just before it. */
     if (doubted)
-        requests[answers(analysis, SOURCE_INSTANT) ? SOURCE_INSTANT : SOURCE_AVERAGE] = request;
+        requests[power_source(analysis)] =
+            (struct request){tried->sampled ? tried->trial.last.time_ns + step_ns
+                                            : tried->last.read_ns + step_ns - 1};
 }

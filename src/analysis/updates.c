@@ -11,9 +11,11 @@
 /* A bracket that the prediction gave less chance than this shows that the beat was lost. */
 #define LEAST_CHANCE 0.001
 
-struct updates updates_new(int64_t period_ns, int64_t slow_period_ns, bool always_changes)
+enum { MOST_MISSES = 3 };
+
+struct updates updates_new(int64_t period_ns, int64_t slow_period_ns, bool aimed)
 {
-    return (struct updates){period_ns, slow_period_ns, always_changes, (double)period_ns,
+    return (struct updates){period_ns, slow_period_ns, aimed, (double)period_ns,
                             .period_ns2 = pow(PERIOD_DEVIATION * (double)period_ns, 2)};
 }
 
@@ -53,7 +55,8 @@ struct request updates_request(const struct updates *updates, int64_t after_ns, 
     int64_t deviation_ns = next.deviation_ns, fine_ns = updates->expected_period_ns / 20;
     if (costly && deviation_ns < updates->expected_period_ns / 17)
         return (struct request){next.time_ns + 4 * deviation_ns, fine_ns, NEVER};
-    return (struct request){next.time_ns - deviation_ns * 5 / 2, max_ns(deviation_ns, fine_ns), NEVER};
+    return (struct request){next.time_ns - deviation_ns * 3 - fine_ns / 2,
+                            max_ns(deviation_ns, fine_ns), NEVER};
 }
 
 /* A normal distribution cut down to a bracket, in deviations from its mean. */
@@ -69,7 +72,8 @@ static struct truncated truncate_to(const struct updates *then, int64_t low_ns, 
     double at_low = exp(-low * low / 2) / sqrt(2 * M_PI) / chance;
     double at_high = exp(-high * high / 2) / sqrt(2 * M_PI) / chance;
     double mean = at_low - at_high;
-    return (struct truncated){chance, mean, fmax(0, 1 + low * at_low - high * at_high - mean * mean)};
+    return (struct truncated){chance, mean,
+                              fmax(0, 1 + low * at_low - high * at_high - mean * mean)};
 }
 
 static struct moment correct(struct updates *updates, struct truncated update)
@@ -98,26 +102,32 @@ static void survey(struct updates *updates, struct moment change)
     int64_t gap_ns = change.time_ns - updates->change.time_ns, last_gap_ns = updates->gap_ns;
     int64_t slack_ns = 2 * (change.deviation_ns + updates->change.deviation_ns);
     updates->gap_ns = gap_ns;
-    if (updates->change.time_ns == 0 || updates->period_known)
+    if (updates->change.time_ns == 0 || updates->period_known ||
+        !is_near(gap_ns, (double)last_gap_ns, slack_ns))
         return;
-    if (is_near(gap_ns, updates->period_ns, slack_ns)) {
+    gap_ns = (gap_ns + last_gap_ns) / 2;
+    if (is_near(gap_ns, updates->period_ns, slack_ns / 3)) {
         updates->period_known = true;
-        return;
-    }
-    bool again = is_near(gap_ns, (double)last_gap_ns, slack_ns);
-    bool slow = again && is_near(gap_ns, (double)updates->slow_period_ns, slack_ns);
-    if (slow || ((again || updates->always_changes) && gap_ns < 1.5 * updates->expected_period_ns)) {
+    } else if (gap_ns < updates->expected_period_ns * 3 / 2 ||
+               is_near(gap_ns, (double)updates->slow_period_ns, slack_ns)) {
         updates->period_ns = (double)gap_ns;
-        updates->period_ns2 = pow((double)slack_ns / 2, 2);
+        updates->period_ns2 = pow((double)slack_ns / 4, 2);
         updates->period_known = true;
         updates->locked = false;
     }
 }
 
+static void forget(struct updates *updates)
+{
+    int64_t gap_ns = updates->gap_ns;
+    *updates = updates_new(updates->expected_period_ns, updates->slow_period_ns, updates->aimed);
+    updates->gap_ns = gap_ns;
+}
+
 /* False, with the filter as it was, unless the bracket speaks of one predicted update. */
 static bool follow(struct updates *updates, int64_t low_ns, int64_t high_ns, struct moment *moment)
 {
-    double cycles = fmax(1, floor((double)(high_ns - updates->beat_ns) / updates->period_ns));
+    double cycles = fmax(1, round((double)(high_ns - updates->beat_ns) / updates->period_ns) - 1);
     struct updates earlier = advanced(*updates, cycles), later = advanced(*updates, cycles + 1);
     struct truncated first = truncate_to(&earlier, low_ns, high_ns);
     struct truncated second = truncate_to(&later, low_ns, high_ns);
@@ -126,11 +136,15 @@ static bool follow(struct updates *updates, int64_t low_ns, int64_t high_ns, str
     if (!is_sharp(is_later ? &later : &earlier)) {
         updates->locked = false;
     } else if (best < LEAST_CHANCE) {
-        *updates = updates_new(updates->expected_period_ns, updates->slow_period_ns,
-                               updates->always_changes);
-    } else if (fmin(first.chance, second.chance) < 0.02 * best) {
+        forget(updates);
+    } else if (fmin(first.chance, second.chance) < 2 * LEAST_CHANCE * best) {
         *updates = is_later ? later : earlier;
-        *moment = correct(updates, is_later ? second : first);
+        /* After many updates, a wide bracket could only teach the filter to miscount them. */
+        bool telling =
+            (double)(high_ns - low_ns) < updates->period_ns / 2 || cycles + is_later == 1;
+        *moment = telling ? correct(updates, is_later ? second : first)
+                          : (struct moment){min_ns(updates->beat_ns, high_ns),
+                                            llround(update_deviation_ns(updates))};
         return true;
     }
     return false;
@@ -142,8 +156,11 @@ struct moment updates_place(struct updates *updates, const struct reading *readi
     int64_t low_ns = max_ns(reading->previous_ns, reading->time_ns - llround(updates->period_ns));
     struct moment moment = {(low_ns + high_ns) / 2, llround((double)(high_ns - low_ns) / sqrt(12))};
     bool narrow = (double)(high_ns - low_ns) < updates->period_ns / 2;
+    updates->misses = narrow || updates->aimed ? 0 : updates->misses + 1;
     if (narrow)
         survey(updates, moment);
+    else if (updates->misses == MOST_MISSES)
+        forget(updates);
     struct moment bracket = moment;
     if (!(updates->locked && follow(updates, low_ns, high_ns, &moment)) && narrow) {
         updates->locked = true;

@@ -19,7 +19,7 @@ struct moment {
 struct updates {
     int64_t expected_period_ns; /* From the table of boards. */
     int64_t slow_period_ns;     /* Another period that the source may have; or 0. */
-    bool always_changes;        /* No update repeats the value, as for a counter. */
+    bool aimed;                 /* Calls may be placed after an update, and not around it. */
 
     double period_ns;
     bool period_known; /* Two changes have been seen that far apart. */
@@ -27,11 +27,12 @@ struct updates {
     int64_t beat_ns;
     double beat_ns2, period_ns2, covariance_ns2;
 
+    int misses;           /* Updates in a row that came before the first call for them. */
     struct moment change; /* The latest that lay in a narrow bracket; or zeros. */
     int64_t gap_ns;       /* From the one before it. */
 };
 
-struct updates updates_new(int64_t period_ns, int64_t slow_period_ns, bool always_changes);
+struct updates updates_new(int64_t period_ns, int64_t slow_period_ns, bool aimed);
 
 /* When the value of a reading, which differs from the one before, was made. */
 struct moment updates_place(struct updates *updates, const struct reading *reading);

@@ -2,8 +2,8 @@
 #ifndef JOULES_METER_LEDGER_H
 #define JOULES_METER_LEDGER_H
 
-#include "joules.h"
 #include "analysis/curve.h"
+#include "joules.h"
 #include "meter/sweep.h"
 
 #include <pthread.h>

@@ -18,9 +18,9 @@ static struct figure measure_track(joules_meter *meter, size_t device, const str
 {
     struct track *track = meter->tracks[device];
     bool settled = meter->finished || track_passed(track, span->end_ns, now_ns);
-    struct extent extent = {span->start_ns, span->end_ns,
-                            span->start_marks ? &span->start_marks[device] : NULL, span->previous_ns,
-                            span->whole_run, settled};
+    struct extent extent = {
+        span->start_ns,    span->end_ns,    span->start_marks ? &span->start_marks[device] : NULL,
+        span->previous_ns, span->whole_run, settled};
     pthread_mutex_lock(&track->lock);
     struct figure figure = {analysis_measure(track->analysis, &extent), .settled = settled};
     if (!span->energy_only)

@@ -1,6 +1,6 @@
 /* The phases as users see them: each name's account, corrected by the fits of all the devices. */
-#include "base/duration.h"
 #include "analysis/fit.h"
+#include "base/duration.h"
 #include "meter/meter.h"
 
 #include <math.h>

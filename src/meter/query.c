@@ -73,7 +73,8 @@ int joules_meter_timeline(joules_meter *meter, size_t device, joules_domain doma
     if ((unsigned)domain > JOULES_DOMAIN_MEMORY)
         return JOULES_EINVAL;
     struct track *track = meter->tracks[device];
-    const struct curve *curve = domain == JOULES_DOMAIN_MEMORY ? &track->memory : analysis_curve(track->analysis);
+    const struct curve *curve =
+        domain == JOULES_DOMAIN_MEMORY ? &track->memory : analysis_curve(track->analysis);
     int64_t now_ns = meter_now_ns(meter);
     start_ns = clamp_ns(start_ns, meter->run.start_ns, now_ns);
     end_ns = clamp_ns(end_ns, start_ns, now_ns);

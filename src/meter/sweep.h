@@ -5,9 +5,9 @@
 #ifndef JOULES_METER_SWEEP_H
 #define JOULES_METER_SWEEP_H
 
+#include "analysis/timeline.h"
 #include "joules.h"
 #include "meter/names.h"
-#include "analysis/timeline.h"
 
 /* Threads that intern names at the same moment can take the table a little past its limit. */
 enum { NAMED_LIMIT = 2 * NAME_LIMIT };

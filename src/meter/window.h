@@ -2,8 +2,8 @@
 #ifndef JOULES_METER_WINDOW_H
 #define JOULES_METER_WINDOW_H
 
-#include "joules.h"
 #include "analysis/curve.h"
+#include "joules.h"
 #include "meter/names.h"
 
 /* Values of `end_ns` that are not times. */

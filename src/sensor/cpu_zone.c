@@ -38,7 +38,7 @@ struct channel *zone_add(struct discovery *found, const char *id, enum zone_role
     snprintf(channel->id, sizeof channel->id, "%s", id);
     snprintf(channel->name, sizeof channel->name, "%s", roles[role].name);
     channel->kind = roles[role].kind;
-    channel->inside = roles[role].inside;
+    channel->inside = channel->can_rest = roles[role].inside;
     channel->max_power_w = roles[role].max_power_w;
     channel->handle = handle;
     return channel;
@@ -61,7 +61,7 @@ void zones_finish(struct discovery *found)
     for (struct channel *channel = found->channels; channel < end; channel++) {
         /* There is one platform, however many sockets report it. */
         if (channel->kind == JOULES_KIND_PLATFORM && next[channel->kind] > 0)
-            channel->inside = true;
+            channel->inside = channel->can_rest = true;
         if (!channel->inside)
             channel->index = next[channel->kind]++;
     }

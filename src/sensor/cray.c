@@ -29,7 +29,7 @@ static void add_counter(struct panel *panel, struct discovery *found, const char
     snprintf(channel->name, sizeof channel->name, "%s", name);
     channel->leads = node;
     channel->spare = !node;
-    channel->inside = kind == JOULES_KIND_OTHER;
+    channel->inside = channel->can_rest = kind == JOULES_KIND_OTHER;
     channel->max_power_w = 30000;
     channel->counter_unit_j = 1;
 

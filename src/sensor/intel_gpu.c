@@ -41,6 +41,7 @@ static bool add_counter(struct survey *survey, const char *hwmon, const char *fi
     if (strchr(place, ':'))
         snprintf(channel->pci_address, sizeof channel->pci_address, "%.15s", place);
     channel->inside = part != NULL;
+    channel->can_rest = part && strcmp(part, "pkg") != 0;
     channel->max_power_w = 2000;
     channel->counter_unit_j = 1e-6;
     channel->counter_lap_j = LAP_J;

@@ -17,12 +17,9 @@ static const struct {
     int period_ms, window_ms, filter_ms;
     bool usage_is_instant;
 } families[] = {
-    [UNKNOWN] = {100, 25, 13, false},
-    [UP_TO_VOLTA] = {20, 10, 0, true},
-    [TURING] = {100, 100, 0, true},
-    [RTX_8000] = {100, 21, 0, true},
-    [GA100] = {100, 25, 13, true},
-    [PART_TIME] = {100, 25, 13, false},
+    [UNKNOWN] = {100, 25, 13, false},   [UP_TO_VOLTA] = {20, 10, 0, true},
+    [TURING] = {100, 100, 0, true},     [RTX_8000] = {100, 21, 0, true},
+    [GA100] = {100, 25, 13, true},      [PART_TIME] = {100, 25, 13, false},
     [FULL_TIME] = {100, 100, 0, false},
 };
 

@@ -63,11 +63,11 @@ struct channel {
     size_t handle;        /* The back end's own. */
     bool inside;
     bool shared;
-    bool spare;    /* Counts only if no channel of its kind is measured that is not spare. */
-    bool with_cpu; /* Its figure includes the CPU's, so the two are never added. */
+    bool spare;     /* Counts only if no channel of its kind is measured that is not spare. */
+    bool with_cpu;  /* Its figure includes the CPU's, so the two are never added. */
     bool on_module; /* Its sources may refuse to answer for it alone, though it has a sensor. */
-    bool leads;    /* A platform that is the total, unless there is a GPU that is not spare. */
-    bool can_rest; /* It can really draw nothing, so 0 W or a still counter is no fault. */
+    bool leads;     /* A platform that is the total, unless there is a GPU that is not spare. */
+    bool can_rest;  /* It can really draw nothing, so 0 W or a still counter is no fault. */
     double power_limit_w; /* 0 if unknown. */
     double max_power_w;   /* A reading above this is nonsense. */
 

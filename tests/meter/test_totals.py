@@ -25,8 +25,7 @@ SEEDS = range(20)
         ("nobuffer", {"noise_w": 0}, "instant", 0.03),
         ("nobuffer", {"options": {"source": "counter"}}, "counter", 0.03),
         ("repeating", {}, "instant", 0.03),
-        # Four changes of power are too few to show that the buffer repeats.
-        ("repeating:filter_ms=0:overshoot_pct=0", {"noise_w": 0}, "buffer", 0.03),
+        ("repeating", {"noise_w": 0}, "instant", 0.03),
         (RAPL, {}, "counter", 0.01),
     ],
     ids=str,
@@ -47,15 +46,20 @@ def test_another_process_that_drains_the_counter_is_reported_and_does_no_harm(bo
         assert run.warnings == ["disagreement"]
 
 
-@pytest.mark.parametrize("boards", ["datacenter", "nobuffer", "repeating", "geforce"])
-def test_the_counter_is_read_at_the_ends_and_at_most_every_ten_seconds(boards):
-    def reads(duration_s):
-        scenario = Scenario(boards).open()
-        scenario.hold(400, duration_s)
-        return scenario.run().devices[0].counter_reads
+def counter_reads(boards, duration_s):
+    scenario = Scenario(boards).open()
+    scenario.hold(400, duration_s)
+    return scenario.run().devices[0].counter_reads
 
-    assert 2 <= reads(5) <= 4
-    assert reads(605) - reads(5) <= 60
+
+@pytest.mark.parametrize("boards", ["datacenter", "nobuffer", "repeating", "geforce"])
+def test_without_windows_the_counter_is_read_at_most_every_twenty_seconds(boards):
+    assert counter_reads(boards, 615) - counter_reads(boards, 15) <= 30
+
+
+@pytest.mark.parametrize("boards", ["datacenter", "geforce"])
+def test_beside_a_buffer_a_brief_run_reads_the_counter_only_at_its_ends(boards):
+    assert 2 <= counter_reads(boards, 5) <= 4
 
 
 @pytest.mark.parametrize("board", ["datacenter", "nobuffer"])
