@@ -99,6 +99,8 @@ JOULES_API void joules_config_free(joules_config *config);
  *             "average".
  *   output    A JSON Lines record to append to. %p is the process, %j the job, %h the host, %r the
  *             rank and %% a percent sign. Missing directories are created.
+ *   readings  "on" (default) keeps the raw readings in the record, so that it can be analysed
+ *             again. "off" leaves them out, as buffer_count and the matcha dialect do.
  *   dialect   "joules" (default), or "matcha" for a record with only matcha's types of row.
  *   per_node  "on" marks the record as its node's, in a job whose other ranks there write none.
  *   interval  Time between the record's sample rows and between rounds of telemetry, such as

@@ -51,6 +51,7 @@ class Meter(_core.Meter):
         telemetry: What else to read each interval, for the record and `telemetry()`: "all", or
             some of "load", "throttle", "limit", "clocks" and "processes".
         fresh: Takes each reading as soon as it exists, so that even a rare `peek()` is up to date.
+        readings: Keeps the raw readings in the record, for `joules report --reanalyse`.
     """
 
     __module__ = "joules"
@@ -75,6 +76,7 @@ class Meter(_core.Meter):
         interval: float | str | None = None,
         telemetry: str | Iterable[str] | None = None,
         fresh: bool = False,
+        readings: bool = True,
         numbering: Literal["framework", "physical"] = "framework",
         sensor: str | None = None,
         per_node: bool = False,
@@ -88,6 +90,7 @@ class Meter(_core.Meter):
         }
         given = [
             ("output", output),
+            ("readings", None if readings else "off"),
             ("gpus", None if gpus is None else _options.gpus_text(gpus)),
             ("scope", None if scope is None else _options.kinds_text(scope)),
             ("numbering", numbering),

@@ -106,6 +106,8 @@ static void survey(struct updates *updates, struct moment change)
         !is_near(gap_ns, (double)last_gap_ns, slack_ns))
         return;
     gap_ns = (gap_ns + last_gap_ns) / 2;
+    if (gap_ns < updates_search_ns(updates))
+        return;
     if (is_near(gap_ns, updates->period_ns, slack_ns / 3)) {
         updates->period_known = true;
     } else if (gap_ns < updates->expected_period_ns * 3 / 2 ||

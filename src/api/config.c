@@ -197,6 +197,12 @@ static int set_interference(joules_config *config, const char *value, struct tex
     return set_switch(&watch->checks, watch->throttle_only ? "on" : value);
 }
 
+static int set_readings(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return set_either(&config->drops_readings, value, "on", "off");
+}
+
 static int set_per_node(joules_config *config, const char *value, struct text *why)
 {
     (void)why;
@@ -317,6 +323,7 @@ static const struct option {
     {"require", set_require, "a list of gpu, cpu, dram and platform"},
     {"source", set_source, "auto, buffer, instant, counter or average"},
     {"output", set_output, "a file name"},
+    {"readings", set_readings, "on or off"},
     {"dialect", set_dialect, "joules or matcha"},
     {"per_node", set_per_node, "on or off"},
     {"interval", set_interval, "a time from 100us to 24h, such as 250ms"},
@@ -355,6 +362,9 @@ int joules_config_set(joules_config *config, const char *key, const char *value)
         int error = *value ? option->set(config, value, &why) : JOULES_EINVAL;
         if (error == JOULES_EINVAL && why.length == 0)
             text_printf(&why, "bad %s '%.200s'; give %s", key, value, option->advice);
+        /* A flight recorder forgets the first readings, without which the rest are of no use. */
+        config->settings.keeps_readings = config->output && !config->drops_readings &&
+                                          !config->matcha_rows && !config->spool.kept_lines;
         return conclude(error, &why);
     }
     text_printf(&why, "there is no option '%.200s'; joules.h lists them", key);

@@ -15,6 +15,7 @@ struct joules_config {
     unsigned part; /* Numbers the sessions in which a rank takes devices over; else 0. */
     bool matcha_rows;
     bool per_node;
+    bool drops_readings;
     struct spool_settings spool;
     struct strings command;
     struct strings labels;

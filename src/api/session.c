@@ -6,6 +6,7 @@
 #include "record/output.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -36,13 +37,15 @@ static int open_session(joules_meter *meter, const joules_config *config, struct
     pthread_mutex_init(&session->stopping, NULL);
     session->exit_code = -1;
 
-    uint64_t random = (uint64_t)system_clock.wall_ns();
-    (void)!getentropy(&random, sizeof random);
+    uint64_t random[2] = {(uint64_t)system_clock.wall_ns(), (uint64_t)system_clock.now_ns()};
+    (void)!getentropy(random, sizeof random);
+    char id[16];
+    snprintf(id, sizeof id, "%012" PRIx64, random[1] & UINT64_C(0xFFFFFFFFFFFF));
     struct identity identity = identity_find();
     if (config->run_id || identity.launch[0])
         text_add(&session->run_id, config->run_id ? config->run_id : identity.launch);
     else
-        text_printf(&session->run_id, "%012" PRIx64, random & UINT64_C(0xFFFFFFFFFFFF));
+        text_printf(&session->run_id, "%012" PRIx64, random[0] & UINT64_C(0xFFFFFFFFFFFF));
     if (config->output)
         output_expand(config->output, &session->path, why);
     if (session->run_id.failed || session->path.failed)
@@ -50,8 +53,9 @@ static int open_session(joules_meter *meter, const joules_config *config, struct
     int error = live_footprint_open(meter, &config->rates, &session->footprint, why);
     if (error || !config->output)
         return error;
-    struct description description = {session->run_id.bytes, session->footprint,  &config->command,
-                                      &config->labels,       config->time_format, config->spool};
+    struct description description = {
+        session->run_id.bytes, id,           session->footprint, &config->command, &config->labels,
+        config->time_format,   config->spool};
     description.identity = &identity;
     description.part = config->part;
     description.matcha_rows = config->matcha_rows;

@@ -52,6 +52,13 @@ static void on_window(void *context, const joules_window *window)
         live->next.window(live->next.context, window);
 }
 
+static void on_tick(void *context, int64_t now_ns)
+{
+    const struct live_footprint *live = context;
+    if (live->next.tick)
+        live->next.tick(live->next.context, now_ns);
+}
+
 int live_footprint_open(joules_meter *meter, const struct rates *rates, struct live_footprint **out,
                         struct text *why)
 {
@@ -78,7 +85,7 @@ void live_footprint_listen(struct live_footprint *live)
     if (!live->rates.grid.table)
         return;
     live->next = live->meter->listener;
-    live->meter->listener = (struct listener){live, on_sample, on_window};
+    live->meter->listener = (struct listener){live, on_sample, on_window, on_tick};
 }
 
 joules_footprint live_footprint_rates(const struct live_footprint *live)

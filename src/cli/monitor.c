@@ -41,7 +41,8 @@ static const struct usage usage = {
             {0},
         },
     .shared = SHARED_ALL & ~SHARED_INTERVAL,
-    .defaults = (const char *const[]){"history", "10s", "all_devices", "on", NULL},
+    .defaults =
+        (const char *const[]){"history", "10s", "all_devices", "on", "readings", "off", NULL},
 };
 
 struct monitor {

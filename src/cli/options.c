@@ -48,6 +48,8 @@ static void add_shared_rows(struct table *table, unsigned groups, struct argumen
     const struct cli_option record[] = {
         {'o', "output", "FILE", "append a JSON Lines record (%p process, %j job, %h host, %r rank)",
          .string = &arguments->output, .setting = "output"},
+        {0, "readings", "SWITCH", "keep the raw readings in the record: on or off",
+         .choices = "on off", .setting = "readings"},
         {'l', "label", "KEY=VALUE", "keep a label in the record; may be repeated",
          .setting = "label"},
         {0, "run-id", "ID", "name the run in the record (default: the launcher's, or random)",

@@ -32,7 +32,7 @@ struct cli_option {
 enum {
     SHARED_DEVICES = 1 << 0,  /* --gpus, --source */
     SHARED_TOTAL = 1 << 1,    /* --scope, --require */
-    SHARED_RECORD = 1 << 2,   /* --output, --label, --run-id */
+    SHARED_RECORD = 1 << 2,   /* --output, --readings, --label, --run-id */
     SHARED_VOLUME = 1 << 3,   /* --quiet, --verbose */
     SHARED_INTERVAL = 1 << 4, /* --interval */
     SHARED_RATES = 1 << 5,    /* --region, --intensity, --pue and the prices */

@@ -45,7 +45,7 @@ static const struct usage usage = {
     .options_first = true,
     .takes_environment = true,
     .defaults = (const char *const[]){"output", "joules-%h-%p.jsonl", "telemetry", "all", "history",
-                                      "10s", "all_devices", "on", NULL},
+                                      "10s", "all_devices", "on", "readings", "off", NULL},
 };
 
 static void add_debug_lines(struct job *job, int64_t *shown_ns)

@@ -45,7 +45,8 @@ static const struct usage usage = {
             {0},
         },
     .shared = (SHARED_ALL & ~SHARED_RATES) | SHARED_EXPORT,
-    .defaults = (const char *const[]){"history", "10s", "all_devices", "on", NULL},
+    .defaults =
+        (const char *const[]){"history", "10s", "all_devices", "on", "readings", "off", NULL},
 };
 
 static bool find_group(gid_t *id)

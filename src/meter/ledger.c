@@ -216,6 +216,9 @@ int64_t ledger_tick(joules_meter *meter)
         listener->window(listener->context, window);
     drop_all(settled);
 
+    if (listener->tick)
+        listener->tick(listener->context, now_ns);
+
     int64_t due_ns = now_ns + (meter->run.has_windows ? TICK_NS : 10 * TICK_NS);
     if (!listener->sample)
         return due_ns;

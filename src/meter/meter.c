@@ -9,18 +9,18 @@
 /* Curves begin this long before the meter, so that they can take in the driver's own history. */
 #define PROLOGUE_NS (2 * NS_PER_S)
 
-static int create_tracks(joules_meter *meter, const bool *chosen)
+int meter_add_tracks(joules_meter *meter, const struct port *ports, size_t count,
+                     const bool *chosen, int64_t origin_ns)
 {
-    size_t room = meter->hardware.port_count + 1;
-    meter->all_tracks = calloc(room, sizeof *meter->all_tracks);
-    meter->tracks = (struct track **)calloc(room, sizeof(struct track *));
-    meter->devices = calloc(room, sizeof *meter->devices);
+    meter->origin_ns = origin_ns;
+    meter->all_tracks = calloc(count + 1, sizeof *meter->all_tracks);
+    meter->tracks = (struct track **)calloc(count + 1, sizeof(struct track *));
+    meter->devices = calloc(count + 1, sizeof *meter->devices);
     if (!meter->all_tracks || !meter->tracks || !meter->devices)
         return JOULES_ENOMEM;
-    int64_t origin_ns = meter->run.clock->now_ns() - PROLOGUE_NS;
-    for (size_t i = 0; i < meter->hardware.port_count; i++)
-        if (chosen[i] && !track_init(&meter->all_tracks[meter->all_track_count++],
-                                     &meter->hardware.ports[i], &meter->run, origin_ns))
+    for (size_t i = 0; i < count; i++)
+        if ((!chosen || chosen[i]) && !track_init(&meter->all_tracks[meter->all_track_count++],
+                                                  &ports[i], &meter->run, origin_ns))
             return JOULES_ENOMEM;
     return 0;
 }
@@ -38,12 +38,11 @@ static void leave_unclaimed(joules_meter *meter, const struct meter_settings *se
     }
 }
 
-int meter_create(const struct meter_settings *settings, const struct clock *clock,
-                 joules_meter **out, struct text *why)
+joules_meter *meter_new(const struct meter_settings *settings, const struct clock *clock)
 {
-    joules_meter *meter = *out = calloc(1, sizeof *meter);
+    joules_meter *meter = calloc(1, sizeof *meter);
     if (!meter)
-        return JOULES_ENOMEM;
+        return NULL;
     fork_watch();
     meter->generation = fork_generation;
     meter->run.clock = clock;
@@ -56,7 +55,15 @@ int meter_create(const struct meter_settings *settings, const struct clock *cloc
     meter->cpu_time_s = NAN;
     names_init(&meter->names);
     ledger_init(&meter->ledger);
+    return meter;
+}
 
+int meter_create(const struct meter_settings *settings, const struct clock *clock,
+                 joules_meter **out, struct text *why)
+{
+    joules_meter *meter = *out = meter_new(settings, clock);
+    if (!meter)
+        return JOULES_ENOMEM;
     int error = hardware_open_as(&meter->hardware, settings->wish, &meter->run.notices);
     while (notices_at(&meter->run.notices, meter->discovery_notices))
         meter->discovery_notices++;
@@ -66,7 +73,8 @@ int meter_create(const struct meter_settings *settings, const struct clock *cloc
                 : JOULES_ENOMEM;
     if (!error) {
         leave_unclaimed(meter, settings, chosen);
-        error = create_tracks(meter, chosen);
+        error = meter_add_tracks(meter, meter->hardware.ports, meter->hardware.port_count, chosen,
+                                 clock->now_ns() - PROLOGUE_NS);
     }
     free(chosen);
     return error;
@@ -75,8 +83,11 @@ int meter_create(const struct meter_settings *settings, const struct clock *cloc
 int meter_start(joules_meter *meter, const struct meter_settings *settings, struct text *why)
 {
     int error = select_devices(meter, settings, why);
-    if (error)
-        return error;
+    return error ? error : meter_begin_run(meter, settings);
+}
+
+int meter_begin_run(joules_meter *meter, const struct meter_settings *settings)
+{
     meter->run.start_ns = meter->run.clock->now_ns();
     int64_t interval_ns = meter->interval_ns;
     meter->first_sample_ns = meter->run.start_ns + (settings->watch.groups ? 0 : interval_ns);

@@ -44,6 +44,7 @@ struct listener {
     void *context;
     void (*sample)(void *context, int64_t time_ns);
     void (*window)(void *context, const joules_window *window);
+    void (*tick)(void *context, int64_t now_ns); /* At least once a second. */
 };
 
 /* What the channels that could be in a total cover. The sets have a bit for each kind. */
@@ -73,6 +74,7 @@ struct joules_meter {
     bool lost_at_start;
     unsigned left_kinds;      /* A bit for each kind of which another process measures a device. */
     struct coverage coverage; /* With those devices, so that the processes agree on overlaps. */
+    int64_t origin_ns;        /* Where the curves begin. */
     int64_t interval_ns;
     int64_t first_sample_ns, last_sample_ns;
 
@@ -111,6 +113,12 @@ bool meter_stop(joules_meter *meter);
 /* Once the tracks are done or given up: makes every figure final. */
 void meter_finish(joules_meter *meter);
 void meter_free(joules_meter *meter);
+
+/* The parts of the first two that need no hardware. `chosen` is NULL for every port. */
+joules_meter *meter_new(const struct meter_settings *settings, const struct clock *clock);
+int meter_add_tracks(joules_meter *meter, const struct port *ports, size_t count,
+                     const bool *chosen, int64_t origin_ns);
+int meter_begin_run(joules_meter *meter, const struct meter_settings *settings);
 
 /* ---- selection.c ---- */
 

@@ -6,9 +6,11 @@
 #include "record/device_fields.h"
 #include "record/fields.h"
 #include "record/matcha_backend.h"
+#include "record/models.h"
 
 #include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -18,12 +20,17 @@ enum { FORMAT = 1 };
 
 /* After a failed write, windows and samples are skipped for this long: a stuck pipe is slow. */
 #define REST_NS NS_PER_S
+/* Each row of readings repeats a heading, so they are written only this often. */
+#define READINGS_NS (1900 * NS_PER_MS)
 #define FIRST_POWER_NS (20 * NS_PER_MS)
 
 struct writer {
     joules_meter *meter;
     struct spool *spool;
+    void (*take)(void *context, const struct text *row); /* In its place. */
+    void *context;
     char *run_id;
+    char session[16];
     struct live_footprint *footprint;
     long rank;
     unsigned part;
@@ -33,6 +40,9 @@ struct writer {
     joules_result *devices;
     uint64_t lost_rows;
     int64_t resting_until_ns;
+    struct text readings;
+    uint64_t readings_rows;
+    int64_t readings_ns; /* When the last was written. */
 };
 
 static int64_t wall_ns(const struct writer *writer, int64_t time_ns)
@@ -50,6 +60,7 @@ static struct text *begin_row(struct writer *writer, const char *type, int64_t t
     json_text(row, "type", type);
     add_stamp(row, "ts", wall_ns(writer, time_ns));
     json_text(row, "run_id", writer->run_id);
+    json_text(row, "session", writer->session);
     /* Ranks share a run id, and may share a file. */
     if (writer->rank >= 0)
         json_int(row, "rank", writer->rank);
@@ -84,8 +95,11 @@ static void note_failure(struct writer *writer, int error)
 
 static void end_row(struct writer *writer)
 {
-    note_failure(writer,
-                 spool_add(writer->spool, close_row(writer), writer->meter->run.clock->now_ns()));
+    const struct text *row = close_row(writer);
+    if (writer->take)
+        writer->take(writer->context, row);
+    else
+        note_failure(writer, spool_add(writer->spool, row, writer->meter->run.clock->now_ns()));
 }
 
 static bool resting(struct writer *writer)
@@ -99,6 +113,23 @@ static bool resting(struct writer *writer)
 static double elapsed_s(const struct writer *writer, int64_t time_ns)
 {
     return seconds(time_ns - writer->meter->run.start_ns);
+}
+
+/* With the readings, this is all that the analysis was given. */
+static void add_analysis(struct text *row, const joules_meter *meter)
+{
+    json_begin_object(row, "analysis");
+    json_int(row, "start_ns", meter->run.start_ns);
+    json_int(row, "lead_ns", meter->run.start_ns - meter->origin_ns);
+    json_int(row, "history_ns", meter->run.history_ns);
+    json_int(row, "interval_ns", meter->interval_ns);
+    json_text(row, "source", source_names[meter->run.source]);
+    json_bool(row, "lost_at_start", meter->lost_at_start);
+    json_begin_array(row, "models");
+    for (size_t i = 0; i < meter->device_count; i++)
+        add_model(row, &meter->tracks[i]->port->channel);
+    json_end_array(row);
+    json_end_object(row);
 }
 
 static const struct text *start_row(struct writer *writer, const struct description *description)
@@ -138,6 +169,8 @@ static const struct text *start_row(struct writer *writer, const struct descript
     joules_footprint rates = live_footprint_rates(writer->footprint);
     json_text(row, "region", rates.region);
     footprint_add_rates_json(row, &rates);
+    if (meter->run.keeps_readings)
+        add_analysis(row, meter);
     return close_row(writer);
 }
 
@@ -190,6 +223,33 @@ static void write_sample(void *context, int64_t time_ns)
         note_failure(writer, spool_flush(writer->spool));
 }
 
+/* A row that is dropped leaves its number unused, which shows that the rest cannot be analysed. */
+static void write_readings(void *context, int64_t now_ns)
+{
+    struct writer *writer = context;
+    joules_meter *meter = writer->meter;
+    bool last = now_ns == NEVER;
+    if (!meter->run.keeps_readings ||
+        (!last && (meter->finished || now_ns - writer->readings_ns < READINGS_NS)))
+        return;
+    writer->readings_ns = now_ns = min_ns(now_ns, meter->run.stop_ns);
+    struct text *row = begin_row(writer, "readings", now_ns);
+    json_number(row, "elapsed_s", elapsed_s(writer, now_ns), 3);
+    json_int(row, "number", (int64_t)writer->readings_rows++);
+    if (last)
+        json_int(row, "run_ns", now_ns - meter->run.start_ns);
+    bool whole = true;
+    json_begin_array(row, "devices");
+    for (size_t i = 0; i < meter->device_count; i++) {
+        track_swap_log(meter->tracks[i], &writer->readings);
+        whole &= !writer->readings.failed;
+        json_text(row, NULL, text_string(&writer->readings));
+    }
+    json_end_array(row);
+    if (whole && !resting(writer))
+        end_row(writer);
+}
+
 static void add_metrics(struct text *row, const joules_window *window)
 {
     if (!window->metrics)
@@ -209,6 +269,8 @@ static void write_window(void *context, const joules_window *window)
     if (resting(writer))
         return;
 
+    /* A reanalysis must see the same ends, or windows that touched would overlap. */
+    int decimals = meter->run.keeps_readings ? 9 : 6;
     struct text *row = begin_row(writer, window->gap ? "step" : "window", window->end_ns);
     if (window->gap) {
         json_int(row, "step", window->number);
@@ -219,12 +281,12 @@ static void write_window(void *context, const joules_window *window)
     add_joules(row, "energy_j", total->energy_j);
     if (window->gap)
         add_joules(row, "energy_per_step_j", total->energy_j / (double)window->gap);
-    json_number(row, "duration_s", total->duration_s, total->duration_s < 1e-3 ? 9 : 6);
+    json_number(row, "duration_s", total->duration_s, total->duration_s < 1e-3 ? 9 : decimals);
     add_powers(row, total);
     add_gpus(row, meter, devices);
     add_metrics(row, window);
 
-    json_number(row, "start_s", elapsed_s(writer, window->start_ns), 6);
+    json_number(row, "start_s", elapsed_s(writer, window->start_ns), decimals);
     add_joules(row, "error_j", total->error_j);
     json_bool(row, "complete", total->complete);
     if (!isnan(total->units)) {
@@ -267,6 +329,7 @@ static void write_phases(struct writer *writer)
 void writer_finish(struct writer *writer, int exit_code)
 {
     joules_meter *meter = writer->meter;
+    write_readings(writer, NEVER);
     write_phases(writer);
     joules_summary summary;
     meter_summarise(meter, &summary, writer->devices);
@@ -304,7 +367,10 @@ void writer_finish(struct writer *writer, int exit_code)
         add_final_device(row, meter, i, &writer->devices[i]);
     json_end_array(row);
     add_warnings(row, meter);
-    note_failure(writer, spool_finish(writer->spool, close_row(writer)));
+    if (writer->take)
+        end_row(writer);
+    else
+        note_failure(writer, spool_finish(writer->spool, close_row(writer)));
 }
 
 int writer_reopen(struct writer *writer)
@@ -317,24 +383,50 @@ int writer_reopen(struct writer *writer)
     return error ? JOULES_EIO : 0;
 }
 
+static struct writer *new_writer(joules_meter *meter, const struct description *description)
+{
+    struct writer *writer = calloc(1, sizeof *writer);
+    if (!writer)
+        return NULL;
+    *writer =
+        (struct writer){meter,
+                        .run_id = strdup(description->run_id),
+                        .footprint = description->footprint,
+                        .rank = description->identity ? description->identity->rank : -1,
+                        .part = description->part,
+                        .devices = calloc(2 * meter->device_count + 1, sizeof *writer->devices),
+                        .readings_ns = meter->run.start_ns};
+    snprintf(writer->session, sizeof writer->session, "%s", description->session);
+    if (writer->run_id && writer->devices &&
+        (!description->time_format || (writer->time_format = strdup(description->time_format))))
+        return writer;
+    writer_free(writer);
+    return NULL;
+}
+
+static void listen_to_meter(struct writer *writer)
+{
+    writer->meter->listener = (struct listener){writer, write_sample, write_window, write_readings};
+}
+
+struct writer *writer_divert(joules_meter *meter, const struct description *description,
+                             void (*take)(void *context, const struct text *row), void *context)
+{
+    struct writer *writer = new_writer(meter, description);
+    if (writer) {
+        writer->take = take;
+        writer->context = context;
+        listen_to_meter(writer);
+    }
+    return writer;
+}
+
 int writer_open(joules_meter *meter, const char *path, const struct description *description,
                 struct writer **out, struct text *why)
 {
-    struct writer *writer = *out = calloc(1, sizeof *writer);
+    struct writer *writer = *out = new_writer(meter, description);
     if (!writer)
         return JOULES_ENOMEM;
-    *writer = (struct writer){meter,
-                              NULL,
-                              strdup(description->run_id),
-                              description->footprint,
-                              description->identity->rank,
-                              description->part};
-    if (description->time_format && !(writer->time_format = strdup(description->time_format)))
-        return JOULES_ENOMEM;
-    writer->devices = calloc(2 * meter->device_count + 1, sizeof *writer->devices);
-    if (!writer->run_id || !writer->devices)
-        return JOULES_ENOMEM;
-
     int error =
         spool_open(path, description->spool, start_row(writer, description), &writer->spool);
     if (error == ENOMEM)
@@ -348,7 +440,7 @@ int writer_open(joules_meter *meter, const char *path, const struct description 
         return JOULES_EIO;
     }
     writer->skips_samples = description->matcha_rows;
-    meter->listener = (struct listener){writer, write_sample, write_window};
+    listen_to_meter(writer);
     return 0;
 }
 
@@ -358,6 +450,7 @@ void writer_free(struct writer *writer)
         return;
     spool_free(writer->spool);
     text_free(&writer->row);
+    text_free(&writer->readings);
     free(writer->devices);
     free(writer->run_id);
     free(writer->time_format);

@@ -15,6 +15,7 @@ struct strings {
 /* What the user says of a run. */
 struct description {
     const char *run_id;
+    const char *session;
     struct live_footprint *footprint; /* Or NULL. It must outlive the writer. */
     const struct strings *command;
     const struct strings *labels; /* Keys and values in turn. */
@@ -30,6 +31,10 @@ struct writer;
 /* Opens the file, writes session_start and becomes the meter's listener. */
 int writer_open(joules_meter *meter, const char *path, const struct description *description,
                 struct writer **writer, struct text *why);
+
+/* A writer whose rows go to `take`, with no session_start. NULL if out of memory. */
+struct writer *writer_divert(joules_meter *meter, const struct description *description,
+                             void (*take)(void *context, const struct text *row), void *context);
 
 /* As joules_meter_reopen(). */
 int writer_reopen(struct writer *writer);

@@ -92,6 +92,13 @@ const struct row *cursor_next(struct cursor *cursor)
     return NULL;
 }
 
+const struct line *cursor_next_line(struct cursor *cursor, struct source_file **source)
+{
+    bool found = advance(cursor);
+    *source = cursor->lines.source;
+    return found ? &cursor->line : NULL;
+}
+
 void cursor_seek(struct cursor *cursor, double elapsed_s)
 {
     const struct record_place *place = cursor->record->place;

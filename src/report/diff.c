@@ -178,7 +178,8 @@ bool diff_read(struct diff *diff, char *const *paths, struct report_options opti
     for (size_t i = 0; i < diff->side_count; i++) {
         struct side *side = &diff->sides[i];
         side->name = paths[i];
-        if (!records_read(&side->records, (char *[]){paths[i], NULL}, NULL, why))
+        if (!records_read(&side->records, (char *[]){paths[i], NULL}, (struct records_wish){0},
+                          why))
             return false;
         build_runs(diff, side, (struct report_options){options.scope, REPORT_TOTALS});
     }

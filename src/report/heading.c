@@ -18,8 +18,8 @@ static bool is(struct word word, const char *name)
 
 enum row_type row_type_named(const char *name, size_t length)
 {
-    static const char *const names[] = {"sample", "step",          "window",
-                                        "phase",  "session_start", "session_end"};
+    static const char *const names[] = {"sample",        "step",        "window",  "phase",
+                                        "session_start", "session_end", "readings"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (is((struct word){name, length}, names[i]))
             return 1 << i;
@@ -69,6 +69,9 @@ static void keep_string(struct heading *heading, struct word key, struct word va
     } else if (is(key, "run_id")) {
         heading->run_id = value.bytes;
         heading->run_id_length = value.length;
+    } else if (is(key, "session")) {
+        heading->session = value.bytes;
+        heading->session_length = value.length;
     } else if (is(key, "ts")) {
         heading->stamp = value.bytes;
         heading->stamp_length = value.length;
@@ -118,7 +121,7 @@ bool heading_peek(const struct line *line, unsigned wanted_types, struct heading
     }
     if (!heading->run_id || !heading->stamp)
         return false;
-    return heading->type == ROW_SAMPLE
+    return heading->type & (ROW_SAMPLE | ROW_READINGS)
                ? !isnan(heading->elapsed_s)
                : (heading->type & (ROW_STEP | ROW_WINDOW)) && !isnan(heading->duration_s);
 }

@@ -22,6 +22,7 @@ bool parse_line(struct parser *parser, const struct line *line, struct heading *
     *heading = heading_unknown();
     heading->type = row_type_named(type, strlen(type));
     heading->run_id_length = strlen(heading->run_id = member_string(root, "run_id"));
+    heading->session_length = strlen(heading->session = member_string(root, "session"));
     heading->stamp_length = strlen(heading->stamp = member_string(root, "ts"));
     heading->takeover = fmax(member_int(root, "part"), 0);
     if (member_int(root, "rank") >= 0)

@@ -11,8 +11,8 @@ enum { STAMP_BYTES = 40 };
 /* What it takes to file a row. The texts last as long as the line, and do not end with a NUL. */
 struct heading {
     enum row_type type; /* 0 if it is not one that we know. */
-    const char *run_id, *stamp;
-    size_t run_id_length, stamp_length;
+    const char *run_id, *session, *stamp;
+    size_t run_id_length, session_length, stamp_length;
     double rank, takeover;
     double elapsed_s;                      /* A sample's. */
     double step_gap, energy_j, duration_s; /* A step's. */

@@ -13,7 +13,7 @@ struct sample_mark {
 
 /* A record's rows in one file. Those of other records may lie between them. */
 struct part {
-    struct source *source;
+    struct source_file *source;
     struct record *record; /* As this part alone describes it. */
     struct position first;
     off_t last_offset;
@@ -40,9 +40,9 @@ struct record_place {
 };
 
 /* Adds the source's records to its `records`. Fails if it must not be used. */
-bool source_scan(struct source *source, struct text *why);
+bool source_scan(struct source_file *source, struct text *why);
 
-/* True if the part's run id and rank are the row's. */
+/* True if the part's run id, session and rank are the row's. */
 bool part_matches(const struct part *part, const struct heading *heading);
 
 /* True if that is not enough to tell whose row it is. */
@@ -52,11 +52,14 @@ static inline bool part_in_doubt(const struct part *part, const struct heading *
 }
 
 /* Of the parts that match the parsed row, the one that its times and devices fit best. */
-struct part *part_fitting(const struct source *source, struct parser *parser,
+struct part *part_fitting(const struct source_file *source, struct parser *parser,
                           const struct heading *heading, off_t offset);
 
 /* Gives a record with no session_end its figures, from its last rows. */
 void record_salvage(struct record *record);
+
+/* The next line of any type that the cursor was opened for, and its source; or NULL. */
+const struct line *cursor_next_line(struct cursor *cursor, struct source_file **source);
 
 /* Moves forward or back to a little before this time, by the marks alone. */
 void cursor_seek(struct cursor *cursor, double elapsed_s);

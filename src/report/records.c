@@ -1,5 +1,5 @@
 /* From the parts that the scan found to records, and from records to runs. */
-#include "report/place.h"
+#include "report/reanalysis.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -195,26 +195,35 @@ static void find_runs(struct records *records)
         items[i]->run = items[i]->run == i ? records->run_count++ : items[items[i]->run]->run;
 
     for (size_t i = 0; i < records->count; i++) {
-        struct source *source = items[i]->place->parts[0]->source;
+        struct source_file *source = items[i]->place->parts[0]->source;
         records->run_by_run |= source->last_run && source->last_run != items[i]->run + 1;
         records->file_count += !source->last_run;
         source->last_run = items[i]->run + 1;
     }
 }
 
-bool records_read(struct records *records, char *const *paths, const char *run_id, struct text *why)
+static bool scan(struct records *records, struct text *why)
 {
-    *records = (struct records){0};
-    struct sources *sources = records->sources = pool_array(&records->pool, 1, sizeof *sources);
-    if (!sources_find(sources, records, paths, why))
-        return false;
-    for (size_t i = 0; i < sources->count; i++)
-        if (!source_scan(sources->items[i], why))
+    for (size_t i = 0; i < records->sources->count; i++)
+        if (!source_scan(records->sources->items[i], why))
             return false;
     if (records->count > 0)
         qsort((void *)records->items, records->count, sizeof(struct record *), by_start);
     join_parts(records);
-    if (choose(records, run_id, why)) {
+    return true;
+}
+
+bool records_read(struct records *records, char *const *paths, struct records_wish wish,
+                  struct text *why)
+{
+    *records = (struct records){0};
+    records->sources = pool_array(&records->pool, 1, sizeof *records->sources);
+    if (!sources_find(records->sources, records, paths, why) || !scan(records, why))
+        return false;
+    if (wish.reanalyse && records->count > 0 &&
+        !(records_reanalyse(records, why) && scan(records, why)))
+        return false;
+    if (choose(records, wish.run_id, why)) {
         find_runs(records);
         return true;
     }

@@ -61,7 +61,7 @@ struct record_phase {
 /* What one process wrote, from its session_start on. Log rotation may spread it over files. */
 struct record {
     const char *path; /* Of its first file. */
-    const char *run_id, *hostname, *job, *launcher, *region, *scope;
+    const char *run_id, *session, *hostname, *job, *launcher, *region, *scope;
     const char *writer, *driver_version, *energy_source;
     struct texts command;
     struct texts labels; /* Key, value, key, value... */
@@ -102,12 +102,17 @@ struct records {
     struct pool pool;
 };
 
+struct records_wish {
+    const char *run_id; /* Unless NULL, the only run to keep. */
+    bool reanalyse; /* The figures come from the readings, and not from the rows that have them. */
+};
+
 /*
- * `paths` are files, directories or "-", then NULL. A `run_id` other than NULL keeps only that
- * run. Fails, with the cause and the fix in `why`, unless there is at least one record. Call
- * records_free() either way, and do not move `records` meanwhile.
+ * `paths` are files, directories or "-", then NULL. Fails, with the cause and the fix in `why`,
+ * unless there is at least one record. Call records_free() either way, and do not move `records`
+ * meanwhile.
  */
-bool records_read(struct records *records, char *const *paths, const char *run_id,
+bool records_read(struct records *records, char *const *paths, struct records_wish wish,
                   struct text *why);
 void records_free(struct records *records);
 
@@ -153,6 +158,7 @@ enum row_type {
     ROW_PHASE = 1 << 3,
     ROW_START = 1 << 4,
     ROW_END = 1 << 5,
+    ROW_READINGS = 1 << 6,
 };
 
 struct row_device {

@@ -15,7 +15,7 @@ enum { PATIENCE_LINES = 100 };
 #define SILENCE_S 5.0
 
 struct scan {
-    struct source *source;
+    struct source_file *source;
     struct pool *pool;
     struct parser parser;
     struct line line;
@@ -33,13 +33,17 @@ static bool ensure_parsed(struct scan *scan)
 bool part_matches(const struct part *part, const struct heading *heading)
 {
     const struct record *record = part->record;
+    if (heading->session_length > 0 && *record->session &&
+        (strlen(record->session) != heading->session_length ||
+         memcmp(record->session, heading->session, heading->session_length) != 0))
+        return false;
     return (isnan(heading->rank) || record->rank < 0 || heading->rank == record->rank) &&
            heading->takeover == record->takeover &&
            strlen(record->run_id) == heading->run_id_length &&
            memcmp(record->run_id, heading->run_id, heading->run_id_length) == 0;
 }
 
-struct part *part_fitting(const struct source *source, struct parser *parser,
+struct part *part_fitting(const struct source_file *source, struct parser *parser,
                           const struct heading *heading, off_t offset)
 {
     double start_unix_s = parse_implied_start(parser, heading->type), best_s = INFINITY;
@@ -67,6 +71,8 @@ static struct record *new_record(struct scan *scan)
     *record = (struct record){
         .path = scan->source->path,
         .run_id = pool_printf(scan->pool, "%.*s", (int)heading->run_id_length, heading->run_id),
+        .session = pool_printf(scan->pool, "%.*s", (int)heading->session_length,
+                               heading->session_length ? heading->session : ""),
         .rates = RATES_UNSET,
         .total = energy_unknown(),
         .place = pool_array(scan->pool, 1, sizeof *record->place),
@@ -86,7 +92,7 @@ static struct record *new_record(struct scan *scan)
 
 static struct part *add_part(struct scan *scan, struct record *record)
 {
-    struct source *source = scan->source;
+    struct source_file *source = scan->source;
     struct part *part = pool_array(scan->pool, 1, sizeof *part);
     *part = (struct part){source, record, scan->line.at, scan->line.at.offset, .stride = 1};
     *POOL_ADD(scan->pool, source->parts, source->part_count) = part;
@@ -134,12 +140,18 @@ static bool begin_record(struct scan *scan)
     return true;
 }
 
+static struct part *latest_match(const struct scan *scan)
+{
+    for (size_t i = scan->source->part_count; i-- > 0;)
+        if (part_matches(scan->source->parts[i], &scan->heading))
+            return scan->source->parts[i];
+    return NULL;
+}
+
 /* NULL if the row is damaged. */
 static struct part *find_part(struct scan *scan)
 {
-    struct part *part = NULL;
-    for (size_t i = scan->source->part_count; !part && i-- > 0;)
-        part = part_matches(scan->source->parts[i], &scan->heading) ? scan->source->parts[i] : NULL;
+    struct part *part = latest_match(scan);
     if (part && !part_in_doubt(part, &scan->heading) && !part->record->ended)
         return part;
     if (!ensure_parsed(scan))
@@ -208,6 +220,12 @@ static bool take_line(struct scan *scan)
         return true;
     if (heading->type == ROW_START)
         return begin_record(scan);
+    if (heading->type == ROW_READINGS) {
+        struct part *owner = latest_match(scan);
+        if (owner)
+            owner->last_offset = scan->line.at.offset;
+        return true;
+    }
     struct part *part = find_part(scan);
     if (!part ||
         (heading->type == ROW_PHASE && !parse_phase(&scan->parser, part->record, scan->pool)) ||
@@ -229,7 +247,7 @@ static bool take_line(struct scan *scan)
     return true;
 }
 
-static void explain(const struct source *source, const struct lines *lines, bool empty,
+static void explain(const struct source_file *source, const struct lines *lines, bool empty,
                     const char *first_problem, struct text *why)
 {
     if (lines->error == E2BIG)
@@ -246,11 +264,11 @@ static void explain(const struct source *source, const struct lines *lines, bool
                     source->path, first_problem ? first_problem : "it has no session_start");
 }
 
-bool source_scan(struct source *source, struct text *why)
+bool source_scan(struct source_file *source, struct text *why)
 {
     struct records *records = source->records;
     struct scan scan = {source, &records->pool, .why = why};
-    struct lines lines = {source, {0, 1}};
+    struct lines lines = {source, {source->first, 1}};
     size_t old_warnings = records->warnings.count, strange_lines = 0;
     const char *first_problem = NULL;
     bool empty = true;

@@ -72,9 +72,9 @@ static bool add_file(struct search *search, const char *path, bool named)
     if (known)
         return true;
     struct pool *pool = &search->records->pool;
-    struct source *source = pool_array(pool, 1, sizeof *source);
-    *source = (struct source){search->records, pool_string(pool, path), named,         fd,
-                              status.st_dev,   status.st_ino,           status.st_size};
+    struct source_file *source = pool_array(pool, 1, sizeof *source);
+    *source = (struct source_file){search->records, pool_string(pool, path), named,         fd,
+                                   status.st_dev,   status.st_ino,           status.st_size};
     *POOL_ADD(pool, sources->items, sources->count) = source;
     return true;
 }
@@ -123,7 +123,7 @@ bool sources_find(struct sources *sources, struct records *records, char *const 
 void sources_close(struct sources *sources)
 {
     for (size_t i = 0; i < sources->count; i++)
-        if (sources->items[i]->fd >= 0)
+        if (sources->items[i]->fd >= 0 && sources->items[i]->first == 0)
             close(sources->items[i]->fd);
 }
 
@@ -131,7 +131,7 @@ void sources_close(struct sources *sources)
  * thousands. */
 static int fill(struct lines *lines, size_t capacity)
 {
-    const struct source *source = lines->source;
+    const struct source_file *source = lines->source;
     if (lines->capacity < CHUNK_BYTES && capacity < 2 * lines->capacity + FIRST_BYTES)
         capacity = 2 * lines->capacity + FIRST_BYTES;
     if (capacity > lines->capacity) {
@@ -207,7 +207,7 @@ void lines_free(struct lines *lines)
     lines->buffer = NULL;
 }
 
-void source_skip(struct source *source, const struct line *line, const char *problem)
+void source_skip(struct source_file *source, const struct line *line, const char *problem)
 {
     if (source->damaged_count > DAMAGE_NAMED)
         return;

@@ -8,14 +8,15 @@
 
 enum { DAMAGE_NAMED = 10 };
 
-struct source {
+struct source_file {
     struct records *records;
     const char *path;
     bool named; /* By the user, rather than found in a directory. */
     int fd;     /* -1 if it is opened for each read, because there are too many files. */
     dev_t device;
     ino_t inode;
-    off_t size; /* When it was found. What is appended later is not read. */
+    off_t size;  /* When it was found. What is appended later is not read. */
+    off_t first; /* Not 0 where several sources are parts of one file, and share its descriptor. */
     uint64_t damaged[DAMAGE_NAMED];
     size_t damaged_count;
     struct part **parts;
@@ -24,7 +25,7 @@ struct source {
 };
 
 struct sources {
-    struct source **items;
+    struct source_file **items;
     size_t count;
 };
 
@@ -48,13 +49,13 @@ struct line {
 
 /* Set `source` and `next`, and zero the rest. Both may be changed between lines. */
 struct lines {
-    struct source *source;
+    struct source_file *source;
     struct position next;
     int error; /* An errno, or E2BIG for a line over the limit. */
     char *buffer;
     size_t capacity, length;
     off_t buffer_offset;
-    const struct source *buffered;
+    const struct source_file *buffered;
 };
 
 /* Gives the next line that is not blank. False at the end, or on an error. */
@@ -62,6 +63,6 @@ bool lines_next(struct lines *lines, struct line *line);
 void lines_free(struct lines *lines);
 
 /* Warns that a line is skipped, once however often it is read. */
-void source_skip(struct source *source, const struct line *line, const char *problem);
+void source_skip(struct source_file *source, const struct line *line, const char *problem);
 
 #endif

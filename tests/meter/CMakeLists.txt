@@ -12,3 +12,13 @@ target_link_libraries(test_threads PRIVATE joules Threads::Threads m ${CMOCKA_LI
 add_test(NAME meter_threads COMMAND test_threads)
 set_tests_properties(meter_threads PROPERTIES ENVIRONMENT
   "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/doubles/nvml;NVSIM_BOARDS=datacenter;CUDA_VISIBLE_DEVICES=0")
+
+if(JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang")
+  file(GLOB analysis ${PROJECT_SOURCE_DIR}/src/analysis/*.c)
+  add_executable(fuzz_readings fuzz_readings.c ${analysis}
+                 ${PROJECT_SOURCE_DIR}/src/acquire/reading_text.c
+                 ${PROJECT_SOURCE_DIR}/src/record/replay.c)
+  target_link_libraries(fuzz_readings PRIVATE joules_core)
+  instrument_for_fuzzing(fuzz_readings -fno-sanitize=float-divide-by-zero)
+  add_fuzz_test(readings fuzz_readings 20000 4000 ${CMAKE_CURRENT_SOURCE_DIR}/readings)
+endif()

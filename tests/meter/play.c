@@ -213,7 +213,9 @@ int main(int argc, char **argv)
     meter = virtual_open(config);
     note_truth(-1);
     struct writer *writer = NULL;
-    struct description description = {"test", NULL, &config->command, &config->labels};
+    struct description description = {
+        "test",           "0123456789ab",  NULL,
+        &config->command, &config->labels, .identity = &(struct identity){.rank = -1}};
     if (config->output &&
         writer_open(meter, config->output, &description, &writer, &(struct text){0}) != 0)
         abort();

@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct text out = {0};
     struct records records;
-    if (records_read(&records, paths, NULL, &out))
+    if (records_read(&records, paths, (struct records_wish){.reanalyse = size % 2}, &out))
         show(&records,
              (struct report_options){size % 3 ? NULL : "all",
                                      size % 5 ? REPORT_AUTO : REPORT_TOTALS},

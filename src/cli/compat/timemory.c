@@ -252,8 +252,9 @@ static bool configure(struct recorder *recorder, joules_config **config)
     char gap[32];
     snprintf(gap, sizeof gap, "%.3fus", (double)recorder->query_gap_ns / NS_PER_US);
     const char *const pairs[] = {
-        "sensor",      "nvml", "numbering", "physical", "telemetry", "load,processes",
-        "all_devices", "on",   "interval",  gap,        NULL};
+        "sensor",         "nvml",        "numbering", "physical", "telemetry",
+        "load,processes", "all_devices", "on",        "readings", "off",
+        "interval",       gap,           NULL};
     int error = joules_config_new(config);
     for (const char *const *pair = pairs; !error && *pair; pair += 2)
         error = joules_config_set(*config, pair[0], pair[1]);

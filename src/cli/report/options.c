@@ -38,6 +38,8 @@ const struct usage report_usage = {
             {0, "trace", "FILE", "also write Chrome trace events, for Perfetto",
              .string = &reading.trace},
             {0, "run-id", "ID", "report only this run", .string = &reading.run_id},
+            {0, "reanalyse", NULL, "compute every figure again from the raw readings",
+             .flag = &reading.reanalyse},
             SCOPE_OPTION,
             DETAIL_OPTION,
             {'v', "verbose", NULL, "list every node, device and phase", .flag = &reading.verbose},

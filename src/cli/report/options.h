@@ -8,7 +8,7 @@
 enum { STATUS_WORSE = 1, STATUS_TROUBLE = 2 };
 
 struct reading_options {
-    bool json, markdown, detail, verbose;
+    bool json, markdown, detail, verbose, reanalyse;
     const char *csv, *html, *trace, *run_id, *scope, *limit;
 };
 

@@ -120,7 +120,8 @@ int run_report(struct arguments *arguments)
 
     struct reports reports = {0};
     struct text why = {0};
-    bool good = records_read(&reports.records, arguments->operands, reading.run_id, &why) &&
+    bool good = records_read(&reports.records, arguments->operands,
+                             (struct records_wish){reading.run_id, reading.reanalyse}, &why) &&
                 build(&reports, &arguments->config->rates, &why) && show(&reports, &why);
     if (!good)
         say("%s", text_string(&why));

@@ -146,7 +146,8 @@ bool run_load(struct compared_run *run, char *path)
 {
     *run = (struct compared_run){.deviation_pct = NAN};
     struct text why = {0};
-    bool readable = records_read(&run->file, (char *[]){path, NULL}, NULL, &why);
+    bool readable =
+        records_read(&run->file, (char *[]){path, NULL}, (struct records_wish){0}, &why);
     for (size_t i = 0; readable && i < run->file.count; i++)
         if (run->file.items[i]->ended)
             run->record = run->file.items[i];
