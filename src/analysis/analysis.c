@@ -45,6 +45,17 @@ const struct curve *analysis_curve(const struct analysis *analysis)
     return &analysis->shape.curve;
 }
 
+bool analysis_is_part_time(const struct analysis *analysis)
+{
+    const struct channel *channel = analysis->channel;
+    const struct response *response = &analysis->shape.response;
+    enum source source = analysis->status.source;
+    bool glimpses = channel->window_ns < channel->period_ns ||
+                    (source == SOURCE_INSTANT && response->width_s < response->period_s / 2);
+    return glimpses && source <= SOURCE_INSTANT && !channel->sample_ns &&
+           !level_is_lossless(analysis);
+}
+
 void analysis_warn(struct analysis *analysis, const char *code, const char *what, const char *fix)
 {
     analysis->setup.notify(analysis->setup.context, code, what, fix);

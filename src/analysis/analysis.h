@@ -59,6 +59,9 @@ void analysis_plan(const struct analysis *analysis, struct request requests[SOUR
 const struct analysis_status *analysis_status(const struct analysis *analysis);
 const struct curve *analysis_curve(const struct analysis *analysis);
 
+/* It sees only a part of the time, and has no source that would reveal a load in step with it. */
+bool analysis_is_part_time(const struct analysis *analysis);
+
 /* Samples are kept for the phase fit. Skips *number past any that are gone; NULL if none is left.
  */
 const struct sample *analysis_sample(const struct analysis *analysis, uint64_t *number);

@@ -48,6 +48,25 @@ static double scatter_j(const struct curve *curve, const struct extent *extent, 
     return T95 * sqrt(fmax(0, squares_j2 - sum_j * sum_j / TURNS) / (TURNS - 1));
 }
 
+/* Spans that merely follow each other may end anywhere in the load. This is what then fails to
+ * cancel. */
+static double unlike_j(const struct curve *curve, const struct extent *extent,
+                       const struct detail *a, const struct detail *b)
+{
+    double blur_s = fmaxf(a->blur_s, b->blur_s);
+    int64_t lead_ns = nanoseconds(2 * blur_s);
+    if (extent->end_ns - extent->start_ns < 2 * lead_ns)
+        return 0;
+    double start_j = curve_at(curve, extent->start_ns).energy_j -
+                     curve_at(curve, extent->start_ns - lead_ns).energy_j;
+    double end_j = curve_at(curve, extent->end_ns).energy_j -
+                   curve_at(curve, extent->end_ns - lead_ns).energy_j;
+    double unlike_w = fabs(end_j - start_j) / seconds(lead_ns);
+    double changes_w = fabsf(a->contrast_w - b->contrast_w) +
+                       2 * fmin(unlike_w, fminf(a->contrast_w, b->contrast_w));
+    return changes_w * blur_s / 4 + Z95 * LAG_DEVIATION_S * unlike_w;
+}
+
 /* Sets the error from the span's two ends. */
 static void add_cuts(const struct analysis *analysis, const struct extent *extent,
                      const struct mark *start, const struct mark *end, double power_w,
@@ -97,7 +116,7 @@ static void add_cuts(const struct analysis *analysis, const struct extent *exten
     /* The variance comes from the same changes of power, so only what exceeds it is added. */
     if (length_s > blur_s)
         turn_j = sqrt(fmax(0, pow(fmax(turn_j, cycle_j), 2) - Z95 * Z95 * share->variance_j2));
-    turn_j += pause_j;
+    turn_j = fmax(turn_j, unlike_j(&analysis->shape.curve, extent, a, b)) + pause_j;
 
     double cut_j = fmin(fmin(turn_j, alone_j), most_j);
     /* A batch can hide powers far above any that the readings show. */
@@ -161,7 +180,8 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
             share.doubt_j += swing_w(&end.detail, recent_w) * seconds(beyond_ns);
         }
     }
-    bool stale = extent->end_ns > shape->stale_from_ns && extent->start_ns < shape->stale_until_ns;
+    bool stale = extent->end_ns > analysis->stillness.stale_from_ns &&
+                 extent->start_ns < analysis->stillness.stale_until_ns;
     share.measured =
         analysis->status.state != ANALYSIS_ABSENT && (missing_ns <= 0 || missing_ns < length_ns);
     share.complete = share.measured && missing_ns <= 0 && !stale;

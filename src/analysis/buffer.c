@@ -32,11 +32,23 @@ int64_t buffer_silence_ns(const struct buffer *buffer)
            buffer->spacing_ns;
 }
 
+bool buffer_has_stopped(const struct buffer *buffer)
+{
+    return buffer->count > 0 && buffer_silence_ns(buffer) > SILENT_NS;
+}
+
 static bool is_dozing(const struct analysis *analysis, const struct entry *entry)
 {
     const struct channel *channel = analysis->channel;
     return (analysis->buffer.dozes || channel->slow_period_ns) &&
            shape_is_idle(analysis, entry->power_w);
+}
+
+static bool is_awake(const struct buffer *buffer)
+{
+    return buffer->count > 0 && buffer_silence_ns(buffer) < SILENT_NS &&
+           (buffer->count == 1 ||
+            buffer_entry(buffer, 0)->stamp_ns - buffer_entry(buffer, 1)->stamp_ns < SILENT_NS);
 }
 
 static void end_drain(struct analysis *analysis)
@@ -45,10 +57,7 @@ static void end_drain(struct analysis *analysis)
     int64_t now_ns = analysis->now_ns;
     buffer->draining = false;
     bool vague = buffer_clock_width_ns(&buffer->clock) > 2 * SURVEY_STEP_NS;
-    bool awake =
-        buffer->count > 0 && buffer_silence_ns(buffer) < SILENT_NS &&
-        (buffer->count == 1 ||
-         buffer_entry(buffer, 0)->stamp_ns - buffer_entry(buffer, 1)->stamp_ns < SILENT_NS);
+    bool awake = is_awake(buffer);
     if (buffer->survey_ns && (!vague || !awake || now_ns - buffer->survey_ns > SILENT_NS)) {
         buffer->surveyed_ns = awake ? now_ns : 0;
         buffer->survey_ns = 0;
@@ -119,6 +128,10 @@ bool buffer_serves(const struct analysis *analysis, bool others)
         silence_ns -= LONGEST_DOZE_NS;
     if (!others)
         return silence_ns < LONGEST_HOLE_NS;
+    /* Entries far apart are of use only for idle time. */
+    if (buffer->count > 1 && !is_awake(buffer) && !is_dozing(analysis, buffer_entry(buffer, 1)) &&
+        analysis->source != SOURCE_BUFFER)
+        return false;
     bool checkable = answers(analysis, SOURCE_INSTANT);
     return buffer->count > 0 && silence_ns < SILENT_NS &&
            (!checkable || (buffer->proved && buffer->verdict != BUFFER_REPEATS &&

@@ -88,6 +88,8 @@ static inline const struct entry *buffer_entry(const struct buffer *buffer, uint
 /* How long its next entry is overdue, at the least. */
 int64_t buffer_silence_ns(const struct buffer *buffer);
 
+bool buffer_has_stopped(const struct buffer *buffer);
+
 /* Whether it should be the source in use. `others` says whether another could be. */
 bool buffer_serves(const struct analysis *analysis, bool others);
 

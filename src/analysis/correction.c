@@ -14,8 +14,8 @@
 #define LATELY_S 0.5
 #define HIDDEN_S 1.0
 #define RECENTLY_S 5.0
-/* The standard deviation of a count's lag behind the power, beside that of the readings. */
-#define COUNT_LAG_S 0.001
+/* The standard deviation of an update's time about the counter's beat. */
+#define COUNT_JITTER_S 0.0014
 
 struct interval level_interval(const struct analysis *analysis, const struct count *count)
 {
@@ -31,8 +31,19 @@ struct interval level_interval(const struct analysis *analysis, const struct cou
     double cut_j = detail->blur_s < level->updates.period_ns * 0.5e-9
                        ? hypot(detail->spread_w * detail->blur_s / 4, detail->timing_j)
                        : 0;
-    interval.timing_j2 =
-        pow(power_w * hypot(seconds(deviation_ns), COUNT_LAG_S), 2) + cut_j * cut_j;
+    double period_ns = level->updates.period_ns, own_s = seconds(deviation_ns);
+    const struct moment *before = &level->anchor.made;
+    /* Counts dated by one beat share its error, which matters only as it or the power changes. */
+    if (level->anchored && !level->quick_ns &&
+        (double)max_ns(deviation_ns, before->deviation_ns) < period_ns / 8) {
+        double shift_s = remainder((double)(time_ns - before->time_ns), period_ns) * 1e-9;
+        double growth_s2 = fmax(0, own_s * own_s - pow(seconds(before->deviation_ns), 2));
+        double change_w = fmax(0, fabs(interval.mark.power_w - level->mark.power_w));
+        interval.zero_j2 =
+            power_w * power_w * (shift_s * shift_s + growth_s2) + pow(change_w * own_s, 2);
+        own_s = 0;
+    }
+    interval.timing_j2 = pow(power_w * hypot(own_s, COUNT_JITTER_S), 2) + cut_j * cut_j;
     interval.mark.energy_j += level->debt_j;
     if (level->anchored && interval.mark.missing_ns == level->mark.missing_ns)
         interval.counter_j =
@@ -201,6 +212,7 @@ static double withhold_j(struct level *level, const struct interval *interval, d
 static struct move estimate(struct level *level, const struct interval *interval)
 {
     struct move move = {0};
+    level->drift_j2 += interval->zero_j2;
     double length_s = fmax(interval->length_s, level->updates.period_ns * 1e-9);
     double surprise_j = level->residual_j + interval->counter_j - interval->readings_j;
     surprise_j -= withhold_j(level, interval, surprise_j, &move.energy_j);
@@ -264,7 +276,6 @@ void level_correct(struct analysis *analysis, const struct interval *interval, b
     level->anchor = interval->count;
     level->mark = curve_at(curve, time_ns);
     level->mark.energy_j += level->debt_j;
-    level->before_j2 = level->timing_j2;
     level->timing_j2 = interval->timing_j2;
     level->drift_j2 = drift_j2;
 }

@@ -26,8 +26,7 @@ static const struct guess {
                         {1.2, 0, true},
                         {1, 0, false, true},
                         {0.8, 0, false, true}};
-/* How long before the update the window ends. */
-static const double lags_ms[FIT_LAGS] = {0, 2, -2, 4, -4, 7, 11};
+const double fit_lags_ms[FIT_LAGS] = {-4, -2, 0, 2, 4, 7, 11};
 /* A counter that is current at every read still holds a value up to a millisecond old. */
 #define EXACT_LAG_SCALE 0.25
 #define OFF_BEAT_NS (8 * NS_PER_MS)
@@ -99,7 +98,7 @@ static void add_sample(struct fit *fit, const struct sample *sample,
         bool filter =
             (response->shape == RESPONSE_FILTER) != shape->other_shape && shape->of_width > 0;
         int64_t end_ns = (shape->on_beat ? fit->beat_ns : sample->time_ns) -
-                         (int64_t)(lags_ms[i % FIT_LAGS] * lag_scale * 1e6);
+                         (int64_t)(fit_lags_ms[i % FIT_LAGS] * lag_scale * 1e6);
         int64_t window_ns = max_ns(1, (int64_t)(window_s * 1e9));
         struct mix mix;
         timeline_mix(timeline, end_ns - window_ns * (filter ? 3 : 1), end_ns,
@@ -136,7 +135,6 @@ static bool add_cell(struct fit *fit, const struct curve *curve, const struct ti
                 state->variance_j2 += mix.parts[j] * variance_j2;
             }
         }
-        fit->variance_j2 += fitted ? variance_j2 : 0;
         fit->floor_w = after->detail.floor_w;
         fit->ceiling_w = after->detail.ceiling_w;
     }

@@ -17,6 +17,9 @@
 
 enum { FIT_SHAPES = 13, FIT_LAGS = 7, FIT_GUESSES = FIT_SHAPES * FIT_LAGS };
 
+/* How long before its time a sample stops seeing power, in rising order. */
+extern const double fit_lags_ms[FIT_LAGS];
+
 /* The normal equations under one guess. The matrix is its lower triangle, row by row. */
 struct normal {
     double *matrix;
@@ -35,12 +38,12 @@ struct fit {
     int64_t last_ns;
     int64_t beat_ns; /* The last update's time, were the sensor as regular as a clock. */
     int state_count; /* That the arrays have room for. */
-    struct normal guesses[FIT_GUESSES]; /* The first is the expected window. */
+    struct normal
+        guesses[FIT_GUESSES]; /* Each shape at each lag. The first shape is the expected one. */
     int guess_count;
     double count;
     double sum_w;
     double squares_w2;
-    double variance_j2; /* Of the curve, in all the fitted time. */
     double floor_w, ceiling_w;
     struct state_totals states[TIMELINE_STATE_LIMIT];
 };

@@ -7,14 +7,19 @@
 enum { STATES = TIMELINE_STATE_LIMIT, NAMES = TIMELINE_NAME_LIMIT };
 
 /* Scores are twice the negative log likelihood. */
-#define UNEXPECTED_WINDOW_SCORE 6.0
+#define UNEXPECTED_SHAPE_SCORE 6.0
 #define PLAUSIBLE_SCORE 8.0
 /* The model is never exact, so more readings than this do not sharpen the choice of window. */
-#define MOST_TELLING_READINGS 150.0
+#define MOST_TELLING_READINGS 50.0
+/* Nor does a misfit below this part of the mean power. */
+#define LEAST_MISFIT 0.015
 
 struct solution {
     double score;
+    double telling; /* How many readings the score counts. */
+    double misfit_w2;
     double noise_w2;
+    double ridge;
     double powers_w[STATES];
 };
 
@@ -29,6 +34,7 @@ struct solver {
     double energy_j;
     double factor[STATES * (STATES + 1) / 2];
     struct solution solutions[FIT_GUESSES];
+    double powers_w[STATES]; /* The answer. */
 };
 
 static int at(int row, int column)
@@ -94,7 +100,6 @@ static void constrain(const struct solver *solver, double *powers_w)
         powers_w[i] *= scale;
 }
 
-/* Leaves the factor of the final regression in the solver. */
 static void solve_guess(struct solver *solver, int guess)
 {
     const struct fit *fit = solver->fit;
@@ -111,56 +116,123 @@ static void solve_guess(struct solver *solver, int guess)
     double spare = fmax(0, fit->count - unknowns), doubt = 1 / (1 + spare * spare);
     solution->noise_w2 = least_w2 + squares_w2 / fmax(1, spare) + doubt * spread_w2 / 4;
     /* Variety that is only timing error must not pass for information. */
-    double ridge = solution->noise_w2 / spread_w2 + normal->timing_noise / fit->count;
+    double ridge = solution->ridge =
+        solution->noise_w2 / spread_w2 + normal->timing_noise / fit->count;
     squares_w2 = regress(solver, normal, ridge, solution->powers_w);
-    solution->score = fmin(spare, MOST_TELLING_READINGS) * log(least_w2 + squares_w2 / fit->count) +
-                      (guess == 0 ? 0 : UNEXPECTED_WINDOW_SCORE);
+    solution->telling = fmin(spare, MOST_TELLING_READINGS);
+    solution->misfit_w2 = pow(LEAST_MISFIT * solver->mean_w, 2) + squares_w2 / fit->count;
+    solution->score = solution->telling * log(solution->misfit_w2) +
+                      (guess < FIT_LAGS ? 0 : UNEXPECTED_SHAPE_SCORE) +
+                      pow(fit_lags_ms[guess % FIT_LAGS] * 1e-3 / LAG_DEVIATION_S, 2);
     constrain(solver, solution->powers_w);
 }
 
-static void correct_name(const struct solver *solver, const struct timeline *timeline, int name,
-                         int best, struct correction *correction)
+/*
+ * The true lag lies between two guesses, and a wrong shape can mimic that. So a shape's best
+ * solution is moved to the lowest point of the parabola through its misfit and its neighbours'.
+ */
+static void refine_lag(struct solver *solver, struct solution *solutions)
+{
+    int best = 0;
+    for (int i = 1; i < FIT_LAGS; i++)
+        best = solutions[i].score < solutions[best].score ? i : best;
+    if (best == 0 || best == FIT_LAGS - 1)
+        return;
+    struct solution *solution = &solutions[best];
+    double before_ms = fit_lags_ms[best - 1] - fit_lags_ms[best],
+           after_ms = fit_lags_ms[best + 1] - fit_lags_ms[best];
+    double fall = (solution[-1].misfit_w2 - solution->misfit_w2) / before_ms;
+    double rise = (solution[1].misfit_w2 - solution->misfit_w2) / after_ms;
+    if (!(fall < 0 && rise > 0))
+        return;
+    double bend = (rise - fall) / (after_ms - before_ms),
+           shift_ms = (bend * after_ms - rise) / (2 * bend);
+    double part = shift_ms / (shift_ms < 0 ? before_ms : after_ms);
+    for (int i = 0; i < solver->size; i++)
+        solution->powers_w[i] +=
+            part * (solution[shift_ms < 0 ? -1 : 1].powers_w[i] - solution->powers_w[i]);
+    solution->score +=
+        solution->telling * log(fmax(0.25, 1 - bend * shift_ms * shift_ms / solution->misfit_w2));
+}
+
+/* The time in each state in which a name is open. Returns their sum. */
+static double times_of(const struct solver *solver, const struct timeline *timeline, int name,
+                       double *times_s)
+{
+    double time_s = 0;
+    for (int i = 0; i < solver->size; i++)
+        time_s += times_s[i] = timeline->names[i] >> name & 1 ? solver->times_s[i] : 0;
+    return time_s;
+}
+
+/* The bound on a name's energy if the guess whose factor the solver holds is right. */
+static double guess_error_j(const struct solver *solver, int guess, const double *times_s,
+                            double time_s)
 {
     const struct fit *fit = solver->fit;
-    const struct solution *solution = &solver->solutions[best];
-    double times_s[STATES] = {0}, time_s = 0, plain_j = 0;
-    for (int i = 0; i < solver->size; i++)
-        if (timeline->names[i] >> name & 1) {
-            times_s[i] = solver->times_s[i];
-            time_s += times_s[i];
-            plain_j += fit->states[i].plain_j;
-        }
-    if (time_s <= 0)
-        return;
-    double energy_j = dot(times_s, solution->powers_w, solver->size);
-
+    const struct solution *solution = &solver->solutions[guess];
     /* The sum is fixed, so only the name's contrast with the rest is uncertain. */
     double contrast_s[STATES] = {0}, answer[STATES] = {0}, part = time_s / solver->time_s;
     for (int i = 0; i < solver->size; i++)
         contrast_s[i] = times_s[i] - part * solver->times_s[i];
     substitute(solver, contrast_s, answer);
     double leverage_s2 = dot(contrast_s, answer, solver->size);
-    double timing_noise = fit->guesses[best].timing_noise;
+    double timing_noise = fit->guesses[guess].timing_noise;
     double noise_w2 = solution->noise_w2 + pow(solver->spread_w, 2) * timing_noise / fit->count;
-    double noise_j = Z95 * sqrt(noise_w2 * leverage_s2 + part * part * fit->variance_j2);
 
     /* Timing errors flatten contrasts, by their share of the variety that the fit rests on. */
     double contrast_time_s = time_s * (1 - part);
     double flattening = contrast_time_s > 0 ? timing_noise * leverage_s2 / pow(time_s, 2) : 0;
-    double flattened_j = fmin(1, flattening) * 2 * solver->spread_w * contrast_time_s;
+    double apart_j = dot(times_s, solution->powers_w, solver->size) -
+                     dot(times_s, solver->powers_w, solver->size);
+    return hypot(Z95 * sqrt(noise_w2 * leverage_s2), apart_j) +
+           fmin(1, flattening) * 2 * solver->spread_w * contrast_time_s;
+}
 
-    double window_j = 0;
-    for (int i = 0; i < fit->guess_count; i++)
-        if (solver->solutions[i].score <= solution->score + PLAUSIBLE_SCORE)
-            window_j =
-                fmax(window_j,
-                     fabs(dot(times_s, solver->solutions[i].powers_w, solver->size) - energy_j));
+/* Averages the guesses' solutions by their likelihoods. Returns the best score. */
+static double blend(struct solver *solver)
+{
+    double best = INFINITY, weights = 0;
+    for (int i = 0; i < solver->fit->guess_count; i++)
+        best = fmin(best, solver->solutions[i].score);
+    for (int i = 0; i < solver->fit->guess_count; i++) {
+        const struct solution *solution = &solver->solutions[i];
+        double weight = exp((best - solution->score) / 2);
+        weights += weight;
+        for (int j = 0; weight > 0 && j < solver->size; j++)
+            solver->powers_w[j] += weight / weights * (solution->powers_w[j] - solver->powers_w[j]);
+    }
+    return best;
+}
 
-    double power_w = energy_j / time_s;
-    double most_w = fmin(BURST_OVER_CEILING * fit->ceiling_w, solver->energy_j / time_s);
-    correction->energy_j += energy_j - plain_j;
-    correction->error_j += hypot(noise_j, window_j) + flattened_j;
-    correction->blurred_j += fmax(most_w - power_w, power_w - fit->floor_w) * time_s;
+static void correct_names(struct solver *solver, const struct timeline *timeline,
+                          struct correction *corrections)
+{
+    const struct fit *fit = solver->fit;
+    double best = blend(solver), errors_j[NAMES] = {0}, times_s[STATES];
+    /* A guess under which the readings say nothing of a name may fit as well as any other. */
+    for (int i = 0; i < fit->guess_count; i++) {
+        if (!(solver->solutions[i].score <= best + PLAUSIBLE_SCORE))
+            continue;
+        factorise(solver, fit->guesses[i].matrix, solver->solutions[i].ridge);
+        for (int name = 0; name < NAMES; name++) {
+            double time_s = times_of(solver, timeline, name, times_s);
+            if (time_s > 0)
+                errors_j[name] = fmax(errors_j[name], guess_error_j(solver, i, times_s, time_s));
+        }
+    }
+    for (int name = 0; name < NAMES; name++) {
+        double time_s = times_of(solver, timeline, name, times_s), plain_j = 0;
+        if (time_s <= 0)
+            continue;
+        for (int i = 0; i < solver->size; i++)
+            plain_j += times_s[i] > 0 ? fit->states[i].plain_j : 0;
+        double energy_j = dot(times_s, solver->powers_w, solver->size), power_w = energy_j / time_s;
+        double most_w = fmin(BURST_OVER_CEILING * fit->ceiling_w, solver->energy_j / time_s);
+        corrections[name].energy_j += energy_j - plain_j;
+        corrections[name].error_j += errors_j[name];
+        corrections[name].blurred_j += fmax(most_w - power_w, power_w - fit->floor_w) * time_s;
+    }
 }
 
 bool fit_solve(const struct fit *fit, const struct timeline *timeline,
@@ -188,15 +260,11 @@ bool fit_solve(const struct fit *fit, const struct timeline *timeline,
             solver->priors_w[i] = solver->times_s[i] > 0
                                       ? fit->states[i].plain_j / solver->times_s[i]
                                       : solver->mean_w;
-        int best = 0;
-        for (int i = 0; i < fit->guess_count; i++) {
+        for (int i = 0; i < fit->guess_count; i++)
             solve_guess(solver, i);
-            if (solver->solutions[i].score < solver->solutions[best].score)
-                best = i;
-        }
-        solve_guess(solver, best);
-        for (int name = 0; name < NAMES; name++)
-            correct_name(solver, timeline, name, best, &corrections[name]);
+        for (int i = 0; i < fit->guess_count; i += FIT_LAGS)
+            refine_lag(solver, &solver->solutions[i]);
+        correct_names(solver, timeline, corrections);
     }
     free(solver);
     return true;

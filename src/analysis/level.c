@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define COUNTER_PERIOD_NS (100 * NS_PER_MS)
 #define LAZY_NS (20 * NS_PER_S)
 #define LOSSY_NS (30 * NS_PER_S)
 #define CLOSE_NS (5 * NS_PER_S)
@@ -12,13 +11,14 @@
 /* Outside these lengths of run, finding the last update costs more than it is worth. */
 #define BRIEF_RUN_NS (500 * NS_PER_MS)
 #define LONG_RUN_NS (12 * NS_PER_S)
-/* Real readings have been seen to repeat 14 times at idle, and never under load. */
-#define STILL_NS (500 * NS_PER_MS)
-#define WARY_NS (300 * NS_PER_MS)
-/* The least disagreement, over a second, that makes every update worth its cost. */
+/* The least disagreement that makes every update worth its cost. */
 #define WORTH_FOLLOWING 0.012
+/* A beat of the readings can cancel between checks, so one that is suspected is looked into. */
+#define PROBE_NS (700 * NS_PER_MS)
+#define PROBE_EVERY_NS (8 * NS_PER_S)
 
-enum { STILL_SAMPLES = 8, WARY_SAMPLES = 3, MOST_SOUGHT = 6 };
+/* Counts to spend on finding the beat before a check does without. */
+enum { MOST_SOUGHT = 6 };
 
 void level_init(struct level *level, const struct channel *channel)
 {
@@ -50,45 +50,6 @@ static bool is_close(const struct analysis *analysis)
     return is_watched(analysis) && analysis->now_ns < analysis->level.close_until_ns;
 }
 
-/* ---- Readings that stand still ---- */
-
-static bool is_still(const struct analysis *analysis, int samples, int64_t length_ns)
-{
-    const struct shape *shape = &analysis->shape;
-    return analysis->source != SOURCE_COUNTER && !analysis->channel->sample_ns && !shape->frozen &&
-           shape->still_count >= samples &&
-           shape_end_ns(shape) - shape->still_since_ns >= length_ns;
-}
-
-static bool is_cleared(const struct analysis *analysis)
-{
-    return analysis->level.cleared_ns > analysis->shape.still_since_ns;
-}
-
-static bool buffer_stopped(const struct analysis *analysis)
-{
-    return analysis->buffer.count > 0 && buffer_silence_ns(&analysis->buffer) > WARY_NS / 3;
-}
-
-/* The curve waits while readings that should waver may be turning out frozen. */
-static bool is_wary(const struct analysis *analysis)
-{
-    return is_still(analysis, WARY_SAMPLES, WARY_NS) && !is_cleared(analysis) &&
-           (analysis->shape.noisy || buffer_stopped(analysis));
-}
-
-static bool is_suspect(const struct analysis *analysis)
-{
-    int64_t cleared_ns = analysis->level.cleared_ns, since_ns = analysis->shape.still_since_ns;
-    if (is_stopping(analysis) && is_wary(analysis))
-        return true;
-    /* The longer that the counter has borne them out, the less often it is asked. */
-    return is_still(analysis, STILL_SAMPLES, STILL_NS) &&
-           (!is_cleared(analysis) ||
-            (analysis->now_ns - cleared_ns > cleared_ns - since_ns && !is_stopping(analysis) &&
-             cleared_ns - since_ns < LAZY_NS / 4));
-}
-
 /* ---- The chain of counts ---- */
 
 static void break_chain(struct analysis *analysis)
@@ -100,7 +61,7 @@ static void break_chain(struct analysis *analysis)
                       "");
     }
     level->anchored = false;
-    level->hole_ns = level->suspect_ns = 0;
+    level->hole_ns = analysis->stillness.asked_ns = 0;
     level->pending_count = 0;
 }
 
@@ -157,6 +118,29 @@ static bool is_impossibly_low(const struct analysis *analysis, const struct inte
     return interval->counter_j < 0.75 * least_j - 4 * noise_j;
 }
 
+static bool is_drifting(const struct analysis *analysis)
+{
+    return analysis->shape.variation.drift_w > GAIN_TOLERANCE * analysis->shape.power_w;
+}
+
+/* `earlier_j2` is the variance that the counts' times add, besides the last one's. */
+static bool is_worth_following(const struct analysis *analysis, const struct interval *interval,
+                               double earlier_j2)
+{
+    const struct level *level = &analysis->level;
+    const struct tally_j *lately = &level->lately;
+    double gain = level->recently.difference_j / level->recently.readings_j;
+    gain = fmax(-GAIN_TOLERANCE, fmin(gain, GAIN_TOLERANCE));
+    double excess_j = fabs(lately->difference_j - gain * lately->readings_j);
+    double allowed_j =
+        WORTH_FOLLOWING * lately->readings_j + 2.5 * sqrt(earlier_j2 + interval->timing_j2);
+    double unseen_j = fmin(2 * sqrt(lately->variance_j2), 3 * GAIN_TOLERANCE * lately->readings_j);
+    /* Coarse readings that agree by chance still leave short spans uncertain. */
+    if (interval->mark.detail.blur_s > seconds(COUNTER_PERIOD_NS / 2))
+        return fmax(excess_j, unseen_j) > allowed_j;
+    return excess_j > allowed_j + (is_drifting(analysis) ? 0 : unseen_j / 2);
+}
+
 static void apply(struct analysis *analysis, const struct count *count)
 {
     struct level *level = &analysis->level;
@@ -173,18 +157,20 @@ static void apply(struct analysis *analysis, const struct count *count)
         level_correct(analysis, &interval, false);
         return;
     }
-    double noise_j = sqrt(level->timing_j2 + interval.timing_j2 + interval.variance_j2);
+    double noise_j =
+        sqrt(level->timing_j2 + interval.timing_j2 + interval.zero_j2 + interval.variance_j2);
     double difference_j = interval.counter_j - interval.readings_j;
     bool differs = fabs(difference_j) > GAIN_TOLERANCE * interval.readings_j + 3 * noise_j;
     level->surprised |= fabs(difference_j) > 1.8 * noise_j;
-    bool still = is_still(analysis, STILL_SAMPLES, STILL_NS);
+    bool still = readings_are_still(analysis);
     level->lossy |= !still && !fills && is_impossibly_low(analysis, &interval, noise_j);
-    if (still && differs && analysis->shape.noisy && !level->lossy)
+    bool unlike = analysis->stillness.noisy || fabs(difference_j) > interval.readings_j / 4;
+    if (still && differs && unlike && !level->lossy)
         analysis_warn(analysis, "frozen",
                       "has power readings that stopped changing; its energy counter is used",
                       "If it does not recover, the device may need a reset.");
     else if (still && differs && level->lossy && difference_j > 0)
-        shape_freeze(analysis);
+        stillness_freeze(analysis);
     else if (!fills)
         compare(analysis, &interval);
     if (fills && level->lossy)
@@ -194,22 +180,9 @@ static void apply(struct analysis *analysis, const struct count *count)
     /* Reads only ever lose energy. */
     if (level->lossy && differs && difference_j > 0)
         level->disputed_j += difference_j;
+    double zero_j2 = level->timing_j2 + interval.zero_j2;
     level_correct(analysis, &interval, !level->lossy);
-
-    double gain = level->recently.difference_j / level->recently.readings_j;
-    gain = fmax(-GAIN_TOLERANCE, fmin(gain, GAIN_TOLERANCE));
-    double excess_j = fabs(level->lately.difference_j - gain * level->lately.readings_j);
-    double power_w = interval.readings_j / interval.length_s;
-    double allowed_j = WORTH_FOLLOWING * fmax(level->lately.readings_j, power_w * 1) +
-                       2.5 * sqrt(level->before_j2 + interval.timing_j2) + 0;
-    /* Coarse readings that agree by chance still leave short spans uncertain. */
-    double unseen_j =
-        fmin(2 * sqrt(level->lately.variance_j2), GAIN_TOLERANCE * level->lately.readings_j * 3);
-    if (interval.mark.detail.blur_s > seconds(COUNTER_PERIOD_NS / 2))
-        excess_j = fmax(excess_j, unseen_j);
-    else
-        allowed_j += unseen_j / 4;
-    if (!level->lossy && excess_j > allowed_j)
+    if (!level->lossy && is_worth_following(analysis, &interval, zero_j2))
         level->close_until_ns = analysis->now_ns + CLOSE_NS;
 }
 
@@ -280,9 +253,9 @@ static void take_same(struct analysis *analysis, const struct reading *reading)
     if (reading->time_ns - level->changed_ns < 3 * level->updates.expected_period_ns)
         return;
     /* The counter has stopped. Whether the readings have too decides who is believed. */
-    if (is_still(analysis, 2, 0) || buffer_stopped(analysis))
-        shape_freeze(analysis);
-    else if (!analysis->shape.frozen && analysis->shape.noisy)
+    if (readings_have_paused(analysis))
+        stillness_freeze(analysis);
+    else if (!analysis->stillness.frozen && analysis->stillness.noisy)
         analysis_warn(analysis, "frozen", "had its energy counter stop; its power readings went on",
                       "");
     break_chain(analysis);
@@ -315,15 +288,7 @@ void level_take(struct analysis *analysis, const struct reading *reading)
     if (count.made.time_ns >= level->due_ns - period_ns(level) / 4 &&
         (dated || (level->sought == 0 && needs_beat(analysis))))
         level->due_ns = next_check_ns(analysis, count.made.time_ns);
-
-    if (!is_suspect(analysis)) {
-        level->suspect_ns = 0;
-    } else if (level->suspect_ns == 0) {
-        level->suspect_ns = reading->time_ns;
-    } else if (reading->time_ns - level->suspect_ns > 2 * period_ns(level)) {
-        level->suspect_ns = 0;
-        level->cleared_ns = reading->time_ns;
-    }
+    stillness_hear_counter(analysis, reading->time_ns);
 }
 
 /* The next count wanted is the first made after this; or, if it need not be dated, read after. */
@@ -361,9 +326,9 @@ struct request level_plan(const struct analysis *analysis)
     if (latest->read_ns == 0)
         return (struct request){is_stopping(analysis) && !has_counter(analysis) ? NEVER : 0};
     int64_t overdue_ns = level->changed_ns + 3 * level->updates.expected_period_ns;
-    if (is_suspect(analysis))
+    if (stillness_needs_count(analysis))
         return (struct request){
-            level->suspect_ns || latest->read_ns > level->changed_ns ? overdue_ns : 0};
+            analysis->stillness.asked_ns || latest->read_ns > level->changed_ns ? overdue_ns : 0};
     int64_t after_ns = wanted_after_ns(analysis);
     if (after_ns == NEVER || !needs_beat(analysis))
         return (struct request){after_ns, level->hole_ns ? period_ns(level) / 2 : 0};
@@ -406,21 +371,24 @@ void level_advance(struct analysis *analysis)
 {
     struct level *level = &analysis->level;
     struct shape *shape = &analysis->shape;
-    /* Real readings waver under load, and without a lossless counter nothing can stand in. */
-    if (is_suspect(analysis) && shape->noisy && !shape_is_idle(analysis, shape->power_w) &&
-        !level_is_lossless(analysis))
-        shape_freeze(analysis);
+    stillness_judge(analysis);
     if (!has_counter(analysis))
         break_chain(analysis);
+    if (is_drifting(analysis) && is_watched(analysis) &&
+        analysis->now_ns - level->probed_ns > PROBE_EVERY_NS) {
+        level->probed_ns = analysis->now_ns;
+        level->close_until_ns = max_ns(level->close_until_ns, analysis->now_ns + PROBE_NS);
+    }
 
-    int64_t end_ns = shape_end_ns(shape), until_ns = end_ns;
-    bool doubtful = (is_wary(analysis) &&
-                     (has_counter(analysis) || !shape_is_idle(analysis, shape->power_w))) ||
-                    (is_suspect(analysis) && has_counter(analysis));
-    apply_pending(analysis, doubtful ? shape->still_since_ns : end_ns, true);
+    int64_t end_ns = shape_end_ns(shape), until_ns = end_ns,
+            still_ns = analysis->stillness.since_ns;
+    bool asking = stillness_needs_count(analysis) && has_counter(analysis);
+    bool wary = readings_may_be_frozen(analysis) &&
+                (has_counter(analysis) || !shape_is_idle(analysis, shape->power_w));
+    apply_pending(analysis, wary || asking ? still_ns : end_ns, true);
     bool hurried = analysis->pace & PACE_HURRY && !is_close(analysis) && !is_stopping(analysis);
-    if (doubtful && is_wary(analysis) && (!hurried || is_suspect(analysis)))
-        until_ns = shape->still_since_ns;
+    if (wary && (!hurried || asking))
+        until_ns = still_ns;
     bool awaited =
         is_stopping(analysis) ? !level_is_done(analysis) : is_watched(analysis) && !hurried;
     if (awaited && level_is_lossless(analysis))

@@ -8,6 +8,9 @@
 
 #include "analysis/counter.h"
 
+/* Of every NVIDIA counter that has been timed. */
+#define COUNTER_PERIOD_NS (100 * NS_PER_MS)
+
 enum { PENDING_COUNTS = 16 };
 
 /* Sums over intervals between counts, in which the older may weigh less. */
@@ -30,8 +33,7 @@ struct level {
     int64_t close_until_ns; /* The two disagree, so every update is wanted. */
     int64_t hole_ns;        /* Where a hole begins that waits for a count; or 0. */
     int64_t hole_end_ns;
-    int64_t suspect_ns; /* When the counter was first read for readings that stand still; or 0. */
-    int64_t cleared_ns; /* When it last bore such readings out. */
+    int64_t probed_ns; /* When it was last followed for a moment, to see whether they do. */
     bool lossy;
     bool surprised; /* A count has differed from the readings by more than its timing explains. */
 
@@ -40,7 +42,6 @@ struct level {
     struct count anchor;
     struct mark mark;       /* The curve at the anchor, with the debt. */
     double timing_j2;       /* The variance that the anchor's timing gives it. */
-    double before_j2;       /* Likewise for the anchor before. */
     double drift_j2;        /* The variance of the curve at the anchor against the counter. */
     double own_j2;          /* The part of that which is the curve's, and not the first count's. */
     double broken_j2;       /* What earlier chains and the time between them left uncertain. */
@@ -86,7 +87,8 @@ struct interval {
     double counter_j; /* NaN if the two cannot be compared. */
     double readings_j;
     double variance_j2; /* Of the readings. */
-    double timing_j2;   /* Of the count. */
+    double timing_j2;   /* Of the count alone. */
+    double zero_j2;     /* Of what it shares with the counts after it. */
 };
 
 struct interval level_interval(const struct analysis *analysis, const struct count *count);

@@ -2,17 +2,8 @@
 
 #include <stdlib.h>
 
-/* Readings that differ by more than this part of their power show the load, not the sensor. */
-#define MOST_NOISE 0.02
 /* Even RAPL moves only once a millisecond: the standard deviation of its value's age. */
 #define COUNTER_AGE_S 0.0003
-/* The median size of the difference between two normal values, in standard deviations. */
-#define MEDIAN_JUMP_SD 0.954
-/* The weight of a sample in each smoothing, and the part of white noise's variance that is left. */
-#define SMOOTHING 0.3
-#define SMOOTHED_NOISE 0.0164
-
-enum { REVERSALS_OF_NOISE = 8 };
 
 bool shape_init(struct shape *shape, int64_t origin_ns, int64_t history_ns)
 {
@@ -41,54 +32,6 @@ bool shape_is_idle(const struct analysis *analysis, double power_w)
 {
     double limit_w = analysis->channel->power_limit_w;
     return power_w < (limit_w > 0 ? limit_w / 3 : 1.5 * analysis->shape.lowest_w);
-}
-
-/* Like the samples' standard deviation, but blind to a few changes of level. */
-static double spread_w(const struct shape *shape)
-{
-    float sorted_w[RECENT_JUMPS] = {0};
-    size_t count = shape->jump_count < RECENT_JUMPS ? shape->jump_count : RECENT_JUMPS;
-    for (size_t i = 0; i < count; i++) {
-        size_t place = i;
-        for (; place > 0 && sorted_w[place - 1] > fabsf(shape->jumps_w[i]); place--)
-            sorted_w[place] = sorted_w[place - 1];
-        sorted_w[place] = fabsf(shape->jumps_w[i]);
-    }
-    return sorted_w[count / 2] / MEDIAN_JUMP_SD;
-}
-
-static void follow_variation(struct shape *shape, double power_w)
-{
-    /* White noise makes each jump partly undo the one before, and changes of level do not. */
-    double undone_w2 = (shape->power_w - power_w) * (shape->power_w - shape->earlier_w);
-    if (!isnan(undone_w2))
-        shape->quick_w2 += (undone_w2 - shape->quick_w2) / RECENT_JUMPS;
-    for (int i = 0; i < 3; i++) {
-        shape->smoothed_w[i] += SMOOTHING * (power_w - shape->smoothed_w[i]);
-        power_w = shape->smoothed_w[i];
-    }
-    double slow_w = shape->smoothed_w[1] - shape->smoothed_w[2];
-    shape->slow_w2 += (slow_w * slow_w / SMOOTHED_NOISE - shape->slow_w2) / RECENT_JUMPS;
-}
-
-static double range_w(const struct shape *shape)
-{
-    double level_w = 0, low_w = 0, high_w = 0;
-    for (uint64_t i = 0; i < RECENT_JUMPS; i++) {
-        level_w += shape->jumps_w[(shape->jump_count + i) % RECENT_JUMPS];
-        low_w = fmin(low_w, level_w);
-        high_w = fmax(high_w, level_w);
-    }
-    return high_w - low_w;
-}
-
-/* A load nearly in step with the sensor shows as a smooth drift, all of which may be false. */
-static double smooth_drift_w(const struct shape *shape, const struct segment *segment)
-{
-    for (int i = 0; i < RECENT_JUMPS; i++)
-        if (!is_smooth(fabsf(shape->jumps_w[i]), segment->detail.spread_w, segment->power_w))
-            return 0;
-    return fmax(0, segment->detail.range_w - 4 * segment->detail.spread_w) / 2;
 }
 
 /*
@@ -142,22 +85,6 @@ static void widen_range(struct shape *shape, double power_w)
     shape->highest_w = fmax(shape->highest_w, power_w);
 }
 
-static void watch_stillness(struct shape *shape, const struct sample *sample)
-{
-    double jump_w = sample->power_w - shape->power_w, before_w = shape->power_w - shape->earlier_w;
-    bool wavers =
-        jump_w * before_w < 0 && fmax(fabs(jump_w), fabs(before_w)) < MOST_NOISE * sample->power_w;
-    shape->reversals = shape->reversals << 1 | wavers;
-    shape->noisy |= __builtin_popcount(shape->reversals) >= REVERSALS_OF_NOISE;
-    if (jump_w == 0) {
-        shape->still_count += shape->still_count < INT32_MAX;
-    } else {
-        shape->still_since_ns = shape_end_ns(shape);
-        shape->still_count = 1;
-        shape->frozen = false;
-    }
-}
-
 static struct detail learn_detail(struct analysis *analysis, const struct sample *sample)
 {
     struct shape *shape = &analysis->shape;
@@ -166,9 +93,7 @@ static struct detail learn_detail(struct analysis *analysis, const struct sample
     double gain =
         response->shape == RESPONSE_WINDOW ? fmax(1, response->width_s / response->period_s) : 1;
     double jump_w = shape_has_power(shape) ? gain * (sample->power_w - shape->power_w) : 0;
-    if (shape_has_power(shape))
-        shape->jumps_w[shape->jump_count++ % RECENT_JUMPS] = (float)jump_w;
-    follow_variation(shape, sample->power_w);
+    variation_add(&shape->variation, sample->power_w, jump_w);
     double contrast_w = fmax(fabs(jump_w), fabs(sample->power_w - shape->earlier_w));
 
     /* A change begins to show in the samples before the one that shows all of it. */
@@ -185,8 +110,9 @@ static struct detail learn_detail(struct analysis *analysis, const struct sample
                           ? fmax(sample->power_w * fmax(response->timing_s, COUNTER_AGE_S),
                                  analysis->channel->counter_unit_j / 2)
                           : contrast_w * response->timing_s;
-    return (struct detail){(float)contrast_w, (float)spread_w(shape), (float)range_w(shape),
-                           (float)response_blur_s(response), (float)timing_j};
+    return (struct detail){(float)contrast_w, (float)shape->variation.spread_w,
+                           (float)shape->variation.range_w, (float)response_blur_s(response),
+                           (float)timing_j};
 }
 
 static void keep_sample(struct analysis *analysis, const struct sample *sample)
@@ -237,23 +163,39 @@ static int64_t handover_ns(const struct analysis *analysis, int64_t from_ns, int
     return from_ns + (to_ns - from_ns) / 2;
 }
 
-void shape_add(struct analysis *analysis, const struct sample *sample, double late_s)
+/* Sets the variance of the time up to the segment's end that no sample saw. */
+static void add_unseen(const struct analysis *analysis, const struct response *response,
+                       double late_s, struct segment *segment)
+{
+    const struct shape *shape = &analysis->shape;
+    const struct variation *variation = &shape->variation;
+    double period_s = response->period_s, gap_s = seconds(segment->end_ns - shape_end_ns(shape));
+    double unseen_s = response_unseen_s(response, gap_s);
+    double usual_s = fmin(unseen_s, response_unseen_s(response, period_s));
+    double jump_w = shape_has_power(shape) ? segment->power_w - shape->power_w : 0;
+
+    /* It holds either one change at an unknown moment, or more of the same variety. */
+    double step_j2 = pow(jump_w * unseen_s, 2) / 12, spread_w2 = pow(variation->spread_w, 2);
+    /* Errors that add up need quick variation, and a slow beat with it unless the calls are uneven.
+     */
+    double lasting_w2 = fmax(0, variation->quick_w2);
+    if (!analysis->channel->sample_ns)
+        lasting_w2 = fmin(lasting_w2, fmin(spread_w2, variation->slow_w2));
+    double variety_j2 = period_s * (lasting_w2 * usual_s + spread_w2 * (unseen_s - usual_s));
+    double noise_j = fmin(variation->spread_w, MOST_NOISE / 2 * segment->power_w) * gap_s;
+    segment->variance_j2 = fmax(step_j2, variety_j2) + pow(noise_j, 2) + pow(jump_w * late_s, 2);
+    if (unseen_s > period_s / 10)
+        segment->variance_j2 += pow(variation->drift_w, 2) * gap_s * period_s * RECENT_JUMPS;
+    segment->leeway_w = step_j2 > variety_j2 ? -jump_w : 0;
+    /* What is left of the spread is the part that a cut through a sample can misplace. */
+    segment->detail.spread_w *= (float)sqrt(1 - usual_s / period_s);
+}
+
+/* `cell_ns` is the time that the sample stands for. If that is its whole period, it is a mean. */
+static void lay(struct analysis *analysis, const struct sample *sample, int64_t end_ns,
+                int64_t cell_ns, bool is_mean, double late_s)
 {
     struct shape *shape = &analysis->shape;
-    const struct response *response = &sample->response;
-    /* A sample that saw most of its period stands for all of it. */
-    double period_s = response->period_s, unseen_s = response_unseen_s(response, period_s);
-    bool whole = unseen_s < period_s / 3;
-    int64_t cell_ns = nanoseconds(whole ? period_s : period_s - unseen_s);
-    int64_t end_ns =
-        sample->time_ns - max_ns(0, nanoseconds(response_delay_s(response)) - cell_ns / 2);
-    if (end_ns <= shape_end_ns(shape))
-        return;
-    watch_stillness(shape, sample);
-    if (shape->frozen) {
-        append(analysis, (struct segment){end_ns, NAN}, false);
-        return;
-    }
     widen_range(shape, sample->power_w);
     if (!shape_has_power(shape))
         shape_gap(analysis, end_ns - cell_ns - NS_PER_US); /* The period was rounded. */
@@ -262,30 +204,10 @@ void shape_add(struct analysis *analysis, const struct sample *sample, double la
 
     struct segment segment = {end_ns, sample->power_w, sample->power_w,
                               .detail = learn_detail(analysis, sample)};
-    double gap_s = seconds(end_ns - shape_end_ns(shape)), spread_w = segment.detail.spread_w;
-    double jump_w = shape_has_power(shape) ? sample->power_w - shape->power_w : 0;
-    if (response->shape != RESPONSE_COUNTER) {
-        /* Unseen time holds either one change at an unknown moment, or more of the same variety. */
-        unseen_s = response_unseen_s(response, gap_s);
-        double step_j2 = pow(jump_w * unseen_s, 2) / 12;
-        /* Errors that last need both variation too quick for the sensor and a slow beat with it. */
-        double usual_s = fmin(unseen_s, response_unseen_s(response, period_s));
-        double spread_w2 = spread_w * spread_w;
-        double lasting_w2 = fmin(fmin(spread_w2, shape->slow_w2), fmax(0, shape->quick_w2));
-        /* Calls at uneven times make any load look like noise. */
-        if (analysis->channel->sample_ns)
-            lasting_w2 = fmax(0, shape->quick_w2);
-        double variety_j2 = period_s * (lasting_w2 * usual_s + spread_w2 * (unseen_s - usual_s));
-        double noise_j = fmin(spread_w, MOST_NOISE / 2 * sample->power_w) * gap_s;
-        segment.variance_j2 = fmax(step_j2, variety_j2) + pow(noise_j, 2) + pow(jump_w * late_s, 2);
-        if (unseen_s > period_s / 10)
-            segment.variance_j2 +=
-                pow(smooth_drift_w(shape, &segment), 2) * gap_s * period_s * RECENT_JUMPS;
-        segment.detail.spread_w *= (float)sqrt(1 - usual_s / period_s);
-        segment.leeway_w = step_j2 > variety_j2 ? -jump_w : 0;
-    }
+    if (sample->response.shape != RESPONSE_COUNTER)
+        add_unseen(analysis, &sample->response, late_s, &segment);
     if (shape_has_power(shape) &&
-        end_ns - cell_ns - shape_end_ns(shape) > (whole ? cell_ns / 2 : 0)) {
+        end_ns - cell_ns - shape_end_ns(shape) > (is_mean ? cell_ns / 2 : 0)) {
         struct segment held = segment;
         held.end_ns = handover_ns(analysis, shape_end_ns(shape), end_ns - cell_ns);
         held.power_w = held.peak_w = shape->power_w;
@@ -295,11 +217,30 @@ void shape_add(struct analysis *analysis, const struct sample *sample, double la
     } else {
         segment.leeway_w = 0;
     }
-    append(analysis, segment, whole);
+    append(analysis, segment, is_mean);
+    keep_sample(analysis, sample);
+}
+
+void shape_add(struct analysis *analysis, const struct sample *sample, double late_s)
+{
+    struct shape *shape = &analysis->shape;
+    const struct response *response = &sample->response;
+    /* A sample that saw most of its period stands for all of it. */
+    double period_s = response->period_s, unseen_s = response_unseen_s(response, period_s);
+    bool is_mean = unseen_s < period_s / 3;
+    int64_t cell_ns = nanoseconds(is_mean ? period_s : period_s - unseen_s);
+    int64_t end_ns =
+        sample->time_ns - max_ns(0, nanoseconds(response_delay_s(response)) - cell_ns / 2);
+    if (end_ns <= shape_end_ns(shape))
+        return;
+    stillness_watch(analysis, sample->power_w, end_ns);
+    if (analysis->stillness.frozen)
+        append(analysis, (struct segment){end_ns, NAN}, false);
+    else
+        lay(analysis, sample, end_ns, cell_ns, is_mean, late_s);
     shape->earlier_w = shape->power_w;
     shape->power_w = sample->power_w;
     shape->response = *response;
-    keep_sample(analysis, sample);
 }
 
 void shape_hold(struct analysis *analysis, int64_t end_ns, double power_w)
@@ -308,13 +249,14 @@ void shape_hold(struct analysis *analysis, int64_t end_ns, double power_w)
     if (end_ns <= shape_end_ns(shape))
         return;
     widen_range(shape, power_w);
-    shape->jumps_w[shape->jump_count++ % RECENT_JUMPS] = 0;
+    variation_add(&shape->variation, power_w, 0);
     shape->earlier_w = shape->power_w = (float)power_w;
     double blur_s = seconds(max_ns(analysis->channel->period_ns, analysis->channel->sample_ns));
     struct detail detail = {.blur_s =
                                 (float)(blur_s ? blur_s : seconds(end_ns - shape_end_ns(shape)))};
     append(analysis,
-           (struct segment){end_ns, shape->frozen ? NAN : power_w, power_w, .detail = detail},
+           (struct segment){end_ns, analysis->stillness.frozen ? NAN : power_w, power_w,
+                            .detail = detail},
            false);
     analysis->status.samples += end_ns > analysis->start_ns;
 }
@@ -323,7 +265,6 @@ void shape_gap(struct analysis *analysis, int64_t end_ns)
 {
     append(analysis, (struct segment){end_ns, NAN}, false);
     analysis->shape.earlier_w = analysis->shape.power_w = NAN;
-    analysis->shape.still_count = 0;
 }
 
 void shape_discard(struct analysis *analysis, int64_t from_ns)
@@ -334,18 +275,4 @@ void shape_discard(struct analysis *analysis, int64_t from_ns)
     size_t last = curve_split(curve, from_ns);
     curve->count = last + 1;
     append(analysis, (struct segment){end_ns, NAN}, false);
-}
-
-void shape_freeze(struct analysis *analysis)
-{
-    struct shape *shape = &analysis->shape;
-    analysis_warn(analysis, "frozen",
-                  "has readings that stopped changing, so some energy is missing",
-                  "If it does not recover, the device may need a reset.");
-    if (shape->still_since_ns < analysis->status.settled_ns) {
-        shape->stale_from_ns = shape->still_since_ns;
-        shape->stale_until_ns = analysis->status.settled_ns;
-    }
-    shape_discard(analysis, shape->still_since_ns);
-    shape->frozen = true;
 }

@@ -11,6 +11,7 @@
 #include "analysis/level.h"
 #include "analysis/power.h"
 #include "analysis/shape.h"
+#include "analysis/stillness.h"
 
 struct health {
     int64_t retry_ns;   /* No call before this. NEVER if the device has no such source. */
@@ -39,6 +40,7 @@ struct analysis {
     struct counter counter;
     struct tried tried;
     struct shape shape;
+    struct stillness stillness;
     struct level level;
 };
 

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/message.h"
 #include "cli/probe.h"
+#include "meter/meter.h"
 
 #include <errno.h>
 #include <math.h>
@@ -148,6 +149,24 @@ static void add_json(struct text *out, const struct checkup *checkup)
     text_add(out, "\n");
 }
 
+static void note_part_time(joules_meter *meter)
+{
+    for (size_t i = 0; i < meter->device_count; i++) {
+        struct track *track = meter->tracks[i];
+        pthread_mutex_lock(&track->lock);
+        bool part_time = analysis_is_part_time(track->analysis) && !meter->devices[i].estimate;
+        pthread_mutex_unlock(&track->lock);
+        if (part_time)
+            notices_note(
+                &meter->run.notices, meter->devices[i].sensor, "part-time",
+                "Measure runs that are long, or whose steps vary in length.",
+                "%s sees only a part of the time, and has no energy counter that can be relied on. "
+                "A load that repeats in step with its readings can be wrong by more than the "
+                "bound.",
+                track->label);
+    }
+}
+
 static int check_machine(const joules_config *config, bool json, struct text *out)
 {
     struct checkup checkup;
@@ -159,6 +178,7 @@ static int check_machine(const joules_config *config, bool json, struct text *ou
     if (count > 0)
         nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
     joules_meter_stop(checkup.meter);
+    note_part_time(checkup.meter);
     checkup.results = calloc(count + 1, sizeof *checkup.results);
     if (checkup.results) {
         joules_meter_summary(checkup.meter, &checkup.run, checkup.results);

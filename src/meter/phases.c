@@ -28,13 +28,12 @@ static joules_phase describe(const struct name *name, const struct correction *c
             fmin(1, (double)account->unswept_ns / (double)max_ns(1, account->duration_ns));
         double rest_j = unseen * account->error_j + Z95 * sqrt(correction->variance_j2);
         phase.energy_j = fmax(0, phase.energy_j + correction->energy_j);
+        double fit_j = fmin(correction->error_j, correction->blurred_j);
+        phase.separable = fit_j + rest_j <= allowed_j;
         /* The fit only divides up the curve, so an error in the curve's level stays. */
         if (run->energy_j > 0)
             rest_j = fmax(rest_j, run->error_j * phase.energy_j / run->energy_j);
-        phase.error_j = fmin(correction->error_j, correction->blurred_j) + rest_j;
-        phase.separable = phase.error_j <= allowed_j;
-        if (!phase.separable)
-            phase.error_j = correction->blurred_j + rest_j;
+        phase.error_j = rest_j + (phase.separable ? fit_j : correction->blurred_j);
     } else {
         phase.separable = phase.error_j <= allowed_j;
     }

@@ -4,12 +4,12 @@ import csv
 import os
 from pathlib import Path
 
-from scenario import IDLE_W, PHASES, ROOT, Scenario
+from scenario import IDLE_W, PHASES, Scenario
 
 RAPL = ""
 STEPPED = [(300, 0.7), (650, 1.1), (150, 0.5), (480, 0.7)]
 # Recordings that are not ours to ship: see docs/accuracy.md.
-TRACES = Path(os.environ.get("JOULES_TRACES", ROOT / "traces"))
+TRACES = Path(os.environ["JOULES_DATA"], "traces") if os.environ.get("JOULES_DATA") else None
 SQUARE_WAVES = {
     "A100": ("a100", "NVIDIA A100-PCIE-40GB"),
     "RTX 3090": ("rtx3090", "NVIDIA GeForce RTX 3090"),

@@ -86,6 +86,18 @@ static void print_window(const char *type, size_t id)
     }
 }
 
+/* Asks for the run so far as it is settled, now and again at the end. */
+static int64_t spans_ns[64];
+static size_t span_count;
+
+static void print_span(size_t id)
+{
+    joules_result result;
+    joules_meter_energy(meter, 0, spans_ns[id], &result, NULL);
+    print_result("span", id, &result, NAN);
+    puts("");
+}
+
 static void obey(const char *verb, double number, const char *text, int64_t now_ns)
 {
     size_t id = (size_t)fabs(number) % WINDOW_LIMIT;
@@ -114,6 +126,9 @@ static void obey(const char *verb, double number, const char *text, int64_t now_
         joules_window_cancel(windows[id].handle);
     } else if (strcmp(verb, "peek") == 0) {
         print_window("peek", id);
+    } else if (strcmp(verb, "span") == 0 && span_count < sizeof spans_ns / sizeof *spans_ns) {
+        spans_ns[span_count] = max_ns(joules_meter_settled_ns(meter), meter->run.start_ns);
+        print_span(span_count++);
     } else if (strcmp(verb, "phases") == 0) {
         joules_meter_phases(meter, NULL, 0, &id);
     } else if (strcmp(verb, "fault") == 0) {
@@ -224,6 +239,8 @@ int main(int argc, char **argv)
     if (writer)
         writer_finish(writer, -1);
     print_run();
+    for (size_t id = 0; id < span_count; id++)
+        print_span(id);
     for (size_t id = 0; id < window_count; id++) {
         print_window("window", id);
         joules_window_release(windows[id].handle);

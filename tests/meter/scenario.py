@@ -114,7 +114,7 @@ class Outcome:
             row = {key: value if key in TEXTS else float(value) for key, value in pairs}
             rows[kind].append(SimpleNamespace(**row))
         (self.total,) = rows["total"]
-        self.devices, self.peeks = rows["device"], rows["peek"]
+        self.devices, self.peeks, self.spans = rows["device"], rows["peek"], rows["span"]
         self.warnings = [row.code for row in rows["warning"]]
         self.notes = [row.code for row in rows["note"]]
         self.windows = {int(row.id): row for row in rows["window"]}

@@ -42,10 +42,14 @@ def loop(scenario, step_s, hurried=False):
 
 
 def cycles(scenario, cycle_s, count=24):
-    """A square wave, measured in 500 ms windows that know nothing of it."""
     dice = scenario.random
     cycle_s *= dice.choice([1, dice.uniform(0.99, 1.02), dice.uniform(0.95, 1.05)])
     high_w, low_w, duty = dice.uniform(400, 680), dice.uniform(90, 250), dice.uniform(0.3, 0.7)
+    square_wave(scenario, cycle_s, high_w, low_w, duty, count)
+
+
+def square_wave(scenario, cycle_s, high_w, low_w, duty, count):
+    """Measured in `count` windows of 500 ms, which know nothing of its cycle."""
     edges = [(index * 0.5, None) for index in range(count + 1)]
     for index in range(int(count * 0.5 / cycle_s) + 1):
         edges += [(index * cycle_s, high_w), ((index + duty) * cycle_s, low_w)]

@@ -4,7 +4,7 @@ import pytest
 from loads import RAPL, SQUARE_WAVES, TRACES, square_wave, training_run
 from scenario import PHASES, Scenario, coverage, misplaced, miss, miss_j
 
-needs_traces = pytest.mark.skipif(not TRACES.is_dir(), reason="set JOULES_TRACES")
+needs_traces = pytest.mark.skipif(not TRACES, reason="JOULES_DATA is not set")
 
 
 @pytest.mark.parametrize(
