@@ -21,7 +21,7 @@ SELF_CONTAINED = -m 'not (frameworks or peers or cluster or browser or rehearsal
 # The stress tests replace the allocator, as the sanitizers do.
 NATIVE_TESTS = $(addprefix --ignore-glob=tests/test_,'sdk*' 'nvsim*' install.py 'packaging*' docs.py \
 	stress.py)
-DETAILED_BENCHMARKS = comparing overhead platform_accuracy python_window watching wrap_throughput \
+DETAILED_BENCHMARKS = background comparing overhead platform_accuracy python_window watching wrap_throughput \
 	reports scrape zeus_window
 SDK_TESTS = tests/test_sdk.py tests/test_sdk_guest.py
 

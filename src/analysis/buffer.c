@@ -3,6 +3,8 @@
 #define DRAIN_NS (500 * NS_PER_MS)
 /* Hurried drains are many, and few of them say anything new of the clock. */
 #define REPORT_NS (250 * NS_PER_MS)
+/* How much of what it held before the run is of use. */
+#define PROLOGUE_NS (1100 * NS_PER_MS)
 #define SURVEY_STEP_NS (4 * NS_PER_MS)
 #define SURVEY_EVERY_NS (10 * NS_PER_S)
 /* A recorded A100's entries are points of this filter, stamped this late. */
@@ -61,7 +63,7 @@ static void end_drain(struct analysis *analysis)
     if (buffer->survey_ns && (!vague || !awake || now_ns - buffer->survey_ns > SILENT_NS)) {
         buffer->surveyed_ns = awake ? now_ns : 0;
         buffer->survey_ns = 0;
-    } else if (!buffer->survey_ns && vague && awake &&
+    } else if (!buffer->survey_ns && vague && awake && analysis->start_ns != NEVER &&
                now_ns - buffer->surveyed_ns > SURVEY_EVERY_NS) {
         buffer->survey_ns = now_ns;
     }
@@ -187,6 +189,8 @@ void buffer_deliver(struct analysis *analysis, double missed_w)
     for (; buffer->delivered < buffer->count; buffer->delivered++) {
         uint64_t age = buffer->count - 1 - buffer->delivered;
         struct entry entry = *buffer_entry(buffer, age);
+        if (host_ns(buffer, &entry) < analysis->opened_ns - PROLOGUE_NS && age > 0)
+            continue;
         entry.power_w = fmax(entry.power_w + missed_w, entry.power_w / 2);
         analysis->shape.doubt_w = buffer->doubt_w;
         deliver(analysis, &entry, buffer_entry(buffer, age + (buffer->delivered > 0)));
@@ -215,9 +219,12 @@ static struct request plan_drain(const struct analysis *analysis)
         return (struct request){drained_ns + spacing_ns};
     if (is_stopping(analysis) || analysis->pace & PACE_HURRY) {
         int64_t next_ns = buffer_entry(buffer, 0)->stamp_ns + buffer->clock.most_ns + spacing_ns;
+        next_ns -= is_stopping(analysis)
+                       ? min_ns(buffer_clock_width_ns(&buffer->clock), spacing_ns) / 2
+                       : 0;
         if (buffer_silence_ns(buffer) > SILENT_NS)
             return (struct request){0, 2 * spacing_ns};
-        return (struct request){next_ns, spacing_ns / 4,
+        return (struct request){next_ns, spacing_ns / (is_stopping(analysis) ? 8 : 4),
                                 min_ns(drained_ns + REPORT_NS, next_ns + SILENT_NS)};
     }
     if (analysis->start_ns > drained_ns + DRAIN_NS)
@@ -226,6 +233,10 @@ static struct request plan_drain(const struct analysis *analysis)
     int64_t grid_ns = analysis->start_ns + 2 * spacing_ns - 2 * DRAIN_NS;
     int64_t due_ns =
         drained_ns + DRAIN_NS - (drained_ns + spacing_ns - grid_ns) % DRAIN_NS + spacing_ns;
+    /* The curve waits for the entries around a count. */
+    int64_t counted_ns = level_awaits_ns(analysis);
+    if (counted_ns < due_ns && drained_ns < counted_ns + 2 * spacing_ns)
+        due_ns = min_ns(due_ns, max_ns(counted_ns + 2 * spacing_ns, drained_ns + DRAIN_NS / 5));
     return (struct request){due_ns};
 }
 

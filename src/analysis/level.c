@@ -182,8 +182,14 @@ static void apply(struct analysis *analysis, const struct count *count)
         level->disputed_j += difference_j;
     double zero_j2 = level->timing_j2 + interval.zero_j2;
     level_correct(analysis, &interval, !level->lossy);
-    if (!level->lossy && is_worth_following(analysis, &interval, zero_j2))
-        level->close_until_ns = analysis->now_ns + CLOSE_NS;
+    if (level->lossy || !is_worth_following(analysis, &interval, zero_j2))
+        return;
+    /* One difference may be an accident, such as entries missing at a change of load. */
+    bool again = analysis->now_ns < level->close_until_ns + CLOSE_NS / 2;
+    level->close_until_ns =
+        max_ns(level->close_until_ns, analysis->now_ns + (again ? CLOSE_NS : PROBE_NS));
+    if (!again)
+        level->lately = (struct tally_j){0};
 }
 
 /* ---- Reads ---- */
@@ -342,6 +348,14 @@ struct request level_plan(const struct analysis *analysis)
 }
 
 /* ---- Settling ---- */
+
+int64_t level_awaits_ns(const struct analysis *analysis)
+{
+    const struct level *level = &analysis->level;
+    bool awaited = level->pending_count > 0 && is_watched(analysis) && !is_close(analysis) &&
+                   level->latest.made.time_ns < level->due_ns - NS_PER_S / 4;
+    return awaited ? level->latest.made.time_ns : NEVER;
+}
 
 bool level_is_done(const struct analysis *analysis)
 {

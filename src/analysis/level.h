@@ -70,6 +70,9 @@ void level_advance(struct analysis *analysis);
 /* No count can be expected for the curve as it is, so all of it settles. */
 void level_flush(struct analysis *analysis);
 
+/* The time of a count that should be applied as soon as the curve reaches it; or NEVER. */
+int64_t level_awaits_ns(const struct analysis *analysis);
+
 /* The end of the run needs no more counts. */
 bool level_is_done(const struct analysis *analysis);
 bool level_is_lossless(const struct analysis *analysis);

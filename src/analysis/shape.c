@@ -231,6 +231,10 @@ void shape_add(struct analysis *analysis, const struct sample *sample, double la
     int64_t cell_ns = nanoseconds(is_mean ? period_s : period_s - unseen_s);
     int64_t end_ns =
         sample->time_ns - max_ns(0, nanoseconds(response_delay_s(response)) - cell_ns / 2);
+    /* One that saw the end of the run need not be followed by another. */
+    if (is_mean && end_ns < analysis->stop_ns && sample->time_ns >= analysis->stop_ns &&
+        response->shape == RESPONSE_FILTER)
+        end_ns = analysis->stop_ns;
     if (end_ns <= shape_end_ns(shape))
         return;
     stillness_watch(analysis, sample->power_w, end_ns);
