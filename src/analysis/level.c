@@ -188,8 +188,10 @@ static void apply(struct analysis *analysis, const struct count *count)
     bool again = analysis->now_ns < level->close_until_ns + CLOSE_NS / 2;
     level->close_until_ns =
         max_ns(level->close_until_ns, analysis->now_ns + (again ? CLOSE_NS : PROBE_NS));
-    if (!again)
+    if (!again) {
         level->lately = (struct tally_j){0};
+        updates_doubt(&level->updates);
+    }
 }
 
 /* ---- Reads ---- */

@@ -54,9 +54,14 @@ struct request updates_request(const struct updates *updates, int64_t after_ns, 
         return (struct request){after_ns, updates_search_ns(updates), NEVER};
     int64_t deviation_ns = next.deviation_ns, fine_ns = updates->expected_period_ns / 20;
     if (costly && deviation_ns < updates->expected_period_ns / 17)
-        return (struct request){next.time_ns + 4 * deviation_ns, fine_ns, NEVER};
+        return (struct request){next.time_ns + updates->expected_period_ns * 2 / 5, fine_ns, NEVER};
     return (struct request){next.time_ns - deviation_ns * 3 - fine_ns / 2,
                             max_ns(deviation_ns, fine_ns), NEVER};
+}
+
+void updates_doubt(struct updates *updates)
+{
+    updates->beat_ns2 = fmax(updates->beat_ns2, pow(updates->period_ns / 10, 2));
 }
 
 /* A normal distribution cut down to a bracket, in deviations from its mean. */

@@ -47,9 +47,12 @@ static inline int64_t updates_search_ns(const struct updates *updates)
 }
 
 /*
- * The calls that get the first value made after a time. If `costly`, one call just after the update
+ * The calls that get the first value made after a time. If `costly`, one call well after the update
  * will do, for as long as the beat is known well enough.
  */
 struct request updates_request(const struct updates *updates, int64_t after_ns, bool costly);
+
+/* Has the next update looked for, since the beat may have wandered further than is usual. */
+void updates_doubt(struct updates *updates);
 
 #endif
