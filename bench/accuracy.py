@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "meter"))
 
+import random_boards
+import survey
 from loads import RAPL, SQUARE_WAVES, TRACES, square_wave, stepped_run, training_run
 from scenario import PHASES, coverage, mean, mean_bound, misplaced, miss
 
@@ -23,6 +25,7 @@ BOARDS = {
     "Datacenter, no buffer": "nobuffer",
     "Datacenter, repeating buffer": "repeating",
     "GeForce, 20 ms buffer": "geforce",
+    "GeForce, dozing buffer": "dozing",
     "GeForce, no buffer": "geforce:buffer=0",
     "Pascal": "pascal",
     "RAPL package": RAPL,
@@ -60,6 +63,29 @@ def steps() -> None:
         row(label, *(quality([step for run in each for step in run.steps]) for each in runs))
 
 
+def pooled(cases: Iterable[survey.Case]) -> str:
+    return quality([result for case in cases for result in case.results])
+
+
+def boards_at_random() -> None:
+    cases = survey.survey()
+    seen = [case for case in cases if not case.hidden]
+    heading("Kind of board", "Loads out of step", "Loads in step", "Worst 2 s total")
+    for kind in random_boards.KINDS:
+        own = [case for case in seen if case.board.kind == kind]
+        worst = max(miss(case.run.total) for case in own if case.load == "2 s total")
+        apart = [pooled(case for case in own if case.in_step == wanted) for wanted in (False, True)]
+        row(kind, *apart, f"{worst:.1%}")
+    heading("Load", "With a buffer", "Without")
+    for load in survey.LOADS:
+        own = [case for case in seen if case.load == load]
+        row(load, *(pooled(c for c in own if c.board.has_buffer == has) for has in (True, False)))
+    print(f"\nAll of these: {pooled(seen)}")
+    print(f"In step, on boards that cannot tell: {pooled(case for case in cases if case.hidden)}")
+    totals = [miss(case.run.total) for case in cases if case.load == "2 s total"]
+    print(f"2 s totals beyond 2%: {sum(share > 0.02 for share in totals)} of {len(totals)}")
+
+
 def plain_j(run: Any, name: str) -> float:
     return float(sum(window.energy_j for window in run.named(name)))
 
@@ -68,7 +94,9 @@ def phases() -> None:
     heading("Board", "Misplaced: plain curve", "Misplaced: fit", "Error / bound / covered")
     cases = [(label, boards, 0.07) for label, boards in BOARDS.items()]
     cases.append(("No buffer, 100 ms steps", "nobuffer", 0.1))
-    cases.append(("No buffer, 18 ms window, 5 ms late", "nobuffer:window_ms=18:lag_ms=5", 0.07))
+    cases.append(
+        ("No buffer, 18 ms window, 5 ms late", "nobuffer:filter_ms=0:window_ms=18:lag_ms=5", 0.07)
+    )
     for label, boards, step_s in cases:
         runs = [training_run(boards, seed, step_s, 300) for seed in SEEDS]
         plain = mean(
@@ -82,8 +110,8 @@ def phases() -> None:
 
 
 def recordings() -> None:
-    if not TRACES.is_dir():
-        print("\nSet JOULES_TRACES to replay the recordings as well.")
+    if not TRACES:
+        print("\nSet JOULES_DATA to replay the recordings as well.")
         return
     heading("Recording", "Phase", "External meter", "Plain curve", "Fit", "Separable")
     for label, recording in SQUARE_WAVES.items():
@@ -131,6 +159,7 @@ def main() -> None:
         return
     totals()
     steps()
+    boards_at_random()
     phases()
     recordings()
 

@@ -8,9 +8,11 @@ It prints the task's figures. side_by_side.py runs it.
 from __future__ import annotations
 
 import importlib
+import itertools
 import random
 import statistics
 import sys
+import threading
 import time
 import timeit
 import warnings
@@ -117,6 +119,27 @@ def step_error_pct(make: type[Tool], step_s: float, count: float) -> list[float]
     return [100 * statistics.mean(abs(found_j / true_j - 1) for _, found_j, true_j in windows)]
 
 
+def cycle_error_pct(make: type[Tool], cycle_s: float, window_s: float, count: float) -> list[float]:
+    """Per window, under a square wave that another thread keeps up."""
+    sim = importlib.import_module("nvsim").Sim.attach()
+
+    def drive() -> None:
+        start_s = time.monotonic()
+        for half in itertools.count(1):
+            sim.set_power(600 if half % 2 else 150)
+            time.sleep(max(0, start_s + half * cycle_s / 2 - time.monotonic()))
+
+    tool, windows = make(), []
+    threading.Thread(target=drive, daemon=True).start()
+    for _ in range(int(count)):
+        tool.begin("window")
+        start_ns = time.monotonic_ns()
+        time.sleep(window_s)
+        end_ns = time.monotonic_ns()
+        windows.append((tool.end("window"), sim.true_energy_j(start_ns, end_ns)))
+    return [100 * statistics.mean(abs(energy_j() / true_j - 1) for energy_j, true_j in windows)]
+
+
 def misplaced_pct(make: type[Tool], step_s: float, count: float) -> list[float]:
     """The share of the energy that went to the wrong phase. A joule moved counts once."""
     tool = make()
@@ -185,6 +208,7 @@ def slowdown_pct(make: type[Tool], step_s: float, pairs: float) -> list[float]:
 TOOLS: dict[str, type[Tool]] = {"joules": Joules, "Zeus": Zeus, "matcha": Matcha}
 TASKS: list[Callable[..., list[float]]] = [
     step_error_pct,
+    cycle_error_pct,
     misplaced_pct,
     window_us,
     start_ms,

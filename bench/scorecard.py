@@ -77,7 +77,7 @@ def plot(rows: list[Row], path: Path) -> None:
     figure.suptitle("On the simulated driver, not on real hardware")
 
     curves = [(*row.curve, row.figures) for row in rows if row.curve]
-    for board, style in zip(dict.fromkeys(board for board, _, _ in curves), ("o-", "s--")):
+    for board, style in zip(dict.fromkeys(board for board, _, _ in curves), ("o-", "^:", "s--")):
         for colour, tool in enumerate(TOOLS[:3]):
             points = [(1e3 * step_s, found[tool]) for b, step_s, found in curves if b == board]
             left.loglog(*zip(*points), style, color=f"C{colour}", label=f"{tool}, {board}")
@@ -86,7 +86,7 @@ def plot(rows: list[Row], path: Path) -> None:
     left.set_xticks(steps_ms, list(map(str, steps_ms)))
     left.yaxis.set_major_formatter("{x:g}%")
     left.set(title="Mean error per step", xlabel="Step (ms)")
-    left.legend(frameon=False, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.12))
+    left.legend(frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.12))
 
     others = [row for row in reversed(rows) if not row.curve and not row.noise]
     times = [row.advantage() for row in others]

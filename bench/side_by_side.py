@@ -53,14 +53,17 @@ def first(figures: dict[str, list[float]]) -> dict[str, float]:
 
 
 def errors(scale: float) -> Iterator[Row]:
-    for boards, name in [("datacenter", "datacenter"), ("geforce", "GeForce")]:
+    datacenter = [("datacenter", "datacenter"), ("nobuffer", "no buffer")]
+    for boards, name in [*datacenter, ("geforce", "GeForce")]:
         for step_s in STEPS_S:
             figures = contend("step_error_pct", boards, step_s, scale * max(30, 6 / step_s))
             label = f"Error per {step_s * 1e3:.0f} ms step, {name}"
-            yield Row(
-                label, "%", first(figures), None if step_s == 0.07 else 15, curve=(name, step_s)
-            )
-    for boards, name in [("datacenter", "datacenter"), ("nobuffer", "no buffer")]:
+            target = None if step_s == 0.07 or boards == "nobuffer" else 15
+            yield Row(label, "%", first(figures), target, curve=(name, step_s))
+    for boards, name in datacenter:
+        figures = contend("cycle_error_pct", boards, 0.0202, 0.5, max(2, scale * 40))
+        yield Row(f"Error per 500 ms of a 20.2 ms cycle, {name}", "%", first(figures))
+    for boards, name in datacenter:
         figures = contend("misplaced_pct", boards, 0.07, scale * 200)
         yield Row(f"Energy given to the wrong phase, {name}", "%", first(figures), 15)
 

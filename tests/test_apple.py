@@ -6,7 +6,6 @@ import signal
 import sys
 import time
 from collections import Counter
-from datetime import datetime
 
 import applesim
 import cli_harness
@@ -47,9 +46,8 @@ class Run:
         assert job.returncode == 0, self.stderr
         (self.end,) = rows(path, "session_end")
         self.devices = {device["id"]: device for device in self.end["devices"]}
-        wall_s = datetime.fromisoformat(self.end["ts"].replace("Z", "+00:00")).timestamp()
-        self.end_ns = int(wall_s * 1e9) - time.time_ns() + time.monotonic_ns()
-        self.start_ns = self.end_ns - int(self.end["duration_s"] * 1e9)
+        self.start_ns = rows(path, "session_start")[0]["analysis"]["start_ns"]
+        self.end_ns = self.start_ns + rows(path, "readings")[-1]["run_ns"]
 
     def true_j(self, *rails):
         return sum(self.mac.true_energy_j(rail, self.start_ns, self.end_ns) for rail in rails)

@@ -409,3 +409,30 @@ def test_a_probe_cut_short(simulate, env, joules_bin, event, status, words):
             sim.fault(0, event)
         assert words in process.stdout.read()
     assert process.returncode == status
+
+
+@pytest.mark.parametrize(
+    ("boards", "part_time"),
+    [
+        ("pascal", True),
+        ("gh200", True),
+        ("datacenter", False),
+        ("nobuffer", False),
+        ("geforce", False),
+    ],
+)
+def test_a_board_that_cannot_reveal_a_load_in_step_is_pointed_out(
+    doctor, simulate, boards, part_time
+):
+    simulate(boards)
+    notices = json.loads(doctor("--json").stdout)["notices"]
+    assert any(notice["code"] == "part-time" for notice in notices) == part_time
+
+
+@pytest.mark.parametrize(
+    "boards", ["datacenter:buffer_1970=1", "datacenter:buffer_empty=1", "dozing"]
+)
+def test_the_power_shown_is_right_whatever_the_buffer_does(doctor, simulate, boards):
+    simulate(f"{boards}:idle_w=70")
+    (device,) = json.loads(doctor("--json").stdout)["devices"]
+    assert device["power_w"] == pytest.approx(70, abs=3)

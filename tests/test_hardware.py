@@ -12,7 +12,7 @@ from conftest import BUILD, ROOT
 from sdk_child import python
 
 HARDWARE = ROOT / "tests" / "hardware"
-BOARD = "ideal"
+BOARD = "datacenter"
 OPTIONS = ["--rehearse", "--scale", "0.1"]
 CHECKS = {"totals": 14, "steps": 4, "phases": 8, "CUDA wait": 2, "slowdown": 1, "run": 1}
 
@@ -62,7 +62,7 @@ def check_record(record, rows, sim, env, tmp_path):
 
     meters = tmp_path / "meters.jsonl"
     meters.write_text("".join(json.dumps(row) + "\n" for row in rows if "topic" not in row))
-    assert {"window", "step", "phase", "session_end"} <= record_schema.check(meters)
+    assert {"readings", "window", "step", "phase", "session_end"} <= record_schema.check(meters)
     assert "interleaved 30 ms: copy" in run(BUILD / "bin" / "joules", "report", record).stdout
 
     probes = [row for row in rows if row.get("topic") == "probe"]

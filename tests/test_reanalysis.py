@@ -177,7 +177,10 @@ def test_a_killed_run_is_reanalysed_as_far_as_its_readings_go(cli, tmp_path):
 
 def test_an_older_record_beside_a_new_one_keeps_its_figures(cli, tmp_path):
     steady_record(tmp_path / "new.jsonl")
-    paths = [Path(__file__).parent / "report" / "samples" / "format-1.jsonl", tmp_path / "new.jsonl"]
+    paths = [
+        Path(__file__).parent / "report" / "samples" / "format-1.jsonl",
+        tmp_path / "new.jsonl",
+    ]
     live, again = report(cli, *paths), report(cli, "--reanalyse", *paths)
     assert any("keeps its recorded figures" in warning for warning in again["warnings"])
     assert again["total_energy_j"] == pytest.approx(live["total_energy_j"], rel=1e-6)
@@ -192,4 +195,6 @@ def test_sessions_that_share_a_file_and_a_run_id_are_told_apart(cli, tmp_path):
         for device in row.get("devices", []) if row["type"] != "readings" else []:
             device["id"] = "another"
     rewrite(tmp_path / "both", [row for pair in zip(*sessions) for row in erase_figures([*pair])])
-    assert report(cli, "--reanalyse", tmp_path / "both")["total_energy_j"] == pytest.approx(8100, rel=0.01)
+    assert report(cli, "--reanalyse", tmp_path / "both")["total_energy_j"] == pytest.approx(
+        8100, rel=0.01
+    )

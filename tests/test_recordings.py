@@ -99,8 +99,12 @@ def test_the_total_and_every_one_second_window_in_python(env, simulate, recordin
 @pytest.mark.parametrize("recording", UNMETERED)
 def test_a_long_recording_gives_the_integral_of_its_readings(recording):
     with (TRACES / f"{recording}_nvml.csv").open() as file:
-        polls = [(float(row["t_ms"]) / 1e3, float(row["instant_w"])) for row in csv.DictReader(file)]
-    held_j = sum(power_w * (end_s - start_s) for (start_s, power_w), (end_s, _) in zip(polls, polls[1:]))
+        polls = [
+            (float(row["t_ms"]) / 1e3, float(row["instant_w"])) for row in csv.DictReader(file)
+        ]
+    held_j = sum(
+        power_w * (end_s - start_s) for (start_s, power_w), (end_s, _) in zip(polls, polls[1:])
+    )
     scenario = Scenario(boards(recording)).open()
     scenario.do("replay", 0)
     scenario.wait(polls[-1][0])

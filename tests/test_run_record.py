@@ -32,12 +32,12 @@ def test_record_is_a_superset_of_matchas(cli, simulate, tmp_path):
     wait_until(lambda: len(rows(path, "sample")) >= 3)
     job.communicate(timeout=PATIENCE_S)
 
-    start, *samples, end = rows(path)
+    start, *samples, end = (row for row in rows(path) if row["type"] != "readings")
     for row in rows(path):
         assert list(row)[:3] == HEAD
         assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", row["ts"])
         assert row["run_id"] == "trial"
-    assert list(start)[3:11] == MATCHA_START
+    assert list(start)[4:12] == MATCHA_START
     assert (start["type"], start["format"], start["cmd"]) == ("session_start", 1, UNTIL_STDIN_ENDS)
     assert start["labels"] == {"a": "2", "b": "x=y"}
     assert (start["hostname"], start["region"]) == (socket.gethostname(), "FR")
@@ -46,7 +46,7 @@ def test_record_is_a_superset_of_matchas(cli, simulate, tmp_path):
     assert len(start["devices"]) == 2
     assert {row["type"] for row in samples} == {"sample"}
 
-    assert list(end)[3:13] == MATCHA_END
+    assert list(end)[4:14] == MATCHA_END
     assert (end["type"], end["scope"], end["exit_code"]) == ("session_end", "gpu", 4)
     assert (end["warnings"], end["complete"], end["estimated_energy_j"]) == ([], True, None)
     assert (end["total_steps"], end["energy_per_step_j"]) == (0, None)

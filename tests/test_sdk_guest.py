@@ -143,7 +143,7 @@ def test_a_forked_child_leaves_the_meter_and_record_alone():
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("forked") == 4 and done.stdout.endswith("True\n")
     kinds = [row["type"] for row in joules.load("run.jsonl") if row["type"] != "sample"]
-    assert kinds == ["session_start", "window", "phase", "session_end"]
+    assert kinds == ["session_start", "window", "readings", "phase", "session_end"]
     assert [row["name"] for row in rows_of("child.jsonl", "window")] == ["own"]
 
 

@@ -25,4 +25,4 @@ def test_a_meter_writes_to_the_schema(env, simulate, tmp_path, boards):
     summed = [line for line in lines if '"summed":' in line]
     others = [line for line in lines if '"name":"tiny"' not in line]
     (tmp_path / "some.jsonl").write_text("".join(others[:20] + summed[:2] + others[-3:]))
-    assert len(check(tmp_path / "some.jsonl")) == 6
+    assert len(check(tmp_path / "some.jsonl")) == 7

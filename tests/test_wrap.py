@@ -71,7 +71,7 @@ def test_each_step_gets_its_own_energy(cli, simulate, tmp_path):
         assert row["error_j"] > 0
         loss = round(1 / row["step"], 4)
         assert row["train_metrics"] == {"train_loss": loss, "train_time_ms": 350}
-    assert list(steps[0])[3:12] == [
+    assert list(steps[0])[4:13] == [
         *("step", "step_gap", "energy_j", "energy_per_step_j", "duration_s", "avg_power_w"),
         *("peak_power_w", "gpus", "train_metrics"),
     ]

@@ -128,12 +128,16 @@ static void take_failure(struct analysis *analysis, enum source source)
     int64_t now_ns = analysis->now_ns;
     if (health->failing_ns == 0)
         health->failing_ns = now_ns;
-    health->failures++;
+    health->failures += health->failures < INT32_MAX;
+    /* A prompt retry still places an update. A batch has a stamp for that, and costs more. */
+    int64_t backoff_ns = analysis->channel->batch_ns
+                             ? LONGEST_BACKOFF_NS
+                             : min_ns(NS_PER_MS * health->failures, LONGEST_BACKOFF_NS);
     if (now_ns - health->failing_ns > FAILING_NS ||
         (!health->worked && health->failures >= FIRST_TRIES))
         analysis_rest(analysis, source, now_ns + rest_ns(analysis));
     else if (health->worked)
-        health->retry_ns = now_ns + min_ns(NS_PER_MS * health->failures, LONGEST_BACKOFF_NS);
+        health->retry_ns = now_ns + backoff_ns;
 }
 
 static void take_sleep(struct analysis *analysis)

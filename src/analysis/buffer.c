@@ -163,8 +163,9 @@ static void deliver(struct analysis *analysis, const struct entry *entry,
     struct sample sample = {host_ns(buffer, entry) - LATE_NS,
                             (float)entry->power_w,
                             {RESPONSE_FILTER, (float)spacing_s, FILTER_S}};
-    double timing_s =
-        hypot(LAG_DEVIATION_S, seconds(buffer_clock_width_ns(&buffer->clock)) / sqrt(12));
+    /* Once surveyed, the clock's error is a part of the lag's. */
+    int64_t vague_ns = max_ns(0, buffer_clock_width_ns(&buffer->clock) - 2 * SURVEY_STEP_NS);
+    double timing_s = seconds(vague_ns) / sqrt(12);
     if (channel->period_ns < 2 * USUAL_SPACING_NS) {
         /* Where instant power is as quick as the buffer, an entry may be a copy of any age. */
         sample.response = instant_response(channel, spacing_s);

@@ -29,6 +29,8 @@ static const struct guess {
 const double fit_lags_ms[FIT_LAGS] = {-4, -2, 0, 2, 4, 7, 11};
 /* A counter that is current at every read still holds a value up to a millisecond old. */
 #define EXACT_LAG_SCALE 0.25
+/* How far a real change of power strays from its window's edge. */
+#define EDGE_S 0.0015
 #define OFF_BEAT_NS (8 * NS_PER_MS)
 #define EARLIEST_NS (11 * NS_PER_MS + OFF_BEAT_NS)
 #define LATEST_NS (4 * NS_PER_MS + OFF_BEAT_NS)
@@ -87,8 +89,7 @@ static void add_sample(struct fit *fit, const struct sample *sample,
 {
     const struct response *response = &sample->response;
     /* Windows' own ends, and the spacing of the guesses, are good to about half a millisecond. */
-    double timing_s2 =
-        fmax(0, pow(response->timing_s, 2) - pow(LAG_DEVIATION_S, 2)) + pow(0.0005, 2);
+    double timing_s2 = pow(response->timing_s, 2) + pow(0.0005, 2);
     double lag_scale = fit->guess_count == FIT_LAGS ? EXACT_LAG_SCALE : 1;
     for (int i = 0; i < fit->guess_count; i++) {
         const struct guess *shape = &shapes[i / FIT_LAGS];
@@ -104,8 +105,10 @@ static void add_sample(struct fit *fit, const struct sample *sample,
         timeline_mix(timeline, end_ns - window_ns * (filter ? 3 : 1), end_ns,
                      filter ? window_s / 2 : 0, &mix);
         add_row(&fit->guesses[i], &mix, sample->power_w);
-        if (mix.changes > 0)
-            fit->guesses[i].timing_noise += timing_s2 / (window_s * window_s);
+        if (mix.changes == 0)
+            continue;
+        fit->guesses[i].timing_noise += timing_s2 / (window_s * window_s);
+        fit->guesses[i].edge_noise += pow(EDGE_S / window_s, 2);
     }
     fit->count++;
     fit->sum_w += sample->power_w;
@@ -158,7 +161,9 @@ bool fit_feed(struct fit *fit, const struct analysis *analysis, const struct tim
         if (end_ns + LATEST_NS > known_ns)
             break;
         if (fit->guess_count == 0)
-            fit->guess_count = response->timing_s == 0 ? FIT_LAGS : FIT_GUESSES;
+            fit->guess_count = response->shape == RESPONSE_COUNTER && response->timing_s == 0
+                                   ? FIT_LAGS
+                                   : FIT_GUESSES;
         if (!make_room(fit, timeline->state_count))
             return false;
 
@@ -172,10 +177,17 @@ bool fit_feed(struct fit *fit, const struct analysis *analysis, const struct tim
         int64_t start_ns =
             end_ns - fit->last_ns < 5 * period_ns ? fit->last_ns : end_ns - period_ns;
         fit->last_ns = end_ns;
+        /* A sample whose time a slow call has hidden says nothing of the mix that it saw. */
+        bool dated = response->timing_s < response_delay_s(response) / 2;
+        /* A GPU leaves idle slowly, and one such sample could outweigh a loop's worth of flat ones.
+         */
+        if (fitted && fit->began_ns == 0)
+            fit->began_ns = end_ns;
+        fitted &= end_ns - fit->began_ns > reach_ns;
         keep_beat(fit, end_ns, period_ns);
         if (add_cell(fit, analysis_curve(analysis), timeline, max_ns(start_ns, run->start_ns),
                      min_ns(end_ns, run->end_ns), fitted) &&
-            fitted)
+            fitted && dated)
             add_sample(fit, sample, timeline);
     }
     return true;

@@ -25,6 +25,7 @@ struct normal {
     double *matrix;
     double *moments;
     double timing_noise; /* The variance that timing errors add to the parts, summed. */
+    double edge_noise; /* Likewise, if each change of state were EDGE_S from its change of power. */
 };
 
 struct state_totals {
@@ -35,6 +36,7 @@ struct state_totals {
 
 struct fit {
     uint64_t next_sample;
+    int64_t began_ns; /* The time of the first sample near a change of state. */
     int64_t last_ns;
     int64_t beat_ns; /* The last update's time, were the sensor as regular as a clock. */
     int state_count; /* That the arrays have room for. */

@@ -166,8 +166,8 @@ static double times_of(const struct solver *solver, const struct timeline *timel
 }
 
 /* The bound on a name's energy if the guess whose factor the solver holds is right. */
-static double guess_error_j(const struct solver *solver, int guess, const double *times_s,
-                            double time_s)
+static double guess_error_j(const struct solver *solver, int guess, bool plausible,
+                            const double *times_s, double time_s)
 {
     const struct fit *fit = solver->fit;
     const struct solution *solution = &solver->solutions[guess];
@@ -183,6 +183,12 @@ static double guess_error_j(const struct solver *solver, int guess, const double
     /* Timing errors flatten contrasts, by their share of the variety that the fit rests on. */
     double contrast_time_s = time_s * (1 - part);
     double flattening = contrast_time_s > 0 ? timing_noise * leverage_s2 / pow(time_s, 2) : 0;
+    /* Real changes of power are not sharp, so variety that is little more than that tells nothing.
+     */
+    if (contrast_time_s > 0 && fit->guesses[guess].edge_noise * leverage_s2 > pow(time_s, 2) / 2)
+        return INFINITY;
+    if (!plausible)
+        return 0;
     double apart_j = dot(times_s, solution->powers_w, solver->size) -
                      dot(times_s, solver->powers_w, solver->size);
     return hypot(Z95 * sqrt(noise_w2 * leverage_s2), apart_j) +
@@ -210,15 +216,18 @@ static void correct_names(struct solver *solver, const struct timeline *timeline
 {
     const struct fit *fit = solver->fit;
     double best = blend(solver), errors_j[NAMES] = {0}, times_s[STATES];
-    /* A guess under which the readings say nothing of a name may fit as well as any other. */
+    /* If the expected response hides a name, flat readings fit any other, and prove nothing by it.
+     */
     for (int i = 0; i < fit->guess_count; i++) {
-        if (!(solver->solutions[i].score <= best + PLAUSIBLE_SCORE))
+        bool plausible = solver->solutions[i].score <= best + PLAUSIBLE_SCORE;
+        if (!plausible && !(i < FIT_LAGS && fit_lags_ms[i] == 0))
             continue;
         factorise(solver, fit->guesses[i].matrix, solver->solutions[i].ridge);
         for (int name = 0; name < NAMES; name++) {
             double time_s = times_of(solver, timeline, name, times_s);
             if (time_s > 0)
-                errors_j[name] = fmax(errors_j[name], guess_error_j(solver, i, times_s, time_s));
+                errors_j[name] =
+                    fmax(errors_j[name], guess_error_j(solver, i, plausible, times_s, time_s));
         }
     }
     for (int name = 0; name < NAMES; name++) {

@@ -32,7 +32,7 @@ static void add(struct analysis *analysis, struct moment made, double power_w)
                             instant_response(analysis->channel, period_s)};
     if (analysis->source == SOURCE_AVERAGE)
         sample.response = (struct response){RESPONSE_WINDOW, (float)period_s, 1};
-    sample.response.timing_s = (float)hypot(seconds(made.deviation_ns), LAG_DEVIATION_S);
+    sample.response.timing_s = (float)seconds(made.deviation_ns);
     shape_add(analysis, &sample, 0);
     polled->sampled_ns = made.time_ns;
 }

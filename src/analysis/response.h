@@ -25,7 +25,7 @@ struct response {
     enum response_shape shape;
     float period_s; /* Between readings. */
     float width_s;
-    float timing_s; /* The standard deviation of a reading's time. */
+    float timing_s; /* The standard deviation of a reading's time, beside a lag that all share. */
 };
 
 /* One reading of power, placed on the meter's clock. */

@@ -109,7 +109,7 @@ static struct detail learn_detail(struct analysis *analysis, const struct sample
     double timing_j = response->shape == RESPONSE_COUNTER
                           ? fmax(sample->power_w * fmax(response->timing_s, COUNTER_AGE_S),
                                  analysis->channel->counter_unit_j / 2)
-                          : contrast_w * response->timing_s;
+                          : contrast_w * hypot(response->timing_s, LAG_DEVIATION_S);
     return (struct detail){(float)contrast_w, (float)shape->variation.spread_w,
                            (float)shape->variation.range_w, (float)response_blur_s(response),
                            (float)timing_j};

@@ -35,7 +35,9 @@ def test_bounds_cover_the_truth_without_being_wide(cases):
     counted = [case for case in cases if case.board.lossless_counter and "cycle" in case.load]
     for name, results in groups(counted, lambda case: (case.board.kind, case.load)).items():
         assert mean(map(miss, results)) <= 0.03, name
-    buffered = groups((case for case in cases if case.board.has_buffer), lambda case: (case.board.kind, case.load))
+    buffered = groups(
+        (case for case in cases if case.board.has_buffer), lambda case: (case.board.kind, case.load)
+    )
     for (kind, load), results in buffered.items():
         limit = {"350 ms steps": 0.015, "130 ms steps": 0.03, "35 ms steps": 0.08}.get(load)
         assert limit is None or mean(map(miss, results)) <= limit, (kind, load)
