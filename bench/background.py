@@ -13,7 +13,7 @@ import sys
 from machine import JOULES, ROOT, show, simulated
 from overhead import background
 
-# Prints the share of a core that the meter's own threads take, once it has found the counter's beat.
+# Prints the share of a core that the meter's threads take, once it has found the counter's beat.
 TRAINING = """
 import sys, time
 import joules, nvsim

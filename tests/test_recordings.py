@@ -49,7 +49,8 @@ WINDOWS = """
                 windows.append(meter.window(f"lane {turn % 4}").__enter__())
             time.sleep(0.25)
     results = [meter.summary(), *(window.result() for window in windows)]
-    print(json.dumps([[round(r.start_s * 1e9), r.duration_s, r.energy_j, r.error_j, r.complete] for r in results]))
+    keys = "duration_s", "energy_j", "error_j", "complete"
+    print(json.dumps([[round(r.start_s * 1e9), *(getattr(r, k) for k in keys)] for r in results]))
 """
 
 

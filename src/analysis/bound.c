@@ -67,61 +67,101 @@ static double unlike_j(const struct curve *curve, const struct extent *extent,
     return changes_w * blur_s / 4 + Z95 * LAG_DEVIATION_S * unlike_w;
 }
 
-/* Sets the error from the span's two ends. */
-static void add_cuts(const struct analysis *analysis, const struct extent *extent,
-                     const struct mark *start, const struct mark *end, double power_w,
-                     struct share *share)
+/* What both ways of bounding a span's two ends start from. */
+struct ends {
+    const struct extent *extent;
+    const struct mark *start, *end;
+    double length_s, blur_s, power_w;
+    double swing_w;
+    double timing_j;
+    double variety_j; /* Changes too quick for the readings to resolve still make them differ. */
+    double cycle_j;   /* A cycle that nearly fits the readings hardly shows, and a span may end
+                         anywhere in it. */
+};
+
+static struct ends survey_ends(const struct extent *extent, const struct mark *start,
+                               const struct mark *end, double power_w)
 {
     const struct detail *a = &start->detail, *b = &end->detail;
-    double length_s = seconds(extent->end_ns - extent->start_ns);
-    double blur_s = fmaxf(a->blur_s, b->blur_s), most_j = swing_w(b, power_w) * length_s;
-    double timing_j = Z95 * hypotf(a->timing_j, b->timing_j);
-    bool counted = analysis->status.source == SOURCE_COUNTER;
-
-    /* Changes too quick for the readings to resolve still make the readings differ. */
+    double length_s = seconds(extent->end_ns - extent->start_ns),
+           blur_s = fmaxf(a->blur_s, b->blur_s);
     double spread_w = hypotf(a->spread_w, b->spread_w) * M_SQRT1_2;
-    double variety_j = Z95 * spread_w * sqrt(blur_s * fmin(length_s, blur_s / 6));
-
-    /* A cycle that nearly fits the readings hardly shows, and a span may end anywhere in it. */
+    /* The most that power with this mean can deviate, between the floor and the ceiling. */
     double hidden_w =
         sqrt(fmax(0, (power_w - b->floor_w) * (BURST_OVER_CEILING * b->ceiling_w - power_w)));
     hidden_w = fmin(hidden_w, fmaxf(a->range_w, b->range_w) / (MISFIT / 2));
-    double cycle_j =
-        hidden_w * fmin(fabs(remainder(length_s, blur_s)) + MISFIT * length_s, blur_s / 4);
+    return (struct ends){
+        extent,
+        start,
+        end,
+        length_s,
+        blur_s,
+        power_w,
+        .swing_w = swing_w(b, power_w),
+        .timing_j = Z95 * hypotf(a->timing_j, b->timing_j),
+        .variety_j = Z95 * spread_w * sqrt(blur_s * fmin(length_s, blur_s / 6)),
+        .cycle_j =
+            hidden_w * fmin(fabs(remainder(length_s, blur_s)) + MISFIT * length_s, blur_s / 4),
+    };
+}
 
-    /* A change of power at an end misplaces its part of the reading that holds the end. */
-    double rise_w = fmax(a->contrast_w, fabs(power_w - start->power_w));
-    double alone_j = rise_w * (fmax(a->blur_s / 4, start->into_s) + LAG_DEVIATION_S) +
-                     b->contrast_w * fmax(b->blur_s / 4, end->into_s) + timing_j;
-    alone_j = hypot(alone_j, fmax(variety_j, extent->whole_run ? 0 : cycle_j));
+/* For a span on its own. A change of power at an end misplaces a part of the reading there. */
+static double alone_j(const struct analysis *analysis, const struct ends *ends)
+{
+    const struct mark *start = ends->start, *end = ends->end;
+    double rise_w = fmax(start->detail.contrast_w, fabs(ends->power_w - start->power_w));
+    double error_j = rise_w * (fmax(start->detail.blur_s / 4, start->into_s) + LAG_DEVIATION_S) +
+                     end->detail.contrast_w * fmax(end->detail.blur_s / 4, end->into_s) +
+                     ends->timing_j;
+    error_j = hypot(error_j, fmax(ends->variety_j, ends->extent->whole_run ? 0 : ends->cycle_j));
     /* No reading speaks of a short span alone, however steady the readings are. */
-    alone_j = fmax(alone_j, most_j * fmin(1, 2 - length_s / blur_s));
+    error_j =
+        fmax(error_j, ends->swing_w * ends->length_s * fmin(1, 2 - ends->length_s / ends->blur_s));
     /* A run's load starts and stops at its ends, and a counter's updates miss both by a little. */
-    if (extent->whole_run && counted)
-        alone_j = fmax(alone_j, swing_w(b, power_w) * seconds(analysis->channel->period_ns));
+    if (ends->extent->whole_run && analysis->status.source == SOURCE_COUNTER)
+        error_j = fmax(error_j, ends->swing_w * seconds(analysis->channel->period_ns));
+    return error_j;
+}
 
-    /* One turn of a loop has both ends at the same point of the load, where those errors cancel. */
-    double pause_s =
-        extent->previous_ns ? fabs(seconds(extent->start_ns - extent->previous_ns)) : 1e9;
-    double turn_j = fmax(variety_j, Z95 * hypotf(a->contrast_w, b->contrast_w) *
-                                        fmin(blur_s, length_s) / sqrt(180));
-    turn_j = hypot(turn_j, counted ? timing_j * fmin(1, length_s / blur_s) : 0);
-    double pause_j = swing_w(b, power_w) * pause_s;
-    if (turn_j + pause_j < alone_j && length_s < TURNS * blur_s) {
-        double random_j = hypot(turn_j, Z95 * sqrt(share->variance_j2));
-        double kept = fmin(1, scatter_j(&analysis->shape.curve, extent, blur_s) / random_j);
-        turn_j *= kept;
-        share->variance_j2 *= kept * kept;
+/*
+ * For one turn of a loop, whose two ends lie at the same point of the load, so that only the random
+ * part of their errors is left. It may lower `variance_j2`, and gives no more than `alone_j`.
+ */
+static double turn_j(const struct analysis *analysis, const struct ends *ends, double alone_j,
+                     double *variance_j2)
+{
+    const struct curve *curve = &analysis->shape.curve;
+    const struct extent *extent = ends->extent;
+    const struct detail *a = &ends->start->detail, *b = &ends->end->detail;
+    double length_s = ends->length_s, blur_s = ends->blur_s;
+    double pause_j = ends->swing_w * fabs(seconds(extent->start_ns - extent->previous_ns));
+    /* A change a part f into a reading misplaces f(1 - f) of it, whose variance is 1/180. */
+    double error_j =
+        Z95 * hypotf(a->contrast_w, b->contrast_w) * fmin(blur_s, length_s) / sqrt(180);
+    error_j = fmax(error_j, ends->variety_j);
+    if (analysis->status.source == SOURCE_COUNTER)
+        error_j = hypot(error_j, ends->timing_j * fmin(1, length_s / blur_s));
+    if (!extent->previous_ns || error_j + pause_j >= alone_j)
+        return alone_j;
+    if (length_s < TURNS * blur_s) {
+        double kept =
+            fmin(1, scatter_j(curve, extent, blur_s) / hypot(error_j, Z95 * sqrt(*variance_j2)));
+        error_j *= kept;
+        *variance_j2 *= kept * kept;
     }
     /* The variance comes from the same changes of power, so only what exceeds it is added. */
     if (length_s > blur_s)
-        turn_j = sqrt(fmax(0, pow(fmax(turn_j, cycle_j), 2) - Z95 * Z95 * share->variance_j2));
-    turn_j = fmax(turn_j, unlike_j(&analysis->shape.curve, extent, a, b)) + pause_j;
+        error_j = sqrt(fmax(0, pow(fmax(error_j, ends->cycle_j), 2) - Z95 * Z95 * *variance_j2));
+    return fmin(alone_j, fmax(error_j, unlike_j(curve, extent, a, b)) + pause_j);
+}
 
-    double cut_j = fmin(fmin(turn_j, alone_j), most_j);
+static void add_cuts(const struct analysis *analysis, struct ends ends, struct share *share)
+{
+    double cut_j = turn_j(analysis, &ends, alone_j(analysis, &ends), &share->variance_j2);
+    cut_j = fmin(cut_j, ends.swing_w * ends.length_s);
     /* A batch can hide powers far above any that the readings show. */
     if (analysis->channel->batch_ns > 0)
-        cut_j = fmax(cut_j, timing_j);
+        cut_j = fmax(cut_j, ends.timing_j);
     share->cut_j = hypot(cut_j, LEAST_ERROR * share->energy_j);
 }
 
@@ -187,7 +227,7 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
     share.complete = share.measured && missing_ns <= 0 && !stale;
     if (length_ns > 0 && share.measured) {
         double power_w = share.energy_j / seconds(length_ns - missing_ns);
-        add_cuts(analysis, extent, &start, &end, power_w, &share);
+        add_cuts(analysis, survey_ends(extent, &start, &end, power_w), &share);
     }
     return share;
 }

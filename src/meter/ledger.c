@@ -228,5 +228,8 @@ int64_t ledger_tick(joules_meter *meter)
         listener->sample(listener->context, ledger->sample_ns);
     if (ledger->sample_ns > meter->last_sample_ns)
         return due_ns;
+    /* With windows the curve may be waiting for a count, and the usual ticks come soon enough. */
+    if (meter->run.has_windows && ledger->sample_ns < now_ns)
+        return due_ns;
     return min_ns(due_ns, max_ns(ledger->sample_ns, now_ns) + TICK_NS / 3);
 }
