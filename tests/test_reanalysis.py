@@ -198,3 +198,10 @@ def test_sessions_that_share_a_file_and_a_run_id_are_told_apart(cli, tmp_path):
     assert report(cli, "--reanalyse", tmp_path / "both")["total_energy_j"] == pytest.approx(
         8100, rel=0.01
     )
+
+
+def test_the_sample_of_stored_readings_stays_readable(cli):
+    path = Path(__file__).parent / "report" / "samples" / "readings.jsonl"
+    stored, again = report(cli, path), report(cli, "--reanalyse", path)
+    assert (again["steps"], again["complete"], again["warnings"]) == (7, True, [])
+    assert again["total_energy_j"] == pytest.approx(stored["total_energy_j"], abs=stored["error_j"])

@@ -54,7 +54,7 @@ bool buffer_wants_comparison(const struct analysis *analysis)
         buffer->verdict == BUFFER_REPEATS)
         return false;
     bool young = analysis->now_ns - analysis->opened_ns < COMPARE_NS;
-    bool closely = !buffer->proved || buffer->strikes > 0 || buffer_silence_ns(buffer) > 0 ||
+    bool closely = !buffer->proved || buffer->strikes > 0 || buffer_has_stopped(buffer) ||
                    (instant_is_level(analysis) &&
                     (is_watched(analysis) || young || analysis->source != SOURCE_BUFFER));
     return analysis->now_ns - buffer->compared_ns > (closely ? CLOSE_COMPARE_NS : COMPARE_NS);

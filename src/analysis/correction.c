@@ -29,7 +29,7 @@ struct interval level_interval(const struct analysis *analysis, const struct cou
                                                               time_ns + 2 * deviation_ns));
     /* Where the readings are the finer, the count also meets the error of a cut through them. */
     double cut_j = detail->blur_s < level->updates.period_ns * 0.5e-9
-                       ? hypot(detail->spread_w * detail->blur_s / 4, detail->timing_j)
+                       ? hypotf(detail->spread_w * detail->blur_s / 4, detail->timing_j)
                        : 0;
     double period_ns = level->updates.period_ns, own_s = seconds(deviation_ns);
     const struct moment *before = &level->anchor.made;
