@@ -97,11 +97,7 @@ static enum read_status read_entries(struct reader *reader, int64_t now_ns,
 
 static enum read_status drain(struct reader *reader)
 {
-    if (wall_clock_stepped(reader)) {
-        reader->entry_stamp_ns = 0;
-        tell_fault(reader, SOURCE_BUFFER, FAULT_CLOCK_STEPPED);
-        return READ_OK;
-    }
+    bool stepped = wall_clock_stepped(reader);
     struct buffer_entry entries[BUFFER_CAPACITY];
     size_t count = 0;
     struct reading call = begin_call(reader, READING_DRAIN);
@@ -117,7 +113,11 @@ static enum read_status drain(struct reader *reader)
     call.previous_ns = reader->calls[SOURCE_BUFFER].good_ns;
     call.stamp_ns = count ? rounded_down_ns(entries[count - 1].wall_ns) : 0;
     reader->calls[SOURCE_BUFFER].good_ns = call.time_ns;
-    if (call.time_ns + READING_TICK_NS > reader->requests[SOURCE_BUFFER].report_ns)
+    /* Stamps from both sides of a step say nothing of the clock, but the earlier ones still hold.
+     */
+    if (stepped)
+        tell(reader, READING_PACE, reader->pace);
+    else if (call.time_ns + READING_TICK_NS > reader->requests[SOURCE_BUFFER].report_ns)
         readings[held++] = call;
     for (size_t i = 0; i < count; i++) {
         uint64_t value = (uint64_t)llround(fmin(entries[i].power_w / ENTRY_UNIT_W, 1e15));
@@ -130,6 +130,10 @@ static enum read_status drain(struct reader *reader)
     }
     if (held > 0)
         hand_on(reader, readings, held);
+    if (stepped) {
+        reader->entry_stamp_ns = 0;
+        tell_fault(reader, SOURCE_BUFFER, FAULT_CLOCK_STEPPED);
+    }
     return READ_OK;
 }
 

@@ -168,6 +168,10 @@ static void take_fault(struct analysis *analysis, enum source source, enum fault
     } else if (fault == FAULT_ASLEEP) {
         take_sleep(analysis);
     } else {
+        /* The driver may have moved its last entries' stamps along with the clock. */
+        if (analysis->source == SOURCE_BUFFER)
+            analysis->level.disputed_j +=
+                shape_swing_w(analysis, analysis->shape.power_w) * seconds(USUAL_SPACING_NS);
         analysis_rest(analysis, source, now_ns + BUFFER_HOLDS_NS);
     }
 }

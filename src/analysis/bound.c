@@ -120,6 +120,9 @@ static double alone_j(const struct analysis *analysis, const struct ends *ends)
     /* A run's load starts and stops at its ends, and a counter's updates miss both by a little. */
     if (ends->extent->whole_run && analysis->status.source == SOURCE_COUNTER)
         error_j = fmax(error_j, ends->swing_w * seconds(analysis->channel->period_ns));
+    /* A moving average smears each of those changes over its whole window. */
+    if (ends->extent->whole_run && analysis->status.source == SOURCE_AVERAGE)
+        error_j = fmax(error_j, ends->swing_w * ends->blur_s / 8);
     return error_j;
 }
 
@@ -141,7 +144,8 @@ static double turn_j(const struct analysis *analysis, const struct ends *ends, d
     error_j = fmax(error_j, ends->variety_j);
     if (analysis->status.source == SOURCE_COUNTER)
         error_j = hypot(error_j, ends->timing_j * fmin(1, length_s / blur_s));
-    if (!extent->previous_ns || error_j + pause_j >= alone_j)
+    if (!extent->previous_ns || isinf(a->range_w) || isinf(b->range_w) ||
+        error_j + pause_j >= alone_j)
         return alone_j;
     if (length_s < TURNS * blur_s) {
         double kept =
@@ -170,8 +174,10 @@ static void add_late_counts(const struct analysis *analysis, const struct mark *
                             const struct mark *end, struct share *share)
 {
     const struct level *level = &analysis->level;
-    if (level->anchor.read_ns == 0)
+    if (level->anchor.read_ns == 0) {
+        share->doubt_j += level->disputed_j;
         return;
+    }
     double start_j2 = isfinite(start->drift_j2) ? start->drift_j2 : level->first_timing_j2;
     double variance_j2 = end->variance_j2 - start->variance_j2 + level->hidden_j2;
     if (level->anchored)
@@ -181,8 +187,8 @@ static void add_late_counts(const struct analysis *analysis, const struct mark *
                             level->always.variance_j2};
     if (level->always_moved_j != 0)
         share->doubt_j = level_doubt_part(&moved) * share->energy_j;
-    share->doubt_j += level->disputed_j + fmax(0, fabs(level->residual_j) -
-                                                      2 * sqrt(level->timing_j2) - share->doubt_j);
+    share->doubt_j += level->disputed_j +
+                      fmax(0, fabs(level->residual_j) - sqrt(level->timing_j2) - share->doubt_j);
     share->doubt_j += fmax(0, fabs(level->withheld_j) - share->doubt_j);
     /* Windows have had their figures, and with the time outside them must add up to the total. */
     if (analysis->pace & PACE_WINDOWS)

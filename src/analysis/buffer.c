@@ -114,7 +114,7 @@ void buffer_take_entry(struct analysis *analysis, const struct reading *entry)
     if (buffer->clock.read_ns == 0)
         return;
     /* An entry from a drain that was not reported can be little newer than the last that was. */
-    if (entry->stamp_ns + buffer->clock.least_ns < analysis->now_ns + BUFFER_HOLDS_NS)
+    if (entry->stamp_ns + buffer->clock.least_ns < analysis->now_ns + REPORT_NS + SILENT_NS)
         keep(analysis, (struct entry){entry->stamp_ns, reading_w(entry)});
     if (buffer->draining && entry->stamp_ns == buffer->drain.stamp_ns)
         end_drain(analysis);

@@ -53,10 +53,10 @@ bool buffer_wants_comparison(const struct analysis *analysis)
     if (analysis->setup.source == SOURCE_BUFFER || buffer->count == 0 ||
         buffer->verdict == BUFFER_REPEATS)
         return false;
-    bool young = analysis->now_ns - analysis->opened_ns < COMPARE_NS;
+    bool busy = !shape_is_idle(analysis, buffer_entry(buffer, 0)->power_w);
     bool closely = !buffer->proved || buffer->strikes > 0 || buffer_has_stopped(buffer) ||
                    (instant_is_level(analysis) &&
-                    (is_watched(analysis) || young || analysis->source != SOURCE_BUFFER));
+                    (is_watched(analysis) || busy || analysis->source != SOURCE_BUFFER));
     return analysis->now_ns - buffer->compared_ns > (closely ? CLOSE_COMPARE_NS : COMPARE_NS);
 }
 
@@ -114,21 +114,26 @@ bool buffer_is_proved_by(const struct analysis *analysis, const struct reading *
 }
 
 /*
- * A load nearly in step with the buffer makes its entries drift smoothly around the true power. If
+ * A load nearly in step with the buffer makes its entries drift around the true power. If
  * instant power lies clearly outside them all, it takes over. Short of that, the difference is
  * doubt.
  */
 static void check_level(struct analysis *analysis, double instant_w)
 {
     struct buffer *buffer = &analysis->buffer;
-    uint64_t width =
-        (uint64_t)llround(seconds(analysis->channel->window_ns) / seconds(buffer->spacing_ns));
+    /* Recorded windows are as short as four fifths of the expected one. */
+    uint64_t width = (uint64_t)llround(0.8 * seconds(analysis->channel->window_ns) /
+                                       seconds(buffer->spacing_ns));
     struct range range = recent_range(buffer, width, oldest_ns(analysis));
     double excess_w = instant_w - fmax(range.low_w, fmin(instant_w, range.high_w));
     double missed_w = instant_w - range.mean_w;
     bool smooth = is_smooth(range.most_jump_w, range.jump_w, range.mean_w);
-    buffer->doubt_w = smooth ? fmax(fabs(missed_w), buffer->doubt_w / 2) : buffer->doubt_w / 2;
-    bool outside = smooth && fabs(excess_w) > GAIN_TOLERANCE * instant_w + GROSS_W;
+    bool outside = fabs(excess_w) > GAIN_TOLERANCE * instant_w + GROSS_W;
+    /* Entries that mostly agree with one another may have a few spikes, where they meet the load's
+     * edge. */
+    bool level = smooth || (outside && range.jump_w < fabs(missed_w) / 2);
+    outside &= level;
+    buffer->doubt_w = fmax(level ? fabs(missed_w) : 0, buffer->doubt_w / 2);
     /* Once, it may be a change of load that the entries have yet to show. */
     buffer->misses = outside ? buffer->misses + 1 : 0;
     if (buffer->misses < 2 && !(outside && analysis->source != SOURCE_BUFFER))

@@ -8,6 +8,8 @@
 #define EXACT_STEP_NS (100 * NS_PER_MS)
 #define EXACT_WATCHED_STEP_NS (20 * NS_PER_MS)
 #define STEPPED_STEP_NS NS_PER_S
+/* What a read a second, and those that find an update, take from a counter that loses energy. */
+#define OWN_LOSS 0.05
 #define STILL_NS NS_PER_S
 
 double count_advance_j(const struct analysis *analysis, const struct count *from, uint64_t ticks,
@@ -52,6 +54,10 @@ int64_t count_step_ns(const struct analysis *analysis)
 static void begin(struct analysis *analysis, const struct reading *reading)
 {
     int64_t period_ns = analysis->channel->period_ns, now_ns = reading->time_ns;
+    if (analysis->channel->counter_lossy)
+        analysis_warn(analysis, "lossy",
+                      "is measured by a counter that loses energy whenever any program reads it",
+                      "Leave the source on auto, if the board has another.");
     analysis->counter = (struct counter){{reading->value, {now_ns - period_ns / 2}, now_ns},
                                          updates_new(period_ns, 0, true),
                                          .seeking = period_ns > 0};
@@ -130,7 +136,11 @@ void counter_take(struct analysis *analysis, const struct reading *reading, bool
                              : "had its energy counter reset, so some energy is missing",
                       "");
     } else {
+        if (analysis->channel->counter_lossy)
+            analysis->shape.doubt_w =
+                OWN_LOSS * energy_j / seconds(max_ns(1, made.time_ns - from_ns));
         count_add(analysis, from_ns, made, energy_j);
+        analysis->shape.doubt_w = 0;
     }
     counter->last = (struct count){reading->value, made, now_ns};
     counter->seeking = false;

@@ -16,7 +16,7 @@
 struct detail {
     float contrast_w; /* The largest change of power among the readings next to it. */
     float spread_w;   /* How much the recent readings differ. */
-    float range_w;    /* Between the lowest and the highest of them. */
+    float range_w;    /* Between the lowest and the highest of them. Infinite in a hole. */
     float blur_s;     /* The finest detail that the readings resolve. */
     float timing_j;   /* The standard deviation of the energy that their timing misplaces. */
     float floor_w;    /* The powers between which the device can be. */

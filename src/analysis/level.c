@@ -9,7 +9,7 @@
 /* The curve waits no longer than this for a count. */
 #define LONGEST_WAIT_NS (2 * NS_PER_S)
 /* Outside these lengths of run, finding the last update costs more than it is worth. */
-#define BRIEF_RUN_NS (500 * NS_PER_MS)
+#define BRIEF_RUN_NS (200 * NS_PER_MS)
 #define LONG_RUN_NS (12 * NS_PER_S)
 /* The least disagreement that makes every update worth its cost. */
 #define WORTH_FOLLOWING 0.012
@@ -100,6 +100,10 @@ static void compare(struct analysis *analysis, const struct interval *interval)
     bool early = analysis->now_ns - analysis->opened_ns < LAZY_NS && !is_stopping(analysis);
     double noise_j = sqrt(level->always.variance_j2 + interval->variance_j2 +
                           level->first_timing_j2 + interval->timing_j2);
+    /* A moving average has yet to show the latest changes. */
+    if (analysis->source == SOURCE_AVERAGE)
+        noise_j +=
+            shape_swing_w(analysis, analysis->shape.power_w) * analysis->shape.response.width_s / 8;
     if (comparison->disagrees || (early && !level->lossy) ||
         fabs(comparison->counter_j - comparison->readings_j) <=
             GAIN_TOLERANCE * comparison->readings_j + 4 * noise_j)
@@ -141,6 +145,21 @@ static bool is_worth_following(const struct analysis *analysis, const struct int
     return excess_j > allowed_j + (is_drifting(analysis) ? 0 : unseen_j / 2);
 }
 
+/* Nothing can now vouch for the readings since the count before. */
+static void take_reset(struct analysis *analysis, const struct interval *interval)
+{
+    const struct response *response = &analysis->shape.response;
+    if (readings_are_still(analysis) && analysis->stillness.noisy)
+        stillness_freeze(analysis);
+    analysis_warn(analysis, "reset", "had its energy counter reset; its power readings went on",
+                  "");
+    double swing_w = shape_swing_w(analysis, interval->readings_j / interval->length_s);
+    if (!analysis->level.lossy && response->period_s > 0)
+        analysis->level.disputed_j += swing_w * interval->length_s *
+                                      response_unseen_s(response, response->period_s) /
+                                      response->period_s;
+}
+
 static void apply(struct analysis *analysis, const struct count *count)
 {
     struct level *level = &analysis->level;
@@ -149,20 +168,22 @@ static void apply(struct analysis *analysis, const struct count *count)
     if (isnan(interval.counter_j)) {
         if (level->anchored &&
             isnan(count_advance_j(analysis, &level->anchor, count->ticks, count->read_ns)))
-            analysis_warn(analysis, "reset",
-                          "had its energy counter reset; its power readings went on", "");
+            take_reset(analysis, &interval);
         size_t pending = level->pending_count;
         break_chain(analysis);
         level->pending_count = pending;
         level_correct(analysis, &interval, false);
         return;
     }
-    double noise_j =
-        sqrt(level->timing_j2 + interval.timing_j2 + interval.zero_j2 + interval.variance_j2);
+    bool still = readings_are_still(analysis) && !fills;
+    double noise_j = sqrt(level->timing_j2 + interval.timing_j2 + interval.zero_j2 +
+                          (still ? 0 : interval.variance_j2));
     double difference_j = interval.counter_j - interval.readings_j;
     bool differs = fabs(difference_j) > GAIN_TOLERANCE * interval.readings_j + 3 * noise_j;
     level->surprised |= fabs(difference_j) > 1.8 * noise_j;
-    bool still = readings_are_still(analysis);
+    /* Whatever drained a counter that is not known for it may stop. */
+    if (level->lossy && !differs && !analysis->channel->counter_lossy)
+        level->lossy = false;
     level->lossy |= !still && !fills && is_impossibly_low(analysis, &interval, noise_j);
     bool unlike = analysis->stillness.noisy || fabs(difference_j) > interval.readings_j / 4;
     if (still && differs && unlike && !level->lossy)
@@ -217,10 +238,15 @@ static bool needs_beat(const struct analysis *analysis)
     /* Readings that see little of the time leave the total to the counter. */
     bool sparse = analysis->source == SOURCE_INSTANT &&
                   analysis->shape.response.width_s < analysis->shape.response.period_s / 2;
+    /* An undated count cannot vouch for so little. */
+    bool short_job =
+        length_ns < LONG_RUN_NS / 8 && !shape_is_idle(analysis, analysis->shape.highest_w);
     if (is_stopping(analysis))
         return length_ns > BRIEF_RUN_NS &&
-               (is_watched(analysis) || (length_ns < LONG_RUN_NS && (sparse || level->surprised)));
-    return is_watched(analysis) || (sparse && !level->updates.locked && length_ns < BRIEF_RUN_NS);
+               (is_watched(analysis) ||
+                (length_ns < LONG_RUN_NS && (sparse || level->surprised || short_job)));
+    return is_watched(analysis) ||
+           (sparse && !level->updates.locked && length_ns < 5 * COUNTER_PERIOD_NS);
 }
 
 /* Off the whole second by uneven amounts, so that no slow beat of the load hides between checks. */
@@ -315,7 +341,7 @@ static int64_t wanted_after_ns(const struct analysis *analysis)
         return over ? NEVER : analysis->stop_ns;
     }
     if (level->lossy)
-        return latest->read_ns + LOSSY_NS;
+        return latest->read_ns + (analysis->channel->counter_lossy ? LOSSY_NS : CLOSE_NS);
     if (!needs_beat(analysis) && !is_watched(analysis))
         return latest->read_ns + LAZY_NS;
     if (!is_watched(analysis))

@@ -52,7 +52,7 @@ struct level {
     double debt_j;          /* Corrections for settled time, which later time is to take in. */
     double repay_w;
     double repaid_j;
-    double disputed_j; /* What a counter that is not followed has counted beyond the readings. */
+    double disputed_j; /* What the total may be off by, where the counter could not be followed. */
     double doubt_part; /* Of the curve's energy, for how far the two sources differ. */
     struct tally_j lately, recently, always, moved;
     double count_w, count_jump_w; /* The latest interval's power, and how it has lately changed. */

@@ -33,7 +33,7 @@ static void add(struct analysis *analysis, struct moment made, double power_w)
     if (analysis->source == SOURCE_AVERAGE)
         sample.response = (struct response){RESPONSE_WINDOW, (float)period_s, 1};
     sample.response.timing_s = (float)seconds(made.deviation_ns);
-    shape_add(analysis, &sample, 0);
+    shape_add(analysis, &sample, seconds(made.deviation_ns));
     polled->sampled_ns = made.time_ns;
 }
 
@@ -85,7 +85,8 @@ void polled_take(struct analysis *analysis, const struct reading *reading, bool 
     /* Follows the cheapest recent calls: one slow call says more of the scheduler. */
     polled->cost_ns = min_ns(reading->took_ns, polled->cost_ns * 5 / 4 + READING_TICK_NS);
     int64_t period_ns = llround(polled->updates.period_ns);
-    if (reading->time_ns - max_ns(reading->previous_ns, polled->changed_ns) > LONGEST_HOLE_NS ||
+    if (reading->time_ns - max_ns(reading->previous_ns, polled->changed_ns) >
+            min_ns(LONGEST_HOLE_NS, max_ns(3 * period_ns, 3 * USUAL_PERIOD_NS / 2)) ||
         reading->time_ns - polled->sampled_ns > 4 * LONGEST_HOLE_NS) {
         polled->power_w = reading_w(reading);
         polled->changed_ns = reading->time_ns;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+/* Longer than any run of missing entries, or than a slow call. */
+#define SHORTEST_HOLE_NS (150 * NS_PER_MS)
 /* Even RAPL moves only once a millisecond: the standard deviation of its value's age. */
 #define COUNTER_AGE_S 0.0003
 
@@ -26,6 +28,11 @@ double shape_ceiling_w(const struct analysis *analysis)
 double shape_floor_w(const struct analysis *analysis)
 {
     return fmin(analysis->shape.lowest_w, 0.15 * shape_ceiling_w(analysis));
+}
+
+double shape_swing_w(const struct analysis *analysis, double power_w)
+{
+    return fmax(shape_ceiling_w(analysis) - power_w, power_w - shape_floor_w(analysis));
 }
 
 bool shape_is_idle(const struct analysis *analysis, double power_w)
@@ -135,20 +142,22 @@ const struct sample *analysis_sample(const struct analysis *analysis, uint64_t *
     return *number < shape->sample_count ? &shape->samples[*number % SAMPLE_CAPACITY] : NULL;
 }
 
+/* Time in which the power may have been anything. Only the counter can say more of it. */
 static void bridge_hole(struct analysis *analysis, int64_t end_ns, double next_w)
 {
     struct shape *shape = &analysis->shape;
-    double length_s = seconds(end_ns - shape_end_ns(shape));
-    if (!level_fills_hole(analysis, end_ns)) {
+    int64_t length_ns = end_ns - shape_end_ns(shape);
+    if (length_ns > LONGEST_HOLE_NS && !level_fills_hole(analysis, end_ns)) {
         shape_gap(analysis, end_ns);
         if (end_ns > analysis->start_ns)
             analysis_warn(analysis, "gap",
                           "could not be read for a while, so some energy is missing", "");
         return;
     }
-    double power_w = (shape->power_w + next_w) / 2, most_w = shape_ceiling_w(analysis);
-    struct segment hole = {end_ns, power_w, power_w, pow(most_w * length_s, 2) / 12,
-                           .detail = {.spread_w = (float)most_w / 2, .blur_s = (float)length_s}};
+    double power_w = (shape->power_w + next_w) / 2, length_s = seconds(length_ns);
+    double swing_w = shape_swing_w(analysis, power_w);
+    struct segment hole = {end_ns, power_w, power_w, pow(swing_w * length_s / Z95, 2),
+                           .detail = {.range_w = INFINITY, .blur_s = (float)length_s}};
     append(analysis, hole, false);
 }
 
@@ -186,6 +195,10 @@ static void add_unseen(const struct analysis *analysis, const struct response *r
     segment->variance_j2 = fmax(step_j2, variety_j2) + pow(noise_j, 2) + pow(jump_w * late_s, 2);
     if (unseen_s > period_s / 10)
         segment->variance_j2 += pow(variation->drift_w, 2) * gap_s * period_s * RECENT_JUMPS;
+    /* Summed over the run of equal samples, this allows any power for all of it. */
+    if (readings_are_unusually_still(analysis))
+        segment->variance_j2 +=
+            analysis->stillness.count * pow(shape_swing_w(analysis, segment->power_w) * gap_s, 2);
     segment->leeway_w = step_j2 > variety_j2 ? -jump_w : 0;
     /* What is left of the spread is the part that a cut through a sample can misplace. */
     segment->detail.spread_w *= (float)sqrt(1 - usual_s / period_s);
@@ -199,7 +212,8 @@ static void lay(struct analysis *analysis, const struct sample *sample, int64_t 
     widen_range(shape, sample->power_w);
     if (!shape_has_power(shape))
         shape_gap(analysis, end_ns - cell_ns - NS_PER_US); /* The period was rounded. */
-    else if (end_ns - cell_ns - shape_end_ns(shape) > LONGEST_HOLE_NS)
+    else if (end_ns - cell_ns - shape_end_ns(shape) >
+             min_ns(LONGEST_HOLE_NS, SHORTEST_HOLE_NS + 2 * nanoseconds(sample->response.period_s)))
         bridge_hole(analysis, end_ns - cell_ns, sample->power_w);
 
     struct segment segment = {end_ns, sample->power_w, sample->power_w,
@@ -211,7 +225,10 @@ static void lay(struct analysis *analysis, const struct sample *sample, int64_t 
         struct segment held = segment;
         held.end_ns = handover_ns(analysis, shape_end_ns(shape), end_ns - cell_ns);
         held.power_w = held.peak_w = shape->power_w;
-        held.variance_j2 = segment.variance_j2 /= 2;
+        double part =
+            seconds(held.end_ns - shape_end_ns(shape)) / seconds(end_ns - shape_end_ns(shape));
+        held.variance_j2 *= segment.leeway_w != 0 ? 0.5 : part;
+        segment.variance_j2 -= held.variance_j2;
         held.leeway_w = -segment.leeway_w;
         append(analysis, held, false);
     } else {

@@ -57,6 +57,8 @@ void shape_discard(struct analysis *analysis, int64_t from_ns);
 /* The powers between which the device can be, seen or not. */
 double shape_floor_w(const struct analysis *analysis);
 double shape_ceiling_w(const struct analysis *analysis);
+/* How far it can be from a power. */
+double shape_swing_w(const struct analysis *analysis, double power_w);
 
 bool shape_is_idle(const struct analysis *analysis, double power_w);
 

@@ -7,7 +7,9 @@
 /* After this, the usual checks of the counter are often enough. */
 #define LONGEST_ASKING_NS (5 * NS_PER_S)
 
-enum { WARY_SAMPLES = 3, STILL_SAMPLES = 8, IDLE_STILL_SAMPLES = 50 };
+enum { WARY_SAMPLES = 3, STILL_SAMPLES = 8, USUAL_RUNS = 8 };
+/* How many times the usual length of a run is unusual, and how many rules out chance. */
+enum { UNUSUAL_RUNS = 10, IMPOSSIBLE_RUNS = 25 };
 /* Of the last 32 samples. White noise reverses in two of three. */
 enum { REVERSALS_OF_NOISE = 8 };
 /* One change may only be a move to another frozen source. */
@@ -26,10 +28,17 @@ void stillness_watch(struct analysis *analysis, double power_w, int64_t end_ns)
         stillness->changes = 0;
         return;
     }
-    bool wavering = __builtin_popcount(stillness->reversals) >= REVERSALS_OF_NOISE;
-    stillness->noisy |= wavering;
-    stillness->wavered =
-        wavering && fmax(shape->variation.range_w, fabs(jump_w)) < 5 * MOST_NOISE * power_w;
+    stillness->noisy |= __builtin_popcount(stillness->reversals) >= REVERSALS_OF_NOISE;
+    if (fabs(jump_w) < 5 * MOST_NOISE * power_w) {
+        stillness->runs += stillness->runs < USUAL_RUNS;
+        stillness->run_length += (stillness->count - stillness->run_length) / stillness->runs;
+    } else if (!shape_is_idle(analysis, power_w) && stillness->noisy) {
+        /* Under load, every power wavers. */
+        stillness->runs = USUAL_RUNS;
+        stillness->run_length = fmin(stillness->run_length + 1, 2);
+    } else {
+        stillness->runs = 0;
+    }
     stillness->since_ns = end_ns;
     stillness->count = 1;
     stillness->changes += stillness->changes < CHANGES_TO_THAW;
@@ -47,6 +56,18 @@ static bool has_stood(const struct analysis *analysis, int samples, int64_t leng
 static bool is_cleared(const struct stillness *stillness)
 {
     return stillness->cleared_ns > stillness->since_ns;
+}
+
+static bool has_outlasted(const struct analysis *analysis, int runs, int64_t length_ns)
+{
+    const struct stillness *stillness = &analysis->stillness;
+    return stillness->runs == USUAL_RUNS && has_stood(analysis, 1, length_ns) &&
+           stillness->count > runs * stillness->run_length;
+}
+
+bool readings_are_unusually_still(const struct analysis *analysis)
+{
+    return analysis->stillness.noisy && has_outlasted(analysis, UNUSUAL_RUNS, 0);
 }
 
 bool readings_have_paused(const struct analysis *analysis)
@@ -93,11 +114,15 @@ void stillness_hear_counter(struct analysis *analysis, int64_t time_ns)
 void stillness_judge(struct analysis *analysis)
 {
     const struct stillness *stillness = &analysis->stillness;
-    if (level_is_lossless(analysis) || !stillness->noisy)
+    if (level_is_lossless(analysis))
         return;
-    if (shape_is_idle(analysis, analysis->shape.power_w)
-            ? stillness->wavered && has_stood(analysis, IDLE_STILL_SAMPLES, IDLE_STILL_NS)
-            : stillness_needs_count(analysis))
+    bool idle = shape_is_idle(analysis, analysis->shape.power_w);
+    /* A buffer that does not doze has no reason to stop. */
+    bool stopped = buffer_has_stopped(&analysis->buffer) && !analysis->channel->slow_period_ns &&
+                   !analysis->buffer.dozes;
+    if (has_outlasted(analysis, IMPOSSIBLE_RUNS, IDLE_STILL_NS) ||
+        (stillness_needs_count(analysis) &&
+         ((stillness->noisy && !idle) || (stopped && stillness->runs > 0))))
         stillness_freeze(analysis);
 }
 

@@ -13,7 +13,8 @@ struct stillness {
     int changes;        /* Samples in a row that differed from the one before. */
     uint32_t reversals; /* A bit for each recent sample that wavered as noise does. */
     bool noisy;         /* Its samples have been seen to waver. */
-    bool wavered;       /* They did so just before this run, and at its power. */
+    int runs;           /* Of equal samples, since the power last changed by more than noise. */
+    double run_length;  /* Their usual count. */
     int64_t asked_ns;   /* When the counter was first read about this run; or 0. */
     int64_t cleared_ns; /* When it was last found to be moving. */
     bool frozen;        /* Samples count as none. */
@@ -35,6 +36,7 @@ void stillness_freeze(struct analysis *analysis);
 
 /* In rising order of doubt. */
 bool readings_have_paused(const struct analysis *analysis);
+bool readings_are_unusually_still(const struct analysis *analysis);
 bool readings_may_be_frozen(const struct analysis *analysis); /* The curve should wait. */
 bool readings_are_still(const struct analysis *analysis);
 

@@ -293,8 +293,10 @@ static void write_window(void *context, const joules_window *window)
         json_float(row, "units", total->units);
         json_float(row, "energy_per_unit_j", total->energy_per_unit_j);
     }
-    if (window->summed)
+    if (window->summed) {
         json_int(row, "summed", (int64_t)window->summed);
+        json_number(row, "span_s", seconds(window->end_ns - window->start_ns), decimals);
+    }
     json_begin_array(row, "device_energy_j");
     for (size_t i = 0; i < meter->device_count; i++)
         add_joules(row, NULL, meter->devices[i].estimate ? NAN : devices[i].energy_j);

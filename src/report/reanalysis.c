@@ -196,10 +196,8 @@ static struct replay_window read_window(struct reanalysis *work, const json_t *r
                                    member_count(row, "summed"),
                                    duration_ns,
                                    json_is_number(units) ? json_number_value(units) : NAN};
-    /* Summed windows lie apart, and only `ts` says where the last one ended. */
     if (window.summed)
-        window.end_ns =
-            max_ns(window.end_ns + 1, wall_ns_of(member_stamp(row) - work->record->start_unix_s));
+        window.end_ns = start_ns + max_ns(1, member_ns(row, "span_s"));
     return window;
 }
 
