@@ -184,13 +184,16 @@ static void apply(struct analysis *analysis, const struct count *count)
     /* Whatever drained a counter that is not known for it may stop. */
     if (level->lossy && !differs && !analysis->channel->counter_lossy)
         level->lossy = false;
-    level->lossy |= !still && !fills && is_impossibly_low(analysis, &interval, noise_j);
+    /* One short interval may only have been misdated. */
+    bool low = !still && !fills && is_impossibly_low(analysis, &interval, noise_j);
+    level->lossy |= low && (level->was_low || interval.length_s > 5 * seconds(COUNTER_PERIOD_NS));
+    level->was_low = low;
     bool unlike = analysis->stillness.noisy || fabs(difference_j) > interval.readings_j / 4;
     if (still && differs && unlike && !level->lossy)
         analysis_warn(analysis, "frozen",
                       "has power readings that stopped changing; its energy counter is used",
                       "If it does not recover, the device may need a reset.");
-    else if (still && differs && level->lossy && difference_j > 0)
+    else if (still && differs && level->lossy && difference_j > interval.readings_j / 4)
         stillness_freeze(analysis);
     else if (!fills)
         compare(analysis, &interval);
@@ -202,7 +205,7 @@ static void apply(struct analysis *analysis, const struct count *count)
     if (level->lossy && differs && difference_j > 0)
         level->disputed_j += difference_j;
     double zero_j2 = level->timing_j2 + interval.zero_j2;
-    level_correct(analysis, &interval, !level->lossy);
+    level_correct(analysis, &interval, !level->lossy && !low);
     if (level->lossy || !is_worth_following(analysis, &interval, zero_j2))
         return;
     /* One difference may be an accident, such as entries missing at a change of load. */

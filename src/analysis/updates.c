@@ -169,7 +169,9 @@ struct moment updates_place(struct updates *updates, const struct reading *readi
     else if (updates->misses == MOST_MISSES)
         forget(updates);
     struct moment bracket = moment;
-    if (!(updates->locked && follow(updates, low_ns, high_ns, &moment)) && narrow) {
+    /* A slow call's answer may date from either end of it, and so from either of two updates. */
+    bool slow = (double)reading->took_ns > updates->period_ns / 2;
+    if (!(updates->locked && !slow && follow(updates, low_ns, high_ns, &moment)) && narrow) {
         updates->locked = true;
         updates->beat_ns = moment.time_ns;
         updates->beat_ns2 = pow((double)moment.deviation_ns, 2);
