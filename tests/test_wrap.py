@@ -53,7 +53,7 @@ def steps_and_gaps(tmp_path):
 
 
 def test_each_step_gets_its_own_energy(cli, simulate, tmp_path):
-    sim = simulate()
+    sim = simulate("ideal")
     cli.env["STEP_ENDS"] = "ends"
     result = cli.run("wrap", "-o", "r.jsonl", *workload("plain_loop.py", 7))
     first, *lines = result.stdout.splitlines()

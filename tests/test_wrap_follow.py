@@ -54,7 +54,7 @@ def log(tmp_path, simulate, cli):
 
 
 def test_with_a_command_nothing_is_intercepted(cli, simulate, tmp_path):
-    sim = simulate()
+    sim = simulate("ideal")
     cli.env["STEP_ENDS"] = "ends"
     script = 'readlink /proc/$$/fd/1; "$@" > late.log; exit 5'
     command = ["sh", "-c", script, "sh", *workload("plain_loop.py", 6)]

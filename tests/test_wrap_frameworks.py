@@ -44,7 +44,7 @@ def test_steps_of_a_real_run(cli, simulate, tmp_path, record_property, name):
     for package in packages:
         if not importlib.util.find_spec(package):
             pytest.skip(f"needs {package}")
-    sim = simulate()
+    sim = simulate("ideal")
     port = str(free_port())
     arguments = [str(word).replace("{port}", port) for word in arguments]
     cli.env.update(
