@@ -113,7 +113,7 @@ def is_cooked(terminal):
 @pytest.mark.parametrize("ending", [b"q", b"\x03", b"\x1c", signal.SIGTERM, signal.SIGHUP, None])
 def test_every_exit_restores_the_terminal_and_no_frame_clears_it(cli, simulate, ending):
     simulate(BUSY)
-    command = [cli.binary, "monitor", "-w", "0.1", *([] if ending else ["--count", "3"])]
+    command = [cli.binary, "monitor", "-w", "0.1", *([] if ending else ["--count", "10"])]
     job, terminal = cli.in_terminal(command, env={**cli.env, "TERM": "xterm"})
     terminal.expect(rb"(?s)\d/700W.*\x1b\[H")
     if ending:

@@ -35,7 +35,7 @@ struct writer {
     long rank;
     unsigned part;
     char *time_format; /* Or NULL. */
-    bool skips_samples;
+    bool matcha_rows;
     struct text row;
     joules_result *devices;
     uint64_t lost_rows;
@@ -60,7 +60,8 @@ static struct text *begin_row(struct writer *writer, const char *type, int64_t t
     json_text(row, "type", type);
     add_stamp(row, "ts", wall_ns(writer, time_ns));
     json_text(row, "run_id", writer->run_id);
-    json_text(row, "session", writer->session);
+    if (!writer->matcha_rows)
+        json_text(row, "session", writer->session);
     /* Ranks share a run id, and may share a file. */
     if (writer->rank >= 0)
         json_int(row, "rank", writer->rank);
@@ -71,6 +72,9 @@ static struct text *begin_row(struct writer *writer, const char *type, int64_t t
 
 static const struct text *close_row(struct writer *writer)
 {
+    /* matcha's rows begin with its own fields, in its order. */
+    if (writer->matcha_rows)
+        json_text(&writer->row, "session", writer->session);
     json_end_object(&writer->row);
     text_add(&writer->row, "\n");
     return &writer->row;
@@ -188,7 +192,7 @@ static void write_sample(void *context, int64_t time_ns)
 {
     struct writer *writer = context;
     joules_meter *meter = writer->meter;
-    if (writer->skips_samples || resting(writer))
+    if (writer->matcha_rows || resting(writer))
         return;
     joules_result total, *so_far = writer->devices, *lately = so_far + meter->device_count;
     measure(meter, &(struct span){meter->run.start_ns, time_ns, .energy_only = true}, &total,
@@ -396,6 +400,7 @@ static struct writer *new_writer(joules_meter *meter, const struct description *
                         .footprint = description->footprint,
                         .rank = description->identity ? description->identity->rank : -1,
                         .part = description->part,
+                        .matcha_rows = description->matcha_rows,
                         .devices = calloc(2 * meter->device_count + 1, sizeof *writer->devices),
                         .readings_ns = meter->run.start_ns};
     snprintf(writer->session, sizeof writer->session, "%s", description->session);
@@ -441,7 +446,6 @@ int writer_open(joules_meter *meter, const char *path, const struct description 
                                        : strerror(error));
         return JOULES_EIO;
     }
-    writer->skips_samples = description->matcha_rows;
     listen_to_meter(writer);
     return 0;
 }
