@@ -119,7 +119,7 @@ def test_a_faulty_board_fails_and_leaves_a_record(simulate, env, joules_bin, tmp
         output = process.stdout.read()
     table = verdicts(output)
     assert process.returncode == 1, output
-    assert re.search(r"^steps +steps +FAIL .* J .* -\d\d\.\d% ", output, re.MULTILINE), output
+    assert re.search(r"\nsteps +interleaved 30 ms +FAIL .* J .* -\d\d\.\d% ", output), output
     assert table["totals", "copy alone"] == "pass", output
     assert table["slowdown", "training"] == table["run", "every part ran"] == "FAIL", output
     assert verdicts(run(sys.executable, HARDWARE / "checks.py", record).stdout) == table

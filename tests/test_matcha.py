@@ -286,7 +286,7 @@ def test_monitor_prints_a_row_for_each_window_of_one_gpu(matcha):
 
 
 def test_monitor_scales_large_energies_and_prices_them(matcha, simulate):
-    simulate("datacenter:idle_w=650*8", noise_w=0)
+    simulate("datacenter:counter=0:idle_w=650*8", noise_w=0)
     text = interrupt_after(matcha.start("monitor"), rb"\n +0 ")
     assert "       0     5.20 kJ    1.000s  5200.0W  5200.0W  ██████████░░\n" in text
     assert re.search(r"total energy    \d+\.\d\d Wh\n", text)
