@@ -2,8 +2,8 @@
  * joules: the energy of GPU and CPU workloads. This header is the API's reference.
  *
  * A meter samples the machine's sensors on threads of its own and builds, for each device, one
- * curve of energy against time. A window is two timestamps; its energy is read off the curves
- * once the sensors have passed its end ("settled").
+ * curve of energy against time. A window is two timestamps. It gets its energy once the sensors
+ * have passed its end ("settled"): the curve's, corrected where the sensor blurs edges that repeat.
  *
  * Rules for every call, unless it says otherwise:
  *   - It returns 0 or a negative joules_error, and gives results through pointers.
@@ -118,6 +118,9 @@ JOULES_API void joules_config_free(joules_config *config);
  *   time_format   A strftime() format, in which sample rows also get the local time.
  *   history   How long curves keep every reading, from "10s" to "24h". Default "5m". Older
  *             history is thinned, to about 1/64 of its age between points.
+ *   unit      What the units of windows count, such as "token", unless a window says otherwise.
+ *   step_units    The units of each step, unless a window says otherwise.
+ *   run_units     In their place, the units of the whole run.
  *   memory_power  "on" also samples the GPUs' memory power, for joules_meter_timeline().
  *   label     "KEY=VALUE", for the record. May be repeated; a key's last value wins.
  *   run_id    Default: the id that a launcher gives all its ranks, else 12 random hex digits.
@@ -341,7 +344,7 @@ JOULES_API int64_t joules_meter_reached_ns(joules_meter *meter, size_t device);
 JOULES_API void joules_meter_keep_fresh(joules_meter *meter);
 
 /**
- * The energy between two times, clipped to the run so far. Never waits.
+ * The plain curve's energy between two times, clipped to the run so far. Never waits.
  * @return 0, or JOULES_EINVAL if the end is before the start or the span lies outside the run.
  */
 JOULES_API int joules_meter_energy(joules_meter *meter, int64_t start_ns, int64_t end_ns,
@@ -356,7 +359,7 @@ typedef struct joules_summary {
     const char *estimate_model; /* NULL unless there is an estimate. */
     double estimated_energy_j;  /* Never part of the total. */
     double step_energy_j;       /* Inside settled steps; time where they overlap counts once. */
-    double mean_step_energy_j;  /* Of the steps whose energy is complete. */
+    double mean_step_energy_j;  /* That energy over the steps, leaving out incomplete ones. */
     double outside_energy_j;    /* The total less the steps. */
     uint64_t step_windows;      /* Settled step windows. */
     uint64_t steps;             /* The steps that they stand for: the sum of their gaps. */
@@ -409,11 +412,36 @@ typedef struct joules_phase {
 } joules_phase;
 
 /**
- * The phases of the windows settled so far, in order of first use. Stores at most `capacity`, and
+ * The phases of the windows settled so far, in order of their start. Stores at most `capacity`, and
  * the number that exist in *count. Never waits for a sensor.
  */
 JOULES_API int joules_meter_phases(joules_meter *meter, joules_phase *phases, size_t capacity,
                                    size_t *count);
+
+/** What one step, one window of a name, or one unit of their work took. Overlap counts once. */
+typedef struct joules_mean {
+    uint64_t count;     /* The steps or windows whose energy is complete. */
+    double energy_j;    /* Their mean. */
+    double error_j;     /* Its bound. */
+    double sum_error_j; /* The bound of the phase's energy, or of the summary's step_energy_j. */
+    double units;       /* NaN if none were given, or they have different names. */
+    const char *unit;   /* Their name, owned by the meter; or NULL. */
+    double energy_per_unit_j;
+    double error_per_unit_j;
+    const char *cause; /* NULL if separable; else a code for joules_cause_text(). */
+} joules_mean;
+
+/**
+ * The means of the settled windows of a name, or with NULL of the steps. With the `run_units`
+ * option, the steps' figures for a unit are the whole run's. Never waits for a sensor.
+ */
+JOULES_API int joules_meter_mean(joules_meter *meter, const char *name, joules_mean *mean);
+
+/**
+ * Why a phase is not separable and what to do about it, as sentences; NULL for an unknown code. The
+ * codes are "few", "in_step", "brief", "noisy", "crowded", "summed" and "unmeasured".
+ */
+JOULES_API const char *joules_cause_text(const char *cause);
 
 typedef enum joules_domain {
     JOULES_DOMAIN_INSTANT, /* The curve's slope: the finest that the sensor gives. */
@@ -459,8 +487,9 @@ JOULES_API int joules_window_begin(joules_meter *meter, const char *name, joules
 JOULES_API int joules_step_begin(joules_meter *meter, int64_t number, joules_window **window);
 
 /**
- * As above, from a given time, which is clipped to the run so far. The phase fit uses such windows
- * if they arrive within a second. `gap` is how many steps the window stands for, 1 or more.
+ * As above, from a given time, which is clipped to the run so far. If that is longer ago than the
+ * `history`, the window is not `complete`. `gap` is how many steps the window stands for, 1 or
+ * more.
  */
 JOULES_API int joules_window_begin_at(joules_meter *meter, const char *name, int64_t start_ns,
                                       joules_window **window);
@@ -469,6 +498,19 @@ JOULES_API int joules_step_begin_at(joules_meter *meter, int64_t number, uint64_
 
 /** Says how much work (tokens, requests) an open window did. Call it from one thread at a time. */
 JOULES_API int joules_window_set_units(joules_window *window, double units);
+
+/**
+ * Names those units, such as "token". `name` is copied.
+ * @return 0, or JOULES_EINVAL unless it has 1 to 64 bytes and is among a meter's first 255.
+ */
+JOULES_API int joules_window_set_unit(joules_window *window, const char *name);
+
+/**
+ * Makes an open window one device's, as for a stage of a pipeline. Its total is then that device's,
+ * and the other devices' energies are NaN. Call it straight after beginning the window.
+ * @return 0, JOULES_EINVAL, or JOULES_ENODEV unless the device is `in_total`.
+ */
+JOULES_API int joules_window_set_device(joules_window *window, size_t device);
 
 /** Adds a figure such as the loss to an open window's row in the record. One thread at a time. */
 JOULES_API int joules_window_set_metric(joules_window *window, const char *name, double value);

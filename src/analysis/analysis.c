@@ -45,6 +45,11 @@ const struct curve *analysis_curve(const struct analysis *analysis)
     return &analysis->shape.curve;
 }
 
+void analysis_pin(struct analysis *analysis, int64_t from_ns)
+{
+    analysis->shape.curve.pinned_ns = from_ns;
+}
+
 bool analysis_is_part_time(const struct analysis *analysis)
 {
     const struct channel *channel = analysis->channel;

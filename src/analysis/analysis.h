@@ -62,9 +62,8 @@ const struct curve *analysis_curve(const struct analysis *analysis);
 /* It sees only a part of the time, and has no source that would reveal a load in step with it. */
 bool analysis_is_part_time(const struct analysis *analysis);
 
-/* Samples are kept for the phase fit. Skips *number past any that are gone; NULL if none is left.
- */
-const struct sample *analysis_sample(const struct analysis *analysis, uint64_t *number);
+/* Keeps every point and sample from that time on, even once it is older than the history. */
+void analysis_pin(struct analysis *analysis, int64_t from_ns);
 
 /* ---- bound.c ---- */
 
@@ -79,7 +78,6 @@ struct extent {
 
 /* One device's figure, with the bound still in parts because they add up differently. */
 struct share {
-    double start_j;
     double energy_j;
     double cut_j;       /* From the two ends; devices that work together err together. */
     double variance_j2; /* From unseen time; independent between devices. */
@@ -91,6 +89,9 @@ struct share {
 struct share analysis_measure(const struct analysis *analysis, const struct extent *extent);
 
 void share_add(struct share *sum, const struct share *share);
+
+/* For what no term describes, such as the rounding of readings and their stamps. */
+#define LEAST_ERROR 0.0025
 
 /* The half-width of the 95% interval. */
 double share_error_j(const struct share *share);

@@ -3,8 +3,6 @@
 
 /* A curve is extended beyond its end at its mean power over this long. */
 #define RECENT_NS (200 * NS_PER_MS)
-/* For what no term describes, such as the rounding of readings and their stamps. */
-#define LEAST_ERROR 0.0025
 /* A cycle this near to a sensor's period leaves a beat of about this part of its own size. */
 #define MISFIT 0.05
 /* Student's t for so many turns. */
@@ -13,7 +11,6 @@ enum { TURNS = 8 };
 
 void share_add(struct share *sum, const struct share *share)
 {
-    sum->start_j += share->start_j;
     sum->energy_j += share->energy_j;
     sum->cut_j += share->cut_j;
     sum->variance_j2 += share->variance_j2;
@@ -207,7 +204,7 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
     int64_t last_ns = shape_end_ns(shape), length_ns = extent->end_ns - extent->start_ns;
     int64_t beyond_ns = clamp_ns(extent->end_ns - last_ns, 0, length_ns);
     int64_t missing_ns = end.missing_ns - start.missing_ns;
-    struct share share = {start.energy_j, fmax(0, end.energy_j - start.energy_j),
+    struct share share = {fmax(0, end.energy_j - start.energy_j),
                           .variance_j2 = fmax(0, end.variance_j2 - start.variance_j2),
                           .doubt_j = fmax(0, end.doubt_j - start.doubt_j)};
     if (extent->whole_run)

@@ -178,6 +178,7 @@ static void deliver(struct analysis *analysis, const struct entry *entry,
         is_dozing(analysis, before))
         shape_hold(analysis, sample.time_ns - WAKING_NS, before->power_w);
     sample.response.timing_s = (float)timing_s;
+    sample.response.assumed_delay_s = (float)seconds(LATE_NS);
     shape_add(analysis, &sample, late_s);
 }
 

@@ -14,7 +14,7 @@ bool curve_init(struct curve *curve, int64_t origin_ns, int64_t history_ns)
     if (!points)
         return false;
     points[0] = (struct point){.time_ns = origin_ns};
-    *curve = (struct curve){points, 1, FIRST_CAPACITY, history_ns, origin_ns};
+    *curve = (struct curve){points, 1, FIRST_CAPACITY, history_ns, origin_ns, INT64_MAX};
     return true;
 }
 
@@ -61,9 +61,14 @@ static void thin(struct curve *curve, int64_t history_ns, int64_t points_per_age
     curve->count = kept;
 }
 
+int64_t curve_whole_ns(const struct curve *curve)
+{
+    return min_ns(curve_last(curve)->time_ns - curve->history_ns, curve->pinned_ns);
+}
+
 static void make_room(struct curve *curve)
 {
-    thin(curve, curve->history_ns, POINTS_PER_AGE);
+    thin(curve, curve_last(curve)->time_ns - curve_whole_ns(curve), POINTS_PER_AGE);
     if (curve->count < curve->capacity - curve->capacity / 8)
         return;
     size_t capacity = curve->capacity + curve->capacity / 4;

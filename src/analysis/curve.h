@@ -65,7 +65,8 @@ struct curve {
     size_t count;
     size_t capacity;
     int64_t history_ns;
-    int64_t kept_ns; /* The segment that ends at this time is never thinned away. */
+    int64_t kept_ns;   /* The segment that ends at this time is never thinned away. */
+    int64_t pinned_ns; /* Nor is any after this. */
 };
 
 bool curve_init(struct curve *curve, int64_t origin_ns, int64_t history_ns);
@@ -75,6 +76,9 @@ static inline const struct point *curve_last(const struct curve *curve)
 {
     return &curve->points[curve->count - 1];
 }
+
+/* The time from which every point is kept. */
+int64_t curve_whole_ns(const struct curve *curve);
 
 /* Does nothing unless the segment ends after the last. Short of memory, it thins harder. */
 void curve_append(struct curve *curve, const struct segment *segment);

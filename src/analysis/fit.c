@@ -1,194 +1,231 @@
-/* Gathers the phase fit's sums, in memory that does not grow with the run. */
-#include "analysis/fit.h"
-
+#include "analysis/fit_state.h"
 #include "base/duration.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* Guesses at the response. Its width is a multiple of the expected one, or a part of the period. */
-static const struct guess {
-    double of_width;
-    double of_period;
-    bool on_beat;     /* The updates are regular, and only seen late by varying amounts. */
-    bool other_shape; /* A window where a filter is expected, or the reverse. */
-} shapes[FIT_SHAPES] = {{1},
-                        {0.85},
-                        {1.15},
-                        {0.65},
-                        {1.4},
-                        {1.9},
-                        {0.4},
-                        {0, 0.5},
-                        {0, 1},
-                        {1, 0, true},
-                        {1.2, 0, true},
-                        {1, 0, false, true},
-                        {0.8, 0, false, true}};
-const double fit_lags_ms[FIT_LAGS] = {-4, -2, 0, 2, 4, 7, 11};
-/* A counter that is current at every read still holds a value up to a millisecond old. */
-#define EXACT_LAG_SCALE 0.25
-/* How far a real change of power strays from its window's edge. */
-#define EDGE_S 0.0015
-#define OFF_BEAT_NS (8 * NS_PER_MS)
-#define EARLIEST_NS (11 * NS_PER_MS + OFF_BEAT_NS)
-#define LATEST_NS (4 * NS_PER_MS + OFF_BEAT_NS)
+/* A guess is plausible if its score is this near to the best. */
+#define PLAUSIBLE_SCORE 8.0
+/* Names that cannot be separated are held if they take less than this part of the time. */
+#define MINOR_PART 0.25
 
-struct fit *fit_new(void)
+/* A start is given up once its score is this far behind the best, over the rounds it has had. */
+#define HOPELESS_SCORE 90.0
+
+/* The misfit has several minima, so the search begins from each of these. */
+static const struct start {
+    enum guess guess;
+    double width, rise_s;
+} starts[] = {{GUESS_EXPECTED, 1},
+              {GUESS_EXPECTED, 1.6},
+              {GUESS_EXPECTED, 1, 0.005},
+              {GUESS_EXPECTED, 1, 0.015},
+              {GUESS_OTHER_SHAPE, 1},
+              {GUESS_OTHER_SHAPE, 1.6},
+              {GUESS_OTHER_SHAPE, 0.9, 0.008},
+              {GUESS_WHOLE_PERIOD, 1},
+              {GUESS_WHOLE_PERIOD, 1, 0.008}};
+
+enum { START_COUNT = sizeof starts / sizeof *starts, ROUNDS = 10 };
+
+static bool is_worth_trying(const struct problem *problem, const struct start *start)
 {
-    return calloc(1, sizeof(struct fit));
+    const struct response *response = fit_response(problem);
+    if (response->shape == RESPONSE_COUNTER)
+        return start->guess == GUESS_EXPECTED && start->width == 1;
+    bool is_whole =
+        response->shape == RESPONSE_WINDOW && response->width_s > 0.8 * response->period_s;
+    return !is_whole || (start->guess != GUESS_WHOLE_PERIOD && start->width == 1);
 }
 
-void fit_free(struct fit *fit)
+/* Returns the best of the solutions, or NULL if out of memory. */
+static struct solution *search(const struct problem *problem, struct solution *solutions)
 {
-    for (int i = 0; fit && i < FIT_GUESSES; i++) {
-        free(fit->guesses[i].matrix);
-        free(fit->guesses[i].moments);
-    }
-    free(fit);
-}
-
-static bool extend(double **values, int old_count, int count)
-{
-    double *extended = realloc(*values, (size_t)count * sizeof *extended);
-    if (!extended)
-        return false;
-    memset(extended + old_count, 0, (size_t)(count - old_count) * sizeof *extended);
-    *values = extended;
-    return true;
-}
-
-static bool make_room(struct fit *fit, int count)
-{
-    int old = fit->state_count;
-    if (count <= old)
-        return true;
-    for (int i = 0; i < fit->guess_count; i++)
-        if (!extend(&fit->guesses[i].matrix, old * (old + 1) / 2, count * (count + 1) / 2) ||
-            !extend(&fit->guesses[i].moments, old, count))
-            return false;
-    fit->state_count = count;
-    return true;
-}
-
-static void add_row(struct normal *normal, const struct mix *mix, double power_w)
-{
-    for (int i = 0; i < mix->count; i++) {
-        int row = mix->states[i];
-        normal->moments[row] += mix->parts[i] * power_w;
-        for (int j = 0; j < mix->count; j++)
-            if (mix->states[j] <= row)
-                normal->matrix[row * (row + 1) / 2 + mix->states[j]] +=
-                    mix->parts[i] * mix->parts[j];
-    }
-}
-
-static void add_sample(struct fit *fit, const struct sample *sample,
-                       const struct timeline *timeline)
-{
-    const struct response *response = &sample->response;
-    /* Windows' own ends, and the spacing of the guesses, are good to about half a millisecond. */
-    double timing_s2 = pow(response->timing_s, 2) + pow(0.0005, 2);
-    double lag_scale = fit->guess_count == FIT_LAGS ? EXACT_LAG_SCALE : 1;
-    for (int i = 0; i < fit->guess_count; i++) {
-        const struct guess *shape = &shapes[i / FIT_LAGS];
-        /* A filter has the same delay as a window of twice its time constant. */
-        double window_s = shape->of_width * 2 * response_delay_s(response) +
-                          shape->of_period * response->period_s;
-        bool filter =
-            (response->shape == RESPONSE_FILTER) != shape->other_shape && shape->of_width > 0;
-        int64_t end_ns = (shape->on_beat ? fit->beat_ns : sample->time_ns) -
-                         (int64_t)(fit_lags_ms[i % FIT_LAGS] * lag_scale * 1e6);
-        int64_t window_ns = max_ns(1, (int64_t)(window_s * 1e9));
-        struct mix mix;
-        timeline_mix(timeline, end_ns - window_ns * (filter ? 3 : 1), end_ns,
-                     filter ? window_s / 2 : 0, &mix);
-        add_row(&fit->guesses[i], &mix, sample->power_w);
-        if (mix.changes == 0)
-            continue;
-        fit->guesses[i].timing_noise += timing_s2 / (window_s * window_s);
-        fit->guesses[i].edge_noise += pow(EDGE_S / window_s, 2);
-    }
-    fit->count++;
-    fit->sum_w += sample->power_w;
-    fit->squares_w2 += (double)sample->power_w * sample->power_w;
-}
-
-/* The curve's energy in each state during the reading's period. False if there is a gap in it. */
-static bool add_cell(struct fit *fit, const struct curve *curve, const struct timeline *timeline,
-                     int64_t start_ns, int64_t end_ns, bool fitted)
-{
-    bool whole = curve_at(curve, start_ns).missing_ns == curve_at(curve, end_ns).missing_ns;
-    for (size_t i = curve_find(curve, start_ns + 1); whole && i > 0 && i < curve->count; i++) {
-        const struct point *after = &curve->points[i], *before = after - 1;
-        int64_t from_ns = max_ns(start_ns, before->time_ns), to_ns = min_ns(end_ns, after->time_ns);
-        if (from_ns >= to_ns)
-            break;
-        double part = (double)(to_ns - from_ns) / (double)(after->time_ns - before->time_ns);
-        double variance_j2 = part * (after->variance_j2 - before->variance_j2);
-        struct mix mix;
-        timeline_mix(timeline, from_ns, to_ns, 0, &mix);
-        for (int j = 0; j < mix.count; j++) {
-            struct state_totals *state = &fit->states[mix.states[j]];
-            if (fitted) {
-                state->fitted_s += mix.parts[j] * seconds(to_ns - from_ns);
-                state->plain_j += mix.parts[j] * part * (after->energy_j - before->energy_j);
-            } else {
-                state->variance_j2 += mix.parts[j] * variance_j2;
+    struct solution *best = solutions;
+    for (int round = 0; round <= ROUNDS; round++) {
+        double hopeless =
+            round == 0 ? INFINITY : best->score + fmax(HOPELESS_SCORE / round, 2 * PLAUSIBLE_SCORE);
+        for (int i = 0; i < START_COUNT; i++) {
+            struct solution *solution = &solutions[i];
+            if (round == 0) {
+                solution->score = INFINITY;
+                solution->is_best = !is_worth_trying(problem, &starts[i]);
+                if (!model_begin(problem, starts[i].guess, &solution->model))
+                    return NULL;
+                solution->model.traits[TRAIT_WIDTH] = log(starts[i].width);
+                solution->model.traits[TRAIT_RISE_S] = starts[i].rise_s;
             }
+            int free_traits = round == 0 ? 0 : starts[i].rise_s > 0 ? TRAIT_COUNT : TRAIT_RISE_S;
+            if (!solution->is_best && solution->score <= hopeless &&
+                !fit_solve(problem, solution, free_traits))
+                return NULL;
         }
-        fit->floor_w = after->detail.floor_w;
-        fit->ceiling_w = after->detail.ceiling_w;
+        for (int i = 0; i < START_COUNT; i++)
+            best = solutions[i].score < best->score ? &solutions[i] : best;
     }
-    return whole;
+    return best;
 }
 
-static void keep_beat(struct fit *fit, int64_t time_ns, int64_t period_ns)
+/* Widens each bound to reach the figure of every plausible solution. */
+static bool allow_for_others(const struct problem *problem, const struct solution *solutions,
+                             const struct solution *best, const struct finding *figures)
 {
-    int64_t late_ns = time_ns - fit->beat_ns - period_ns;
-    bool lost = llabs(late_ns) > period_ns / 4;
-    fit->beat_ns = time_ns - (lost ? 0 : clamp_ns(late_ns * 3 / 4, -OFF_BEAT_NS, OFF_BEAT_NS));
+    size_t count = problem->name_count;
+    struct finding *others = calloc(count, sizeof *others);
+    double *apart_j = calloc(count, sizeof *apart_j);
+    bool ok = others && apart_j;
+    for (const struct solution *each = solutions; ok && each < solutions + START_COUNT; each++) {
+        if (each == best || each->score > best->score + PLAUSIBLE_SCORE)
+            continue;
+        ok = fit_attribute(problem, &each->model, true, others);
+        for (size_t i = 0; i < count; i++)
+            apart_j[i] = fmax(apart_j[i], fabs(others[i].shift_j - figures[i].shift_j));
+    }
+    for (size_t i = 0; ok && i < count; i++)
+        problem->findings[i].error_j = hypot(problem->findings[i].error_j, apart_j[i]);
+    free(others);
+    free(apart_j);
+    return ok;
 }
 
-bool fit_feed(struct fit *fit, const struct analysis *analysis, const struct timeline *timeline,
-              const struct extent *run, int64_t known_ns)
+/* Where the response that a guess expects hides a name, flat samples fit any, and prove nothing. */
+static bool find_hidden(const struct problem *problem, const struct solution *solutions,
+                        const struct solution *best)
 {
-    const struct sample *sample = NULL;
-    for (; (sample = analysis_sample(analysis, &fit->next_sample)); fit->next_sample++) {
-        const struct response *response = &sample->response;
-        int64_t end_ns = sample->time_ns, period_ns = (int64_t)(response->period_s * 1e9);
-        if (end_ns + LATEST_NS > known_ns)
-            break;
-        if (fit->guess_count == 0)
-            fit->guess_count = response->shape == RESPONSE_COUNTER && response->timing_s == 0
-                                   ? FIT_LAGS
-                                   : FIT_GUESSES;
-        if (!make_room(fit, timeline->state_count))
-            return false;
-
-        /* Far from any change of state the curve is right as it is, whatever the power does. */
-        double seen_s = response->width_s * (response->shape == RESPONSE_FILTER ? 4.0 : 1.0);
-        int64_t reach_ns = period_ns + (int64_t)(seen_s * 1e9) + EARLIEST_NS;
-        struct mix mix;
-        timeline_mix(timeline, end_ns - reach_ns, end_ns + LATEST_NS, 0, &mix);
-        bool fitted = mix.count > 1 && end_ns - reach_ns >= timeline->known_from_ns;
-
-        int64_t start_ns =
-            end_ns - fit->last_ns < 5 * period_ns ? fit->last_ns : end_ns - period_ns;
-        fit->last_ns = end_ns;
-        /* A sample whose time a slow call has hidden says nothing of the mix that it saw. */
-        bool dated = response->timing_s < response_delay_s(response) / 2;
-        /* A GPU leaves idle slowly, and one such sample could outweigh a loop's worth of flat ones.
-         */
-        if (fitted && fit->began_ns == 0)
-            fit->began_ns = end_ns;
-        fitted &= end_ns - fit->began_ns > reach_ns;
-        keep_beat(fit, end_ns, period_ns);
-        if (add_cell(fit, analysis_curve(analysis), timeline, max_ns(start_ns, run->start_ns),
-                     min_ns(end_ns, run->end_ns), fitted) &&
-            fitted && dated)
-            add_sample(fit, sample, timeline);
+    bool ok = true;
+    for (enum guess guess = 0; ok && guess < GUESS_COUNT; guess++) {
+        bool plausible = guess == GUESS_EXPECTED;
+        for (int i = 0; i < START_COUNT; i++)
+            plausible |=
+                starts[i].guess == guess && solutions[i].score <= best->score + PLAUSIBLE_SCORE;
+        struct model model = {0};
+        ok = !plausible ||
+             (model_begin(problem, guess, &model) && fit_find_hidden(problem, &model, best));
+        free(model.names);
     }
-    return true;
+    return ok;
+}
+
+static bool bound_names(const struct problem *problem, const struct solution *solutions,
+                        struct solution *best, struct finding *figures)
+{
+    bool ok = fit_attribute(problem, &best->model, true, figures) &&
+              fit_linearise(problem, best, TRAIT_COUNT) && fit_doubt(problem, best, figures);
+    normal_free(&best->normal);
+    return ok && allow_for_others(problem, solutions, best, figures) &&
+           find_hidden(problem, solutions, best);
+}
+
+/* From the chosen samples to all of them. */
+static double scale(const struct fit_name *name)
+{
+    return name->chosen_edges ? fmax(1, (double)name->edges / name->chosen_edges) : INFINITY;
+}
+
+static void find_allowances(struct problem *problem)
+{
+    struct stretch stretch = problem->stretch;
+    const struct curve *curve = &problem->excerpt->curve;
+    for (size_t i = 0; i < problem->whole->count; i++) {
+        const struct edge *edge = &problem->whole->edges[i];
+        int64_t time_ns = clamp_ns(edge->time_ns, stretch.start_ns, stretch.end_ns);
+        problem->names[edge->name].allowed_j -= edge->sign * curve_at(curve, time_ns).energy_j;
+    }
+    for (struct fit_name *name = problem->names; name < problem->names + problem->name_count;
+         name++)
+        name->allowed_j = SEPARABLE_PART * fmax(name->allowed_j, problem->mean_w * name->time_s);
+}
+
+/*
+ * A prior is not a measurement, so names that repeat but cannot be separated lose their say. A few
+ * are held at the plain curve. If they are many they are left out, and the rest are fitted again,
+ * since holding them all would hold their parents too. Returns how many names are left, or -1.
+ */
+static int drop_inseparable(const struct problem *problem, struct solution *best)
+{
+    int left = 0;
+    double held_s = 0;
+    for (int i = 0; i < problem->name_count; i++) {
+        const struct fit_name *name = &problem->names[i];
+        double *error_j = &problem->findings[i].error_j;
+        *error_j = name->chosen_edges ? *error_j * scale(name) : INFINITY;
+        if (name->repeats < FIT_LEAST_REPEATS)
+            continue;
+        bool separable = name->unknown >= 0 && *error_j <= name->allowed_j;
+        *error_j = separable ? *error_j : INFINITY;
+        best->model.names[i].is_held = !separable;
+        held_s += separable ? 0 : name->time_s;
+        left += separable;
+    }
+    if (left == 0 || held_s < MINOR_PART * problem->near_s)
+        return left;
+    for (int i = 0; i < problem->name_count; i++)
+        if (best->model.names[i].is_held)
+            best->model.names[i] = (struct model_name){0};
+    return fit_solve(problem, best, 0) ? left : -1;
+}
+
+/* `before` has the figures from before any name was dropped, and room for as many again. */
+static bool attribute(const struct problem *problem, struct model *model, struct finding *before)
+{
+    struct finding *after = before + problem->name_count, *findings = problem->findings;
+    if (!fit_attribute(problem, model, true, after))
+        return false;
+    for (int i = 0; i < problem->name_count; i++) {
+        const struct fit_name *name = &problem->names[i];
+        if (isfinite(findings[i].error_j))
+            findings[i].error_j += fabs(after[i].shift_j - before[i].shift_j) * scale(name);
+        model->names[i].error_j = findings[i].error_j / fmax(1, name->edges / 2.0);
+        if (model->names[i].is_fitted && isfinite(findings[i].error_j))
+            model->error_j = fmax(model->error_j, model->names[i].error_j);
+    }
+    for (int i = 0; i < problem->name_count; i++)
+        if (problem->names[i].repeats < FIT_LEAST_REPEATS) {
+            model->names[i].error_j = fmin(model->names[i].error_j, model->error_j);
+            findings[i].error_j = INFINITY;
+        }
+    return fit_attribute(problem, model, false, findings);
+}
+
+static bool solve(struct problem *problem, struct model *model)
+{
+    struct solution solutions[START_COUNT] = {0}, *best = search(problem, solutions);
+    struct finding *figures = calloc(2 * (size_t)problem->name_count, sizeof *figures);
+    find_allowances(problem);
+    int left = best && figures && bound_names(problem, solutions, best, figures)
+                   ? drop_inseparable(problem, best)
+                   : -1;
+    bool ok = left == 0 || (left > 0 && attribute(problem, &best->model, figures));
+    if (ok && left > 0) {
+        *model = best->model;
+        best->model.names = NULL;
+    }
+    for (int i = 0; i < START_COUNT; i++)
+        free(solutions[i].model.names);
+    free(figures);
+    return ok;
+}
+
+bool fit(const struct timeline *timeline, const struct excerpt *excerpt, struct stretch stretch,
+         struct model *model, struct finding *findings)
+{
+    struct problem problem = {timeline,
+                              excerpt,
+                              stretch,
+                              findings,
+                              calloc((size_t)timeline->name_count + 1, sizeof *problem.names),
+                              timeline->name_count};
+    *model = (struct model){0};
+    bool ok = problem.names && fit_choose(&problem);
+    if (ok && problem.rows.cell_count > FIT_LEAST_REPEATS && problem.mean_w > 0)
+        ok = solve(&problem, model);
+    for (int i = 0; i < problem.name_count; i++) {
+        if (!model->names)
+            findings[i] =
+                (struct finding){findings[i].key, findings[i].is_medley, .error_j = INFINITY};
+        findings[i].cause = ok ? fit_cause(&problem, i) : CAUSE_CROWDED;
+    }
+    timeline_free(&problem.timeline);
+    free(problem.rows.cells);
+    free(problem.names);
+    return ok;
 }

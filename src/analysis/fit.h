@@ -1,72 +1,44 @@
-/*
- * The phase fit for one channel. docs/phases.md explains the method.
- *
- * A sample is a weighted mean of the power before it, so it is a sum over the states of the
- * timeline: the weight of the time spent in each, times that state's power. Least squares over many
- * samples recovers the powers. The response is itself uncertain, so the sums are kept for several
- * guesses at its shape, width and lag, and the samples choose among them.
+/* Fits a model to one device's samples, and attributes a stretch of its time. See docs/phases.md.
  */
 #ifndef JOULES_ANALYSIS_FIT_H
 #define JOULES_ANALYSIS_FIT_H
 
-#include "analysis/analysis.h"
-#include "analysis/timeline.h"
+#include "analysis/model.h"
 
-/* How far back from the sweep's time the fit may look at the timeline. */
-#define FIT_REACH_NS INT64_C(5000000000)
+/* A name is separable if its bound is within this part of its energy, or of its time's. */
+#define SEPARABLE_PART 0.25
+/* How far outside a stretch of time its samples may have seen. */
+#define FIT_REACH_NS INT64_C(3000000000)
 
-enum { FIT_SHAPES = 13, FIT_LAGS = 7, FIT_GUESSES = FIT_SHAPES * FIT_LAGS };
+enum { FIT_LEAST_REPEATS = 3, FIT_MOST_NAMES = 2048 };
 
-/* How long before its time a sample stops seeing power, in rising order. */
-extern const double fit_lags_ms[FIT_LAGS];
-
-/* The normal equations under one guess. The matrix is its lower triangle, row by row. */
-struct normal {
-    double *matrix;
-    double *moments;
-    double timing_noise; /* The variance that timing errors add to the parts, summed. */
-    double edge_noise; /* Likewise, if each change of state were EDGE_S from its change of power. */
+/* Why a name's bound may be too wide to separate it. */
+enum cause {
+    CAUSE_FEW,
+    CAUSE_IN_STEP,
+    CAUSE_BRIEF,
+    CAUSE_NOISY,
+    CAUSE_CROWDED,
+    CAUSE_SUMMED,
+    CAUSE_UNMEASURED,
+    CAUSE_COUNT
 };
 
-struct state_totals {
-    double fitted_s;    /* Time near a change of state, where readings blur states together. */
-    double plain_j;     /* What the curve gives that time. */
-    double variance_j2; /* Of the curve, in the rest of the state's time. */
+/* What the fit says of one name. */
+struct finding {
+    uint32_t key;   /* Given. It breaks ties, so that the names' numbers play no part. */
+    bool is_medley; /* Given. It stands for many names, and so never repeats. */
+    double shift_j;
+    double error_j; /* Infinite if the fit does not bound it. The curve's level is extra. */
+    double sharpened_s;
+    enum cause cause;
 };
 
-struct fit {
-    uint64_t next_sample;
-    int64_t began_ns; /* The time of the first sample near a change of state. */
-    int64_t last_ns;
-    int64_t beat_ns; /* The last update's time, were the sensor as regular as a clock. */
-    int state_count; /* That the arrays have room for. */
-    struct normal
-        guesses[FIT_GUESSES]; /* Each shape at each lag. The first shape is the expected one. */
-    int guess_count;
-    double count;
-    double sum_w;
-    double squares_w2;
-    double floor_w, ceiling_w;
-    struct state_totals states[TIMELINE_STATE_LIMIT];
-};
-
-struct fit *fit_new(void);
-void fit_free(struct fit *fit);
-
-/* Takes in the run's new samples, as far as the timeline is known. False if out of memory. */
-bool fit_feed(struct fit *fit, const struct analysis *analysis, const struct timeline *timeline,
-              const struct extent *run, int64_t known_ns);
-
-/* What the fit adds to one name's figures. */
-struct correction {
-    double energy_j;
-    double error_j;
-    double variance_j2;
-    double blurred_j; /* The error bound if the readings say nothing of the name. */
-};
-
-/* Adds to `corrections`, which has an item for each name. False if out of memory. */
-bool fit_solve(const struct fit *fit, const struct timeline *timeline,
-               struct correction corrections[TIMELINE_NAME_LIMIT]);
+/*
+ * Fills in a finding for each of the timeline's names, and a model whose `names` the caller frees.
+ * False if out of memory.
+ */
+bool fit(const struct timeline *timeline, const struct excerpt *excerpt, struct stretch stretch,
+         struct model *model, struct finding *findings);
 
 #endif

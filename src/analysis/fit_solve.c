@@ -1,280 +1,322 @@
-/* Solves the phase fit, and says how far the answer can be trusted. */
-#include "analysis/fit.h"
+/*
+ * Least squares for a model. A sample is linear in the names' powers but not in the traits, so each
+ * round solves for a change to all of them (the Gauss-Newton method).
+ */
+#include "analysis/fit_state.h"
 
-#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { STATES = TIMELINE_STATE_LIMIT, NAMES = TIMELINE_NAME_LIMIT };
+/* The model is never exact, so more samples than this for each power tell no more. */
+#define TELLING_ROWS 25.0
+/* Nor does a misfit below this part of the mean power; or, between two guesses, three times it. */
+#define LEAST_MISFIT 0.005
+#define UNEXPECTED_GUESS_SCORE 6.0
+/* A short rise looks like a delay, and the recorded boards have only the delay. */
+#define RISE_SCORE 3.0
 
-/* Scores are twice the negative log likelihood. */
-#define UNEXPECTED_SHAPE_SCORE 6.0
-#define PLAUSIBLE_SCORE 8.0
-/* The model is never exact, so more readings than this do not sharpen the choice of window. */
-#define MOST_TELLING_READINGS 50.0
-/* Nor does a misfit below this part of the mean power. */
-#define LEAST_MISFIT 0.015
+enum { HALVINGS = 4 };
 
-struct solution {
-    double score;
-    double telling; /* How many readings the score counts. */
-    double misfit_w2;
-    double noise_w2;
-    double ridge;
-    double powers_w[STATES];
+struct prior {
+    double value, deviation;
+    double nudge;        /* For the slope. */
+    double longest_step; /* Beyond it, the slope misleads. */
 };
 
-struct solver {
-    const struct fit *fit;
-    int size;
-    double mean_w;
-    double spread_w;         /* How far a state's power may be from its prior. */
-    double priors_w[STATES]; /* The plain curve's answer. */
-    double times_s[STATES];
-    double time_s;
-    double energy_j;
-    double factor[STATES * (STATES + 1) / 2];
-    struct solution solutions[FIT_GUESSES];
-    double powers_w[STATES]; /* The answer. */
-};
-
-static int at(int row, int column)
+static struct prior prior_of(const struct problem *problem, enum trait trait)
 {
-    return row >= column ? row * (row + 1) / 2 + column : column * (column + 1) / 2 + row;
+    /* Recorded boards' readings lag by 0 to 8 ms, and their power takes up to 20 ms to follow. */
+    static const struct prior priors[] = {[TRAIT_DELAY_S] = {0.003, LAG_DEVIATION_S, 2e-4, 0.004},
+                                          [TRAIT_WIDTH] = {0, 0.2, 0.01, 0.25},
+                                          [TRAIT_RISE_S] = {0, 0.012, 2e-4, 0.008}};
+    const struct response *response = fit_response(problem);
+    struct prior prior = priors[trait];
+    /* A counter that is current at every read holds a value up to a millisecond old. */
+    if (trait == TRAIT_DELAY_S && response->shape == RESPONSE_COUNTER && response->timing_s == 0)
+        prior.value = prior.deviation = 0.0005;
+    if (trait == TRAIT_DELAY_S)
+        prior.value -= response->assumed_delay_s / 2;
+    return prior;
 }
 
-static double dot(const double *a, const double *b, int size)
+bool model_begin(const struct problem *problem, enum guess guess, struct model *model)
 {
-    double sum = 0;
-    for (int i = 0; i < size; i++)
-        sum += a[i] * b[i];
+    const struct response *response = fit_response(problem);
+    *model = (struct model){guess,
+                            .filter_s = response_delay_s(response),
+                            .base_w = problem->mean_w,
+                            .names = calloc(problem->name_count, sizeof *model->names),
+                            .name_count = problem->name_count,
+                            .mean_w = problem->mean_w,
+                            .blur_s = response_blur_s(response)};
+    for (int i = 0; model->names && i < problem->name_count; i++)
+        model->names[i].is_fitted = problem->names[i].unknown >= 0;
+    return model->names;
+}
+
+bool model_copy(struct model *copy, const struct model *model)
+{
+    size_t size = model->name_count * sizeof *model->names;
+    *copy = *model;
+    copy->names = malloc(size);
+    return copy->names && memcpy(copy->names, model->names, size);
+}
+
+void model_move(const struct problem *problem, struct model *model, const double *changes)
+{
+    for (int i = 0; i < problem->name_count; i++)
+        if (model->names[i].is_fitted)
+            model->names[i].added_w += changes[problem->names[i].unknown];
+    model->base_w += changes[problem->fitted_count];
+    for (int i = 0; i < TRAIT_COUNT; i++)
+        model->traits[i] += changes[problem->fitted_count + 1 + i];
+    model->traits[TRAIT_RISE_S] = fmax(0, model->traits[TRAIT_RISE_S]);
+}
+
+/* The names that a sample saw. Those that were open before it began to look come first. */
+struct row {
+    struct term *terms;
+    int *places; /* Of each unknown among the terms, from 1. */
+    int count;
+    const struct edge *edge; /* The first that has not been passed. */
+};
+
+static void add_term(struct row *row, int unknown, double factor)
+{
+    if (row->places[unknown] == 0) {
+        row->terms[row->count] = (struct term){unknown, 0};
+        row->places[unknown] = ++row->count;
+    }
+    row->terms[row->places[unknown] - 1].factor += factor;
+}
+
+static void drop_closed(struct row *row)
+{
+    int kept = 0;
+    for (int i = 0; i < row->count; i++) {
+        struct term term = row->terms[i];
+        row->terms[kept] = term;
+        row->places[term.unknown] = term.factor != 0 ? ++kept : 0;
+    }
+    row->count = kept;
+}
+
+static void find_terms(const struct problem *problem, const struct model *model,
+                       const struct sample *sample, struct row *before, struct row *row)
+{
+    const struct edge *end = problem->timeline.edges + problem->timeline.count;
+    struct sight sight = model_sight(model, sample);
+    int64_t start_ns = sight_start_ns(&sight);
+    for (; before->edge < end && before->edge->time_ns <= start_ns; before->edge++)
+        if (!before->edge->is_join && model->names[before->edge->name].is_fitted)
+            add_term(before, problem->names[before->edge->name].unknown, before->edge->sign);
+    drop_closed(before);
+
+    while (row->count > 0)
+        row->places[row->terms[--row->count].unknown] = 0;
+    for (int i = 0; i < before->count; i++)
+        add_term(row, before->terms[i].unknown, before->terms[i].factor);
+    for (const struct edge *edge = before->edge; edge < end && edge->time_ns < sight.end_ns; edge++)
+        if (!edge->is_join && model->names[edge->name].is_fitted)
+            add_term(row, problem->names[edge->name].unknown,
+                     edge->sign * sight_part(&sight, edge->time_ns));
+    add_term(row, problem->fitted_count, 1);
+}
+
+static void add_priors(const struct problem *problem, const struct model *model,
+                       struct normal *normal)
+{
+    for (int i = 0; i < problem->name_count; i++)
+        if (problem->names[i].unknown >= 0)
+            normal_expect(normal, problem->names[i].unknown, -model->names[i].added_w,
+                          problem->spread_w);
+    normal_expect(normal, problem->fitted_count, problem->mean_w - model->base_w,
+                  2 * problem->spread_w);
+    for (int i = 0; i < TRAIT_COUNT; i++) {
+        struct prior prior = prior_of(problem, i);
+        normal_expect(normal, problem->fitted_count + 1 + i, prior.value - model->traits[i],
+                      prior.deviation);
+    }
+}
+
+/* The traits before `free_traits` get their slopes, and so are solved for. */
+static bool gather(const struct problem *problem, const struct model *model, double noise_w2,
+                   int free_traits, struct normal *normal)
+{
+    int size = problem->fitted_count + 1 + TRAIT_COUNT;
+    struct term *terms = calloc(2 * (size_t)size, sizeof *terms);
+    int *places = calloc(2 * (size_t)size, sizeof *places);
+    struct model nudged[TRAIT_COUNT];
+    struct course course = {0}, courses[TRAIT_COUNT] = {{0}};
+    bool ok = terms && places && normal_reset(normal, size) &&
+              course_plot(&course, model, &problem->timeline);
+    for (int i = 0; ok && i < free_traits; i++) {
+        nudged[i] = *model;
+        nudged[i].traits[i] += prior_of(problem, i).nudge;
+        ok = course_plot(&courses[i], &nudged[i], &problem->timeline);
+    }
+    struct row before = {terms, places, 0, problem->timeline.edges};
+    struct row row = {ok ? terms + size : NULL, ok ? places + size : NULL};
+    for (size_t i = 0; ok && i < problem->rows.cell_count; i++) {
+        const struct sample *sample = &problem->rows.cells[i].sample;
+        double power_w = course_sample_w(&course, sample);
+        find_terms(problem, model, sample, &before, &row);
+        for (int j = 0; j < free_traits; j++)
+            add_term(&row, problem->fitted_count + 1 + j,
+                     (course_sample_w(&courses[j], sample) - power_w) / prior_of(problem, j).nudge);
+        normal_add(normal, row.terms, row.count, sample->power_w - power_w, 1 / noise_w2);
+    }
+    if (ok)
+        add_priors(problem, model, normal);
+    course_free(&course);
+    for (int i = 0; i < TRAIT_COUNT; i++)
+        course_free(&courses[i]);
+    free(terms);
+    free(places);
+    return ok;
+}
+
+bool fit_equations(const struct problem *problem, const struct model *model, double noise_w2,
+                   struct normal *normal)
+{
+    return gather(problem, model, noise_w2, 0, normal);
+}
+
+static double traits_score(const struct problem *problem, const struct model *model)
+{
+    double score = 0;
+    for (int i = 0; i < TRAIT_COUNT; i++) {
+        struct prior prior = prior_of(problem, i);
+        score += pow((model->traits[i] - prior.value) / prior.deviation, 2);
+    }
+    return score;
+}
+
+/* Sets how well the model fits. */
+static bool compare(const struct problem *problem, struct solution *solution)
+{
+    struct course course;
+    if (!course_plot(&course, &solution->model, &problem->timeline))
+        return false;
+    double last_w = 0;
+    solution->squares_w2 = solution->products_w2 = 0;
+    for (size_t i = 0; i < problem->rows.cell_count; i++) {
+        const struct sample *sample = &problem->rows.cells[i].sample;
+        double misfit_w = sample->power_w - course_sample_w(&course, sample);
+        solution->squares_w2 += misfit_w * misfit_w;
+        solution->products_w2 += misfit_w * last_w;
+        last_w = misfit_w;
+    }
+    course_free(&course);
+    return true;
+}
+
+/* What each round makes least. */
+static double cost(const struct problem *problem, const struct solution *solution)
+{
+    const struct model *model = &solution->model;
+    double sum = solution->squares_w2 / solution->noise_w2 + traits_score(problem, model) +
+                 pow((model->base_w - problem->mean_w) / (2 * problem->spread_w), 2);
+    for (int i = 0; i < model->name_count; i++)
+        sum += pow(model->names[i].added_w / problem->spread_w, 2);
     return sum;
 }
 
-/* The Cholesky factor of the matrix with `ridge` added to its diagonal. */
-static void factorise(struct solver *solver, const double *matrix, double ridge)
+static void judge(const struct problem *problem, struct solution *solution)
 {
-    double *factor = solver->factor;
-    for (int i = 0; i < solver->size; i++)
-        for (int j = 0; j <= i; j++) {
-            double rest = matrix[at(i, j)] - dot(&factor[at(i, 0)], &factor[at(j, 0)], j);
-            factor[at(i, j)] = i == j ? sqrt(fmax(rest, 0) + ridge) : rest / factor[at(j, j)];
-        }
+    struct model *model = &solution->model;
+    /* With few samples to spare the misfit says little, and a wide noise is assumed. */
+    double count = (double)problem->rows.cell_count, powers = problem->fitted_count + 1;
+    double spare = fmax(0, count - powers - 1), least_w2 = pow(LEAST_MISFIT * problem->mean_w, 2);
+    double misfit_w2 =
+        solution->squares_w2 / fmax(1, spare) + pow(problem->spread_w, 2) / (1 + pow(spare, 3));
+    model->misfit_w = sqrt(misfit_w2);
+    /* Samples whose misfits follow each other are worth fewer. */
+    double alike = fmin(0.9, fmax(0, solution->products_w2 / (solution->squares_w2 + least_w2)));
+    solution->noise_w2 =
+        (misfit_w2 + least_w2) * fmax((1 + alike) / (1 - alike), count / TELLING_ROWS / powers);
+    solution->score = fmin(spare, 2 * TELLING_ROWS) * log(misfit_w2 + 9 * least_w2) +
+                      traits_score(problem, model) +
+                      (model->guess == GUESS_EXPECTED ? 0 : UNEXPECTED_GUESS_SCORE) +
+                      (model->traits[TRAIT_RISE_S] > 0 ? RISE_SCORE : 0);
 }
 
-static void substitute(const struct solver *solver, const double *right, double *answer)
+/* Returns how far the traits would move, where 1 is the longest step. */
+static double find_step(const struct problem *problem, const struct solution *solution,
+                        int free_traits, double *changes)
 {
-    const double *factor = solver->factor;
-    for (int i = 0; i < solver->size; i++)
-        answer[i] = (right[i] - dot(&factor[at(i, 0)], answer, i)) / factor[at(i, i)];
-    for (int i = solver->size - 1; i >= 0; i--) {
-        for (int j = i + 1; j < solver->size; j++)
-            answer[i] -= factor[at(j, i)] * answer[j];
-        answer[i] /= factor[at(i, i)];
+    const struct normal *normal = &solution->normal;
+    int first = problem->fitted_count + 1, rise = first + TRAIT_RISE_S;
+    memcpy(changes, normal->moments, normal->size * sizeof *changes);
+    normal_solve(normal, changes);
+    for (int i = free_traits; i < TRAIT_COUNT; i++)
+        changes[first + i] = 0;
+
+    /* Power cannot come before its cause, so the step is the best one that leaves no rise. */
+    double below_s = solution->model.traits[TRAIT_RISE_S] + changes[rise];
+    if (below_s < 0) {
+        double *pushed = changes + normal->size;
+        memset(pushed, 0, normal->size * sizeof *pushed);
+        pushed[rise] = 1;
+        normal_solve(normal, pushed);
+        for (int i = 0; i < normal->size; i++)
+            changes[i] -= below_s * pushed[i] / pushed[rise];
+        changes[rise] = -solution->model.traits[TRAIT_RISE_S];
     }
+    double length = 0;
+    for (int i = 0; i < TRAIT_COUNT; i++)
+        length = fmax(length, fabs(changes[first + i]) / prior_of(problem, i).longest_step);
+    return length;
 }
 
-/* Least squares, drawn towards the priors by `ridge`. Returns the sum of squared residuals. */
-static double regress(struct solver *solver, const struct normal *normal, double ridge,
-                      double *powers_w)
+/* Takes as much of the step as helps. */
+static bool take_step(const struct problem *problem, struct solution *solution, double *changes,
+                      double part)
 {
-    double right[STATES] = {0};
-    for (int i = 0; i < solver->size; i++)
-        right[i] = normal->moments[i] + ridge * solver->priors_w[i];
-    factorise(solver, normal->matrix, ridge);
-    substitute(solver, right, powers_w);
-
-    double squares_w2 = solver->fit->squares_w2 - 2 * dot(powers_w, normal->moments, solver->size);
-    for (int i = 0; i < solver->size; i++)
-        for (int j = 0; j < solver->size; j++)
-            squares_w2 += powers_w[i] * normal->matrix[at(i, j)] * powers_w[j];
-    return fmax(0, squares_w2);
-}
-
-/* Makes the states add up to the curve, with none below zero. */
-static void constrain(const struct solver *solver, double *powers_w)
-{
-    for (int i = 0; i < solver->size; i++)
-        powers_w[i] = fmax(0, powers_w[i]);
-    double scale = solver->energy_j / dot(powers_w, solver->times_s, solver->size);
-    for (int i = 0; i < solver->size; i++)
-        powers_w[i] *= scale;
-}
-
-static void solve_guess(struct solver *solver, int guess)
-{
-    const struct fit *fit = solver->fit;
-    const struct normal *normal = &fit->guesses[guess];
-    struct solution *solution = &solver->solutions[guess];
-    double spread_w2 = pow(solver->spread_w, 2);
-    double least_w2 = pow(0.003 * solver->mean_w, 2);
-    double unknowns = 0;
-    for (int i = 0; i < solver->size; i++)
-        unknowns += fmin(1, 4 * normal->matrix[at(i, i)]);
-
-    /* With few readings to spare, the residuals say little, and a wide noise is assumed. */
-    double squares_w2 = regress(solver, normal, 1e-3, solution->powers_w);
-    double spare = fmax(0, fit->count - unknowns), doubt = 1 / (1 + spare * spare);
-    solution->noise_w2 = least_w2 + squares_w2 / fmax(1, spare) + doubt * spread_w2 / 4;
-    /* Variety that is only timing error must not pass for information. */
-    double ridge = solution->ridge =
-        solution->noise_w2 / spread_w2 + normal->timing_noise / fit->count;
-    squares_w2 = regress(solver, normal, ridge, solution->powers_w);
-    solution->telling = fmin(spare, MOST_TELLING_READINGS);
-    solution->misfit_w2 = pow(LEAST_MISFIT * solver->mean_w, 2) + squares_w2 / fit->count;
-    solution->score = solution->telling * log(solution->misfit_w2) +
-                      (guess < FIT_LAGS ? 0 : UNEXPECTED_SHAPE_SCORE) +
-                      pow(fit_lags_ms[guess % FIT_LAGS] * 1e-3 / LAG_DEVIATION_S, 2);
-    constrain(solver, solution->powers_w);
-}
-
-/*
- * The true lag lies between two guesses, and a wrong shape can mimic that. So a shape's best
- * solution is moved to the lowest point of the parabola through its misfit and its neighbours'.
- */
-static void refine_lag(struct solver *solver, struct solution *solutions)
-{
-    int best = 0;
-    for (int i = 1; i < FIT_LAGS; i++)
-        best = solutions[i].score < solutions[best].score ? i : best;
-    if (best == 0 || best == FIT_LAGS - 1)
-        return;
-    struct solution *solution = &solutions[best];
-    double before_ms = fit_lags_ms[best - 1] - fit_lags_ms[best],
-           after_ms = fit_lags_ms[best + 1] - fit_lags_ms[best];
-    double fall = (solution[-1].misfit_w2 - solution->misfit_w2) / before_ms;
-    double rise = (solution[1].misfit_w2 - solution->misfit_w2) / after_ms;
-    if (!(fall < 0 && rise > 0))
-        return;
-    double bend = (rise - fall) / (after_ms - before_ms),
-           shift_ms = (bend * after_ms - rise) / (2 * bend);
-    double part = shift_ms / (shift_ms < 0 ? before_ms : after_ms);
-    for (int i = 0; i < solver->size; i++)
-        solution->powers_w[i] +=
-            part * (solution[shift_ms < 0 ? -1 : 1].powers_w[i] - solution->powers_w[i]);
-    solution->score +=
-        solution->telling * log(fmax(0.25, 1 - bend * shift_ms * shift_ms / solution->misfit_w2));
-}
-
-/* The time in each state in which a name is open. Returns their sum. */
-static double times_of(const struct solver *solver, const struct timeline *timeline, int name,
-                       double *times_s)
-{
-    double time_s = 0;
-    for (int i = 0; i < solver->size; i++)
-        time_s += times_s[i] = timeline->names[i] >> name & 1 ? solver->times_s[i] : 0;
-    return time_s;
-}
-
-/* The bound on a name's energy if the guess whose factor the solver holds is right. */
-static double guess_error_j(const struct solver *solver, int guess, bool plausible,
-                            const double *times_s, double time_s)
-{
-    const struct fit *fit = solver->fit;
-    const struct solution *solution = &solver->solutions[guess];
-    /* The sum is fixed, so only the name's contrast with the rest is uncertain. */
-    double contrast_s[STATES] = {0}, answer[STATES] = {0}, part = time_s / solver->time_s;
-    for (int i = 0; i < solver->size; i++)
-        contrast_s[i] = times_s[i] - part * solver->times_s[i];
-    substitute(solver, contrast_s, answer);
-    double leverage_s2 = dot(contrast_s, answer, solver->size);
-    double timing_noise = fit->guesses[guess].timing_noise;
-    double noise_w2 = solution->noise_w2 + pow(solver->spread_w, 2) * timing_noise / fit->count;
-
-    /* Timing errors flatten contrasts, by their share of the variety that the fit rests on. */
-    double contrast_time_s = time_s * (1 - part);
-    double flattening = contrast_time_s > 0 ? timing_noise * leverage_s2 / pow(time_s, 2) : 0;
-    /* Real changes of power are not sharp, so variety that is little more than that tells nothing.
-     */
-    if (contrast_time_s > 0 && fit->guesses[guess].edge_noise * leverage_s2 > pow(time_s, 2) / 2)
-        return INFINITY;
-    if (!plausible)
-        return 0;
-    double apart_j = dot(times_s, solution->powers_w, solver->size) -
-                     dot(times_s, solver->powers_w, solver->size);
-    return hypot(Z95 * sqrt(noise_w2 * leverage_s2), apart_j) +
-           fmin(1, flattening) * 2 * solver->spread_w * contrast_time_s;
-}
-
-/* Averages the guesses' solutions by their likelihoods. Returns the best score. */
-static double blend(struct solver *solver)
-{
-    double best = INFINITY, weights = 0;
-    for (int i = 0; i < solver->fit->guess_count; i++)
-        best = fmin(best, solver->solutions[i].score);
-    for (int i = 0; i < solver->fit->guess_count; i++) {
-        const struct solution *solution = &solver->solutions[i];
-        double weight = exp((best - solution->score) / 2);
-        weights += weight;
-        for (int j = 0; weight > 0 && j < solver->size; j++)
-            solver->powers_w[j] += weight / weights * (solution->powers_w[j] - solver->powers_w[j]);
+    double before = cost(problem, solution);
+    for (int halving = 0; halving < HALVINGS; halving++, part = 0.5) {
+        struct solution tried = *solution;
+        for (int i = 0; i < solution->normal.size; i++)
+            changes[i] *= part;
+        if (!model_copy(&tried.model, &solution->model))
+            return false;
+        model_move(problem, &tried.model, changes);
+        bool ok = compare(problem, &tried), helps = ok && cost(problem, &tried) < before;
+        free(helps ? solution->model.names : tried.model.names);
+        if (helps)
+            *solution = tried;
+        if (helps || !ok)
+            return ok;
     }
-    return best;
-}
-
-static void correct_names(struct solver *solver, const struct timeline *timeline,
-                          struct correction *corrections)
-{
-    const struct fit *fit = solver->fit;
-    double best = blend(solver), errors_j[NAMES] = {0}, times_s[STATES];
-    /* If the expected response hides a name, flat readings fit any other, and prove nothing by it.
-     */
-    for (int i = 0; i < fit->guess_count; i++) {
-        bool plausible = solver->solutions[i].score <= best + PLAUSIBLE_SCORE;
-        if (!plausible && !(i < FIT_LAGS && fit_lags_ms[i] == 0))
-            continue;
-        factorise(solver, fit->guesses[i].matrix, solver->solutions[i].ridge);
-        for (int name = 0; name < NAMES; name++) {
-            double time_s = times_of(solver, timeline, name, times_s);
-            if (time_s > 0)
-                errors_j[name] =
-                    fmax(errors_j[name], guess_error_j(solver, i, plausible, times_s, time_s));
-        }
-    }
-    for (int name = 0; name < NAMES; name++) {
-        double time_s = times_of(solver, timeline, name, times_s), plain_j = 0;
-        if (time_s <= 0)
-            continue;
-        for (int i = 0; i < solver->size; i++)
-            plain_j += times_s[i] > 0 ? fit->states[i].plain_j : 0;
-        double energy_j = dot(times_s, solver->powers_w, solver->size), power_w = energy_j / time_s;
-        double most_w = fmin(BURST_OVER_CEILING * fit->ceiling_w, solver->energy_j / time_s);
-        corrections[name].energy_j += energy_j - plain_j;
-        corrections[name].error_j += errors_j[name];
-        corrections[name].blurred_j += fmax(most_w - power_w, power_w - fit->floor_w) * time_s;
-    }
-}
-
-bool fit_solve(const struct fit *fit, const struct timeline *timeline,
-               struct correction corrections[TIMELINE_NAME_LIMIT])
-{
-    for (int i = 0; i < fit->state_count; i++)
-        for (int name = 0; name < NAMES; name++)
-            if (timeline->names[i] >> name & 1)
-                corrections[name].variance_j2 += fit->states[i].variance_j2;
-    struct solver *solver = calloc(1, sizeof *solver);
-    if (!solver)
-        return false;
-    solver->fit = fit;
-    solver->size = fit->state_count;
-    for (int i = 0; i < solver->size; i++) {
-        solver->times_s[i] = fit->states[i].fitted_s;
-        solver->time_s += fit->states[i].fitted_s;
-        solver->energy_j += fit->states[i].plain_j;
-    }
-
-    if (fit->count > 0 && solver->energy_j > 0) {
-        solver->mean_w = solver->energy_j / solver->time_s;
-        solver->spread_w = fmax(fit->ceiling_w - fit->floor_w, solver->mean_w) / 3;
-        for (int i = 0; i < solver->size; i++)
-            solver->priors_w[i] = solver->times_s[i] > 0
-                                      ? fit->states[i].plain_j / solver->times_s[i]
-                                      : solver->mean_w;
-        for (int i = 0; i < fit->guess_count; i++)
-            solve_guess(solver, i);
-        for (int i = 0; i < fit->guess_count; i += FIT_LAGS)
-            refine_lag(solver, &solver->solutions[i]);
-        correct_names(solver, timeline, corrections);
-    }
-    free(solver);
+    solution->is_best = true;
     return true;
+}
+
+bool fit_linearise(const struct problem *problem, struct solution *solution, int free_traits)
+{
+    if (!gather(problem, &solution->model, solution->noise_w2, free_traits, &solution->normal))
+        return false;
+    normal_factorise(&solution->normal);
+    return true;
+}
+
+bool fit_solve(const struct problem *problem, struct solution *solution, int free_traits)
+{
+    double *changes =
+        calloc(2 * (size_t)(problem->fitted_count + 1 + TRAIT_COUNT), sizeof *changes);
+    if (solution->noise_w2 == 0)
+        solution->noise_w2 = pow(problem->spread_w / 10, 2);
+    /* With the traits fixed the problem is linear, and the step is sure to help. */
+    if (free_traits == 0)
+        solution->squares_w2 = INFINITY;
+    bool ok = changes && fit_linearise(problem, solution, free_traits);
+    if (ok) {
+        double length = find_step(problem, solution, free_traits, changes);
+        solution->is_best = free_traits > 0 && length < 0.03;
+        ok = take_step(problem, solution, changes, 1 / fmax(1, length));
+        judge(problem, solution);
+    }
+    normal_free(&solution->normal);
+    free(changes);
+    return ok;
 }

@@ -26,6 +26,7 @@ struct response {
     float period_s; /* Between readings. */
     float width_s;
     float timing_s; /* The standard deviation of a reading's time, beside a lag that all share. */
+    float assumed_delay_s; /* How much of that lag has been taken off its time already. */
 };
 
 /* One reading of power, placed on the meter's clock. */

@@ -1,6 +1,8 @@
 #include "analysis/state.h"
+#include "base/array.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Longer than any run of missing entries, or than a slow call. */
 #define SHORTEST_HOLE_NS (150 * NS_PER_MS)
@@ -16,7 +18,7 @@ bool shape_init(struct shape *shape, int64_t origin_ns, int64_t history_ns)
 void shape_free(struct shape *shape)
 {
     curve_free(&shape->curve);
-    free(shape->samples);
+    free(shape->cells);
 }
 
 double shape_ceiling_w(const struct analysis *analysis)
@@ -122,24 +124,21 @@ static struct detail learn_detail(struct analysis *analysis, const struct sample
                            (float)timing_j};
 }
 
-static void keep_sample(struct analysis *analysis, const struct sample *sample)
+static void keep_cell(struct analysis *analysis, const struct cell *cell)
 {
     struct shape *shape = &analysis->shape;
-    if (shape_end_ns(shape) <= analysis->start_ns)
+    if (cell->end_ns <= analysis->start_ns)
         return;
     analysis->status.samples++;
-    if (!shape->samples && analysis->pace & PACE_PHASES)
-        shape->samples = malloc(SAMPLE_CAPACITY * sizeof *shape->samples);
-    if (shape->samples)
-        shape->samples[shape->sample_count++ % SAMPLE_CAPACITY] = *sample;
-}
-
-const struct sample *analysis_sample(const struct analysis *analysis, uint64_t *number)
-{
-    const struct shape *shape = &analysis->shape;
-    if (shape->sample_count - *number > SAMPLE_CAPACITY)
-        *number = shape->sample_count - SAMPLE_CAPACITY;
-    return *number < shape->sample_count ? &shape->samples[*number % SAMPLE_CAPACITY] : NULL;
+    if (shape->cell_count > 0 && shape->cell_count == shape->cell_capacity) {
+        size_t old = cells_find(shape->cells, shape->cell_count, curve_whole_ns(&shape->curve));
+        /* Moving them all for the sake of a few would be done at nearly every sample. */
+        old = old > shape->cell_count / 8 ? old : 0;
+        shape->cell_count -= old;
+        memmove(shape->cells, shape->cells + old, shape->cell_count * sizeof *cell);
+    }
+    if (ARRAY_RESERVE(shape->cells, shape->cell_capacity, shape->cell_count + 1))
+        shape->cells[shape->cell_count++] = *cell;
 }
 
 /* Time in which the power may have been anything. Only the counter can say more of it. */
@@ -216,6 +215,7 @@ static void lay(struct analysis *analysis, const struct sample *sample, int64_t 
              min_ns(LONGEST_HOLE_NS, SHORTEST_HOLE_NS + 2 * nanoseconds(sample->response.period_s)))
         bridge_hole(analysis, end_ns - cell_ns, sample->power_w);
 
+    struct cell cell = {*sample, shape_end_ns(shape), .end_ns = end_ns};
     struct segment segment = {end_ns, sample->power_w, sample->power_w,
                               .detail = learn_detail(analysis, sample)};
     if (sample->response.shape != RESPONSE_COUNTER)
@@ -234,8 +234,9 @@ static void lay(struct analysis *analysis, const struct sample *sample, int64_t 
     } else {
         segment.leeway_w = 0;
     }
+    cell.own_ns = shape_end_ns(shape);
     append(analysis, segment, is_mean);
-    keep_sample(analysis, sample);
+    keep_cell(analysis, &cell);
 }
 
 void shape_add(struct analysis *analysis, const struct sample *sample, double late_s)

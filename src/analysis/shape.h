@@ -5,15 +5,13 @@
 #ifndef JOULES_ANALYSIS_SHAPE_H
 #define JOULES_ANALYSIS_SHAPE_H
 
-#include "analysis/analysis.h"
+#include "analysis/excerpt.h"
 #include "analysis/variation.h"
 
 /* Longer than this without a reading, and the time is filled from the counter or not at all. */
 #define LONGEST_HOLE_NS (700 * NS_PER_MS)
 /* Readings that differ by more than this part of their power show the load, not the sensor. */
 #define MOST_NOISE 0.02
-
-enum { SAMPLE_CAPACITY = 1024 };
 
 struct shape {
     struct curve curve;       /* Beyond the status's `settled_ns`, it is a draft. */
@@ -24,8 +22,8 @@ struct shape {
     double lowest_w, highest_w;
     struct variation variation;
 
-    struct sample *samples; /* The newest SAMPLE_CAPACITY, once phases are in use. */
-    uint64_t sample_count;
+    struct cell *cells; /* For as long as the curve keeps every point. */
+    size_t cell_count, cell_capacity;
 };
 
 bool shape_init(struct shape *shape, int64_t origin_ns, int64_t history_ns);

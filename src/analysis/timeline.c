@@ -1,104 +1,89 @@
 #include "analysis/timeline.h"
 
-#include "base/duration.h"
+#include "base/array.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
-
-void timeline_init(struct timeline *timeline)
-{
-    *timeline = (struct timeline){.state_count = 1};
-}
 
 void timeline_free(struct timeline *timeline)
 {
-    free(timeline->stretches);
-    timeline_init(timeline);
+    free(timeline->edges);
+    *timeline = (struct timeline){0};
 }
 
-/* The number of stretches that start at or before `time_ns`. */
-static size_t count_started(const struct timeline *timeline, int64_t time_ns)
+void timeline_add_edge(struct timeline *timeline, struct edge edge)
 {
-    size_t low = 0, high = timeline->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (timeline->stretches[middle].start_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    if (edge.name >= timeline->name_count)
+        timeline->name_count = edge.name + 1;
+    if (ARRAY_RESERVE(timeline->edges, timeline->capacity, timeline->count + 1))
+        timeline->edges[timeline->count++] = edge;
+    else
+        timeline->failed = true;
 }
 
-static int state_before(const struct timeline *timeline, size_t index)
+void timeline_add(struct timeline *timeline, int name, struct stretch stretch)
 {
-    return index == 0 ? timeline->first_state : timeline->stretches[index - 1].state;
-}
-
-bool timeline_add(struct timeline *timeline, int64_t time_ns, uint64_t names)
-{
-    int state = 0;
-    while (state < timeline->state_count && timeline->names[state] != names)
-        state++;
-    if (state == TIMELINE_STATE_LIMIT)
-        return false;
-    if (state == timeline->state_count)
-        timeline->names[timeline->state_count++] = names;
-    if (state == state_before(timeline, timeline->count))
-        return true;
-
-    if (timeline->count == timeline->capacity) {
-        size_t capacity = 2 * timeline->capacity + 64;
-        struct stretch *stretches = realloc(timeline->stretches, capacity * sizeof *stretches);
-        if (!stretches)
-            return false;
-        timeline->stretches = stretches;
-        timeline->capacity = capacity;
-    }
-    timeline->stretches[timeline->count++] = (struct stretch){time_ns, state};
-    return true;
-}
-
-static double weight_until(int64_t time_ns, double filter_s)
-{
-    return filter_s > 0 ? exp(seconds(time_ns) / filter_s) : (double)time_ns;
-}
-
-void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end_ns,
-                  double filter_s, struct mix *mix)
-{
-    unsigned char places[TIMELINE_STATE_LIMIT] = {0}; /* In the mix, from 1. */
-    double from = weight_until(start_ns - end_ns, filter_s),
-           whole = weight_until(0, filter_s) - from;
-    mix->count = 0;
-    mix->changes = -1;
-    for (size_t next = count_started(timeline, start_ns); start_ns < end_ns; next++) {
-        int state = state_before(timeline, next);
-        int64_t until_ns =
-            next < timeline->count ? min_ns(end_ns, timeline->stretches[next].start_ns) : end_ns;
-        if (places[state] == 0) {
-            mix->states[mix->count] = state;
-            mix->parts[mix->count++] = 0;
-            places[state] = (unsigned char)mix->count;
-        }
-        double until = weight_until(until_ns - end_ns, filter_s);
-        mix->parts[places[state] - 1] += (until - from) / whole;
-        from = until;
-        /* The instant between one window's end and the next one's start is not a change. */
-        mix->changes += until_ns - start_ns > 100 * NS_PER_US || until_ns == end_ns;
-        start_ns = until_ns;
-    }
-}
-
-void timeline_forget(struct timeline *timeline, int64_t before_ns)
-{
-    size_t old = count_started(timeline, before_ns);
-    if (old == 0)
+    if (stretch.end_ns <= stretch.start_ns)
         return;
-    timeline->first_state = state_before(timeline, old);
-    timeline->known_from_ns = timeline->stretches[old - 1].start_ns;
-    timeline->count -= old;
-    memmove(timeline->stretches, timeline->stretches + old,
-            timeline->count * sizeof *timeline->stretches);
+    timeline_add_edge(timeline, (struct edge){stretch.start_ns, name, 1});
+    timeline_add_edge(timeline, (struct edge){stretch.end_ns, name, -1});
+}
+
+/* Openings come first, so that stretches that touch become one. */
+static int by_time(const void *left, const void *right)
+{
+    const struct edge *a = left, *b = right;
+    return a->time_ns != b->time_ns ? (a->time_ns < b->time_ns ? -1 : 1) : b->sign - a->sign;
+}
+
+bool timeline_finish(struct timeline *timeline)
+{
+    struct {
+        int depth;
+        struct edge *closed;
+    } *names = calloc((size_t)timeline->name_count + 1, sizeof *names);
+    timeline->failed |= !names;
+    if (!timeline->failed && timeline->count > 0) {
+        qsort(timeline->edges, timeline->count, sizeof *timeline->edges, by_time);
+        size_t kept = 0;
+        for (size_t i = 0; i < timeline->count; i++) {
+            struct edge edge = timeline->edges[i], *closed = names[edge.name].closed;
+            if ((names[edge.name].depth += edge.sign) != (edge.sign > 0))
+                continue;
+            if (edge.sign < 0)
+                names[edge.name].closed = &timeline->edges[kept];
+            else if (closed && edge.time_ns - closed->time_ns < INSTANT_NS)
+                edge.is_join = closed->is_join = true;
+            timeline->edges[kept++] = edge;
+        }
+        timeline->count = kept;
+    }
+    free(names);
+    return !timeline->failed;
+}
+
+struct timeline timeline_thin(const struct timeline *timeline, const struct cover *kept)
+{
+    struct timeline thin = {0};
+    bool *open = calloc((size_t)timeline->name_count + 1, sizeof *open);
+    const struct edge *edge = timeline->edges, *end = edge + timeline->count;
+    for (size_t i = 0; open && i < kept->count; i++) {
+        struct stretch stretch = kept->stretches[i];
+        for (; edge < end && edge->time_ns <= stretch.start_ns; edge++)
+            open[edge->name] = edge->sign > 0;
+        for (int name = 0; name < timeline->name_count; name++)
+            if (open[name])
+                timeline_add_edge(&thin, (struct edge){stretch.start_ns, name, 1});
+        for (; edge < end && edge->time_ns < stretch.end_ns; edge++) {
+            open[edge->name] = edge->sign > 0;
+            timeline_add_edge(&thin, (struct edge){edge->time_ns, edge->name, edge->sign});
+        }
+        for (int name = 0; name < timeline->name_count; name++)
+            if (open[name])
+                timeline_add_edge(&thin, (struct edge){stretch.end_ns, name, -1});
+    }
+    thin.name_count = timeline->name_count;
+    thin.failed |= !open;
+    free(open);
+    timeline_finish(&thin);
+    return thin;
 }

@@ -1,47 +1,38 @@
-/* Which windows were open when. A state is one combination of open names; state 0 is none. */
+/* Which names were open when, on one device. Names are numbered from 0. */
 #ifndef JOULES_ANALYSIS_TIMELINE_H
 #define JOULES_ANALYSIS_TIMELINE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "analysis/cover.h"
 
-enum { TIMELINE_NAME_LIMIT = 64, TIMELINE_STATE_LIMIT = 128 };
+/* Edges this close are one moment: a program needs that long to end a window and begin the next. */
+#define INSTANT_NS INT64_C(500000)
 
-struct stretch {
-    int64_t start_ns;
-    int state;
+struct edge {
+    int64_t time_ns;
+    int name;
+    signed char sign; /* 1 where the name opens, and -1 where it closes. */
+    bool is_join;     /* The name closes and opens again within an instant, so power goes on. */
 };
 
+/* A zeroed timeline is empty. Once an allocation has failed, `failed` is set. */
 struct timeline {
-    uint64_t names[TIMELINE_STATE_LIMIT]; /* Of each state, a bit for each name. */
-    int state_count;
-    struct stretch *stretches; /* Before the first, the state is `first_state`. */
+    struct edge *edges;
     size_t count;
     size_t capacity;
-    int first_state;
-    int64_t known_from_ns;
+    int name_count;
+    bool failed;
 };
 
-/* How a span of time divides among the states. */
-struct mix {
-    int count;
-    int changes; /* Of state, inside the span. */
-    int states[TIMELINE_STATE_LIMIT];
-    double parts[TIMELINE_STATE_LIMIT]; /* They add up to 1. */
-};
-
-void timeline_init(struct timeline *timeline);
 void timeline_free(struct timeline *timeline);
 
-/* Times must not decrease. False if there are too many states, or memory is short. */
-bool timeline_add(struct timeline *timeline, int64_t time_ns, uint64_t names);
+/* Stretches may come in any order, and overlap. */
+void timeline_add(struct timeline *timeline, int name, struct stretch stretch);
+void timeline_add_edge(struct timeline *timeline, struct edge edge);
 
-/* Unless `filter_s` is 0, time counts for less the earlier it is, as in a filter with that
- * constant. */
-void timeline_mix(const struct timeline *timeline, int64_t start_ns, int64_t end_ns,
-                  double filter_s, struct mix *mix);
+/* Sorts the edges, and leaves each name opening and closing in turn. False if it has failed. */
+bool timeline_finish(struct timeline *timeline);
 
-void timeline_forget(struct timeline *timeline, int64_t before_ns);
+/* A timeline that is the same within `kept`, and has next to no edges outside it. */
+struct timeline timeline_thin(const struct timeline *timeline, const struct cover *kept);
 
 #endif

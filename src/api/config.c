@@ -285,6 +285,34 @@ static int set_run_id(joules_config *config, const char *value, struct text *why
     return replace(&config->run_id, value, strlen(value));
 }
 
+static int set_unit(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    if (strlen(value) > UNIT_LENGTH_LIMIT)
+        return JOULES_EINVAL;
+    memcpy(config->settings.unit, value, strlen(value) + 1);
+    return 0;
+}
+
+static int set_units(double *units, double others, const char *value, struct text *why)
+{
+    if (others > 0) {
+        text_add(why, "give the units of a step or those of the run, not both");
+        return JOULES_EINVAL;
+    }
+    return amount_parse(value, units) ? 0 : JOULES_EINVAL;
+}
+
+static int set_step_units(joules_config *config, const char *value, struct text *why)
+{
+    return set_units(&config->settings.step_units, config->settings.run_units, value, why);
+}
+
+static int set_run_units(joules_config *config, const char *value, struct text *why)
+{
+    return set_units(&config->settings.run_units, config->settings.step_units, value, why);
+}
+
 static int set_region(joules_config *config, const char *value, struct text *why)
 {
     return rates_set_region(&config->rates, value, why);
@@ -339,6 +367,9 @@ static const struct option {
     {"time_format", set_time_format, "a strftime format of up to 200 bytes, such as %F %T"},
     {"label", set_label, "KEY=VALUE"},
     {"run_id", set_run_id, "any text"},
+    {"unit", set_unit, "a name of up to 64 bytes, such as token"},
+    {"step_units", set_step_units, "a number above 0 with no separators, such as 4096 or 1.5e6"},
+    {"run_units", set_run_units, "a number above 0 with no separators, such as 4096 or 1.5e6"},
     {"region", set_region, "a name such as DE or us-east-1"},
     {"intensity", set_intensity, "gCO2e/kWh from 0 to 5000, or an hourly CSV file"},
     {"pue", set_pue, "a number from 1 to 10, such as 1.2"},

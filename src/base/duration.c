@@ -1,6 +1,8 @@
 #include "base/duration.h"
 
 #include <ctype.h>
+#include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -32,6 +34,22 @@ bool duration_parse(const char *string, int64_t *duration_ns)
         }
     }
     return false;
+}
+
+bool amount_parse(const char *string, double *amount)
+{
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+    if (!plain)
+        return false;
+    locale_t own = uselocale(plain);
+    char *end = NULL;
+    double value = strtod(string, &end);
+    uselocale(own);
+    freelocale(plain);
+    if (*end || !isnormal(value) || value < 0)
+        return false;
+    *amount = value;
+    return true;
 }
 
 bool count_parse(const char *string, uint64_t most, uint64_t *count)

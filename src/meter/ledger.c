@@ -6,10 +6,6 @@
 #include <stdlib.h>
 
 #define TICK_NS (100 * NS_PER_MS)
-/* A window open for this long has its start noted, since the history behind it will be thinned. */
-#define OLD_NS NS_PER_S
-/* The sweep stays this far behind, so that windows settling out of order reach it in order. */
-#define SWEEP_LAG_NS (2 * NS_PER_S)
 
 static void push(struct window_list *list, joules_window *window)
 {
@@ -39,8 +35,8 @@ bool ledger_start(joules_meter *meter)
     ledger->credited_ns = meter->run.start_ns;
     ledger->sample_ns = meter->first_sample_ns;
     meter->credit = WINDOW_BURST;
-    sweep_init(&ledger->sweep, meter->run.start_ns);
-    return curve_init(&ledger->peaks, meter->run.start_ns, meter->run.history_ns);
+    return attribution_start(meter) &&
+           curve_init(&ledger->peaks, meter->run.start_ns, meter->run.history_ns);
 }
 
 void ledger_free(joules_meter *meter)
@@ -49,13 +45,13 @@ void ledger_free(joules_meter *meter)
     drop_all(meter->inbox);
     drop_all(ledger->waiting.first);
     drop_all(ledger->settled.first);
-    sweep_free(&ledger->sweep);
+    attribution_free(meter);
     curve_free(&ledger->peaks);
     pthread_mutex_destroy(&ledger->lock);
     pthread_mutex_destroy(&ledger->peaks_lock);
 }
 
-static void collect_inbox(joules_meter *meter)
+static void collect_inbox(joules_meter *meter, int64_t horizon_ns)
 {
     joules_window *oldest = NULL, *next = NULL;
     for (joules_window *window = atomic_exchange(&meter->inbox, NULL); window; window = next) {
@@ -63,8 +59,11 @@ static void collect_inbox(joules_meter *meter)
         window->next = oldest;
         oldest = window;
     }
+    int64_t known_ns =
+        max_ns(horizon_ns - meter->run.history_ns, meter->ledger.attribution.sealed_ns);
     for (joules_window *window = oldest; window; window = next) {
         next = window->next;
+        window->is_incomplete = window->start_ns < known_ns;
         push(&meter->ledger.waiting, window);
     }
 }
@@ -76,7 +75,7 @@ static void collect_tally(joules_meter *meter, struct name *name)
     joules_window *window = tally->count > 0 ? calloc(1, sizeof *window) : NULL;
     if (!window)
         return;
-    window->summed = atomic_exchange(&tally->count, 0);
+    window->summed = (uint32_t)atomic_exchange(&tally->count, 0);
     window->summed_ns = atomic_exchange(&tally->duration_ns, 0);
     int64_t first_ns = atomic_exchange(&tally->first_ns, 0), last_ns = tally->last_ns;
     double units = atomic_exchange(&tally->units, 0);
@@ -86,8 +85,12 @@ static void collect_tally(joules_meter *meter, struct name *name)
         max_ns(first_ns ? first_ns : last_ns - window->summed_ns, meter->run.start_ns);
     window->end_ns = max_ns(last_ns, window->start_ns + 1);
     window->units = units > 0 ? units : NAN;
+    window->unit = tally->unit;
+    window->device = (short)(tally->device - 1);
+    window->is_incomplete = atomic_exchange(&tally->is_mixed, false);
     window->references = 1;
     window->followed = true;
+    cover_add(&meter->ledger.attribution.blind, (struct stretch){window->start_ns, window->end_ns});
     if (name == &meter->names.step) {
         window->number = tally->last_step;
         window->gap = window->summed + atomic_exchange(&tally->skipped_steps, 0);
@@ -95,89 +98,65 @@ static void collect_tally(joules_meter *meter, struct name *name)
     push(&meter->ledger.waiting, window);
 }
 
-/* Summed windows get the mean power of the time that they span. */
-static void scale_summed(const joules_window *window, joules_result *result)
+static void end_with_the_run(joules_meter *meter, int64_t stop_ns)
 {
-    double part = seconds(window->summed_ns) / result->duration_s;
-    result->duration_s *= part;
-    result->energy_j *= part;
-    result->energy_per_unit_j *= part;
-    result->error_j = result->error_j * part + result->energy_j * fmax(0, 1 - part);
-}
-
-static bool settle(joules_meter *meter, joules_window *window, int64_t end_ns)
-{
-    struct ledger *ledger = &meter->ledger;
-    joules_result *results = malloc((1 + meter->device_count) * sizeof *results);
-    if (!results)
-        return false;
-    double start_j = window_measure(window, end_ns, results, results + 1);
-    if (window->summed) {
-        for (size_t i = 0; i <= meter->device_count; i++)
-            scale_summed(window, &results[i]);
-        ledger->summed_windows += window->summed;
+    for (joules_window *window = meter->ledger.waiting.first; window; window = window->next) {
+        int64_t open = WINDOW_OPEN;
+        atomic_compare_exchange_strong(&window->end_ns, &open, max_ns(stop_ns, window->start_ns));
     }
-    ledger->steps += window->gap;
-    bool whole = !isnan(results->energy_j);
-    for (size_t i = 0; i < meter->device_count; i++)
-        whole &= results[1 + i].complete || !meter->devices[i].in_total;
-    if (window->gap && whole) {
-        ledger->complete_steps += window->gap;
-        ledger->complete_steps_j += results->energy_j;
-    }
-    sweep_settled(meter, window, start_j, results);
-    window->results = results;
-    return true;
 }
 
-static void note_start(joules_meter *meter, joules_window *window)
+static void sort_out(struct ledger *ledger)
 {
-    struct mark *marks = malloc((1 + meter->device_count) * sizeof *marks);
-    if (!marks)
-        return;
-    measure_marks(meter, window->start_ns, marks);
-    window->start_marks = marks;
-    sweep_opened(meter, window, measure_total_j(meter, window->start_ns));
-}
-
-static void advance(joules_meter *meter, bool to_the_end)
-{
-    struct ledger *ledger = &meter->ledger;
-    int64_t horizon_ns = meter_horizon_ns(meter), stop_ns = meter->run.stop_ns;
-    peak_advance(meter, horizon_ns);
-    if (!meter->run.has_windows)
-        return;
-    collect_inbox(meter);
-    for (struct name *name = meter->names.newest; name; name = name->next)
-        collect_tally(meter, name);
-
     joules_window *next = ledger->waiting.first;
     ledger->waiting = (struct window_list){0};
     for (joules_window *window = next; window; window = next) {
         next = window->next;
-        int64_t end_ns = WINDOW_OPEN;
-        if (stop_ns != NEVER)
-            atomic_compare_exchange_strong(&window->end_ns, &end_ns,
-                                           max_ns(stop_ns, window->start_ns));
-        end_ns = window->end_ns;
-        if (end_ns == WINDOW_CANCELLED) {
-            sweep_cancelled(meter, window);
-            window_unref(window);
-        } else if (min_ns(end_ns, stop_ns) <= horizon_ns && settle(meter, window, end_ns)) {
-            push(&ledger->settled, window);
-        } else {
-            if (!window->start_marks && !window->summed &&
-                window->start_ns <= horizon_ns - (to_the_end ? 0 : OLD_NS))
-                note_start(meter, window);
-            push(&ledger->waiting, window);
+        if (window->end_ns != WINDOW_CANCELLED) {
+            push(window->stage == STAGE_SETTLED ? &ledger->settled : &ledger->waiting, window);
+            continue;
         }
+        /* Time that it covered for good may have been another window's as well. */
+        for (joules_window *other = next; window->notes && other; other = other->next)
+            if (window->notes->sealed_ns > 0 && other->name == window->name && other->notes)
+                other->is_incomplete |= other->notes->marks != NULL;
+        window_unref(window);
     }
-    sweep_advance(meter, horizon_ns - (to_the_end ? 0 : SWEEP_LAG_NS));
+}
+
+static void advance(joules_meter *meter, bool may_fit)
+{
+    struct ledger *ledger = &meter->ledger;
+    bool finished = meter->finished;
+    int64_t horizon_ns = meter_horizon_ns(meter), stop_ns = meter->run.stop_ns;
+    peak_advance(meter, horizon_ns);
+    collect_inbox(meter, horizon_ns);
+    for (struct name *name = meter->names.newest; name; name = name->next)
+        collect_tally(meter, name);
+    if (stop_ns != NEVER)
+        end_with_the_run(meter, stop_ns);
+    settle_until(meter, horizon_ns, may_fit);
+    sort_out(ledger);
+    if (may_fit)
+        seal(meter, horizon_ns);
+    if (may_fit && finished && !ledger->is_final)
+        refit(meter, stop_ns);
+    ledger->is_final |= may_fit && finished;
 }
 
 void ledger_catch_up(joules_meter *meter)
 {
+    pthread_mutex_lock(&meter->ledger.lock);
     advance(meter, true);
+    pthread_mutex_unlock(&meter->ledger.lock);
+}
+
+void ledger_try(joules_meter *meter)
+{
+    if (pthread_mutex_trylock(&meter->ledger.lock) != 0)
+        return;
+    advance(meter, meter->finished);
+    pthread_mutex_unlock(&meter->ledger.lock);
 }
 
 static void renew_credit(joules_meter *meter, int64_t now_ns)
@@ -206,7 +185,7 @@ int64_t ledger_tick(joules_meter *meter)
             track_warn_stalled(meter->tracks[i]);
 
     pthread_mutex_lock(&ledger->lock);
-    advance(meter, meter->finished);
+    advance(meter, true);
     renew_credit(meter, now_ns);
     joules_window *settled = ledger->settled.first;
     ledger->settled = (struct window_list){0};

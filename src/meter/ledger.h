@@ -4,7 +4,7 @@
 
 #include "analysis/curve.h"
 #include "joules.h"
-#include "meter/sweep.h"
+#include "meter/attribution.h"
 
 #include <pthread.h>
 
@@ -17,10 +17,8 @@ struct ledger {
     pthread_mutex_t lock; /* Never taken to begin or end a window, nor held while writing. */
     struct window_list waiting;
     struct window_list settled; /* Not yet given to the listener. */
-    struct sweep sweep;
-    uint64_t steps;
-    uint64_t complete_steps;
-    double complete_steps_j;
+    struct attribution attribution;
+    bool is_final;
     uint64_t summed_windows;
     int64_t credited_ns;
 
@@ -37,7 +35,12 @@ void ledger_free(joules_meter *meter);
 /* Does the periodic work and calls the listener. Returns when it next wants to be called. */
 int64_t ledger_tick(joules_meter *meter);
 
-/* Brings the accounts right up to the curves' end. The caller holds the lock. */
+/* Settles the windows that the curves have passed, as the next tick would have. */
 void ledger_catch_up(joules_meter *meter);
+/* Likewise, for a caller who cannot wait: it leaves any fit, and what follows it, to the tick. */
+void ledger_try(joules_meter *meter);
+
+/* settle.c */
+void settle_until(joules_meter *meter, int64_t horizon_ns, bool may_fit);
 
 #endif

@@ -13,6 +13,19 @@ struct figure {
     bool settled;
 };
 
+/* Two bounds hold: the fit's own, and the plain curve's with the distance from it. */
+static void add_shift(struct share *share, const struct sharpened *sharpened, double length_s)
+{
+    double shift_j = fmax(sharpened->shift_j, -share->energy_j);
+    struct share fitted = *share;
+    fitted.energy_j = share->energy_j += shift_j;
+    fitted.cut_j = hypot(sharpened->error_j, LEAST_ERROR * share->energy_j);
+    fitted.variance_j2 *= fmax(0, 1 - sharpened->sharpened_s / length_s);
+    share->doubt_j += fabs(shift_j);
+    if (share_error_j(&fitted) < share_error_j(share))
+        *share = fitted;
+}
+
 static struct figure measure_track(joules_meter *meter, size_t device, const struct span *span,
                                    int64_t now_ns)
 {
@@ -26,6 +39,8 @@ static struct figure measure_track(joules_meter *meter, size_t device, const str
     if (!span->energy_only)
         figure.peak_w = curve_peak_w(analysis_curve(track->analysis), span->start_ns, span->end_ns);
     pthread_mutex_unlock(&track->lock);
+    if (span->sharpened && span->sharpened[device].sharpened_s > 0)
+        add_shift(&figure.share, &span->sharpened[device], seconds(span->end_ns - span->start_ns));
     return figure;
 }
 
@@ -46,8 +61,8 @@ static joules_result to_result(const struct figure *figure, const struct span *s
     return result;
 }
 
-double measure(joules_meter *meter, const struct span *span, joules_result *total,
-               joules_result *devices)
+void measure(joules_meter *meter, const struct span *span, joules_result *total,
+             joules_result *devices)
 {
     int64_t now_ns = meter->run.clock->now_ns();
     struct figure sum = {.share.complete = !meter->lost_at_start, .settled = true};
@@ -55,10 +70,12 @@ double measure(joules_meter *meter, const struct span *span, joules_result *tota
     for (size_t i = 0; i < meter->device_count; i++) {
         if (!devices && !meter->devices[i].in_total)
             continue;
-        struct figure figure = measure_track(meter, i, span, now_ns);
+        bool wanted = !span->only || (size_t)span->only == i + 1;
+        struct figure figure = wanted ? measure_track(meter, i, span, now_ns)
+                                      : (struct figure){.share.complete = true, .settled = true};
         if (devices)
             devices[i] = to_result(&figure, span);
-        if (!meter->devices[i].in_total)
+        if (!meter->devices[i].in_total || !wanted)
             continue;
         summed++;
         share_add(&sum.share, &figure.share);
@@ -70,7 +87,6 @@ double measure(joules_meter *meter, const struct span *span, joules_result *tota
             sum.peak_w = peak_total_w(meter, span->start_ns, span->end_ns);
         *total = to_result(&sum, span);
     }
-    return sum.share.start_j;
 }
 
 double measure_device_j(joules_meter *meter, size_t index, const struct span *span)
@@ -97,13 +113,10 @@ void measure_marks(joules_meter *meter, int64_t time_ns, struct mark *marks)
         marks[i] = mark_at(meter->tracks[i], time_ns);
 }
 
-double measure_total_j(joules_meter *meter, int64_t time_ns)
+double measure_plain_j(joules_meter *meter, size_t device, struct stretch stretch)
 {
-    double total_j = 0;
-    for (size_t i = 0; i < meter->device_count; i++)
-        if (meter->devices[i].in_total)
-            total_j += mark_at(meter->tracks[i], time_ns).energy_j;
-    return total_j;
+    struct track *track = meter->tracks[device];
+    return mark_at(track, stretch.end_ns).energy_j - mark_at(track, stretch.start_ns).energy_j;
 }
 
 int64_t meter_horizon_ns(joules_meter *meter)

@@ -54,6 +54,9 @@ joules_meter *meter_new(const struct meter_settings *settings, const struct cloc
     meter->interval_ns = settings->interval_ns;
     meter->cpu_time_s = NAN;
     names_init(&meter->names);
+    meter->step_units = settings->step_units > 0 ? settings->step_units : NAN;
+    meter->run_units = settings->run_units > 0 ? settings->run_units : NAN;
+    meter->unit = names_intern_unit(&meter->names, settings->unit);
     ledger_init(&meter->ledger);
     return meter;
 }

@@ -31,6 +31,8 @@ struct meter_settings {
     bool keeps_readings; /* For a record to take. */
     int64_t history_ns;
     int64_t interval_ns;
+    double step_units, run_units; /* 0 unless given. */
+    char unit[UNIT_LENGTH_LIMIT + 1];
     uint64_t max_samples; /* 0 for no limit. */
     struct watch_settings watch;
     /* Unless NULL, asked about each chosen channel. False leaves it to another process. */
@@ -60,6 +62,10 @@ struct joules_meter {
     unsigned generation; /* Of fork(). */
     joules_window *_Atomic inbox;
     atomic_int credit; /* How many more windows may be followed one by one. */
+    double step_units; /* Both NaN unless they are given for the whole run. */
+    double run_units;
+    unsigned char unit;
+    bool is_replay;
     struct names names;
 
     struct hardware hardware;
@@ -127,6 +133,13 @@ int select_devices(joules_meter *meter, const struct meter_settings *settings, s
 
 /* ---- measure.c: figures from curves ---- */
 
+/* What the attribution makes of a span on one device. */
+struct sharpened {
+    double shift_j;
+    double error_j; /* Infinite if it has no bound of its own. */
+    double sharpened_s;
+};
+
 struct span {
     int64_t start_ns;
     int64_t end_ns;
@@ -134,15 +147,18 @@ struct span {
     int64_t previous_ns;            /* The end of the last span like it; or 0. */
     bool whole_run;
     bool energy_only; /* Spares the search for the peak, which is slow over a long span. */
+    int only;         /* The one device to measure, plus 1; or 0. */
+    const struct sharpened *sharpened; /* For each device; or NULL. */
 };
 
-/* Either result may be NULL. Returns the total curve's value at the start. */
-double measure(joules_meter *meter, const struct span *span, joules_result *total,
-               joules_result *devices);
+/* Either result may be NULL. */
+void measure(joules_meter *meter, const struct span *span, joules_result *total,
+             joules_result *devices);
 /* NAN if it was not measured. */
 double measure_device_j(joules_meter *meter, size_t index, const struct span *span);
 void measure_marks(joules_meter *meter, int64_t time_ns, struct mark *marks);
-double measure_total_j(joules_meter *meter, int64_t time_ns);
+/* The plain curve's energy; 0 where nothing was measured. */
+double measure_plain_j(joules_meter *meter, size_t device, struct stretch stretch);
 
 /* The latest time, up to now, about which nothing more will be learnt. */
 int64_t meter_horizon_ns(joules_meter *meter);
@@ -157,6 +173,12 @@ int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns);
 double peak_total_w(joules_meter *meter, int64_t start_ns, int64_t end_ns);
 /* Notes the peak since the last call, before the curves are thinned. */
 void peak_advance(joules_meter *meter, int64_t horizon_ns);
+
+/* ---- phases.c ---- */
+
+/* A name's figures so far. The caller holds the ledger's lock; `run` is the run's total. */
+joules_phase phase_of(joules_meter *meter, const struct name *name, const joules_result *run,
+                      joules_mean *mean);
 
 /* ---- summary.c ---- */
 

@@ -7,7 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { NAME_LIMIT = 1024, NAME_LENGTH_LIMIT = 1024, NAME_SLOTS = 4 * NAME_LIMIT };
+/* Past the first limit, a name is taken only when it comes again, so that ids cannot crowd it out.
+ */
+enum { NEW_NAME_LIMIT = 1024, NAME_LIMIT = 4096, NAME_SLOTS = 2 * NAME_LIMIT };
+enum { NAME_LENGTH_LIMIT = 1024, UNIT_LIMIT = 255, UNIT_LENGTH_LIMIT = 64 };
+
+/* A window's device, or else its place among the meter's devices. */
+enum { ALL_DEVICES = -1 };
 
 /* Windows that came too fast to be followed, summed by the threads that ended them. */
 struct tally {
@@ -18,27 +24,14 @@ struct tally {
     _Atomic double units;
     _Atomic int64_t last_step;
     _Atomic uint64_t skipped_steps;
-};
-
-/* The ledger's totals for one name. */
-struct account {
-    uint64_t count;
-    int64_t start_ns;
-    int64_t duration_ns;
-    double energy_j;
-    double error_j;
-    bool measured; /* Of any of its windows, as is the next. */
-    bool incomplete;
-    int64_t unswept_ns; /* The part of its duration that the phase fit did not see. */
-    int place;          /* In order of first use, from 1; 0 until then. */
-    int depth;          /* Windows open at the sweep's time. */
-    int64_t since_ns;
-    double since_j;
+    _Atomic unsigned char unit;
+    _Atomic short device; /* Of the latest, plus 1. */
+    atomic_bool is_mixed; /* They were for different devices. */
 };
 
 struct name {
     struct tally tally;
-    struct account account;
+    struct account *account;  /* The ledger's; NULL until it needs one. */
     _Atomic int64_t ended_ns; /* When one of its windows last ended. */
     struct name *next;        /* The name interned before this one. */
     const char *text;
@@ -47,10 +40,12 @@ struct name {
 
 struct names {
     struct name step;  /* Shared by all steps. */
-    struct name other; /* Shared by the names past NAME_LIMIT. */
+    struct name other; /* Shared by the names past the limits. */
     struct name *_Atomic newest;
     atomic_int count;
     struct name *_Atomic slots[NAME_SLOTS];
+    _Atomic uint32_t refused[NAME_SLOTS]; /* The hashes of names that came once past the limit. */
+    char *_Atomic units[UNIT_LIMIT];
 };
 
 /* `names` must be zeroed. */
@@ -59,5 +54,17 @@ void names_free(struct names *names);
 
 /* NULL if the text is too long; `other` if the table is full or memory short. */
 struct name *names_intern(struct names *names, const char *text);
+
+/* NULL if no window has had that name. */
+struct name *names_find(struct names *names, const char *text);
+
+/* A unit's number, from 1. It is 0 if the text is empty or too long, or there are too many. */
+unsigned char names_intern_unit(struct names *names, const char *text);
+
+/* NULL for 0. */
+static inline const char *names_unit(const struct names *names, unsigned char number)
+{
+    return number ? names->units[number - 1] : NULL;
+}
 
 #endif

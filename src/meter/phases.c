@@ -1,70 +1,158 @@
-/* The phases as users see them: each name's account, corrected by the fits of all the devices. */
-#include "analysis/fit.h"
+/* The accounts as users see them. */
 #include "base/duration.h"
 #include "meter/meter.h"
 
-#include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
-/* A phase is separable if its bound is within this part of its time at the run's mean power. */
-#define SEPARABLE_PART 0.25
+static const struct {
+    const char *code, *text;
+} causes[CAUSE_COUNT] = {
+    [CAUSE_FEW] = {"few", "It is too short for the sensor to see alone, and has not repeated often "
+                          "enough to be fitted. Run it more often."},
+    [CAUSE_IN_STEP] = {"in_step", "The loop keeps step with the sensor, so every reading sees the "
+                                  "same mix. Change the length of a step a little."},
+    [CAUSE_BRIEF] = {"brief", "Its windows are too short for the sensor's timing. Put a window "
+                              "around several of them, or make each longer."},
+    [CAUSE_NOISY] = {"noisy",
+                     "The readings in it vary or disagree too much. Name its parts, and see "
+                     "`joules doctor` about the sensor."},
+    [CAUSE_CROWDED] = {"crowded", "There are more names than can be fitted. Use fewer, and number "
+                                  "repeats with steps."},
+    [CAUSE_SUMMED] = {"summed",
+                      "Its windows came too fast to be kept one by one. Use fewer, longer "
+                      "windows."},
+    [CAUSE_UNMEASURED] = {"unmeasured", "No sensor measured it. `joules doctor` says why."},
+};
 
-static joules_phase describe(const struct name *name, const struct correction *correction,
-                             const joules_result *run)
+const char *joules_cause_text(const char *cause)
 {
-    const struct account *account = &name->account;
-    double duration_s = seconds(account->duration_ns);
-    joules_phase phase = {name->text, account->count, duration_s, NAN, NAN, account->start_ns};
-    phase.complete = !account->incomplete;
+    for (int i = 0; cause && i < CAUSE_COUNT; i++)
+        if (strcmp(cause, causes[i].code) == 0)
+            return causes[i].text;
+    return NULL;
+}
+
+static struct adjustment whole_adjustment(const struct account *account)
+{
+    struct adjustment sum = account->sealed, since = account->since;
+    adjustment_add(&sum, account->fitted);
+    /* Windows like those that were fitted err as they did, by less than each does alone. */
+    if (account->fitted_j > 0 && account->count <= 2 * account->fitted_count) {
+        double growth = account->plain_j / account->fitted_j - 1;
+        since.error_j = fmin(since.error_j, sum.error_j * growth);
+        since.blur_j = fmin(since.blur_j, sum.blur_j * growth);
+    }
+    since.worst_j = sum.worst_j > 0 ? 0 : since.error_j;
+    adjustment_add(&sum, since);
+    adjustment_add(&sum, account->summed);
+    return sum;
+}
+
+joules_phase phase_of(joules_meter *meter, const struct name *name, const joules_result *run,
+                      joules_mean *mean)
+{
+    const struct account *account = name && name->account ? name->account : &(struct account){0};
+    joules_phase phase = {name ? name->text : NULL,
+                          account->count,
+                          seconds(account->duration_ns),
+                          NAN,
+                          NAN,
+                          account->start_ns,
+                          .complete = !account->incomplete};
+    *mean = (joules_mean){account->complete_turns,
+                          NAN,
+                          NAN,
+                          NAN,
+                          NAN,
+                          NULL,
+                          NAN,
+                          NAN,
+                          account->count ? causes[CAUSE_UNMEASURED].code : NULL};
     if (!account->measured)
         return phase;
 
-    phase.energy_j = account->energy_j;
-    phase.error_j = account->error_j;
-    phase.fitted = correction && correction->blurred_j > 0;
-    double allowed_j = SEPARABLE_PART * fmax(run->avg_power_w * duration_s, account->energy_j);
-    if (phase.fitted) {
-        /* Time that the fit never saw keeps its share of the plain bound. */
-        double unseen =
-            fmin(1, (double)account->unswept_ns / (double)max_ns(1, account->duration_ns));
-        double rest_j = unseen * account->error_j + Z95 * sqrt(correction->variance_j2);
-        phase.energy_j = fmax(0, phase.energy_j + correction->energy_j);
-        double fit_j = fmin(correction->error_j, correction->blurred_j);
-        phase.separable = fit_j + rest_j <= allowed_j;
-        /* The fit only divides up the curve, so an error in the curve's level stays. */
-        if (run->energy_j > 0)
-            rest_j = fmax(rest_j, run->error_j * phase.energy_j / run->energy_j);
-        phase.error_j = rest_j + (phase.separable ? fit_j : correction->blurred_j);
-    } else {
-        phase.separable = phase.error_j <= allowed_j;
+    struct adjustment adjustment = whole_adjustment(account);
+    phase.energy_j = fmax(0, account->plain_j + adjustment.shift_j);
+    phase.error_j = mean->sum_error_j = adjustment.error_j;
+    phase.fitted = adjustment.shift_j != 0;
+    phase.separable = adjustment.blur_j <=
+                      SEPARABLE_PART * fmax(run->avg_power_w * phase.duration_s, phase.energy_j);
+    mean->cause = phase.separable ? NULL : causes[adjustment.cause].code;
+    if (account->complete_turns > 0) {
+        double part = account->windows_j > 0 ? account->complete_j / account->windows_j : 1;
+        mean->energy_j = phase.energy_j * part / (double)account->complete_turns;
+        mean->error_j = phase.error_j * part / (double)account->complete_turns;
+    }
+    if (account->units > 0 && !account->has_mixed_units) {
+        double part = account->windows_j > 0 ? account->with_units_j / account->windows_j : 1;
+        mean->units = account->units;
+        mean->unit = names_unit(&meter->names, account->unit);
+        mean->energy_per_unit_j = phase.energy_j * part / account->units;
+        mean->error_per_unit_j = phase.error_j * part / account->units;
     }
     return phase;
+}
+
+/* Takes the ledger's lock, and gives the run so far. */
+static joules_result begin_query(joules_meter *meter)
+{
+    joules_result run;
+    ledger_try(meter);
+    measure(meter,
+            &(struct span){meter->run.start_ns, meter_now_ns(meter), .whole_run = true,
+                           .energy_only = true},
+            &run, NULL);
+    pthread_mutex_lock(&meter->ledger.lock);
+    return run;
+}
+
+int joules_meter_mean(joules_meter *meter, const char *name, joules_mean *mean)
+{
+    if (meter_forked(meter))
+        return JOULES_EFORKED;
+    joules_result run = begin_query(meter);
+    phase_of(meter, name ? names_find(&meter->names, name) : &meter->names.step, &run, mean);
+    pthread_mutex_unlock(&meter->ledger.lock);
+    if (!name && !isnan(meter->run_units)) {
+        mean->units = meter->run_units;
+        mean->unit = names_unit(&meter->names, meter->unit);
+        mean->energy_per_unit_j = run.complete ? run.energy_j / mean->units : NAN;
+        mean->error_per_unit_j = run.complete ? run.error_j / mean->units : NAN;
+    }
+    return 0;
+}
+
+/* Of those that start together, the outer one is first. */
+static int by_start(const void *left, const void *right)
+{
+    const joules_phase *a = left, *b = right;
+    if (a->start_ns != b->start_ns)
+        return a->start_ns < b->start_ns ? -1 : 1;
+    if (a->duration_s != b->duration_s)
+        return a->duration_s > b->duration_s ? -1 : 1;
+    return strcmp(a->name, b->name);
 }
 
 int joules_meter_phases(joules_meter *meter, joules_phase *phases, size_t capacity, size_t *count)
 {
     if (meter_forked(meter))
         return JOULES_EFORKED;
-    const struct sweep *sweep = &meter->ledger.sweep;
-    struct correction corrections[TIMELINE_NAME_LIMIT] = {{0}};
-    joules_result run;
-    measure(meter, &(struct span){meter->run.start_ns, meter_now_ns(meter)}, &run, NULL);
-
-    pthread_mutex_lock(&meter->ledger.lock);
-    ledger_catch_up(meter);
-    int error = 0;
-    for (size_t i = 0; i < sweep->fit_count && capacity > 0; i++)
-        if (sweep->fits[i] && !fit_solve(sweep->fits[i], &sweep->timeline, corrections))
-            error = JOULES_ENOMEM;
-
+    const struct attribution *attribution = &meter->ledger.attribution;
+    joules_result run = begin_query(meter);
+    joules_phase *all = calloc(attribution->account_count + 1, sizeof *all);
     *count = 0;
-    for (size_t i = 0; i < sweep->named_count; i++) {
-        const struct name *name = sweep->named[i];
-        if (name == &meter->names.step || name->account.count == 0)
-            continue;
-        if (*count < capacity)
-            phases[*count] = describe(name, sweep->unfit ? NULL : &corrections[i], &run);
-        ++*count;
+    for (size_t i = 0; all && i < attribution->account_count; i++) {
+        const struct account *account = attribution->accounts[i];
+        if (account->name != &meter->names.step && account->count > 0)
+            all[(*count)++] = phase_of(meter, account->name, &run, &(joules_mean){0});
     }
     pthread_mutex_unlock(&meter->ledger.lock);
-    return error;
+    if (!all)
+        return JOULES_ENOMEM;
+    qsort(all, *count, sizeof *all, by_start);
+    for (size_t i = 0; i < *count && i < capacity; i++)
+        phases[i] = all[i];
+    free(all);
+    return 0;
 }

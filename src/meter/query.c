@@ -30,8 +30,10 @@ const joules_notice *joules_meter_notice(joules_meter *meter, size_t index)
 
 int joules_meter_wait(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
 {
-    /* The summary and the phases catch up with the curves whenever they are asked for. */
-    return meter_forked(meter) ? JOULES_EFORKED : meter_await(meter, time_ns, timeout_ns);
+    int error = meter_forked(meter) ? JOULES_EFORKED : meter_await(meter, time_ns, timeout_ns);
+    if (!error)
+        ledger_catch_up(meter);
+    return error;
 }
 
 int64_t joules_meter_settled_ns(joules_meter *meter)

@@ -37,24 +37,23 @@ void meter_summarise(joules_meter *meter, joules_summary *summary, joules_result
     *summary = (joules_summary){.scope = meter->scope};
 
     struct ledger *ledger = &meter->ledger;
-    const struct account *steps = &meter->names.step.account;
+    struct span run = {meter->run.start_ns, meter_now_ns(meter), .whole_run = true};
+    joules_mean mean;
+    ledger_try(meter);
     pthread_mutex_lock(&ledger->lock);
-    ledger_catch_up(meter);
-    double step_energy_j = steps->energy_j;
-    bool steps_unmeasured = steps->count > 0 && !steps->measured;
-    summary->step_windows = steps->count;
-    summary->steps = ledger->steps;
-    summary->mean_step_energy_j =
-        ledger->complete_steps ? ledger->complete_steps_j / (double)ledger->complete_steps : NAN;
+    measure(meter, &run, &summary->total, devices);
+    joules_phase steps = phase_of(meter, &meter->names.step, &summary->total, &mean);
+    summary->steps = meter->names.step.account ? meter->names.step.account->turns : 0;
     summary->summed_windows = ledger->summed_windows;
     pthread_mutex_unlock(&ledger->lock);
 
-    struct span run = {meter->run.start_ns, meter_now_ns(meter), .whole_run = true};
-    measure(meter, &run, &summary->total, devices);
     double total_j = summary->total.energy_j;
+    double step_energy_j = fmin(isnan(steps.energy_j) ? 0 : steps.energy_j, total_j);
+    summary->step_windows = steps.count;
+    summary->mean_step_energy_j = mean.energy_j;
     summary->step_energy_j =
-        isnan(total_j) || steps_unmeasured ? NAN : fmin(step_energy_j, total_j);
-    summary->outside_energy_j = total_j - fmin(step_energy_j, total_j);
+        isnan(total_j) || (steps.count > 0 && isnan(steps.energy_j)) ? NAN : step_energy_j;
+    summary->outside_energy_j = total_j - step_energy_j;
 
     for (size_t i = 0; i < meter->device_count; i++) {
         struct track *track = meter->tracks[i];

@@ -60,11 +60,15 @@ static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t
     window->previous_ns = atomic_load_explicit(&name->ended_ns, RELAXED);
     window->number = number;
     window->gap = gap;
-    atomic_init(&window->units, NAN);
+    atomic_init(&window->units, text ? NAN : meter->step_units * (double)gap);
+    atomic_init(&window->unit, meter->unit);
+    atomic_init(&window->device, ALL_DEVICES);
     atomic_init(&window->metrics, NULL);
-    window->entered = false;
+    window->is_late = start_ns != NOW && !meter->is_replay;
+    window->stage = STAGE_NEW;
+    window->is_incomplete = false;
     window->summed = 0;
-    atomic_init(&window->start_marks, NULL);
+    atomic_init(&window->notes, NULL);
     atomic_init(&window->results, NULL);
     raise_flag(&run->has_windows);
     if (text)
@@ -108,6 +112,26 @@ int joules_window_set_units(joules_window *window, double units)
     return 0;
 }
 
+int joules_window_set_unit(joules_window *window, const char *name)
+{
+    if (!window || window->end_ns != WINDOW_OPEN || !name)
+        return JOULES_EINVAL;
+    unsigned char unit = names_intern_unit(&window->meter->names, name);
+    if (unit)
+        atomic_store_explicit(&window->unit, unit, RELAXED);
+    return unit ? 0 : JOULES_EINVAL;
+}
+
+int joules_window_set_device(joules_window *window, size_t device)
+{
+    if (!window || window->end_ns != WINDOW_OPEN)
+        return JOULES_EINVAL;
+    if (device >= window->meter->device_count || !window->meter->devices[device].in_total)
+        return JOULES_ENODEV;
+    window->device = (short)device;
+    return 0;
+}
+
 int joules_window_set_metric(joules_window *window, const char *name, double value)
 {
     if (!window || window->end_ns != WINDOW_OPEN || !name || strlen(name) > NAME_LENGTH_LIMIT)
@@ -146,6 +170,12 @@ static void add_to_tally(const joules_window *window, int64_t end_ns)
         double sum = tally->units;
         while (!atomic_compare_exchange_weak(&tally->units, &sum, sum + units))
             ;
+        atomic_store_explicit(&tally->unit, atomic_load_explicit(&window->unit, RELAXED), RELAXED);
+    }
+    short device = (short)(atomic_load_explicit(&window->device, RELAXED) + 1);
+    if (device != atomic_load_explicit(&tally->device, RELAXED)) {
+        tally->device = device;
+        tally->is_mixed = tally->count > 0;
     }
     if (window->gap > 0)
         atomic_store_explicit(&tally->last_step, window->number, RELAXED);
@@ -208,19 +238,26 @@ void window_unref(joules_window *window)
         free(metric);
     }
     if (window->followed) {
-        free(window->start_marks);
+        if (window->notes)
+            free(window->notes->marks);
+        free(window->notes);
         free(window->results);
     }
     free(window->own_name);
     free(window);
 }
 
-double window_measure(joules_window *window, int64_t end_ns, joules_result *total,
-                      joules_result *devices)
+void window_measure(joules_window *window, int64_t end_ns, const struct sharpened *sharpened,
+                    joules_result *total, joules_result *devices)
 {
-    struct span span = {window->start_ns, end_ns, window->start_marks,
-                        window->summed ? 0 : window->previous_ns};
-    double start_j = measure(window->meter, &span, total, devices);
+    const struct window_notes *notes = window->notes;
+    struct span span = {window->start_ns,
+                        end_ns,
+                        notes ? notes->marks : NULL,
+                        window->summed ? 0 : window->previous_ns,
+                        .only = window->device + 1,
+                        .sharpened = sharpened};
+    measure(window->meter, &span, total, devices);
     double units = window->units;
     for (size_t i = 0; i <= window->meter->device_count; i++) {
         joules_result *result = i == 0 ? total : devices ? &devices[i - 1] : NULL;
@@ -229,7 +266,6 @@ double window_measure(joules_window *window, int64_t end_ns, joules_result *tota
             result->energy_per_unit_j = units > 0 ? result->energy_j / units : NAN;
         }
     }
-    return start_j;
 }
 
 static int check(const joules_window *window)
@@ -247,6 +283,10 @@ int joules_window_peek(joules_window *window, joules_result *total, joules_resul
     if (error)
         return error;
     joules_meter *meter = window->meter;
+    int64_t end_ns = window->end_ns;
+    bool awaits_ledger = !window->results && (end_ns == WINDOW_OPEN || window->followed);
+    if (awaits_ledger && end_ns <= meter_horizon_ns(meter))
+        ledger_try(meter);
     const joules_result *results = window->results;
     if (results) {
         if (total)
@@ -257,10 +297,13 @@ int joules_window_peek(joules_window *window, joules_result *total, joules_resul
     }
 
     meter_hurry(meter);
-    int64_t end_ns = window->end_ns;
-    window_measure(window, clamp_ns(end_ns, window->start_ns, meter_now_ns(meter)), total, devices);
-    if (end_ns == WINDOW_OPEN && total && !meter->finished)
-        total->settled = false;
+    window_measure(window, clamp_ns(end_ns, window->start_ns, meter_now_ns(meter)), NULL, total,
+                   devices);
+    for (size_t i = 0; awaits_ledger && !meter->finished && i <= meter->device_count; i++) {
+        joules_result *result = i == 0 ? total : devices ? &devices[i - 1] : NULL;
+        if (result)
+            result->settled = false;
+    }
     return 0;
 }
 
@@ -272,6 +315,6 @@ int joules_window_wait(joules_window *window, int64_t timeout_ns, joules_result 
         return error;
     if (window->end_ns == WINDOW_OPEN && window->meter->run.stop_ns == NEVER)
         return JOULES_EOPEN;
-    error = meter_await(window->meter, window->end_ns, timeout_ns);
+    error = window->results ? 0 : joules_meter_wait(window->meter, window->end_ns, timeout_ns);
     return error ? error : joules_window_peek(window, total, devices);
 }

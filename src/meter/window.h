@@ -2,7 +2,7 @@
 #ifndef JOULES_METER_WINDOW_H
 #define JOULES_METER_WINDOW_H
 
-#include "analysis/curve.h"
+#include "analysis/sharpen.h"
 #include "joules.h"
 #include "meter/names.h"
 
@@ -14,10 +14,27 @@
 #define WINDOW_WORTH_FOLLOWING_NS INT64_C(1000000)
 enum { WINDOW_BURST = 32768, WINDOWS_PER_S = 20000, WINDOW_OVERDRAFT = 8192 };
 
+struct sharpened;
+
 struct metric {
     struct metric *_Atomic next;
     _Atomic double value;
     char name[];
+};
+
+enum {
+    STAGE_NEW,
+    STAGE_STARTED, /* The attribution has passed its start. */
+    STAGE_MISSED,  /* It had passed the start before the window came. */
+    STAGE_SETTLED,
+};
+
+/* What the ledger remembers of a window's start. */
+struct window_notes {
+    struct mark *_Atomic marks; /* For each device, once the history there may be thinned. */
+    int64_t sealed_ns; /* What it added to its name's cover in time that has been sealed. */
+    double sealed_j;
+    struct headway starts[];
 };
 
 struct joules_window {
@@ -35,14 +52,18 @@ struct joules_window {
     _Atomic double units;
     struct metric *_Atomic metrics;
     atomic_int references;
+    uint32_t summed; /* How many windows it stands for; 0 for an ordinary one. */
+    _Atomic short device;
+    _Atomic unsigned char unit;
     bool followed;
+    bool is_late; /* It was given after the event, so those that follow it may be too. */
 
     /* Written by the ledger. */
-    bool entered; /* Its start is on the timeline. */
+    unsigned char stage;
+    bool is_incomplete; /* It came after the history had let go of its start. */
     joules_window *next;
-    uint64_t summed; /* How many windows it stands for; 0 for an ordinary one. */
-    struct mark *_Atomic start_marks;
-    joules_result *_Atomic results; /* The total, then each device. */
+    struct window_notes *_Atomic notes; /* Or NULL. */
+    joules_result *_Atomic results;     /* The total, then each device. */
 };
 
 _Static_assert(sizeof(joules_window) <= 120, "glibc takes a lock to recycle larger blocks");
@@ -52,9 +73,12 @@ static inline const char *window_name(const joules_window *window)
     return window->own_name ? window->own_name : window->name->text;
 }
 
-/* Measures the window up to `end_ns`. Returns the total curve's value at its start. */
-double window_measure(joules_window *window, int64_t end_ns, joules_result *total,
-                      joules_result *devices);
+/* The plain curve's figures up to `end_ns`, with `sharpened` for each device unless it is NULL. */
+void window_measure(joules_window *window, int64_t end_ns, const struct sharpened *sharpened,
+                    joules_result *total, joules_result *devices);
+
+/* Creates them if need be; NULL if out of memory. For the ledger alone. */
+struct window_notes *window_notes(joules_window *window);
 
 /* Drops one reference, and frees the window with the last. */
 void window_unref(joules_window *window);

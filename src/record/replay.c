@@ -66,7 +66,8 @@ static bool create_meter(struct replay *replay)
     const struct replay_setup *setup = &replay->setup;
     struct meter_settings settings = {.source = setup->source,
                                       .history_ns = setup->history_ns,
-                                      .interval_ns = setup->interval_ns};
+                                      .interval_ns = setup->interval_ns,
+                                      .run_units = setup->run_units};
     joules_meter *meter = replay->meter = meter_new(&settings, &replay_clock);
     if (!meter ||
         meter_add_tracks(meter, replay->ports, setup->device_count, NULL, setup->origin_ns))
@@ -78,6 +79,7 @@ static bool create_meter(struct replay *replay)
         meter->devices[i].estimate = setup->devices[i].estimate;
     }
     meter->device_count = setup->device_count;
+    meter->is_replay = true;
     meter->lost_at_start = setup->lost_at_start;
     return meter_begin_run(meter, &settings) == 0;
 }
@@ -182,7 +184,9 @@ static void visit(struct replay *replay, const struct window_edge *edge)
         return;
     (*window)->number = (int64_t)edge->number;
     joules_window_set_units(*window, given->units);
-    if (((*window)->summed = given->summed))
+    joules_window_set_unit(*window, given->unit);
+    joules_window_set_device(*window, (size_t)given->device);
+    if (((*window)->summed = (uint32_t)given->summed))
         (*window)->summed_ns = given->summed_ns;
 }
 

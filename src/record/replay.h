@@ -18,6 +18,8 @@ struct replay_window {
     uint64_t summed; /* As the row has it; or 0. */
     int64_t summed_ns;
     double units;
+    const char *unit; /* Or "". */
+    int device;       /* Or ALL_DEVICES. */
 };
 
 struct replay_setup {
@@ -35,6 +37,7 @@ struct replay_setup {
     /* Takes each new row. `number` counts the windows and then the samples; else it is SIZE_MAX. */
     void (*take)(void *context, size_t number, const struct text *row);
     void *context;
+    double run_units; /* Or 0. */
 };
 
 struct replay;

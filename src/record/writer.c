@@ -296,7 +296,11 @@ static void write_window(void *context, const joules_window *window)
     if (!isnan(total->units)) {
         json_float(row, "units", total->units);
         json_float(row, "energy_per_unit_j", total->energy_per_unit_j);
+        if (window->unit)
+            json_text(row, "unit", names_unit(&meter->names, window->unit));
     }
+    if (window->device != ALL_DEVICES)
+        json_int(row, "device", window->device);
     if (window->summed) {
         json_int(row, "summed", (int64_t)window->summed);
         json_number(row, "span_s", seconds(window->end_ns - window->start_ns), decimals);
@@ -306,6 +310,16 @@ static void write_window(void *context, const joules_window *window)
         add_joules(row, NULL, meter->devices[i].estimate ? NAN : devices[i].energy_j);
     json_end_array(row);
     end_row(writer);
+}
+
+static void add_units(struct text *row, const joules_mean *mean)
+{
+    if (isnan(mean->units))
+        return;
+    json_float(row, "units", mean->units);
+    json_text(row, "unit", mean->unit);
+    json_float(row, "energy_per_unit_j", mean->energy_per_unit_j);
+    json_float(row, "error_per_unit_j", mean->error_per_unit_j);
 }
 
 static void write_phases(struct writer *writer)
@@ -327,6 +341,10 @@ static void write_phases(struct writer *writer)
         json_bool(row, "separable", phases[i].separable);
         json_bool(row, "fitted", phases[i].fitted);
         json_bool(row, "complete", phases[i].complete);
+        joules_mean mean;
+        joules_meter_mean(meter, phases[i].name, &mean);
+        json_text(row, "cause", mean.cause);
+        add_units(row, &mean);
         end_row(writer);
     }
     free(phases);
@@ -363,6 +381,14 @@ void writer_finish(struct writer *writer, int exit_code)
     add_joules(row, "step_energy_j", summary.step_energy_j);
     add_joules(row, "mean_step_energy_j", summary.mean_step_energy_j);
     add_joules(row, "outside_energy_j", summary.outside_energy_j);
+    joules_mean mean;
+    joules_meter_mean(meter, NULL, &mean);
+    add_joules(row, "step_energy_error_j", mean.sum_error_j);
+    json_float(row, "mean_step_error_j", mean.error_j);
+    json_text(row, "step_cause", mean.cause);
+    add_units(row, &mean);
+    if (!isnan(mean.units))
+        json_text(row, "units_of", isnan(meter->run_units) ? "steps" : "run");
     json_int(row, "summed_windows", (int64_t)summary.summed_windows);
     json_int(row, "lost_rows", (int64_t)writer->lost_rows);
     joules_footprint footprint;

@@ -60,7 +60,8 @@ static void merge_figures(json_t *row, const json_t *fresh)
         "complete",           "power_w",           "avg_power_w",     "peak_power_w",
         "energy_per_step_j",  "energy_per_unit_j", "device_energy_j", "step_energy_j",
         "mean_step_energy_j", "outside_energy_j",  "total_samples",   "source",
-        "counter_energy_j",   "counter_checked_j", "counter_agrees"};
+        "counter_energy_j",   "counter_checked_j", "counter_agrees",  "step_energy_error_j",
+        "mean_step_error_j",  "step_cause",        "error_per_unit_j"};
     for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
         if (json_object_set(row, figures[i], json_object_get(fresh, figures[i])) != 0)
             json_object_del(row, figures[i]);
@@ -188,14 +189,18 @@ static struct replay_window read_window(struct reanalysis *work, const json_t *r
 {
     int64_t start_ns = member_ns(row, "start_s"), duration_ns = member_ns(row, "duration_s");
     const json_t *units = json_object_get(row, "units");
-    struct replay_window window = {is_step ? NULL
-                                           : pool_string(&work->pool, member_string(row, "name")),
-                                   start_ns,
-                                   start_ns + duration_ns,
-                                   member_count(row, "step_gap"),
-                                   member_count(row, "summed"),
-                                   duration_ns,
-                                   json_is_number(units) ? json_number_value(units) : NAN};
+    struct replay_window window = {
+        is_step ? NULL : pool_string(&work->pool, member_string(row, "name")),
+        start_ns,
+        start_ns + duration_ns,
+        member_count(row, "step_gap"),
+        member_count(row, "summed"),
+        duration_ns,
+        json_is_number(units) ? json_number_value(units) : NAN,
+        pool_string(&work->pool, member_string(row, "unit")),
+        json_object_get(row, "device")
+            ? (int)min_ns((int64_t)member_count(row, "device"), INT16_MAX)
+            : ALL_DEVICES};
     if (window.summed)
         window.end_ns = start_ns + max_ns(1, member_ns(row, "span_s"));
     return window;
@@ -232,6 +237,8 @@ static const char *survey(struct reanalysis *work)
             *POOL_ADD(&work->pool, work->window_places, places) = place;
         } else if (type == ROW_END) {
             work->end = place;
+            if (strcmp(member_string(row, "units_of"), "run") == 0)
+                setup->run_units = json_number_value(json_object_get(row, "units"));
         }
         if (windows + samples > REANALYSED_ROW_LIMIT)
             problem = "it has more than 20 million rows";

@@ -33,7 +33,30 @@ def training_run(boards, seed, step_s, count, phases=PHASES, vary=0.1, **setting
     return scenario.run()
 
 
-def square_wave(board, name, seed=0):
+def stalling(scenario, count=300):
+    """Steps of 45 ms, each after 20 to 90 ms of waiting for data."""
+    for _ in range(count):
+        scenario.hold(IDLE_W, scenario.random.uniform(0.02, 0.09))
+        with scenario.window():
+            scenario.hold(580, 0.045)
+
+
+def layered(scenario, blocks, layers, layer_s, count):
+    """A model of blocks, whose layers are of two kinds in turn and each have a power of their own."""
+    powers_w = [
+        [scenario.random.uniform(-60, 60) + base_w + 200 * (n % 2) for n in range(layers)]
+        for base_w in (scenario.random.uniform(180, 400) for _ in range(blocks))
+    ]
+    for _ in range(count):
+        scenario.hold(100, scenario.random.uniform(0.01, 0.04))
+        for block in range(blocks):
+            with scenario.window(f"block {block}"):
+                for layer, power_w in enumerate(powers_w[block]):
+                    with scenario.window(f"layer {block}.{layer}"):
+                        scenario.hold(power_w, layer_s * scenario.random.uniform(0.9, 1.1))
+
+
+def square_wave(board, name, seed=0, shift_s=0, more=""):
     """Replays a recorded square wave, with windows where the external meter saw it on and off."""
     with (TRACES / f"{board}_square_meter.csv").open() as file:
         rows = ((float(row["t_ms"]), float(row["meter_w"])) for row in csv.DictReader(file))
@@ -47,9 +70,9 @@ def square_wave(board, name, seed=0):
             edges_ms.append(time_ms)
 
     recording = TRACES / f"{board}_square_nvml.csv"
-    scenario = Scenario(f"replay:file={recording}:name={name}", seed)
+    scenario = Scenario(f"replay:file={recording}:name={name}{more}", seed)
     lead_s = 0.5
-    scenario.do("replay", round((3.2 + lead_s) * 1e9))
+    scenario.do("replay", round((3.2 + lead_s + shift_s) * 1e9))
     scenario.open(3)
     scenario.wait(3.2 + lead_s - scenario.time_ns / 1e9)
     truths_j = {"on": 0, "off": 0}

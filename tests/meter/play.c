@@ -27,6 +27,9 @@ static joules_meter *meter;
 static struct {
     joules_window *handle;
     double true_j;
+    int64_t start_ns, end_ns;
+    int gpu; /* Plus 1; or 0 for all. */
+    double units;
 } windows[WINDOW_LIMIT];
 static size_t window_count;
 static double run_true_j[DEVICE_LIMIT];
@@ -98,6 +101,44 @@ static void print_span(size_t id)
     puts("");
 }
 
+/* With no name it is a step. */
+static void begin(size_t id, const char *name, int64_t start_ns)
+{
+    joules_window **handle = &windows[id].handle;
+    if (*name)
+        joules_window_begin_at(meter, name, start_ns, handle);
+    else
+        joules_step_begin_at(meter, (int64_t)id, 1, start_ns, handle);
+    if (windows[id].units > 0)
+        joules_window_set_units(*handle, windows[id].units);
+    if (windows[id].gpu > 0)
+        joules_window_set_device(*handle, (size_t)windows[id].gpu - 1);
+}
+
+static void print_mean(const char *name)
+{
+    joules_mean mean;
+    joules_meter_mean(meter, name, &mean);
+    printf("\tmean_j=%.17g\tmean_error_j=%.17g\tsum_error_j=%.17g\tunits=%g\tper_unit_j=%.17g\t"
+           "error_per_unit_j=%.17g\tcause=%s\n",
+           mean.energy_j, mean.error_j, mean.sum_error_j, mean.units, mean.energy_per_unit_j,
+           mean.error_per_unit_j, mean.cause ? mean.cause : "");
+}
+
+static void print_phases(const char *type)
+{
+    static joules_phase phases[NAME_SLOTS];
+    size_t count = 0;
+    joules_meter_phases(meter, phases, NAME_SLOTS, &count);
+    for (const joules_phase *phase = phases; phase < phases + count; phase++) {
+        printf("%s\tname=%s\tcount=%" PRIu64 "\tduration_s=%.17g\tenergy_j=%.17g\t"
+               "error_j=%.17g\tseparable=%d\tfitted=%d\tcomplete=%d",
+               type, phase->name, phase->count, phase->duration_s, phase->energy_j, phase->error_j,
+               phase->separable, phase->fitted, phase->complete);
+        print_mean(phase->name);
+    }
+}
+
 static void obey(const char *verb, double number, const char *text, int64_t now_ns)
 {
     size_t id = (size_t)fabs(number) % WINDOW_LIMIT;
@@ -110,18 +151,23 @@ static void obey(const char *verb, double number, const char *text, int64_t now_
         zone.since_ns = now_ns;
         zone.power_w = number;
         zone.stuck = strcmp(text, "stuck") == 0;
-    } else if (strcmp(verb, "begin") == 0 || strcmp(verb, "step") == 0) {
-        if (*verb == 'b')
-            joules_window_begin(meter, text, &windows[id].handle);
-        else
-            joules_step_begin(meter, (int64_t)id, &windows[id].handle);
-        windows[id].true_j = -true_j(-1);
+    } else if (strcmp(verb, "begin") == 0 || strcmp(verb, "mark") == 0) {
+        windows[id].true_j = -true_j(windows[id].gpu - 1);
+        windows[id].start_ns = now_ns;
         window_count = id + 1;
+        if (*verb == 'b')
+            begin(id, text, NEVER);
     } else if (strcmp(verb, "end") == 0) {
         joules_window_end(windows[id].handle);
-        windows[id].true_j += true_j(-1);
+        windows[id].true_j += true_j(windows[id].gpu - 1);
+        windows[id].end_ns = now_ns;
+    } else if (strcmp(verb, "give") == 0) {
+        begin(id, text, windows[id].start_ns);
+        joules_window_end_at(windows[id].handle, windows[id].end_ns);
     } else if (strcmp(verb, "units") == 0) {
-        joules_window_set_units(windows[id].handle, strtod(text, NULL));
+        windows[id].units = strtod(text, NULL);
+    } else if (strcmp(verb, "only") == 0) {
+        windows[id].gpu = (int)strtol(text, NULL, 10) + 1;
     } else if (strcmp(verb, "cancel") == 0) {
         joules_window_cancel(windows[id].handle);
     } else if (strcmp(verb, "peek") == 0) {
@@ -129,8 +175,15 @@ static void obey(const char *verb, double number, const char *text, int64_t now_
     } else if (strcmp(verb, "span") == 0 && span_count < sizeof spans_ns / sizeof *spans_ns) {
         spans_ns[span_count] = max_ns(joules_meter_settled_ns(meter), meter->run.start_ns);
         print_span(span_count++);
-    } else if (strcmp(verb, "phases") == 0) {
-        joules_meter_phases(meter, NULL, 0, &id);
+    } else if (strcmp(verb, "ask") == 0) {
+        meter_summarise(meter, &(joules_summary){0}, NULL);
+        joules_meter_wait(meter, joules_meter_settled_ns(meter), 0);
+        if (number > 0)
+            print_phases("asked");
+        else
+            joules_meter_phases(meter, NULL, 0, &id);
+    } else if (strcmp(verb, "fresh") == 0) {
+        joules_meter_keep_fresh(meter);
     } else if (strcmp(verb, "fault") == 0) {
         nvsim_fault((int)number, text);
     } else if (strcmp(verb, "rival") == 0) {
@@ -192,18 +245,11 @@ static void print_run(void)
     }
     print_result("total", 0, &summary.total, total_j);
     printf("\tstep_energy_j=%.17g\toutside_energy_j=%.17g\tsteps=%" PRIu64
-           "\tsummed_windows=%" PRIu64 "\testimated_energy_j=%g\tsettling_s=%g\n",
+           "\tsummed_windows=%" PRIu64 "\testimated_energy_j=%g\tsettling_s=%g",
            summary.step_energy_j, summary.outside_energy_j, summary.steps, summary.summed_windows,
            summary.estimated_energy_j, seconds(virtual_clock.now_ns() - meter->run.stop_ns));
-
-    static joules_phase phases[NAMED_LIMIT];
-    size_t count = 0;
-    joules_meter_phases(meter, phases, NAMED_LIMIT, &count);
-    for (const joules_phase *phase = phases; phase < phases + count; phase++)
-        printf("phase\tname=%s\tcount=%" PRIu64 "\tduration_s=%.17g\tenergy_j=%.17g\t"
-               "error_j=%.17g\tseparable=%d\tfitted=%d\tcomplete=%d\n",
-               phase->name, phase->count, phase->duration_s, phase->energy_j, phase->error_j,
-               phase->separable, phase->fitted, phase->complete);
+    print_mean(NULL);
+    print_phases("phase");
     const joules_notice *notice = NULL;
     for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
         printf("%s\tcode=%s\n", notice->warning ? "warning" : "note", notice->code);

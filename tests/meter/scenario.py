@@ -18,7 +18,7 @@ PHASES = {
     "backward": (0.45, 680),
     "update": (0.10, 380),
 }
-TEXTS = ("name", "source", "code")
+TEXTS = ("name", "source", "code", "cause")
 
 
 class Scenario:
@@ -55,15 +55,22 @@ class Scenario:
             self.do("zone", power_w)
         self.wait(duration_s)
 
-    def begin(self, name=None):
-        """A window, or with no name a step. Returns its id."""
-        self.do("begin" if name else "step", len(self.names), name or "")
+    def begin(self, name=None, late=False, units=None, gpu=None):
+        """A window, or with no name a step. Returns its id. A late one waits for give()."""
+        window_id = len(self.names)
+        for verb, value in ("units", units), ("only", gpu):
+            if value is not None:
+                self.do(verb, window_id, value)
+        self.do("mark" if late else "begin", window_id, name or "")
         self.names.append(name)
-        return len(self.names) - 1
+        return window_id
+
+    def give(self, window_id):
+        self.do("give", window_id, self.names[window_id] or "")
 
     @contextlib.contextmanager
-    def window(self, name=None):
-        window_id = self.begin(name)
+    def window(self, name=None, **more):
+        window_id = self.begin(name, **more)
         yield window_id
         self.do("end", window_id)
 
@@ -119,6 +126,7 @@ class Outcome:
         self.notes = [row.code for row in rows["note"]]
         self.windows = {int(row.id): row for row in rows["window"]}
         self.names = names
+        self.asked = rows["asked"]
         self.steps = self.named(None)
         self.phases = {row.name: row for row in rows["phase"]}
         truths_j = defaultdict(float)
@@ -126,6 +134,9 @@ class Outcome:
             truths_j[names[index]] += row.true_j
         for name, phase in self.phases.items():
             phase.true_j = truths_j[name]
+        self.all_steps = SimpleNamespace(
+            energy_j=self.total.step_energy_j, error_j=self.total.sum_error_j, true_j=truths_j[None]
+        )
 
     def named(self, name):
         return [row for index, row in self.windows.items() if self.names[index] == name]

@@ -72,24 +72,6 @@ def test_a_load_in_step_with_the_sensor_is_not_separable():
             assert miss_j(phase) <= phase.error_j
 
 
-@pytest.mark.parametrize(("names", "fitted"), [(60, True), (200, False)])
-def test_past_the_limit_on_names_the_plain_curve_is_used(names, fitted):
-    scenario = Scenario().open()
-    for _ in range(5):
-        for layer in range(names):
-            with scenario.window(f"layer {layer}"):
-                scenario.hold(200 + 400 * (layer % 2), 0.11)
-    run = scenario.run()
-    assert len(run.phases) == names
-    assert {phase.fitted for phase in run.phases.values()} == {fitted}
-    assert ("unfitted" in run.warnings + run.notes) != fitted
-    if fitted:
-        assert misplaced(run.phases.values()) <= 0.03
-    else:
-        for name, phase in run.phases.items():
-            assert phase.energy_j == pytest.approx(sum(row.energy_j for row in run.named(name)))
-
-
 def test_names_past_the_table_share_one_phase():
     scenario = Scenario().open()
     for request in range(1500):

@@ -59,8 +59,7 @@ def test_a_peek_is_unsettled_and_wider_until_the_sensor_has_passed():
 
 def test_units_and_cancelling():
     scenario = Scenario().open()
-    with scenario.window("kept") as kept:
-        scenario.do("units", kept, 250)
+    with scenario.window("kept", units=250) as kept:
         scenario.hold(500, 2)
     scenario.do("cancel", scenario.begin("dropped"))
     run = scenario.run()

@@ -1,0 +1,92 @@
+#include "analysis/normal.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static double *line(const struct normal *normal, int number)
+{
+    return normal->matrix + (size_t)number * (number + 1) / 2;
+}
+
+void normal_free(struct normal *normal)
+{
+    free(normal->matrix);
+    free(normal->moments);
+    free(normal->first);
+    *normal = (struct normal){0};
+}
+
+bool normal_reset(struct normal *normal, int size)
+{
+    normal_free(normal);
+    *normal = (struct normal){size, calloc((size_t)size * (size + 1) / 2, sizeof(double)),
+                              calloc(size, sizeof(double)), calloc(size, sizeof(int))};
+    for (int i = 0; normal->first && i < size; i++)
+        normal->first[i] = i;
+    return normal->matrix && normal->moments && normal->first;
+}
+
+void normal_add(struct normal *normal, const struct term *terms, int count, double value,
+                double weight)
+{
+    int lowest = normal->size;
+    for (int i = 0; i < count; i++)
+        lowest = terms[i].unknown < lowest ? terms[i].unknown : lowest;
+    for (int i = 0; i < count; i++) {
+        int unknown = terms[i].unknown;
+        double *entries = line(normal, unknown), factor = weight * terms[i].factor;
+        normal->moments[unknown] += factor * value;
+        if (lowest < normal->first[unknown])
+            normal->first[unknown] = lowest;
+        for (int j = 0; j < count; j++)
+            if (terms[j].unknown <= unknown)
+                entries[terms[j].unknown] += factor * terms[j].factor;
+    }
+}
+
+void normal_expect(struct normal *normal, int unknown, double value, double deviation)
+{
+    normal_add(normal, &(struct term){unknown, 1}, 1, value, 1 / (deviation * deviation));
+}
+
+static double dot(const double *a, const double *b, int from, int until)
+{
+    double sum = 0;
+    for (int i = from; i < until; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
+void normal_factorise(struct normal *normal)
+{
+    for (int i = 0; i < normal->size; i++) {
+        double *own = line(normal, i);
+        int first = normal->first[i];
+        for (int j = first; j < i; j++) {
+            const double *other = line(normal, j);
+            int from = first > normal->first[j] ? first : normal->first[j];
+            own[j] = (own[j] - dot(own, other, from, j)) / other[j];
+        }
+        /* Rounding must not leave it negative. */
+        own[i] = sqrt(fmax(own[i] - dot(own, own, first, i), 1e-12 * own[i]));
+    }
+}
+
+void normal_correlate(const struct normal *normal, double *values, int from)
+{
+    for (int i = normal->size - 1; i >= from; i--) {
+        const double *own = line(normal, i);
+        values[i] /= own[i];
+        for (int j = normal->first[i] > from ? normal->first[i] : from; j < i; j++)
+            values[j] -= own[j] * values[i];
+    }
+}
+
+void normal_solve(const struct normal *normal, double *values)
+{
+    for (int i = 0; i < normal->size; i++) {
+        const double *own = line(normal, i);
+        values[i] = (values[i] - dot(own, values, normal->first[i], i)) / own[i];
+    }
+    normal_correlate(normal, values, 0);
+}

@@ -1,0 +1,158 @@
+#include "meter/account.h"
+
+#include "base/array.h"
+#include "base/duration.h"
+#include "meter/meter.h"
+#include "meter/window.h"
+
+#include <stdlib.h>
+
+struct account *account_of(joules_meter *meter, struct name *name)
+{
+    struct attribution *attribution = &meter->ledger.attribution;
+    if (name->account || !ARRAY_RESERVE(attribution->accounts, attribution->account_capacity,
+                                        attribution->account_count + 1))
+        return name->account;
+    struct account *account = calloc(1, sizeof *account);
+    struct cover *covers = calloc(1 + meter->device_count, sizeof *covers);
+    if (!account || !covers) {
+        free(account);
+        free(covers);
+        return NULL;
+    }
+    *account = (struct account){name, (int)attribution->account_count, covers, 1};
+    return name->account = attribution->accounts[attribution->account_count++] = account;
+}
+
+void account_free(struct account *account)
+{
+    for (size_t i = 0; i < account->cover_count; i++)
+        cover_free(&account->covers[i]);
+    free(account->covers);
+    free(account);
+}
+
+void adjustment_add(struct adjustment *sum, struct adjustment part)
+{
+    sum->shift_j += part.shift_j;
+    sum->error_j += part.error_j;
+    sum->blur_j += part.blur_j;
+    if (part.worst_j > sum->worst_j) {
+        sum->worst_j = part.worst_j;
+        sum->cause = part.cause;
+    }
+}
+
+void account_cover_window(joules_meter *meter, const joules_window *window, struct stretch stretch,
+                          int64_t *duration_ns, double *plain_j)
+{
+    struct account *account = window->name->account;
+    int only = window->device;
+    while (only != ALL_DEVICES && account->cover_count <= meter->device_count)
+        account->incomplete |=
+            !cover_copy(&account->covers[account->cover_count++], account->covers);
+    meter->ledger.attribution.is_per_device |= only != ALL_DEVICES;
+
+    struct stretch rest = stretch, gap;
+    while (cover_next_gap(account->covers, &rest, &gap))
+        *duration_ns += gap.end_ns - gap.start_ns;
+    for (size_t i = 0; i < meter->device_count; i++) {
+        if (!meter->devices[i].in_total || (only != ALL_DEVICES && (size_t)only != i))
+            continue;
+        for (rest = stretch; cover_next_gap(account_cover(account, i), &rest, &gap);)
+            *plain_j += measure_plain_j(meter, i, gap);
+        if (account->cover_count > 1)
+            account->incomplete |= !cover_add(&account->covers[1 + i], stretch);
+    }
+    account->incomplete |= !cover_add(account->covers, stretch);
+}
+
+static void add_units(joules_meter *meter, struct account *account, const joules_window *window,
+                      double plain_j)
+{
+    if (!(window->units > 0))
+        return;
+    if (account->units > 0 && account->unit != window->unit && !account->has_mixed_units) {
+        account->has_mixed_units = true;
+        notices_warn(&meter->run.notices, "meter", "units", "Give them all one unit, or two names.",
+                     "%s count their work in different units, so they have no energy per unit",
+                     window->gap ? "steps" : "windows of one name");
+    }
+    account->unit = window->unit;
+    account->units += window->units;
+    account->with_units_j += plain_j;
+}
+
+/* Summed windows are on no timeline, so their time is only known not to exceed their span. */
+static void add_summed(joules_meter *meter, struct account *account, const joules_window *window)
+{
+    const joules_result *total = window->results;
+    int64_t span_ns = window->end_ns - window->start_ns;
+    double part = fmin(1, (double)span_ns / (double)max_ns(1, window->summed_ns));
+    account->duration_ns += min_ns(span_ns, window->summed_ns);
+    meter->ledger.summed_windows += window->summed;
+    if (isnan(total->energy_j))
+        return;
+    account->plain_j += part * total->energy_j;
+    double error_j = account->summed.error_j + part * total->error_j;
+    account->summed = (struct adjustment){0, error_j, error_j, error_j, CAUSE_SUMMED};
+}
+
+static void add_followed(joules_meter *meter, struct account *account, const joules_window *window,
+                         double shift_j)
+{
+    const joules_result *total = window->results;
+    const struct cover *cover = account->covers;
+    struct stretch stretch = {window->start_ns, window->end_ns};
+    account->joined +=
+        cover->count > 0 && cover->stretches[cover->count - 1].end_ns == stretch.start_ns;
+    int64_t before_ns = account->duration_ns;
+    account_cover_window(meter, window, stretch, &account->duration_ns, &account->plain_j);
+    double part = (double)(account->duration_ns - before_ns) /
+                  (double)max_ns(1, stretch.end_ns - stretch.start_ns);
+    if (window->notes) {
+        account->duration_ns += window->notes->sealed_ns;
+        account->plain_j += window->notes->sealed_j;
+    }
+    if (isnan(total->energy_j))
+        return;
+    /* The latest fit has had its say on a window that was open then, unless that came late. */
+    int64_t fitted_ns = meter->ledger.attribution.fitted_ns;
+    double unfitted = 1;
+    if (!window->is_late && stretch.start_ns < fitted_ns)
+        unfitted = fmax(0, seconds(stretch.end_ns - fitted_ns)) / fmax(1e-9, total->duration_s);
+    double error_j = window->device == ALL_DEVICES ? part * total->error_j : total->error_j;
+    adjustment_add(&account->since,
+                   (struct adjustment){part * unfitted * shift_j, error_j, error_j});
+}
+
+void account_add(joules_meter *meter, const joules_window *window, double shift_j)
+{
+    struct account *account = window->name->account;
+    const joules_result *total = window->results;
+    if (account->count == 0 || window->start_ns < account->start_ns)
+        account->start_ns = window->start_ns;
+    uint64_t count = window->summed ? window->summed : 1, turns = window->gap ? window->gap : count;
+    account->count += count;
+    account->turns += turns;
+    account->incomplete |= !total->complete;
+    if (window->summed)
+        add_summed(meter, account, window);
+    else
+        add_followed(meter, account, window, shift_j);
+    if (isnan(total->energy_j))
+        return;
+
+    /* A device that was lost before the run began is missing from every window alike. */
+    bool whole = true;
+    for (size_t i = 0; i < meter->device_count; i++)
+        whole &= total[1 + i].complete || !meter->devices[i].in_total;
+    double plain_j = total->energy_j - shift_j;
+    account->measured = true;
+    account->windows_j += plain_j;
+    if (!whole)
+        return;
+    account->complete_turns += turns;
+    account->complete_j += plain_j;
+    add_units(meter, account, window, plain_j);
+}

@@ -1,0 +1,65 @@
+/*
+ * All the settled windows of one name. Their energy is the plain curve's over the time that they
+ * cover, which no order of arrival can change, plus what the attribution moves in or out of it.
+ */
+#ifndef JOULES_METER_ACCOUNT_H
+#define JOULES_METER_ACCOUNT_H
+
+#include "analysis/fit.h"
+#include "joules.h"
+
+/* What the attribution makes of the name's time in a part of the run, over all the devices. */
+struct adjustment {
+    double shift_j;
+    double error_j;
+    double blur_j;  /* The part of that bound which is not the whole curve's. */
+    double worst_j; /* The largest term of that, and why it is no smaller. */
+    enum cause cause;
+};
+
+struct account {
+    const struct name *name;
+    int number; /* Its place among the ledger's accounts. */
+    /* The time of any of its windows; then, once one was for a single device, each device's. */
+    struct cover *covers;
+    size_t cover_count;
+
+    uint64_t count, joined;         /* Windows, and those that began just as another ended. */
+    uint64_t turns, complete_turns; /* A step window counts for the steps that it stands for. */
+    int64_t start_ns, duration_ns;
+    double plain_j;
+    bool measured, incomplete;
+
+    /* Sums over windows, with overlap repeated. Their ratios share out the energy. */
+    double windows_j, complete_j, with_units_j;
+    double units;
+    unsigned char unit;
+    bool has_mixed_units;
+
+    struct adjustment sealed; /* Of time that no window may be added to. */
+    struct adjustment fitted; /* From there to the latest fit. */
+    struct adjustment since;  /* Of the windows that settled after that, each on its own. */
+    struct adjustment summed; /* Of windows that came too fast for any of those. */
+    uint64_t fitted_count;    /* `count` and `plain_j` at the latest fit. */
+    double fitted_j;
+};
+
+/* Creates it if need be. NULL if out of memory. */
+struct account *account_of(joules_meter *meter, struct name *name);
+void account_free(struct account *account);
+
+static inline const struct cover *account_cover(const struct account *account, size_t device)
+{
+    return &account->covers[account->cover_count > 1 ? 1 + device : 0];
+}
+
+/* Adds a stretch of a window to the covers, and what was not covered before to the two sums. */
+void account_cover_window(joules_meter *meter, const joules_window *window, struct stretch stretch,
+                          int64_t *duration_ns, double *plain_j);
+
+/* Adds a window that has just settled. `shift_j` is how far its energy is from the curve's. */
+void account_add(joules_meter *meter, const joules_window *window, double shift_j);
+
+void adjustment_add(struct adjustment *sum, struct adjustment part);
+
+#endif

@@ -1,0 +1,247 @@
+/* Fits stretches of the run on every device, and enters the findings in the accounts. */
+#include "base/duration.h"
+#include "meter/meter.h"
+#include "meter/window.h"
+
+#include <stdlib.h>
+
+/* A fit is made each time the windows have grown by half, so all cost thrice the last. */
+#define GROWTH 1.5
+#define NEW_NAME_WAIT_NS (10 * NS_PER_S)
+#define LONGEST_WAIT_NS (120 * NS_PER_S)
+/* Time is sealed in blocks as long as the history, but enough to fit and not too much to keep. */
+#define SHORTEST_BLOCK_NS (60 * NS_PER_S)
+#define LONGEST_BLOCK_NS (300 * NS_PER_S)
+
+enum { FIRST_FIT_WINDOWS = 4, MOST_STRETCHES = 1 << 19, BOUNDED_STRETCHES = 128 };
+
+static bool has_grown(uint64_t count, uint64_t fitted_count)
+{
+    return (double)count >= GROWTH * (double)fitted_count + FIRST_FIT_WINDOWS;
+}
+
+bool refit_is_due(const struct attribution *attribution, const joules_window *window)
+{
+    const struct account *account = window->name->account;
+    int64_t waited_ns = window->end_ns - attribution->fitted_ns;
+    return has_grown(attribution->count + 1, attribution->fitted_count) ||
+           waited_ns > LONGEST_WAIT_NS ||
+           (waited_ns > NEW_NAME_WAIT_NS && has_grown(account->count + 1, account->fitted_count));
+}
+
+static struct share measure_plain(struct track *track, struct stretch stretch)
+{
+    struct extent extent = {stretch.start_ns, stretch.end_ns, .settled = true};
+    pthread_mutex_lock(&track->lock);
+    struct share share = analysis_measure(track->analysis, &extent);
+    pthread_mutex_unlock(&track->lock);
+    return share;
+}
+
+/* The next run of stretches that join, within `within`. False past the last. */
+static bool next_joined(const struct cover *cover, size_t *next, struct stretch within,
+                        struct stretch *joined)
+{
+    if (*next == cover->count || cover->stretches[*next].start_ns >= within.end_ns)
+        return false;
+    *joined = cover->stretches[(*next)++];
+    while (*next < cover->count && cover->stretches[*next].start_ns < joined->end_ns + INSTANT_NS)
+        joined->end_ns = cover->stretches[(*next)++].end_ns;
+    *joined = (struct stretch){max_ns(joined->start_ns, within.start_ns),
+                               min_ns(joined->end_ns, within.end_ns)};
+    return true;
+}
+
+/* The plain curve over a name's time, from an even choice of its stretches. */
+struct plain {
+    struct share share;
+    double error_j; /* A blurred edge errs the same way each time, so the bounds are added. */
+    double time_s;
+};
+
+static struct plain survey_plain(struct track *track, const struct cover *cover,
+                                 struct stretch within)
+{
+    size_t first = cover_find(cover, within.start_ns + 1), next = first, count = 0, chosen = 0;
+    struct plain plain = {0};
+    struct stretch joined;
+    for (; next_joined(cover, &next, within, &joined); count++)
+        plain.time_s += seconds(joined.end_ns - joined.start_ns);
+    next = first;
+    for (size_t i = 0; next_joined(cover, &next, within, &joined); i++) {
+        if (i * BOUNDED_STRETCHES < chosen * count)
+            continue;
+        chosen++;
+        struct share share = measure_plain(track, joined);
+        share_add(&plain.share, &share);
+        plain.error_j += share_error_j(&share);
+    }
+    double scale = chosen ? (double)count / (double)chosen : 0;
+    plain.share.energy_j *= scale;
+    plain.share.variance_j2 *= scale;
+    plain.share.doubt_j *= scale;
+    plain.error_j *= scale;
+    return plain;
+}
+
+/* `level` is the relative bound of the curve as a whole, which the fit only divides up. */
+static struct adjustment adjust(const struct finding *finding, struct plain plain, double level)
+{
+    if (plain.time_s <= 0)
+        return (struct adjustment){finding->shift_j};
+    plain.share.cut_j = 0;
+    plain.share.variance_j2 *= fmax(0, 1 - finding->sharpened_s / plain.time_s);
+    double rest_j =
+        fmax(share_error_j(&plain.share), level * (plain.share.energy_j + finding->shift_j));
+    double error_j = fmin(hypot(finding->error_j, rest_j), plain.error_j + fabs(finding->shift_j));
+    double blur_j = fmin(finding->error_j, error_j);
+    return (struct adjustment){finding->shift_j, error_j, blur_j, blur_j, finding->cause};
+}
+
+static double level_error(struct track *track, const struct timeline *timeline,
+                          struct stretch within)
+{
+    if (timeline->count == 0)
+        return 0;
+    int64_t first_ns = timeline->edges[0].time_ns,
+            last_ns = timeline->edges[timeline->count - 1].time_ns;
+    struct share share =
+        measure_plain(track, (struct stretch){clamp_ns(first_ns, within.start_ns, within.end_ns),
+                                              clamp_ns(last_ns, within.start_ns, within.end_ns)});
+    return share.energy_j > 0 ? share_error_j(&share) / share.energy_j : 0;
+}
+
+/* Sets each account's `fitted`, and each device's model if they are wanted. */
+static void fit_devices(joules_meter *meter, struct stretch stretch, struct model *models)
+{
+    struct attribution *attribution = &meter->ledger.attribution;
+    struct account **accounts = attribution->accounts;
+    size_t count = attribution->account_count;
+    struct finding *findings = calloc(count + 1, sizeof *findings);
+    struct timeline timeline = {0};
+    for (size_t i = 0; i < count; i++)
+        accounts[i]->fitted = (struct adjustment){0};
+    for (size_t device = 0; device < meter->device_count && count > 0; device++) {
+        if (!meter->devices[device].in_total)
+            continue;
+        if (attribution->is_per_device || !timeline.edges) {
+            timeline_free(&timeline);
+            timeline = attribution_timeline(meter, device, stretch);
+        }
+        for (size_t i = 0; findings && i < count; i++)
+            findings[i] =
+                (struct finding){accounts[i]->name->hash, accounts[i]->name == &meter->names.other};
+        struct excerpt excerpt = {0};
+        struct model model = {0};
+        bool found = findings && !timeline.failed &&
+                     attribution_excerpt(meter, device, stretch, &excerpt) &&
+                     fit(&timeline, &excerpt, stretch, &model, findings);
+        excerpt_free(&excerpt);
+        free(models ? models[device].names : model.names);
+        if (models)
+            models[device] = model;
+
+        struct track *track = meter->tracks[device];
+        double level = level_error(track, &timeline, stretch);
+        struct finding none = {.error_j = INFINITY, .cause = CAUSE_CROWDED};
+        for (size_t i = 0; i < count; i++) {
+            struct plain plain = survey_plain(track, account_cover(accounts[i], device), stretch);
+            adjustment_add(&accounts[i]->fitted,
+                           adjust(found ? &findings[i] : &none, plain, level));
+        }
+    }
+    timeline_free(&timeline);
+    free(findings);
+}
+
+void refit(joules_meter *meter, int64_t end_ns)
+{
+    struct attribution *attribution = &meter->ledger.attribution;
+    attribution->fitted_ns = max_ns(attribution->fitted_ns, end_ns);
+    attribution->fitted_count = attribution->count;
+    /* Steps found in a log follow each other with no gap, and nothing says what follows the last.
+     */
+    const struct account *steps = meter->names.step.account;
+    bool is_chain = steps && attribution->account_count == 1 && 2 * steps->joined > steps->count;
+    fit_devices(meter, (struct stretch){attribution->sealed_ns, attribution->fitted_ns},
+                attribution->models);
+    for (size_t i = 0; i < meter->device_count; i++) {
+        struct model *model = &attribution->models[i];
+        if (is_chain) {
+            free(model->names);
+            model->names = NULL;
+        }
+        attribution->has_sharpened |= model->names != NULL;
+    }
+    for (size_t i = 0; i < attribution->account_count; i++) {
+        struct account *account = attribution->accounts[i];
+        account->since = (struct adjustment){0};
+        account->fitted_count = account->count;
+        account->fitted_j = account->plain_j;
+    }
+}
+
+/* An open window's time is covered now, while that can be done exactly, and counted when it ends.
+ */
+static void carry_open_windows(joules_meter *meter, int64_t end_ns)
+{
+    for (joules_window *window = meter->ledger.waiting.first; window; window = window->next) {
+        if (window->start_ns >= end_ns || window->summed || !window->name->account)
+            continue;
+        struct window_notes *notes = window_notes(window);
+        struct mark *marks =
+            notes && !notes->marks ? calloc(meter->device_count + 1, sizeof *marks) : NULL;
+        if (marks) {
+            measure_marks(meter, window->start_ns, marks);
+            notes->marks = marks;
+        }
+        if (notes)
+            account_cover_window(meter, window, (struct stretch){window->start_ns, end_ns},
+                                 &notes->sealed_ns, &notes->sealed_j);
+    }
+}
+
+static void seal_until(joules_meter *meter, int64_t end_ns)
+{
+    struct attribution *attribution = &meter->ledger.attribution;
+    carry_open_windows(meter, end_ns);
+    fit_devices(meter, (struct stretch){attribution->sealed_ns, end_ns}, NULL);
+    attribution->sealed_ns = end_ns;
+    cover_forget(&attribution->blind, end_ns - FIT_REACH_NS);
+    for (size_t i = 0; i < attribution->account_count; i++) {
+        struct account *account = attribution->accounts[i];
+        adjustment_add(&account->sealed, account->fitted);
+        for (size_t j = 0; j < account->cover_count; j++)
+            cover_forget(&account->covers[j], end_ns - FIT_REACH_NS);
+    }
+}
+
+static size_t count_stretches(const struct attribution *attribution)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < attribution->account_count; i++)
+        for (size_t j = 0; j < attribution->accounts[i]->cover_count; j++)
+            count += attribution->accounts[i]->covers[j].count;
+    return count;
+}
+
+void seal(joules_meter *meter, int64_t horizon_ns)
+{
+    struct attribution *attribution = &meter->ledger.attribution;
+    int64_t history_ns = meter->run.history_ns, before_ns = attribution->sealed_ns;
+    int64_t block_ns = clamp_ns(history_ns, SHORTEST_BLOCK_NS, LONGEST_BLOCK_NS);
+    while (horizon_ns - history_ns - attribution->sealed_ns >= block_ns)
+        seal_until(meter, attribution->sealed_ns + block_ns);
+    if (horizon_ns - attribution->sealed_ns > 2 * FIT_REACH_NS &&
+        count_stretches(attribution) > MOST_STRETCHES)
+        seal_until(meter, horizon_ns - (horizon_ns - attribution->sealed_ns) / 4);
+    if (attribution->sealed_ns > before_ns)
+        refit(meter, max_ns(attribution->passed_ns, attribution->sealed_ns));
+    for (size_t i = 0; meter->run.has_windows && i < meter->device_count; i++) {
+        struct track *track = meter->tracks[i];
+        pthread_mutex_lock(&track->lock);
+        if (meter->devices[i].in_total)
+            analysis_pin(track->analysis, attribution->sealed_ns - FIT_REACH_NS);
+        pthread_mutex_unlock(&track->lock);
+    }
+}
