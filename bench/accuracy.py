@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "meter
 import random_boards
 import survey
 from loads import RAPL, SQUARE_WAVES, TRACES, square_wave, stepped_run, training_run
-from scenario import PHASES, coverage, mean, mean_bound, misplaced, miss
+from scenario import PHASES, coverage, mean, mean_bound, misplaced, miss, plain_j
 
 BOARDS = {
     "Datacenter, 20 ms buffer": "datacenter",
@@ -84,10 +84,6 @@ def boards_at_random() -> None:
     print(f"In step, on boards that cannot tell: {pooled(case for case in cases if case.hidden)}")
     totals = [miss(case.run.total) for case in cases if case.load == "2 s total"]
     print(f"2 s totals beyond 2%: {sum(share > 0.02 for share in totals)} of {len(totals)}")
-
-
-def plain_j(run: Any, name: str) -> float:
-    return float(sum(window.energy_j for window in run.named(name)))
 
 
 def phases() -> None:

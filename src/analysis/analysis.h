@@ -82,6 +82,7 @@ struct share {
     double cut_j;       /* From the two ends; devices that work together err together. */
     double variance_j2; /* From unseen time; independent between devices. */
     double doubt_j;     /* From what is disputed or not yet known. */
+    double unseen_j2;   /* That variance before anything else has narrowed it. */
     bool measured;
     bool complete;
 };

@@ -14,6 +14,7 @@ void share_add(struct share *sum, const struct share *share)
     sum->energy_j += share->energy_j;
     sum->cut_j += share->cut_j;
     sum->variance_j2 += share->variance_j2;
+    sum->unseen_j2 += share->unseen_j2;
     sum->doubt_j += share->doubt_j;
     sum->measured |= share->measured;
     sum->complete &= share->complete;
@@ -207,6 +208,7 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
     struct share share = {fmax(0, end.energy_j - start.energy_j),
                           .variance_j2 = fmax(0, end.variance_j2 - start.variance_j2),
                           .doubt_j = fmax(0, end.doubt_j - start.doubt_j)};
+    share.unseen_j2 = share.variance_j2;
     if (extent->whole_run)
         add_late_counts(analysis, &start, &end, &share);
     else if (extent->end_ns <= analysis->status.settled_ns)

@@ -31,7 +31,7 @@ size_t cells_find(const struct cell *cells, size_t count, int64_t time_ns);
 static inline bool cell_is_dated(const struct cell *cell)
 {
     const struct response *response = &cell->sample.response;
-    return response->timing_s < fmax(response_delay_s(response) / 2, LAG_DEVIATION_S / 2);
+    return response->timing_s < fmax(response_delay_s(response) / 2, 2 * LAG_DEVIATION_S);
 }
 
 #endif

@@ -26,6 +26,8 @@ static const struct start {
               {GUESS_WHOLE_PERIOD, 1, 0.008}};
 
 enum { START_COUNT = sizeof starts / sizeof *starts, ROUNDS = 10 };
+/* With more, each round is slow, and starts are given up sooner. */
+enum { MANY_NAMES = 64 };
 
 static bool is_worth_trying(const struct problem *problem, const struct start *start)
 {
@@ -42,8 +44,10 @@ static struct solution *search(const struct problem *problem, struct solution *s
 {
     struct solution *best = solutions;
     for (int round = 0; round <= ROUNDS; round++) {
-        double hopeless =
-            round == 0 ? INFINITY : best->score + fmax(HOPELESS_SCORE / round, 2 * PLAUSIBLE_SCORE);
+        double behind = fmax(HOPELESS_SCORE / fmax(1, round), 2 * PLAUSIBLE_SCORE);
+        if (problem->fitted_count > MANY_NAMES)
+            behind = HOPELESS_SCORE / pow(3, round);
+        double hopeless = round == 0 ? INFINITY : best->score + behind;
         for (int i = 0; i < START_COUNT; i++) {
             struct solution *solution = &solutions[i];
             if (round == 0) {
@@ -52,7 +56,8 @@ static struct solution *search(const struct problem *problem, struct solution *s
                 if (!model_begin(problem, starts[i].guess, &solution->model))
                     return NULL;
                 solution->model.traits[TRAIT_WIDTH] = log(starts[i].width);
-                solution->model.traits[TRAIT_RISE_S] = starts[i].rise_s;
+                solution->model.traits[TRAIT_RISE_S] = solution->model.traits[TRAIT_FALL_S] =
+                    starts[i].rise_s;
             }
             int free_traits = round == 0 ? 0 : starts[i].rise_s > 0 ? TRAIT_COUNT : TRAIT_RISE_S;
             if (!solution->is_best && solution->score <= hopeless &&
@@ -76,7 +81,7 @@ static bool allow_for_others(const struct problem *problem, const struct solutio
     for (const struct solution *each = solutions; ok && each < solutions + START_COUNT; each++) {
         if (each == best || each->score > best->score + PLAUSIBLE_SCORE)
             continue;
-        ok = fit_attribute(problem, &each->model, true, others);
+        ok = fit_attribute(problem, &each->model, true, others, NULL);
         for (size_t i = 0; i < count; i++)
             apart_j[i] = fmax(apart_j[i], fabs(others[i].shift_j - figures[i].shift_j));
     }
@@ -91,9 +96,13 @@ static bool allow_for_others(const struct problem *problem, const struct solutio
 static bool find_hidden(const struct problem *problem, const struct solution *solutions,
                         const struct solution *best)
 {
-    bool ok = true;
+    double squares_w2 = 0;
+    for (size_t i = 0; i < problem->rows.cell_count; i++)
+        squares_w2 += pow(problem->rows.cells[i].sample.power_w - problem->mean_w, 2);
+    bool ok = true, is_flat = squares_w2 < 2 * best->squares_w2;
     for (enum guess guess = 0; ok && guess < GUESS_COUNT; guess++) {
-        bool plausible = guess == GUESS_EXPECTED;
+        bool plausible = guess == GUESS_EXPECTED ||
+                         (is_flat && is_worth_trying(problem, &(struct start){guess, 1}));
         for (int i = 0; i < START_COUNT; i++)
             plausible |=
                 starts[i].guess == guess && solutions[i].score <= best->score + PLAUSIBLE_SCORE;
@@ -108,7 +117,7 @@ static bool find_hidden(const struct problem *problem, const struct solution *so
 static bool bound_names(const struct problem *problem, const struct solution *solutions,
                         struct solution *best, struct finding *figures)
 {
-    bool ok = fit_attribute(problem, &best->model, true, figures) &&
+    bool ok = fit_attribute(problem, &best->model, true, figures, NULL) &&
               fit_linearise(problem, best, TRAIT_COUNT) && fit_doubt(problem, best, figures);
     normal_free(&best->normal);
     return ok && allow_for_others(problem, solutions, best, figures) &&
@@ -168,8 +177,14 @@ static int drop_inseparable(const struct problem *problem, struct solution *best
 static bool attribute(const struct problem *problem, struct model *model, struct finding *before)
 {
     struct finding *after = before + problem->name_count, *findings = problem->findings;
-    if (!fit_attribute(problem, model, true, after))
+    struct headway end;
+    if (!fit_attribute(problem, model, true, after, &end))
         return false;
+    if (end.held_j != 0 && end.sharpened_j > 0) {
+        model->held_part = end.held_j / (end.sharpened_j + end.repaid_j);
+        if (!fit_attribute(problem, model, true, after, NULL))
+            return false;
+    }
     for (int i = 0; i < problem->name_count; i++) {
         const struct fit_name *name = &problem->names[i];
         if (isfinite(findings[i].error_j))
@@ -183,7 +198,7 @@ static bool attribute(const struct problem *problem, struct model *model, struct
             model->names[i].error_j = fmin(model->names[i].error_j, model->error_j);
             findings[i].error_j = INFINITY;
         }
-    return fit_attribute(problem, model, false, findings);
+    return fit_attribute(problem, model, false, findings, NULL);
 }
 
 static bool solve(struct problem *problem, struct model *model)
@@ -220,8 +235,7 @@ bool fit(const struct timeline *timeline, const struct excerpt *excerpt, struct 
         ok = solve(&problem, model);
     for (int i = 0; i < problem.name_count; i++) {
         if (!model->names)
-            findings[i] =
-                (struct finding){findings[i].key, findings[i].is_medley, .error_j = INFINITY};
+            findings[i] = (struct finding){findings[i].is_medley, .error_j = INFINITY};
         findings[i].cause = ok ? fit_cause(&problem, i) : CAUSE_CROWDED;
     }
     timeline_free(&problem.timeline);

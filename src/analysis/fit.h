@@ -6,7 +6,7 @@
 #include "analysis/model.h"
 
 /* A name is separable if its bound is within this part of its energy, or of its time's. */
-#define SEPARABLE_PART 0.25
+#define SEPARABLE_PART (1.0 / 3)
 /* How far outside a stretch of time its samples may have seen. */
 #define FIT_REACH_NS INT64_C(3000000000)
 
@@ -26,11 +26,10 @@ enum cause {
 
 /* What the fit says of one name. */
 struct finding {
-    uint32_t key;   /* Given. It breaks ties, so that the names' numbers play no part. */
     bool is_medley; /* Given. It stands for many names, and so never repeats. */
     double shift_j;
-    double error_j; /* Infinite if the fit does not bound it. The curve's level is extra. */
-    double sharpened_s;
+    double error_j;      /* Infinite if the fit does not bound it. The curve's level is extra. */
+    double explained_j2; /* The part of the curve's variance that no longer applies. */
     enum cause cause;
 };
 

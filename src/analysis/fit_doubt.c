@@ -3,23 +3,22 @@
  * other models that the samples allow, from a fixed seed, and sees how the names' figures vary.
  */
 #include "analysis/fit_state.h"
-#include "analysis/sharpen.h"
 #include "base/duration.h"
 
 #include <stdlib.h>
 
 /* How far a real change of power strays from its window's edge. */
 #define EDGE_S 0.0012
-/* No sensor sees ahead, but a sample's time is only known this well. */
-#define LEAST_DELAY_S (-0.0005)
+/* Whatever the model lacks, such as an overshoot, passes for a change of width. */
+#define LEAST_WIDTH_DEVIATION_S 0.0008
 /* Past this, errors of timing are over half as large as all that the samples seem to show. */
 #define MOST_FLATTENING (1.0 / 3)
 /* Student's t for so many draws. */
 #define T95 2.12
-enum { DRAWS = 16, TRIES = 100 };
+enum { DRAWS = 16, TRIES = 1000 };
 
 bool fit_attribute(const struct problem *problem, const struct model *model, bool rows_only,
-                   struct finding *findings)
+                   struct finding *findings, struct headway *end)
 {
     const struct timeline *timeline = rows_only ? &problem->timeline : problem->whole;
     struct stretch stretch = problem->stretch;
@@ -31,7 +30,7 @@ bool fit_attribute(const struct problem *problem, const struct model *model, boo
     bool ok = names && sharpener_init(&sharpener, model, timeline,
                                       rows_only ? &problem->rows : problem->excerpt);
     for (int i = 0; i < problem->name_count; i++)
-        findings[i].shift_j = findings[i].sharpened_s = 0;
+        findings[i].shift_j = findings[i].explained_j2 = 0;
     struct headway now = {stretch.start_ns};
     for (size_t i = 0; ok && i < timeline->count; i++) {
         const struct edge *edge = &timeline->edges[i];
@@ -41,7 +40,7 @@ bool fit_attribute(const struct problem *problem, const struct model *model, boo
             names[edge->name].start = now;
         } else if (now.time_ns > start->time_ns) {
             findings[edge->name].shift_j += now.shift_j - start->shift_j;
-            findings[edge->name].sharpened_s += now.sharpened_s - start->sharpened_s;
+            findings[edge->name].explained_j2 += now.explained_j2 - start->explained_j2;
             names[edge->name].sharpened_j += now.sharpened_j - start->sharpened_j;
             if (!rows_only && problem->names[edge->name].repeats < FIT_LEAST_REPEATS)
                 names[edge->name].windows_j += sharpened_error_j(model, edge->name, start, &now);
@@ -56,6 +55,8 @@ bool fit_attribute(const struct problem *problem, const struct model *model, boo
         if (names[i].windows_j > 0)
             findings[i].error_j = names[i].windows_j;
     }
+    if (end)
+        *end = now;
     sharpener_free(&sharpener);
     free(names);
     return ok;
@@ -73,14 +74,18 @@ static void draw_changes(const struct problem *problem, const struct solution *s
 {
     const double *traits = solution->model.traits;
     int first = problem->fitted_count + 1;
-    double least_s = LEAST_DELAY_S - fit_response(problem)->assumed_delay_s;
+    double widening = fmax(1, LEAST_WIDTH_DEVIATION_S / fit_response(problem)->width_s /
+                                  normal_deviation(&solution->normal, first + TRAIT_WIDTH));
     double drawn[TRAIT_COUNT], *moves = changes + first;
     for (int try = 0; try < TRIES; try++) {
         for (int i = 0; i < TRAIT_COUNT; i++)
-            moves[i] = drawn[i] = draw(seed);
+            moves[i] = drawn[i] = draw(seed) * (i == TRAIT_WIDTH ? widening : 1);
         normal_correlate(&solution->normal, changes, first);
-        if (traits[TRAIT_RISE_S] + moves[TRAIT_RISE_S] >= 0 &&
-            moves[TRAIT_DELAY_S] >= fmin(least_s - traits[TRAIT_DELAY_S], LEAST_DELAY_S))
+        bool possible = true;
+        for (int i = 0; i < TRAIT_COUNT; i++)
+            possible &= traits[i] + moves[i] >=
+                        fit_least(problem, i) - (i == TRAIT_DELAY_S ? EDGE_S / 2 : 0);
+        if (possible)
             break;
     }
     for (int i = 0; i < first + TRAIT_COUNT; i++)
@@ -102,7 +107,7 @@ bool fit_doubt(const struct problem *problem, const struct solution *solution,
         draw_changes(problem, solution, seed, changes);
         if ((ok = model_copy(&model, &solution->model))) {
             model_move(problem, &model, changes);
-            ok = fit_attribute(problem, &model, true, drawn);
+            ok = fit_attribute(problem, &model, true, drawn, NULL);
         }
         free(model.names);
         for (size_t i = 0; ok && i < count; i++) {
@@ -147,8 +152,8 @@ static void weigh_edges(const struct problem *problem, const struct model *model
     for (size_t i = 0; i < problem->rows.cell_count; i++) {
         const struct sample *sample = &problem->rows.cells[i].sample;
         struct sight sight = model_sight(model, sample);
-        int64_t stray_ns = llround(hypot(EDGE_S, sample->response.timing_s) * 1e9);
-        for (int64_t start_ns = sight_start_ns(&sight);
+        int64_t stray_ns = llround(EDGE_S * 1e9);
+        for (int64_t start_ns = sight_start_ns(model, &sight);
              first < timeline->count && timeline->edges[first].time_ns < start_ns;)
             first++;
         for (size_t j = first; j < timeline->count && timeline->edges[j].time_ns < sight.end_ns;

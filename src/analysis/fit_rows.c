@@ -8,11 +8,12 @@
 #define SHORTEST_S 0.001
 /* A name that is open for this part of the time shares samples with many others. */
 #define WIDE_PART 0.02
+#define ONSET_NS (300 * NS_PER_MS)
 /* Covers the largest delay and rise that the fit may find. */
 #define MARGIN_NS (300 * NS_PER_MS)
 
 /* Samples are taken in runs. More than so many add little, but each name must get its edges. */
-enum { RUN_ROWS = 64, ENOUGH_ROWS = 512, ROWS_PER_NAME = 16, EDGES_PER_NAME = 48 };
+enum { RUN_ROWS = 64, ENOUGH_ROWS = 512, ROWS_PER_NAME = 8, EDGES_PER_NAME = 48 };
 
 static void survey(struct problem *problem)
 {
@@ -25,6 +26,7 @@ static void survey(struct problem *problem)
         if (time_ns != edge->time_ns)
             continue;
         name->edges++;
+        name->key = edge->key;
         if (edge->sign < 0 || edge->is_join || problem->findings[edge->name].is_medley)
             continue;
         name->last_ns = time_ns;
@@ -63,8 +65,7 @@ static bool choose_names(struct problem *problem)
             bool is_wide = name->time_s > wide_s;
             name->unknown = -1;
             if (name->repeats >= least && (is_wide || name->time_s >= SHORTEST_S * name->repeats))
-                candidates[count++] =
-                    (struct candidate){is_wide, name->first_ns, problem->findings[i].key, i};
+                candidates[count++] = (struct candidate){is_wide, name->first_ns, name->key, i};
         }
     }
     if (!candidates)
@@ -106,8 +107,9 @@ static void find_rows(struct problem *problem)
                 first_ns = first_ns ? first_ns : last_ns;
             }
         /* A GPU leaves idle slowly, and one such sample could outweigh a loop of flat ones. */
-        if (last_ns < seen.start_ns || first_ns >= seen.start_ns || first_ns == 0 ||
-            cell->end_ns <= problem->stretch.start_ns || cell->end_ns > problem->stretch.end_ns ||
+        if (last_ns < seen.start_ns || first_ns >= min_ns(seen.start_ns, seen.end_ns - ONSET_NS) ||
+            first_ns == 0 || cell->end_ns <= problem->stretch.start_ns ||
+            cell->end_ns > problem->stretch.end_ns ||
             cell->sample.time_ns > problem->stretch.end_ns)
             continue;
         problem->near_s += seconds(cell->end_ns - cell->start_ns);

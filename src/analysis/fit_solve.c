@@ -3,19 +3,27 @@
  * round solves for a change to all of them (the Gauss-Newton method).
  */
 #include "analysis/fit_state.h"
+#include "base/duration.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* The model is never exact, so more samples than this for each power tell no more. */
-#define TELLING_ROWS 25.0
+/* The model is never exact, and errs alike in each turn of a loop, so more samples tell no more. */
+#define TELLING_ROWS 50.0
+#define TELLING_ROWS_PER_NAME 3.0
 /* Nor does a misfit below this part of the mean power; or, between two guesses, three times it. */
 #define LEAST_MISFIT 0.005
 #define UNEXPECTED_GUESS_SCORE 6.0
 /* A short rise looks like a delay, and the recorded boards have only the delay. */
-#define RISE_SCORE 3.0
+#define RISE_SCORE 6.0
 
-enum { HALVINGS = 4 };
+/* No sensor sees ahead, but a sample's time is only known this well. */
+#define LEAST_DELAY_S (-0.0007)
+
+/* A round that gains less than this, on the scale of the score, is the last. */
+#define LEAST_GAIN 0.3
+
+enum { HALVINGS = 3 };
 
 struct prior {
     double value, deviation;
@@ -28,7 +36,8 @@ static struct prior prior_of(const struct problem *problem, enum trait trait)
     /* Recorded boards' readings lag by 0 to 8 ms, and their power takes up to 20 ms to follow. */
     static const struct prior priors[] = {[TRAIT_DELAY_S] = {0.003, LAG_DEVIATION_S, 2e-4, 0.004},
                                           [TRAIT_WIDTH] = {0, 0.2, 0.01, 0.25},
-                                          [TRAIT_RISE_S] = {0, 0.012, 2e-4, 0.008}};
+                                          [TRAIT_RISE_S] = {0, 0.012, 2e-4, 0.008},
+                                          [TRAIT_FALL_S] = {0, 0.012, 2e-4, 0.008}};
     const struct response *response = fit_response(problem);
     struct prior prior = priors[trait];
     /* A counter that is current at every read holds a value up to a millisecond old. */
@@ -37,6 +46,13 @@ static struct prior prior_of(const struct problem *problem, enum trait trait)
     if (trait == TRAIT_DELAY_S)
         prior.value -= response->assumed_delay_s / 2;
     return prior;
+}
+
+double fit_least(const struct problem *problem, enum trait trait)
+{
+    return trait == TRAIT_DELAY_S ? LEAST_DELAY_S - fit_response(problem)->assumed_delay_s
+           : trait == TRAIT_WIDTH ? -INFINITY
+                                  : 0;
 }
 
 bool model_begin(const struct problem *problem, enum guess guess, struct model *model)
@@ -69,8 +85,8 @@ void model_move(const struct problem *problem, struct model *model, const double
             model->names[i].added_w += changes[problem->names[i].unknown];
     model->base_w += changes[problem->fitted_count];
     for (int i = 0; i < TRAIT_COUNT; i++)
-        model->traits[i] += changes[problem->fitted_count + 1 + i];
-    model->traits[TRAIT_RISE_S] = fmax(0, model->traits[TRAIT_RISE_S]);
+        model->traits[i] =
+            fmax(fit_least(problem, i), model->traits[i] + changes[problem->fitted_count + 1 + i]);
 }
 
 /* The names that a sample saw. Those that were open before it began to look come first. */
@@ -101,12 +117,13 @@ static void drop_closed(struct row *row)
     row->count = kept;
 }
 
-static void find_terms(const struct problem *problem, const struct model *model,
+static void find_terms(const struct problem *problem, struct course *course,
                        const struct sample *sample, struct row *before, struct row *row)
 {
+    const struct model *model = course->model;
     const struct edge *end = problem->timeline.edges + problem->timeline.count;
     struct sight sight = model_sight(model, sample);
-    int64_t start_ns = sight_start_ns(&sight);
+    int64_t start_ns = sight_start_ns(model, &sight);
     for (; before->edge < end && before->edge->time_ns <= start_ns; before->edge++)
         if (!before->edge->is_join && model->names[before->edge->name].is_fitted)
             add_term(before, problem->names[before->edge->name].unknown, before->edge->sign);
@@ -116,10 +133,26 @@ static void find_terms(const struct problem *problem, const struct model *model,
         row->places[row->terms[--row->count].unknown] = 0;
     for (int i = 0; i < before->count; i++)
         add_term(row, before->terms[i].unknown, before->terms[i].factor);
-    for (const struct edge *edge = before->edge; edge < end && edge->time_ns < sight.end_ns; edge++)
-        if (!edge->is_join && model->names[edge->name].is_fitted)
-            add_term(row, problem->names[edge->name].unknown,
-                     edge->sign * sight_part(&sight, edge->time_ns));
+    bool lags = model->traits[TRAIT_RISE_S] + model->traits[TRAIT_FALL_S] > 0;
+    const struct edge *edge = before->edge;
+    while (edge < end && edge->time_ns < sight.end_ns)
+        edge++;
+    /* Going back in time, `late` is the part of a change then that the power was too slow to show.
+     */
+    struct stretch stretch = {sight.end_ns};
+    for (double late = 0, part = 0; edge-- > before->edge;) {
+        if (edge->is_join || !model->names[edge->name].is_fitted)
+            continue;
+        if (edge->time_ns < stretch.start_ns) {
+            stretch = (struct stretch){edge->time_ns, stretch.start_ns};
+            double lag_s = lags ? course_lag_s(course, edge->time_ns) : 0;
+            if (lags)
+                late = sight_fading_part(&sight, stretch, lag_s) +
+                       late * exp(fmax(-30, seconds(stretch.start_ns - stretch.end_ns) / lag_s));
+            part = sight_part(&sight, edge->time_ns) - late;
+        }
+        add_term(row, problem->names[edge->name].unknown, edge->sign * part);
+    }
     add_term(row, problem->fitted_count, 1);
 }
 
@@ -160,7 +193,7 @@ static bool gather(const struct problem *problem, const struct model *model, dou
     for (size_t i = 0; ok && i < problem->rows.cell_count; i++) {
         const struct sample *sample = &problem->rows.cells[i].sample;
         double power_w = course_sample_w(&course, sample);
-        find_terms(problem, model, sample, &before, &row);
+        find_terms(problem, &course, sample, &before, &row);
         for (int j = 0; j < free_traits; j++)
             add_term(&row, problem->fitted_count + 1 + j,
                      (course_sample_w(&courses[j], sample) - power_w) / prior_of(problem, j).nudge);
@@ -234,11 +267,12 @@ static void judge(const struct problem *problem, struct solution *solution)
     /* Samples whose misfits follow each other are worth fewer. */
     double alike = fmin(0.9, fmax(0, solution->products_w2 / (solution->squares_w2 + least_w2)));
     solution->noise_w2 =
-        (misfit_w2 + least_w2) * fmax((1 + alike) / (1 - alike), count / TELLING_ROWS / powers);
-    solution->score = fmin(spare, 2 * TELLING_ROWS) * log(misfit_w2 + 9 * least_w2) +
-                      traits_score(problem, model) +
-                      (model->guess == GUESS_EXPECTED ? 0 : UNEXPECTED_GUESS_SCORE) +
-                      (model->traits[TRAIT_RISE_S] > 0 ? RISE_SCORE : 0);
+        (misfit_w2 + least_w2) *
+        fmax((1 + alike) / (1 - alike), count / (TELLING_ROWS + TELLING_ROWS_PER_NAME * powers));
+    solution->score =
+        fmin(spare, TELLING_ROWS) * log(misfit_w2 + 9 * least_w2) + traits_score(problem, model) +
+        (model->guess == GUESS_EXPECTED ? 0 : UNEXPECTED_GUESS_SCORE) +
+        (model->traits[TRAIT_RISE_S] + model->traits[TRAIT_FALL_S] > 0 ? RISE_SCORE : 0);
 }
 
 /* Returns how far the traits would move, where 1 is the longest step. */
@@ -246,23 +280,14 @@ static double find_step(const struct problem *problem, const struct solution *so
                         int free_traits, double *changes)
 {
     const struct normal *normal = &solution->normal;
-    int first = problem->fitted_count + 1, rise = first + TRAIT_RISE_S;
-    memcpy(changes, normal->moments, normal->size * sizeof *changes);
-    normal_solve(normal, changes);
-    for (int i = free_traits; i < TRAIT_COUNT; i++)
-        changes[first + i] = 0;
-
-    /* Power cannot come before its cause, so the step is the best one that leaves no rise. */
-    double below_s = solution->model.traits[TRAIT_RISE_S] + changes[rise];
-    if (below_s < 0) {
-        double *pushed = changes + normal->size;
-        memset(pushed, 0, normal->size * sizeof *pushed);
-        pushed[rise] = 1;
-        normal_solve(normal, pushed);
-        for (int i = 0; i < normal->size; i++)
-            changes[i] -= below_s * pushed[i] / pushed[rise];
-        changes[rise] = -solution->model.traits[TRAIT_RISE_S];
+    int first = problem->fitted_count + 1;
+    double least[TRAIT_COUNT], most[TRAIT_COUNT];
+    for (int i = 0; i < TRAIT_COUNT; i++) {
+        least[i] = i < free_traits ? fit_least(problem, i) - solution->model.traits[i] : 0;
+        most[i] = i < free_traits ? INFINITY : 0;
     }
+    memcpy(changes, normal->moments, normal->size * sizeof *changes);
+    normal_solve_within(normal, changes, first, least, most);
     double length = 0;
     for (int i = 0; i < TRAIT_COUNT; i++)
         length = fmax(length, fabs(changes[first + i]) / prior_of(problem, i).longest_step);
@@ -283,8 +308,10 @@ static bool take_step(const struct problem *problem, struct solution *solution, 
         model_move(problem, &tried.model, changes);
         bool ok = compare(problem, &tried), helps = ok && cost(problem, &tried) < before;
         free(helps ? solution->model.names : tried.model.names);
-        if (helps)
+        if (helps) {
+            tried.is_best |= before - cost(problem, &tried) < LEAST_GAIN;
             *solution = tried;
+        }
         if (helps || !ok)
             return ok;
     }
@@ -302,11 +329,10 @@ bool fit_linearise(const struct problem *problem, struct solution *solution, int
 
 bool fit_solve(const struct problem *problem, struct solution *solution, int free_traits)
 {
-    double *changes =
-        calloc(2 * (size_t)(problem->fitted_count + 1 + TRAIT_COUNT), sizeof *changes);
+    double *changes = calloc((size_t)problem->fitted_count + 1 + TRAIT_COUNT, sizeof *changes);
     if (solution->noise_w2 == 0)
         solution->noise_w2 = pow(problem->spread_w / 10, 2);
-    /* With the traits fixed the problem is linear, and the step is sure to help. */
+    /* The misfit is not known yet, or is that of other names. */
     if (free_traits == 0)
         solution->squares_w2 = INFINITY;
     bool ok = changes && fit_linearise(problem, solution, free_traits);

@@ -5,11 +5,13 @@
 
 #include "analysis/fit.h"
 #include "analysis/normal.h"
+#include "analysis/sharpen.h"
 
 struct fit_name {
     int repeats; /* Stretches of it that begin in the fitted time. */
     int edges, chosen_edges;
     int64_t first_ns, last_ns; /* Where the first and the last of those begin. */
+    uint32_t key;
     double time_s;
     int unknown; /* Its place in the equations; or -1. */
     double allowed_j;
@@ -57,6 +59,9 @@ bool fit_choose(struct problem *problem);
 
 /* ---- fit_solve.c ---- */
 
+/* The lowest value that is possible. */
+double fit_least(const struct problem *problem, enum trait trait);
+
 /* The expected traits under a guess, with no name adding anything. */
 bool model_begin(const struct problem *problem, enum guess guess, struct model *model);
 bool model_copy(struct model *copy, const struct model *model);
@@ -75,9 +80,10 @@ bool fit_equations(const struct problem *problem, const struct model *model, dou
 
 /* ---- fit_doubt.c ---- */
 
-/* Attributes the stretch, and sets each finding's `shift_j` and `sharpened_s`. */
+/* Attributes the stretch, and sets each finding's `shift_j` and `explained_j2`. `end` may be NULL.
+ */
 bool fit_attribute(const struct problem *problem, const struct model *model, bool rows_only,
-                   struct finding *findings);
+                   struct finding *findings, struct headway *end);
 
 /* Sets each name's `error_j` to what a linearised solution leaves open, given its `figures`. */
 bool fit_doubt(const struct problem *problem, const struct solution *solution,

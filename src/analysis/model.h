@@ -2,11 +2,11 @@
  * What a device's power would be if it depended only on which names are open, and what its sensor
  * would then read.
  *
- *     names open --> target --rise--> power --width, delay--> sample
+ *     names open --> target --rise, fall--> power --width, delay--> sample
  *
  * Each name adds a power of its own to a base, so nesting and overlap need no special case. The
- * rise is the device's, and moves real energy. The width and the delay are the sensor's, and only
- * seem to.
+ * rise and the fall are the device's, and move real energy. The width and the delay are the
+ * sensor's, and only seem to.
  */
 #ifndef JOULES_ANALYSIS_MODEL_H
 #define JOULES_ANALYSIS_MODEL_H
@@ -17,7 +17,8 @@
 enum trait {
     TRAIT_DELAY_S, /* How long before its time a sample stops seeing power. */
     TRAIT_WIDTH,   /* The logarithm of the response's width over the expected one. */
-    TRAIT_RISE_S,  /* The time constant with which power follows its target. */
+    TRAIT_RISE_S,  /* The time constant with which power follows its target upwards, */
+    TRAIT_FALL_S,  /* and downwards. */
     TRAIT_COUNT
 };
 
@@ -44,30 +45,36 @@ struct model {
     struct model_name *names; /* NULL if there is no model. */
     int name_count;
     double mean_w, misfit_w, blur_s; /* Of the samples that it was fitted to. */
-    double error_j;                  /* For a name that it does not know. */
+    double held_part; /* What holding them takes from the energy of the other names. */
+    double error_j;   /* For a name that it does not know. */
 };
 
 /* What one sample saw. */
 struct sight {
     int64_t end_ns;
-    double width_s, rise_s;
+    double width_s;
     bool is_filter;
 };
 
 struct sight model_sight(const struct model *model, const struct sample *sample);
 
 /* The time before which a change has come through whole. */
-int64_t sight_start_ns(const struct sight *sight);
+int64_t sight_start_ns(const struct model *model, const struct sight *sight);
 
-/* The part of a change at that time which shows in the sample. */
+/* The part of a sudden change of power at that time which shows in the sample. */
 double sight_part(const struct sight *sight, int64_t change_ns);
+
+/* The same for 1 W that comes at `start_ns`, fades with that time constant, and ends at `end_ns`.
+ */
+double sight_fading_part(const struct sight *sight, struct stretch stretch, double lag_s);
 
 /* A model's power along a timeline. The model must outlive it. */
 struct course {
     const struct model *model;
     struct knot *knots;
     size_t count;
-    double rise_s, filter_s;
+    size_t latest; /* The knot last used. The next is nearly always close to it. */
+    double filter_s;
 };
 
 /* False if out of memory. */
@@ -75,12 +82,14 @@ bool course_plot(struct course *course, const struct model *model, const struct 
 void course_free(struct course *course);
 
 /* Cumulative, from an arbitrary start. */
-double course_energy_j(const struct course *course, int64_t time_ns);
-double course_sample_w(const struct course *course, const struct sample *sample);
+double course_energy_j(struct course *course, int64_t time_ns);
+double course_sample_w(struct course *course, const struct sample *sample);
 
 /* A fitted name opens or closes in that time. */
-bool course_changes(const struct course *course, struct stretch stretch);
-double course_target_w(const struct course *course, int64_t time_ns);
-bool course_is_held(const struct course *course, int64_t time_ns);
+bool course_changes(struct course *course, struct stretch stretch);
+/* The time constant with which power follows its target just after that time. */
+double course_lag_s(struct course *course, int64_t time_ns);
+double course_target_w(struct course *course, int64_t time_ns);
+bool course_is_held(struct course *course, int64_t time_ns);
 
 #endif

@@ -82,11 +82,45 @@ void normal_correlate(const struct normal *normal, double *values, int from)
     }
 }
 
-void normal_solve(const struct normal *normal, double *values)
+double normal_deviation(const struct normal *normal, int unknown)
+{
+    return 1 / line(normal, unknown)[unknown];
+}
+
+static void substitute(const struct normal *normal, double *values)
 {
     for (int i = 0; i < normal->size; i++) {
         const double *own = line(normal, i);
         values[i] = (values[i] - dot(own, values, normal->first[i], i)) / own[i];
     }
+}
+
+void normal_solve(const struct normal *normal, double *values)
+{
+    substitute(normal, values);
+    normal_correlate(normal, values, 0);
+}
+
+/* The factor's last lines are the problem with the other unknowns solved for, and that is small. */
+void normal_solve_within(const struct normal *normal, double *values, int from, const double *least,
+                         const double *most)
+{
+    enum { MOST_LIMITED = 8, SWEEPS = 300 };
+    double found[MOST_LIMITED] = {0}, rest[MOST_LIMITED] = {0};
+    int count = normal->size - from < MOST_LIMITED ? normal->size - from : MOST_LIMITED;
+    substitute(normal, values);
+    for (int i = 0; i < count; i++)
+        rest[i] = values[from + i];
+    for (int sweep = 0; sweep < SWEEPS; sweep++)
+        for (int i = 0; i < count; i++) {
+            const double *own = line(normal, from + i) + from;
+            double best = found[i] + dot(own, rest, 0, i + 1) / dot(own, own, 0, i + 1);
+            best = fmin(fmax(best, least[i]), most[i]);
+            for (int j = 0; j <= i; j++)
+                rest[j] -= own[j] * (best - found[i]);
+            found[i] = best;
+        }
+    for (int i = 0; i < count; i++)
+        values[from + i] -= rest[i];
     normal_correlate(normal, values, 0);
 }

@@ -36,8 +36,15 @@ void normal_factorise(struct normal *normal);
 /* Once factorised: multiplies `values` by the matrix's inverse. */
 void normal_solve(const struct normal *normal, double *values);
 
+/* Likewise, but gives the best solution that has the unknowns from `from` on within limits. */
+void normal_solve_within(const struct normal *normal, double *values, int from, const double *least,
+                         const double *most);
+
 /* Once factorised: turns independent errors of variance 1 into errors such as the solution has,
  * for the unknowns from that one on. */
 void normal_correlate(const struct normal *normal, double *values, int from);
+
+/* Once factorised: the standard deviation of an unknown, were those after it known. */
+double normal_deviation(const struct normal *normal, int unknown);
 
 #endif

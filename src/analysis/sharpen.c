@@ -18,7 +18,7 @@ void sharpener_free(struct sharpener *sharpener)
     course_free(&sharpener->course);
 }
 
-static double misfit_w(const struct sharpener *sharpener, const struct cell *cell)
+static double misfit_w(struct sharpener *sharpener, const struct cell *cell)
 {
     return cell_is_dated(cell)
                ? cell->sample.power_w - course_sample_w(&sharpener->course, &cell->sample)
@@ -41,8 +41,9 @@ static const struct cell *visit(struct sharpener *sharpener, int64_t time_ns)
     struct sight first = model_sight(sharpener->course.model, &earlier->sample);
     sharpener->cell = cell;
     sharpener->is_near = course_changes(
-        &sharpener->course, (struct stretch){min_ns(cell->start_ns, sight_start_ns(&first)),
-                                             max_ns(cell->end_ns, cell->sample.time_ns)});
+        &sharpener->course,
+        (struct stretch){min_ns(cell->start_ns, sight_start_ns(sharpener->course.model, &first)),
+                         max_ns(cell->end_ns, cell->sample.time_ns)});
     if (sharpener->is_near) {
         sharpener->misfit_w = misfit_w(sharpener, cell);
         sharpener->earlier_misfit_w = follows ? misfit_w(sharpener, cell - 1) : 0;
@@ -55,33 +56,43 @@ static double payback_j(const struct model *model)
     return PAYBACK_CELLS * model->blur_s * model->mean_w;
 }
 
-static void sharpen(const struct sharpener *sharpener, struct headway *headway, int64_t end_ns,
+static void sharpen(struct sharpener *sharpener, struct headway *headway, int64_t end_ns,
                     double misfit_w)
 {
-    const struct course *course = &sharpener->course;
+    struct course *course = &sharpener->course;
     int64_t start_ns = headway->time_ns;
     double length_s = seconds(end_ns - start_ns);
     double energy_j =
         course_energy_j(course, end_ns) - course_energy_j(course, start_ns) + misfit_w * length_s;
-    energy_j = fmax(0, energy_j) * fmax(0, 1 - headway->shift_j / payback_j(course->model));
-    headway->shift_j += energy_j - (curve_at(sharpener->curve, end_ns).energy_j -
-                                    curve_at(sharpener->curve, start_ns).energy_j);
+    struct mark start = curve_at(sharpener->curve, start_ns),
+                end = curve_at(sharpener->curve, end_ns);
+    double plain_j = end.energy_j - start.energy_j;
+    if (course_is_held(course, start_ns)) {
+        headway->held_j += plain_j - energy_j;
+        return;
+    }
+    energy_j = fmax(0, energy_j) * (1 - course->model->held_part);
+    double repaid_j = energy_j * fmin(1, headway->shift_j / payback_j(course->model));
+    energy_j -= repaid_j;
+    headway->repaid_j += repaid_j;
+    headway->shift_j += energy_j - plain_j;
     headway->sharpened_s += length_s;
     headway->sharpened_j += energy_j;
+    headway->explained_j2 += end.variance_j2 - start.variance_j2;
     headway->misfit_w2s += misfit_w * misfit_w * length_s;
 }
 
 void sharpen_until(struct sharpener *sharpener, struct headway *headway, int64_t time_ns,
                    int64_t known_ns)
 {
-    const struct course *course = &sharpener->course;
+    struct course *course = &sharpener->course;
     while (headway->time_ns < time_ns) {
         int64_t now_ns = headway->time_ns, end_ns = time_ns;
         const struct cell *cell = visit(sharpener, now_ns);
         bool inside = cell && now_ns >= cell->start_ns, own = inside && now_ns >= cell->own_ns;
         if (cell)
             end_ns = min_ns(end_ns, own ? cell->end_ns : inside ? cell->own_ns : cell->start_ns);
-        if (inside && sharpener->is_near && !course_is_held(course, now_ns))
+        if (inside && sharpener->is_near)
             sharpen(sharpener, headway, end_ns,
                     own && cell->sample.time_ns <= known_ns ? sharpener->misfit_w
                                                             : sharpener->earlier_misfit_w);
@@ -103,8 +114,7 @@ double sharpened_error_j(const struct model *model, int name, const struct headw
     /* What a window shorter than a cell drew beyond the model is spread over all of the cell. */
     double misfit_w = fmax(model->misfit_w, sqrt((end->misfit_w2s - start->misfit_w2s) / time_s));
     double noise_j = Z95 * misfit_w * sqrt(model->blur_s * fmax(time_s, model->blur_s / 2));
-    double level_j = (end->sharpened_j - start->sharpened_j) *
-                     fmax(fabs(start->shift_j), fabs(end->shift_j)) / payback_j(model);
+    double level_j = end->repaid_j - start->repaid_j;
     /* What the fit gets wrong at the two ends of a whole turn of a loop cancels. */
     bool is_known = name < model->name_count;
     bool is_turn = !(is_known && (model->names[name].is_fitted || model->names[name].is_held)) &&

@@ -11,13 +11,16 @@
 
 #include "analysis/model.h"
 
-/* How far the attribution has come. The four figures are cumulative. */
+/* How far the attribution has come. The figures down to `held_j` are cumulative. */
 struct headway {
     int64_t time_ns;
     double shift_j;     /* The attributed energy less the curve's. */
     double sharpened_s; /* Time in cells that got the model's power, and their energy. */
     double sharpened_j;
+    double explained_j2; /* The curve's variance in that time. */
     double misfit_w2s;
+    double repaid_j;
+    double held_j;   /* What the curve gives held names beyond the model. */
     double target_w; /* The model's, just before. */
     bool at_edge;    /* A fitted name opens or closes here. */
 };

@@ -10,7 +10,7 @@ void timeline_free(struct timeline *timeline)
     *timeline = (struct timeline){0};
 }
 
-void timeline_add_edge(struct timeline *timeline, struct edge edge)
+static void add_edge(struct timeline *timeline, struct edge edge)
 {
     if (edge.name >= timeline->name_count)
         timeline->name_count = edge.name + 1;
@@ -20,19 +20,21 @@ void timeline_add_edge(struct timeline *timeline, struct edge edge)
         timeline->failed = true;
 }
 
-void timeline_add(struct timeline *timeline, int name, struct stretch stretch)
+void timeline_add(struct timeline *timeline, int name, uint32_t key, struct stretch stretch)
 {
     if (stretch.end_ns <= stretch.start_ns)
         return;
-    timeline_add_edge(timeline, (struct edge){stretch.start_ns, name, 1});
-    timeline_add_edge(timeline, (struct edge){stretch.end_ns, name, -1});
+    add_edge(timeline, (struct edge){stretch.start_ns, key, (uint16_t)name, 1});
+    add_edge(timeline, (struct edge){stretch.end_ns, key, (uint16_t)name, -1});
 }
 
 /* Openings come first, so that stretches that touch become one. */
 static int by_time(const void *left, const void *right)
 {
     const struct edge *a = left, *b = right;
-    return a->time_ns != b->time_ns ? (a->time_ns < b->time_ns ? -1 : 1) : b->sign - a->sign;
+    if (a->time_ns != b->time_ns)
+        return a->time_ns < b->time_ns ? -1 : 1;
+    return a->sign != b->sign ? b->sign - a->sign : (a->key > b->key) - (a->key < b->key);
 }
 
 bool timeline_finish(struct timeline *timeline)
@@ -61,29 +63,30 @@ bool timeline_finish(struct timeline *timeline)
     return !timeline->failed;
 }
 
+static void add_open(struct timeline *thin, const struct edge *latest, int64_t time_ns, int sign)
+{
+    for (const struct edge *edge = latest; edge < latest + thin->name_count; edge++)
+        if (edge->sign > 0)
+            add_edge(thin, (struct edge){time_ns, edge->key, edge->name, (signed char)sign});
+}
+
 struct timeline timeline_thin(const struct timeline *timeline, const struct cover *kept)
 {
-    struct timeline thin = {0};
-    bool *open = calloc((size_t)timeline->name_count + 1, sizeof *open);
+    struct edge *latest = calloc((size_t)timeline->name_count + 1, sizeof *latest);
+    struct timeline thin = {.name_count = timeline->name_count, .failed = !latest};
     const struct edge *edge = timeline->edges, *end = edge + timeline->count;
-    for (size_t i = 0; open && i < kept->count; i++) {
+    for (size_t i = 0; latest && i < kept->count; i++) {
         struct stretch stretch = kept->stretches[i];
         for (; edge < end && edge->time_ns <= stretch.start_ns; edge++)
-            open[edge->name] = edge->sign > 0;
-        for (int name = 0; name < timeline->name_count; name++)
-            if (open[name])
-                timeline_add_edge(&thin, (struct edge){stretch.start_ns, name, 1});
+            latest[edge->name] = *edge;
+        add_open(&thin, latest, stretch.start_ns, 1);
         for (; edge < end && edge->time_ns < stretch.end_ns; edge++) {
-            open[edge->name] = edge->sign > 0;
-            timeline_add_edge(&thin, (struct edge){edge->time_ns, edge->name, edge->sign});
+            latest[edge->name] = *edge;
+            add_edge(&thin, (struct edge){edge->time_ns, edge->key, edge->name, edge->sign});
         }
-        for (int name = 0; name < timeline->name_count; name++)
-            if (open[name])
-                timeline_add_edge(&thin, (struct edge){stretch.end_ns, name, -1});
+        add_open(&thin, latest, stretch.end_ns, -1);
     }
-    thin.name_count = timeline->name_count;
-    thin.failed |= !open;
-    free(open);
+    free(latest);
     timeline_finish(&thin);
     return thin;
 }

@@ -9,7 +9,8 @@
 
 struct edge {
     int64_t time_ns;
-    int name;
+    uint32_t key; /* Breaks ties, so that the order in which names were numbered plays no part. */
+    uint16_t name;
     signed char sign; /* 1 where the name opens, and -1 where it closes. */
     bool is_join;     /* The name closes and opens again within an instant, so power goes on. */
 };
@@ -26,8 +27,7 @@ struct timeline {
 void timeline_free(struct timeline *timeline);
 
 /* Stretches may come in any order, and overlap. */
-void timeline_add(struct timeline *timeline, int name, struct stretch stretch);
-void timeline_add_edge(struct timeline *timeline, struct edge edge);
+void timeline_add(struct timeline *timeline, int name, uint32_t key, struct stretch stretch);
 
 /* Sorts the edges, and leaves each name opening and closing in turn. False if it has failed. */
 bool timeline_finish(struct timeline *timeline);

@@ -10,18 +10,22 @@
 struct account *account_of(joules_meter *meter, struct name *name)
 {
     struct attribution *attribution = &meter->ledger.attribution;
-    if (name->account || !ARRAY_RESERVE(attribution->accounts, attribution->account_capacity,
-                                        attribution->account_count + 1))
+    if (name->account)
         return name->account;
     struct account *account = calloc(1, sizeof *account);
     struct cover *covers = calloc(1 + meter->device_count, sizeof *covers);
-    if (!account || !covers) {
+    pthread_mutex_lock(&meter->ledger.figures_lock);
+    if (account && covers &&
+        ARRAY_RESERVE(attribution->accounts, attribution->account_capacity,
+                      attribution->account_count + 1)) {
+        *account = (struct account){name, (int)attribution->account_count, covers, 1};
+        name->account = attribution->accounts[attribution->account_count++] = account;
+    } else {
         free(account);
         free(covers);
-        return NULL;
     }
-    *account = (struct account){name, (int)attribution->account_count, covers, 1};
-    return name->account = attribution->accounts[attribution->account_count++] = account;
+    pthread_mutex_unlock(&meter->ledger.figures_lock);
+    return name->account;
 }
 
 void account_free(struct account *account)
@@ -140,6 +144,9 @@ void account_add(joules_meter *meter, const joules_window *window, double shift_
         add_summed(meter, account, window);
     else
         add_followed(meter, account, window, shift_j);
+    /* A rank whose devices another measures still does its share of the work. */
+    if (meter->device_count == 0)
+        add_units(meter, account, window, 0);
     if (isnan(total->energy_j))
         return;
 

@@ -36,11 +36,12 @@ struct account {
     unsigned char unit;
     bool has_mixed_units;
 
-    struct adjustment sealed; /* Of time that no window may be added to. */
-    struct adjustment fitted; /* From there to the latest fit. */
-    struct adjustment since;  /* Of the windows that settled after that, each on its own. */
-    struct adjustment summed; /* Of windows that came too fast for any of those. */
-    uint64_t fitted_count;    /* `count` and `plain_j` at the latest fit. */
+    struct adjustment sealed;         /* Of time that no window may be added to. */
+    struct adjustment fitted;         /* From there to the latest fit. */
+    struct adjustment since;          /* Of the windows that settled after that, each on its own. */
+    struct adjustment summed;         /* Of windows that came too fast for any of those. */
+    struct adjustment sealing, found; /* The first two, while they are being made. */
+    uint64_t fitted_count;            /* `count` and `plain_j` at the latest fit. */
     double fitted_j;
 };
 

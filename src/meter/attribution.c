@@ -35,13 +35,14 @@ struct timeline attribution_timeline(joules_meter *meter, size_t device, struct 
         const struct cover *cover = account_cover(attribution->accounts[i], device);
         for (size_t j = cover_find(cover, start_ns);
              j < cover->count && cover->stretches[j].start_ns < end_ns; j++)
-            timeline_add(&timeline, (int)i, cover->stretches[j]);
+            timeline_add(&timeline, (int)i, attribution->accounts[i]->name->hash,
+                         cover->stretches[j]);
     }
     for (const joules_window *window = meter->ledger.waiting.first; window; window = window->next) {
         int only = window->device;
         if (window->stage != STAGE_SETTLED && !window->summed && window->name->account &&
             (only == ALL_DEVICES || (size_t)only == device))
-            timeline_add(&timeline, window->name->account->number,
+            timeline_add(&timeline, window->name->account->number, window->name->hash,
                          (struct stretch){window->start_ns, min_ns(window->end_ns, end_ns)});
     }
     timeline_finish(&timeline);

@@ -26,6 +26,7 @@ static void drop_all(joules_window *window)
 void ledger_init(struct ledger *ledger)
 {
     pthread_mutex_init(&ledger->lock, NULL);
+    pthread_mutex_init(&ledger->figures_lock, NULL);
     pthread_mutex_init(&ledger->peaks_lock, NULL);
 }
 
@@ -48,6 +49,7 @@ void ledger_free(joules_meter *meter)
     attribution_free(meter);
     curve_free(&ledger->peaks);
     pthread_mutex_destroy(&ledger->lock);
+    pthread_mutex_destroy(&ledger->figures_lock);
     pthread_mutex_destroy(&ledger->peaks_lock);
 }
 

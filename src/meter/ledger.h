@@ -15,6 +15,8 @@ struct window_list {
 
 struct ledger {
     pthread_mutex_t lock; /* Never taken to begin or end a window, nor held while writing. */
+    /* Also taken to change the accounts' figures, so that a query need not wait for a fit. */
+    pthread_mutex_t figures_lock;
     struct window_list waiting;
     struct window_list settled; /* Not yet given to the listener. */
     struct attribution attribution;

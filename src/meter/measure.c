@@ -14,13 +14,14 @@ struct figure {
 };
 
 /* Two bounds hold: the fit's own, and the plain curve's with the distance from it. */
-static void add_shift(struct share *share, const struct sharpened *sharpened, double length_s)
+static void add_shift(struct share *share, const struct sharpened *sharpened)
 {
     double shift_j = fmax(sharpened->shift_j, -share->energy_j);
     struct share fitted = *share;
     fitted.energy_j = share->energy_j += shift_j;
     fitted.cut_j = hypot(sharpened->error_j, LEAST_ERROR * share->energy_j);
-    fitted.variance_j2 *= fmax(0, 1 - sharpened->sharpened_s / length_s);
+    fitted.variance_j2 =
+        fmin(share->variance_j2, fmax(0, share->unseen_j2 - sharpened->explained_j2));
     share->doubt_j += fabs(shift_j);
     if (share_error_j(&fitted) < share_error_j(share))
         *share = fitted;
@@ -39,8 +40,8 @@ static struct figure measure_track(joules_meter *meter, size_t device, const str
     if (!span->energy_only)
         figure.peak_w = curve_peak_w(analysis_curve(track->analysis), span->start_ns, span->end_ns);
     pthread_mutex_unlock(&track->lock);
-    if (span->sharpened && span->sharpened[device].sharpened_s > 0)
-        add_shift(&figure.share, &span->sharpened[device], seconds(span->end_ns - span->start_ns));
+    if (span->sharpened)
+        add_shift(&figure.share, &span->sharpened[device]);
     return figure;
 }
 

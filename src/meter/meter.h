@@ -136,8 +136,8 @@ int select_devices(joules_meter *meter, const struct meter_settings *settings, s
 /* What the attribution makes of a span on one device. */
 struct sharpened {
     double shift_j;
-    double error_j; /* Infinite if it has no bound of its own. */
-    double sharpened_s;
+    double error_j;      /* Infinite if it has no bound of its own. */
+    double explained_j2; /* The part of the curve's variance that no longer applies. */
 };
 
 struct span {
@@ -176,7 +176,7 @@ void peak_advance(joules_meter *meter, int64_t horizon_ns);
 
 /* ---- phases.c ---- */
 
-/* A name's figures so far. The caller holds the ledger's lock; `run` is the run's total. */
+/* A name's figures so far. The caller holds `figures_lock`; `run` is the run's total. */
 joules_phase phase_of(joules_meter *meter, const struct name *name, const joules_result *run,
                       joules_mean *mean);
 

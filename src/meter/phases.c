@@ -8,21 +8,21 @@
 static const struct {
     const char *code, *text;
 } causes[CAUSE_COUNT] = {
-    [CAUSE_FEW] = {"few", "It is too short for the sensor to see alone, and has not repeated often "
-                          "enough to be fitted. Run it more often."},
+    [CAUSE_FEW] = {"few", "The windows are too short for the sensor to see alone, and too few to "
+                          "be fitted. Repeat them more often."},
     [CAUSE_IN_STEP] = {"in_step", "The loop keeps step with the sensor, so every reading sees the "
                                   "same mix. Change the length of a step a little."},
-    [CAUSE_BRIEF] = {"brief", "Its windows are too short for the sensor's timing. Put a window "
+    [CAUSE_BRIEF] = {"brief", "The windows are too short for the sensor's timing. Put a window "
                               "around several of them, or make each longer."},
-    [CAUSE_NOISY] = {"noisy",
-                     "The readings in it vary or disagree too much. Name its parts, and see "
-                     "`joules doctor` about the sensor."},
-    [CAUSE_CROWDED] = {"crowded", "There are more names than can be fitted. Use fewer, and number "
-                                  "repeats with steps."},
+    [CAUSE_NOISY] = {"noisy", "The readings vary or disagree too much. Give the parts of the work "
+                              "names of their own, and see `joules doctor` about the sensor."},
+    [CAUSE_CROWDED] =
+        {"crowded",
+         "There are more names than can be fitted. Use fewer, and number repeats with steps."},
     [CAUSE_SUMMED] = {"summed",
-                      "Its windows came too fast to be kept one by one. Use fewer, longer "
-                      "windows."},
-    [CAUSE_UNMEASURED] = {"unmeasured", "No sensor measured it. `joules doctor` says why."},
+                      "The windows came too fast to be kept one by one. Use fewer, longer ones."},
+    [CAUSE_UNMEASURED] = {"unmeasured",
+                          "No sensor measured the windows. `joules doctor` says why."},
 };
 
 const char *joules_cause_text(const char *cause)
@@ -69,6 +69,10 @@ joules_phase phase_of(joules_meter *meter, const struct name *name, const joules
                           NAN,
                           NAN,
                           account->count ? causes[CAUSE_UNMEASURED].code : NULL};
+    if (account->units > 0 && !account->has_mixed_units) {
+        mean->units = account->units;
+        mean->unit = names_unit(&meter->names, account->unit);
+    }
     if (!account->measured)
         return phase;
 
@@ -84,13 +88,9 @@ joules_phase phase_of(joules_meter *meter, const struct name *name, const joules
         mean->energy_j = phase.energy_j * part / (double)account->complete_turns;
         mean->error_j = phase.error_j * part / (double)account->complete_turns;
     }
-    if (account->units > 0 && !account->has_mixed_units) {
-        double part = account->windows_j > 0 ? account->with_units_j / account->windows_j : 1;
-        mean->units = account->units;
-        mean->unit = names_unit(&meter->names, account->unit);
-        mean->energy_per_unit_j = phase.energy_j * part / account->units;
-        mean->error_per_unit_j = phase.error_j * part / account->units;
-    }
+    double part = account->windows_j > 0 ? account->with_units_j / account->windows_j : 1;
+    mean->energy_per_unit_j = phase.energy_j * part / mean->units;
+    mean->error_per_unit_j = phase.error_j * part / mean->units;
     return phase;
 }
 
@@ -103,7 +103,7 @@ static joules_result begin_query(joules_meter *meter)
             &(struct span){meter->run.start_ns, meter_now_ns(meter), .whole_run = true,
                            .energy_only = true},
             &run, NULL);
-    pthread_mutex_lock(&meter->ledger.lock);
+    pthread_mutex_lock(&meter->ledger.figures_lock);
     return run;
 }
 
@@ -113,7 +113,7 @@ int joules_meter_mean(joules_meter *meter, const char *name, joules_mean *mean)
         return JOULES_EFORKED;
     joules_result run = begin_query(meter);
     phase_of(meter, name ? names_find(&meter->names, name) : &meter->names.step, &run, mean);
-    pthread_mutex_unlock(&meter->ledger.lock);
+    pthread_mutex_unlock(&meter->ledger.figures_lock);
     if (!name && !isnan(meter->run_units)) {
         mean->units = meter->run_units;
         mean->unit = names_unit(&meter->names, meter->unit);
@@ -147,7 +147,7 @@ int joules_meter_phases(joules_meter *meter, joules_phase *phases, size_t capaci
         if (account->name != &meter->names.step && account->count > 0)
             all[(*count)++] = phase_of(meter, account->name, &run, &(joules_mean){0});
     }
-    pthread_mutex_unlock(&meter->ledger.lock);
+    pthread_mutex_unlock(&meter->ledger.figures_lock);
     if (!all)
         return JOULES_ENOMEM;
     qsort(all, *count, sizeof *all, by_start);

@@ -56,7 +56,6 @@ static bool next_joined(const struct cover *cover, size_t *next, struct stretch 
 struct plain {
     struct share share;
     double error_j; /* A blurred edge errs the same way each time, so the bounds are added. */
-    double time_s;
 };
 
 static struct plain survey_plain(struct track *track, const struct cover *cover,
@@ -65,8 +64,8 @@ static struct plain survey_plain(struct track *track, const struct cover *cover,
     size_t first = cover_find(cover, within.start_ns + 1), next = first, count = 0, chosen = 0;
     struct plain plain = {0};
     struct stretch joined;
-    for (; next_joined(cover, &next, within, &joined); count++)
-        plain.time_s += seconds(joined.end_ns - joined.start_ns);
+    while (next_joined(cover, &next, within, &joined))
+        count++;
     next = first;
     for (size_t i = 0; next_joined(cover, &next, within, &joined); i++) {
         if (i * BOUNDED_STRETCHES < chosen * count)
@@ -79,6 +78,7 @@ static struct plain survey_plain(struct track *track, const struct cover *cover,
     double scale = chosen ? (double)count / (double)chosen : 0;
     plain.share.energy_j *= scale;
     plain.share.variance_j2 *= scale;
+    plain.share.unseen_j2 *= scale;
     plain.share.doubt_j *= scale;
     plain.error_j *= scale;
     return plain;
@@ -87,12 +87,11 @@ static struct plain survey_plain(struct track *track, const struct cover *cover,
 /* `level` is the relative bound of the curve as a whole, which the fit only divides up. */
 static struct adjustment adjust(const struct finding *finding, struct plain plain, double level)
 {
-    if (plain.time_s <= 0)
-        return (struct adjustment){finding->shift_j};
     plain.share.cut_j = 0;
-    plain.share.variance_j2 *= fmax(0, 1 - finding->sharpened_s / plain.time_s);
+    plain.share.variance_j2 =
+        fmin(plain.share.variance_j2, fmax(0, plain.share.unseen_j2 - finding->explained_j2));
     double rest_j =
-        fmax(share_error_j(&plain.share), level * (plain.share.energy_j + finding->shift_j));
+        fmax(share_error_j(&plain.share), level * fmax(0, plain.share.energy_j + finding->shift_j));
     double error_j = fmin(hypot(finding->error_j, rest_j), plain.error_j + fabs(finding->shift_j));
     double blur_j = fmin(finding->error_j, error_j);
     return (struct adjustment){finding->shift_j, error_j, blur_j, blur_j, finding->cause};
@@ -111,7 +110,7 @@ static double level_error(struct track *track, const struct timeline *timeline,
     return share.energy_j > 0 ? share_error_j(&share) / share.energy_j : 0;
 }
 
-/* Sets each account's `fitted`, and each device's model if they are wanted. */
+/* Sets each account's `found`, and each device's model if they are wanted. */
 static void fit_devices(joules_meter *meter, struct stretch stretch, struct model *models)
 {
     struct attribution *attribution = &meter->ledger.attribution;
@@ -120,7 +119,7 @@ static void fit_devices(joules_meter *meter, struct stretch stretch, struct mode
     struct finding *findings = calloc(count + 1, sizeof *findings);
     struct timeline timeline = {0};
     for (size_t i = 0; i < count; i++)
-        accounts[i]->fitted = (struct adjustment){0};
+        accounts[i]->found = (struct adjustment){0};
     for (size_t device = 0; device < meter->device_count && count > 0; device++) {
         if (!meter->devices[device].in_total)
             continue;
@@ -129,8 +128,7 @@ static void fit_devices(joules_meter *meter, struct stretch stretch, struct mode
             timeline = attribution_timeline(meter, device, stretch);
         }
         for (size_t i = 0; findings && i < count; i++)
-            findings[i] =
-                (struct finding){accounts[i]->name->hash, accounts[i]->name == &meter->names.other};
+            findings[i] = (struct finding){accounts[i]->name == &meter->names.other};
         struct excerpt excerpt = {0};
         struct model model = {0};
         bool found = findings && !timeline.failed &&
@@ -146,8 +144,7 @@ static void fit_devices(joules_meter *meter, struct stretch stretch, struct mode
         struct finding none = {.error_j = INFINITY, .cause = CAUSE_CROWDED};
         for (size_t i = 0; i < count; i++) {
             struct plain plain = survey_plain(track, account_cover(accounts[i], device), stretch);
-            adjustment_add(&accounts[i]->fitted,
-                           adjust(found ? &findings[i] : &none, plain, level));
+            adjustment_add(&accounts[i]->found, adjust(found ? &findings[i] : &none, plain, level));
         }
     }
     timeline_free(&timeline);
@@ -173,12 +170,16 @@ void refit(joules_meter *meter, int64_t end_ns)
         }
         attribution->has_sharpened |= model->names != NULL;
     }
+    pthread_mutex_lock(&meter->ledger.figures_lock);
     for (size_t i = 0; i < attribution->account_count; i++) {
         struct account *account = attribution->accounts[i];
-        account->since = (struct adjustment){0};
+        adjustment_add(&account->sealed, account->sealing);
+        account->fitted = account->found;
+        account->sealing = account->since = (struct adjustment){0};
         account->fitted_count = account->count;
         account->fitted_j = account->plain_j;
     }
+    pthread_mutex_unlock(&meter->ledger.figures_lock);
 }
 
 /* An open window's time is covered now, while that can be done exactly, and counted when it ends.
@@ -204,13 +205,15 @@ static void carry_open_windows(joules_meter *meter, int64_t end_ns)
 static void seal_until(joules_meter *meter, int64_t end_ns)
 {
     struct attribution *attribution = &meter->ledger.attribution;
+    pthread_mutex_lock(&meter->ledger.figures_lock);
     carry_open_windows(meter, end_ns);
+    pthread_mutex_unlock(&meter->ledger.figures_lock);
     fit_devices(meter, (struct stretch){attribution->sealed_ns, end_ns}, NULL);
     attribution->sealed_ns = end_ns;
     cover_forget(&attribution->blind, end_ns - FIT_REACH_NS);
     for (size_t i = 0; i < attribution->account_count; i++) {
         struct account *account = attribution->accounts[i];
-        adjustment_add(&account->sealed, account->fitted);
+        adjustment_add(&account->sealing, account->found);
         for (size_t j = 0; j < account->cover_count; j++)
             cover_forget(&account->covers[j], end_ns - FIT_REACH_NS);
     }

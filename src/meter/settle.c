@@ -61,7 +61,7 @@ static double find_shifts(joules_meter *meter, const joules_window *window,
             (struct sharpened){ends[i].shift_j - start->shift_j,
                                sharpened_error_j(&meter->ledger.attribution.models[i],
                                                  window->name->account->number, start, &ends[i]),
-                               ends[i].sharpened_s - start->sharpened_s};
+                               ends[i].explained_j2 - start->explained_j2};
         if (window->device == ALL_DEVICES || (size_t)window->device == i)
             shift_j += sharpened[i].shift_j;
     }
@@ -84,10 +84,12 @@ static void settle(joules_meter *meter, joules_window *window, const struct head
             if (window->summed)
                 scale_summed(window, &results[i]);
         }
-        window->results = results;
         window->stage = STAGE_SETTLED;
         attribution->count++;
+        pthread_mutex_lock(&meter->ledger.figures_lock);
+        window->results = results;
         account_add(meter, window, shift_j);
+        pthread_mutex_unlock(&meter->ledger.figures_lock);
     }
     free(sharpened);
 }

@@ -40,12 +40,12 @@ void meter_summarise(joules_meter *meter, joules_summary *summary, joules_result
     struct span run = {meter->run.start_ns, meter_now_ns(meter), .whole_run = true};
     joules_mean mean;
     ledger_try(meter);
-    pthread_mutex_lock(&ledger->lock);
+    pthread_mutex_lock(&ledger->figures_lock);
     measure(meter, &run, &summary->total, devices);
     joules_phase steps = phase_of(meter, &meter->names.step, &summary->total, &mean);
     summary->steps = meter->names.step.account ? meter->names.step.account->turns : 0;
     summary->summed_windows = ledger->summed_windows;
-    pthread_mutex_unlock(&ledger->lock);
+    pthread_mutex_unlock(&ledger->figures_lock);
 
     double total_j = summary->total.energy_j;
     double step_energy_j = fmin(isnan(steps.energy_j) ? 0 : steps.energy_j, total_j);

@@ -42,7 +42,7 @@ def stalling(scenario, count=300):
 
 
 def layered(scenario, blocks, layers, layer_s, count):
-    """A model of blocks, whose layers are of two kinds in turn and each have a power of their own."""
+    """A model of blocks, whose layers are of two kinds in turn, each with a power of its own."""
     powers_w = [
         [scenario.random.uniform(-60, 60) + base_w + 200 * (n % 2) for n in range(layers)]
         for base_w in (scenario.random.uniform(180, 400) for _ in range(blocks))

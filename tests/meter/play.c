@@ -85,7 +85,10 @@ static void print_window(const char *type, size_t id)
     joules_result result;
     if (joules_window_peek(windows[id].handle, &result, NULL) == 0) {
         print_result(type, id, &result, windows[id].true_j);
-        puts("");
+        struct span span = {result.start_ns, result.start_ns + llround(result.duration_s * 1e9),
+                            .energy_only = true};
+        measure(meter, &span, &result, NULL);
+        printf("\tplain_j=%.17g\n", result.energy_j);
     }
 }
 

@@ -150,6 +150,11 @@ def miss(result):
     return miss_j(result) / result.true_j
 
 
+def plain_j(run, name):
+    """What the curve alone gives the windows of a name."""
+    return sum(window.plain_j for window in run.named(name))
+
+
 def mean(values):
     values = list(values)
     return sum(values) / len(values)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import random_boards
+from loads import stalling
 from scenario import IDLE_W, Scenario
 
 # Boards with lower seeds were used in developing the analysis, so they cannot judge it.
@@ -90,6 +91,19 @@ LOADS = {
     "lone windows": (bursts,),
     "2 s total": (brief_job,),
 }
+
+
+def phase_runs(step_s, seeds=JUDGED_SEEDS[:70]):
+    """Each board with its run of four phases; or, with no `step_s`, of steps between stalls."""
+
+    def run(seed):
+        board = random_boards.draw(seed)
+        scenario = Scenario(board.boards, seed, **board.settings).open()
+        scenario.train(step_s, 200) if step_s else stalling(scenario)
+        return board, scenario.run()
+
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(run, seeds))
 
 
 def play(seed, load, **more):

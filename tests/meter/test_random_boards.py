@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 from scenario import coverage, mean, mean_bound, miss
-from survey import survey
+from survey import phase_runs, survey
 
 
 def groups(cases, key):
@@ -41,3 +41,14 @@ def test_bounds_cover_the_truth_without_being_wide(cases):
     for (kind, load), results in buffered.items():
         limit = {"350 ms steps": 0.015, "130 ms steps": 0.03, "35 ms steps": 0.08}.get(load)
         assert limit is None or mean(map(miss, results)) <= limit, (kind, load)
+
+
+@pytest.mark.parametrize("step_s", [0.035, 0.07, 0.1, 0.35, None])
+def test_bounds_of_phases_and_of_sums_of_steps(step_s):
+    runs = phase_runs(step_s)
+    for part_time in False, True:
+        own = [run for board, run in runs if board.part_time == part_time]
+        assert (
+            coverage(sum_ for run in own for sum_ in run.phases.values() or [run.all_steps]) >= 0.9
+        )
+        assert coverage(window for run in own for window in run.windows.values()) >= 0.9

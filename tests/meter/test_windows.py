@@ -153,22 +153,21 @@ def test_nested_windows_add_up_to_their_parent(boards, seed, lead, nest):
 def test_overlapping_steps_and_the_time_outside_add_up_to_the_total(boards, seed, moves):
     """Each move toggles one of four steps. Back-to-back slices give the expected sums."""
     scenario = Scenario(boards, seed).open()
-    open_steps, inside, outside = {}, [], []
+    open_steps = {}
     for load, slot in moves:
         if slot in open_steps:
             scenario.do("end", open_steps.pop(slot))
         else:
             open_steps[slot] = scenario.begin()
-        with scenario.window("slice") as piece:
+        with scenario.window("inside" if open_steps else "outside"):
             scenario.hold(*load)
-        (inside if open_steps else outside).append(piece)
     scenario.wait(0)
     run = scenario.run()
 
-    def energy_j(pieces):
-        return sum(run.windows[piece].energy_j for piece in pieces)
+    def energy_j(name):
+        return run.phases[name].energy_j if name in run.phases else 0
 
     # The meter starts up to a microsecond before the script goes on.
-    assert run.total.step_energy_j == pytest.approx(energy_j(inside), abs=1e-6)
-    assert run.total.outside_energy_j == pytest.approx(energy_j(outside), abs=0.01)
+    assert run.total.step_energy_j == pytest.approx(energy_j("inside"), abs=1e-6)
+    assert run.total.outside_energy_j == pytest.approx(energy_j("outside"), abs=0.01)
     assert run.total.energy_j == pytest.approx(sum(device.energy_j for device in run.devices))
