@@ -116,9 +116,9 @@ def test_fail_above(cli):
     assert status(cli, baseline, training(200, killed=True)) == 2
 
 
-def test_runs_of_different_lengths_are_judged_by_the_step_or_the_unit(cli):
-    assert status(cli, training(400), training(400, count=80)) == 0
-    assert status(cli, training(400), training(480, count=20)) == 1
+def test_runs_of_different_lengths_are_judged_by_the_unit_or_not_at_all(cli):
+    assert status(cli, training(400), training(400, count=80)) == 2
+    assert status(cli, training(400), training(480, count=20)) == 2
     tokens = training(400, more={"units": 100})
     assert status(cli, tokens, training(480, more={"units": 200})) == 0
     assert status(cli, tokens, training(300, more={"units": 50})) == 1

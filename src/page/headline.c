@@ -1,6 +1,7 @@
 /* The top of a run's section: what it was, its main figures, and what stands out. */
 #include "carbon/footprint.h"
 #include "page/parts.h"
+#include "report/print.h"
 
 #include <string.h>
 
@@ -72,6 +73,12 @@ void section_add_heading(const struct section *section)
 #define TILE(name, value, remark)                                                                  \
     "<div><dt>" name "<dd><b>" value "</b><small>" remark "</small></div>"
 
+static void add_bound(struct text *out, double energy_j, double error_j)
+{
+    if (isfinite(error_j / energy_j))
+        markup(out, " %e", error_j / energy_j);
+}
+
 static void add_energy_tiles(struct text *out, const struct report *report)
 {
     const struct energy *total = &report->total;
@@ -82,8 +89,7 @@ static void add_energy_tiles(struct text *out, const struct report *report)
             markup(out, "<b>%J</b><small>%h", total->energy_j, total->energy_j / 3600);
         else
             markup(out, "<b>%h</b><small>%J", total->energy_j / 3600, total->energy_j);
-        if (isfinite(total->error_j / total->energy_j))
-            markup(out, " %e", total->error_j / total->energy_j);
+        add_bound(out, total->energy_j, total->error_j);
         text_add(out, "</small></div>");
     } else if (isfinite(report->estimated_energy_j)) {
         markup(out, TILE("Estimated energy", "%h", "%J, from a model"),
@@ -92,8 +98,9 @@ static void add_energy_tiles(struct text *out, const struct report *report)
         text_add(out, TILE("Energy", "–", "not measured"));
     }
     markup(out, "<div><dt>Duration<dd><b>%t</b><small>", total->duration_s);
-    if (report->steps.count > 0)
-        markup(out, "%n step%m", report->steps.count, report->steps.count == 1 ? "" : "s");
+    if (report->steps.sums.count > 0)
+        markup(out, "%n step%m", report->steps.sums.count,
+               report->steps.sums.count == 1 ? "" : "s");
     text_add(out, "</small></div>");
     if (isfinite(total->avg_power_w))
         markup(out,
@@ -101,13 +108,19 @@ static void add_energy_tiles(struct text *out, const struct report *report)
                                              : TILE("Mean power", "%W", ""),
                total->avg_power_w, total->peak_power_w);
 
-    const struct report_steps *steps = &report->steps;
-    if (steps->count > 0 && isfinite(steps->step_energy_j.mean))
-        markup(out, TILE("Mean step", "%J", "in %t"), steps->step_energy_j.mean,
-               steps->step_duration_s.mean);
-    if (steps->units > 0 && isfinite(steps->energy_per_unit_j))
-        markup(out, TILE("Per unit of work", "%J", "%n units"), steps->energy_per_unit_j,
-               steps->units);
+    const struct sums *steps = &report->steps.sums;
+    if (isfinite(steps->mean_j)) {
+        markup(out, "<div><dt>Mean step<dd><b>%J</b><small>", steps->mean_j);
+        add_bound(out, steps->mean_j, steps->mean_error_j);
+        markup(out, " in %t</small></div>", report->steps.step_duration_s.mean);
+    }
+    const struct work *work = &report->work;
+    if (isfinite(energy_per_unit_j(work))) {
+        markup(out, "<div><dt>Per %s<dd><b>%J</b><small>",
+               *work->unit ? work->unit : "unit of work", energy_per_unit_j(work));
+        add_bound(out, work->energy_j, work->error_j);
+        markup(out, " over %n units</small></div>", work->units);
+    }
 }
 
 static void add_money_tile(struct text *out, const char *name, double amount, double price,
@@ -164,6 +177,12 @@ static void add_warnings(struct text *out, const struct section *section)
     if (report->warnings.count > most)
         markup(out, "<li class=\"alert\"><code>joules report</code> prints %z more warnings.",
                report->warnings.count - most);
+    struct pool pool = {0};
+    struct texts sentences = {0};
+    report_inseparable(report, &sentences, &pool);
+    for (size_t i = 0; i < sentences.count && i < most; i++)
+        markup(out, "<li>%s", sentences.items[i]);
+    pool_free(&pool);
     if (report->estimate_model)
         markup(out, "<li>The estimate of %J is a model, not a measurement: %s.",
                report->estimated_energy_j, report->estimate_model);
@@ -227,7 +246,7 @@ void section_add_findings(const struct section *section)
     for (enum remark remark = UNLIKE; remark <= SHARED; remark++)
         add_device_remark(&items, report, remark);
     double outside = report->steps.outside_energy_j / report->total.energy_j;
-    if (report->steps.count > 0 && outside >= NOTABLE_SHARE)
+    if (report->steps.sums.count > 0 && outside >= NOTABLE_SHARE)
         markup(&items, "<li><b>Outside steps:</b> %J, which is %p of the energy.",
                report->steps.outside_energy_j, outside);
     if (items.length > 0)

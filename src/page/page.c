@@ -37,7 +37,7 @@ static void add_overview_row(struct text *out, const struct runs *runs, size_t i
     markup(out, "%m<td>%J<td class=\"wide\">%b<td>%t<td>%W<td>%J",
            report->total.complete ? "" : " <em>incomplete</em>", report->total.energy_j,
            report->total.energy_j / longest_j, report->total.duration_s, report->total.avg_power_w,
-           report->steps.count > 0 ? report->steps.step_energy_j.mean : NAN);
+           report->steps.sums.mean_j);
     if (with_carbon)
         markup(out, "<td>%G", runs->footprints[index].co2e_g);
     markup(out, "<td class=\"words\">%s<td class=\"words\">%s<td class=\"words\">%d", report->scope,

@@ -93,13 +93,22 @@ static void add_phase(struct text *out, const struct report *report, size_t inde
     add_energy_cells(out, &phase->total, report->total.energy_j, longest_j);
     markup(out, "<td>%n<td>%t<td>%W", phase->count, phase->total.duration_s,
            phase->total.energy_j / phase->total.duration_s);
+    const struct work *work = &phase->work;
+    if (isfinite(energy_per_unit_j(work)))
+        markup(out, "<td>%J per %s<td>%e", energy_per_unit_j(work),
+               *work->unit ? work->unit : "unit", work->error_j / work->energy_j);
 }
+
+#define PHASE_HEADINGS "<th>Name" ENERGY_HEADINGS "<th>Count<th>Time<th>Mean power"
 
 void section_add_phases(const struct section *section)
 {
+    bool has_units = false;
+    for (size_t i = 0; i < section->report->phase_count; i++)
+        has_units |= isfinite(energy_per_unit_j(&section->report->phases[i].work));
     add_table(
         section,
-        &(struct table){"Phases", "<th>Name" ENERGY_HEADINGS "<th>Count<th>Time<th>Mean power",
+        &(struct table){"Phases", has_units ? PHASE_HEADINGS "<th>A unit<th>Bound" : PHASE_HEADINGS,
                         section->report->phases_partial
                             ? "Phases cover only some of the devices in the total."
                             : "Phases may lie inside one another, so their shares need not add up.",

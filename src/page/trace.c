@@ -177,6 +177,10 @@ static void end_slice(struct trace *trace, const struct row *row)
     add_figure(event, "avg_power_w", row->total.avg_power_w);
     add_figure(event, "peak_power_w", row->total.peak_power_w);
     add_figure(event, "units", row->units);
+    if (*row->unit)
+        json_text(event, "unit", row->unit);
+    if (row->device >= 0)
+        json_text(event, "device", trace->record->devices[row->device].id);
     add_figure(event, "count", row->count > 1 ? row->count : NAN);
     if (!row->total.complete)
         json_bool(event, "complete", false);

@@ -1,5 +1,6 @@
 /* What a report's records say between them. */
 #include "report/print.h"
+#include "report/sheet.h"
 
 #include <string.h>
 
@@ -40,4 +41,44 @@ int report_exit_code(const struct report *report)
     for (size_t i = 0; i < report->record_count && code <= 0; i++)
         code = report->records[i]->exit_code > code ? report->records[i]->exit_code : code;
     return code;
+}
+
+enum { PHASES_NAMED = 8 };
+
+/* A newer writer may give a code that is not known here, and an older one gives none. */
+static const char *with_cause(struct pool *pool, const char *finding, const char *code)
+{
+    const char *text = joules_cause_text(code);
+    return both(pool, finding, ": ", text ? text : code);
+}
+
+static const char *name_phases(const struct report *report, const char *cause, struct pool *pool)
+{
+    const char *names = "";
+    size_t count = 0;
+    for (const struct record_phase *phase = report->phases;
+         phase < report->phases + report->phase_count; phase++)
+        if (!phase->separable && strcmp(phase->cause, cause) == 0 && count++ < PHASES_NAMED)
+            names = both(pool, names, ", ", pool_printf(pool, "'%s'", phase->name));
+    if (count > PHASES_NAMED)
+        names = pool_printf(pool, "%s and %zu more", names, count - PHASES_NAMED);
+    return pool_printf(
+        pool, count > 1 ? "phases %s are not separable" : "phase %s is not separable", names);
+}
+
+void report_inseparable(const struct report *report, struct texts *sentences, struct pool *pool)
+{
+    const char *cause = report->steps.sums.cause;
+    if (*cause)
+        texts_add_once(
+            sentences, pool,
+            with_cause(pool, "the steps are not separable from the time around them", cause));
+    struct texts causes = {0};
+    for (size_t i = 0; i < report->phase_count; i++)
+        if (!report->phases[i].separable)
+            texts_add_once(&causes, pool, report->phases[i].cause);
+    for (size_t i = 0; i < causes.count; i++)
+        texts_add_once(
+            sentences, pool,
+            with_cause(pool, name_phases(report, causes.items[i], pool), causes.items[i]));
 }

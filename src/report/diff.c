@@ -134,6 +134,10 @@ static void describe(struct diff *diff, struct side *side)
         }
         for (size_t i = 0; i < run->warnings.count; i++)
             add_note(diff, pool_printf(pool, "%s: %s", side->name, run->warnings.items[i]));
+        struct texts sentences = {0};
+        report_inseparable(run, &sentences, pool);
+        for (size_t i = 0; i < sentences.count; i++)
+            add_note(diff, pool_printf(pool, "%s: %s", side->name, sentences.items[i]));
     }
     side->gpus = side->power_limits = "";
     for (size_t i = 0; i < gpus.count; i++)

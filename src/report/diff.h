@@ -13,6 +13,8 @@ struct side {
     bool complete;
     int failure;                     /* The exit status of a command that failed; or 0. */
     const char *gpus, *power_limits; /* In words. */
+    const char
+        *unjudged; /* Why it cannot be judged against the baseline, and the remedy; or NULL. */
 };
 
 struct change {
@@ -26,6 +28,7 @@ struct diff_row {
     const char *key;   /* For JSON. */
     const char *title; /* For people. */
     const char *unit;
+    const char *work_unit;  /* The name of the units that it counts or is divided by; or "". */
     const char *phase;      /* Or NULL. */
     bool is_count;          /* It has no noise. */
     struct change *changes; /* One for each side. The baseline's has only a value. */
@@ -46,7 +49,7 @@ bool diff_read(struct diff *diff, char *const *paths, struct report_options opti
                struct text *why);
 void diff_free(struct diff *diff);
 
-/* Fills the rows, from the sides. */
+/* Fills the rows, and each side's `unjudged`. */
 void diff_compare(struct diff *diff);
 
 /* The row by which a side is worse than the baseline by more than this share; or NULL. */

@@ -62,6 +62,8 @@ static void add_change(struct text *out, const struct diff_row *row, size_t side
 {
     const struct change *change = &row->changes[side];
     json_begin_object(out, row->key);
+    if (*row->work_unit)
+        json_text(out, "unit", row->work_unit);
     json_float(out, "baseline", row->changes[0].value);
     json_float(out, "value", change->value);
     json_float(out, "difference", change->value - row->changes[0].value);
@@ -90,6 +92,7 @@ static void add_candidate(struct text *out, const struct diff *diff, size_t side
     json_begin_object(out, NULL);
     add_side(out, &diff->sides[side]);
     json_text(out, "regression", worse ? worse->key : NULL);
+    json_text(out, "cannot_judge", diff->sides[side].unjudged);
     for (; row < end && !row->phase; row++)
         add_change(out, row, side);
     json_begin_array(out, "phases");

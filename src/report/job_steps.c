@@ -19,6 +19,7 @@ static int by_steps(const void *left, const void *right)
     const struct record *a = first->record, *b = second->record;
     int sign = order((double)b->step_rows, (double)a->step_rows);
     sign = sign ? sign : order(isnan(a->total.energy_j), isnan(b->total.energy_j));
+    sign = sign ? sign : order(b->ended, a->ended);
     sign = sign ? sign : order(a->rank, b->rank);
     return sign ? sign : (first > second) - (first < second);
 }
@@ -33,11 +34,13 @@ void merge_leads(struct report *report)
     if (count > 0)
         qsort((void *)logging, count, sizeof(struct share *), by_steps);
     for (size_t i = 0; i < count; i++) {
-        logging[i]->leads = true;
-        for (size_t j = 0; j < lead_count && logging[i]->leads; j++)
-            logging[i]->leads = !records_concurrent(logging[i]->record, logging[j]->record);
-        if (logging[i]->leads)
-            logging[lead_count++] = logging[i];
+        struct share *share = logging[i];
+        size_t j = 0;
+        while (j < lead_count && !records_concurrent(share->record, logging[j]->record))
+            j++;
+        if (j == lead_count)
+            logging[lead_count++] = share;
+        share->lead = logging[j];
     }
 }
 
@@ -58,6 +61,7 @@ struct energy share_of_row(const struct report *report, const struct share *shar
 
 struct partner {
     const struct share *share;
+    bool measures;        /* Otherwise it gives only units. */
     struct cursor *steps; /* NULL if it has none. */
     const struct row *row;
     double skew_s; /* How much later than the lead's its last matching step began. */
@@ -68,16 +72,18 @@ struct partner {
 struct join {
     const struct report *report;
     const struct share *lead;
+    const bool *held;
     struct partner *partners;
     size_t partner_count;
     size_t *others; /* The devices in the total that only partners measure. */
     size_t other_count;
     double *missing_s; /* For each of the report's devices: the time still wanted, or -1. */
     bool *from_rows;
+    const char *unit;
     struct pool pool;
 };
 
-/* A partner ran beside the lead, and gives the total a device that the lead does not list. */
+/* A partner ran beside the lead, and gives units, or a device that the lead does not list. */
 static void find_partners(struct join *join)
 {
     const struct report *report = join->report;
@@ -98,17 +104,15 @@ static void find_partners(struct join *join)
                 *POOL_ADD(&join->pool, join->others, join->other_count) = device;
             listed[device] = true;
         }
-        if (needed)
-            *POOL_ADD(&join->pool, join->partners, join->partner_count) = (struct partner){share};
+        if (needed || (share->works && share->lead == join->lead && share != join->lead))
+            *POOL_ADD(&join->pool, join->partners, join->partner_count) =
+                (struct partner){share, needed};
     }
 }
 
-bool lead_has_partners(const struct report *report, const struct share *lead)
+static bool is_rest(const struct join *join, size_t device)
 {
-    struct join join = {report, lead};
-    find_partners(&join);
-    pool_free(&join.pool);
-    return join.partner_count > 0;
+    return join->held && !join->held[device];
 }
 
 /* Step numbers may start again, as at each epoch, so once a row is missed, time has a say too. */
@@ -131,6 +135,14 @@ static const struct row *same_step(struct partner *partner, const struct row *ro
     return NULL;
 }
 
+/* A partner's row is gone by the time that the step is visited. */
+static const char *keep_unit(struct join *join, const char *unit)
+{
+    if (!join->unit || strcmp(join->unit, unit) != 0)
+        join->unit = pool_string(&join->pool, unit);
+    return join->unit;
+}
+
 static void add_same_step(struct join *join, struct partner *partner, struct report_step *step)
 {
     const struct share *share = partner->share;
@@ -138,16 +150,24 @@ static void add_same_step(struct join *join, struct partner *partner, struct rep
         same_step(partner, step->row, step->record->start_unix_s - share->record->start_unix_s);
     if (!row)
         return;
-    double energy_j = NAN;
-    for (size_t i = 0; i < share->record->device_count && row->count == step->row->count; i++) {
+    double energy_j = NAN, rest_j = NAN;
+    bool alike = row->count == step->row->count;
+    if (alike && share->works)
+        work_add_units(&step->work, &(struct work){row->units, row->unit});
+    if (step->work.unit == row->unit)
+        step->work.unit = keep_unit(join, row->unit);
+    for (size_t i = 0; i < share->record->device_count && alike && partner->measures; i++) {
         size_t device = share->devices[i];
         if (join->missing_s[device] >= 0 && !join->from_rows[device] &&
             !isnan(row->devices[i].energy_j)) {
             energy_j = plus(energy_j, row->devices[i].energy_j);
+            rest_j = plus(rest_j, is_rest(join, device) ? row->devices[i].energy_j : NAN);
             join->from_rows[device] = true;
         }
     }
-    energy_add(&step->total, energy_j, share->same_scope ? row->total.error_j : NAN);
+    double error_j = share->same_scope ? row->total.error_j : NAN;
+    energy_add(&step->total, energy_j, error_j);
+    energy_add(&step->rest, rest_j, error_j);
     step->total.complete &= row->total.complete || isnan(energy_j) || share->record->left_kinds;
     partner->row = cursor_next(partner->steps);
 }
@@ -157,7 +177,7 @@ static void add_samples(struct join *join, struct partner *partner, struct repor
     const struct share *share = partner->share;
     double shift_s = step->record->start_unix_s - share->record->start_unix_s;
     double edges_s[] = {step->row->start_s + shift_s, step->row->end_s + shift_s};
-    double energy_j = NAN, error_j = 0;
+    double energy_j = NAN, error_j = 0, rest_j = NAN;
     for (int edge = 0; edge < 2; edge++)
         for (const struct taken *taken = share->taken; taken < share->taken + share->taken_count;
              taken++) {
@@ -172,23 +192,28 @@ static void add_samples(struct join *join, struct partner *partner, struct repor
             double until_j = piece_until_j(
                 piece, odometer_energy_j(&partner->odometer, piece->device, edges_s[edge]));
             energy_j = plus(energy_j, edge ? until_j : -until_j);
+            if (is_rest(join, taken->device))
+                rest_j = plus(rest_j, edge ? until_j : -until_j);
             error_j += odometer_error_j(&partner->odometer, piece->device, edges_s[edge]);
             if (edge)
                 join->missing_s[taken->device] = fmax(join->missing_s[taken->device] - within_s, 0);
         }
     energy_add(&step->total, energy_j < 0 ? 0 : energy_j, error_j);
+    energy_add(&step->rest, rest_j < 0 ? 0 : rest_j, error_j);
 }
 
 static void add_partners(struct join *join, struct report_step *step)
 {
     struct energy *total = &step->total;
-    total->complete |= step->record->left_kinds && isnan(total->energy_j);
+    total->complete |= join->other_count && step->record->left_kinds && isnan(total->energy_j);
     for (size_t i = 0; i < join->other_count; i++) {
         join->missing_s[join->others[i]] = total->duration_s;
         join->from_rows[join->others[i]] = false;
     }
     for (size_t i = 0; i < join->partner_count; i++)
         add_same_step(join, &join->partners[i], step);
+    if (join->other_count == 0)
+        return;
     for (size_t i = 0; i < join->partner_count; i++)
         add_samples(join, &join->partners[i], step);
     for (size_t i = 0; i < join->other_count; i++)
@@ -196,12 +221,14 @@ static void add_partners(struct join *join, struct report_step *step)
                            join->missing_s[join->others[i]] <= 0.01 * total->duration_s;
     total->avg_power_w = total->energy_j / total->duration_s;
     total->peak_power_w = NAN;
+    step->rest.duration_s = total->duration_s;
+    step->rest.complete = total->complete;
 }
 
-void lead_each_step(const struct report *report, const struct share *lead,
+void lead_each_step(const struct report *report, const struct share *lead, const bool *held,
                     void (*visit)(void *context, const struct report_step *step), void *context)
 {
-    struct join join = {report, lead};
+    struct join join = {report, lead, held};
     find_partners(&join);
     join.missing_s = pool_array(&join.pool, report->device_count, sizeof *join.missing_s);
     join.from_rows = pool_array(&join.pool, report->device_count, sizeof *join.from_rows);
@@ -217,8 +244,14 @@ void lead_each_step(const struct report *report, const struct share *lead,
     double offset_s = lead->record->start_unix_s - report->start_unix_s;
     struct cursor *cursor = cursor_open(lead->record, ROW_STEP);
     for (const struct row *row; (row = cursor_next(cursor));) {
-        struct report_step step = {lead->record, row, offset_s + row->start_s,
-                                   share_of_row(report, lead, row)};
+        struct report_step step = {lead->record,
+                                   row,
+                                   offset_s + row->start_s,
+                                   share_of_row(report, lead, row),
+                                   energy_unknown(),
+                                   work_unknown()};
+        if (lead->works)
+            work_add_units(&step.work, &(struct work){row->units, row->unit});
         if (join.partner_count > 0)
             add_partners(&join, &step);
         visit(context, &step);
@@ -235,6 +268,6 @@ void report_each_step(const struct report *report,
                       void (*visit)(void *context, const struct report_step *step), void *context)
 {
     for (size_t i = 0; i < report->record_count; i++)
-        if (report->shares[i].leads)
-            lead_each_step(report, &report->shares[i], visit, context);
+        if (report->shares[i].lead == &report->shares[i])
+            lead_each_step(report, &report->shares[i], NULL, visit, context);
 }

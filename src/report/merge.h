@@ -17,8 +17,11 @@ struct share {
     size_t *devices; /* The report's number for each of the record's. */
     struct taken *taken;
     size_t taken_count;
-    bool same_scope; /* Its own totals cover the devices that the report's do. */
-    bool leads;      /* The job's steps are its steps, for as long as it ran. */
+    bool same_scope;  /* Its own totals cover the devices that the report's do. */
+    bool meets_scope; /* They cover some of them, so what it could not separate still matters. */
+    /* If it logged steps: the share, maybe itself, whose steps are the job's while it ran. */
+    const struct share *lead;
+    bool works; /* The units of its steps count towards the job's. */
 };
 
 /* Each uses what those before it found. */
@@ -31,17 +34,14 @@ void merge_ranks(struct report *report);
 void merge_leads(struct report *report);
 void merge_steps(struct report *report);
 void merge_phases(struct report *report);
+void merge_work(struct report *report);
 void merge_peers(struct report *report);
 
-/*
- * Of the records that are `wanted`, unwants those that repeat a device of an earlier one at the
- * same time. Returns true if the rest cover every device in the total.
- */
-bool choose_disjoint(struct report *report, bool *wanted);
+/* Of the records that have units, keeps those whose units no other record includes. */
+void choose_workers(const struct report *report, bool *has_units);
 
-/* Whether its steps take energy from other records. */
-bool lead_has_partners(const struct report *report, const struct share *lead);
-void lead_each_step(const struct report *report, const struct share *lead,
+/* `held` marks some of the report's devices, for each step's `rest`; or is NULL. */
+void lead_each_step(const struct report *report, const struct share *lead, const bool *held,
                     void (*visit)(void *context, const struct report_step *step), void *context);
 
 /* The part of a row that is in the report's total. */

@@ -172,6 +172,8 @@ void merge_devices(struct report *report, const char *scope)
         const struct record *record = share->record;
         share->same_scope =
             strcmp(record->scope, report->scope) == 0 || (!scope && !*record->scope);
+        share->meets_scope =
+            share->same_scope || (kinds_named(record->scope) & kinds_named(report->scope));
         share->devices = pool_array(pool, record->device_count, sizeof *share->devices);
         struct listing *own = pool_array(pool, record->device_count, sizeof *own);
         for (size_t i = 0; i < record->device_count; i++) {

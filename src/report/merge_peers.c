@@ -99,8 +99,8 @@ static bool time_nodes(struct report *report)
         span->start_unix_s = record->start_unix_s;
         span->end_unix_s = fmax(span->end_unix_s, record_end_unix_s(record));
         if (record->step_rows > 0) {
-            span->steps += record->steps;
-            span->step_s += record->steps * record->mean_step_duration_s;
+            span->steps += record->steps.count;
+            span->step_s += record->steps.count * record->mean_step_duration_s;
         }
     }
     double last_start = -INFINITY, first_end = INFINITY;

@@ -1,7 +1,7 @@
 /* The statistics of a job's steps, in one pass and bounded memory. */
 #include "report/batches.h"
-#include "report/merge.h"
 #include "report/quantiles.h"
+#include "report/step_sums.h"
 
 /* Stricter than 5%, or one steady run in ten would show a trend in its energy or its time. */
 #define TREND_CHANCE 0.01
@@ -47,8 +47,8 @@ struct tally {
     struct report_steps *steps;
     struct series energy, duration;
     struct row_batches batches;
-    double rows, count, energy_j; /* Of this lead. */
-    double error_j, units, unit_energy_j;
+    double error_j;
+    struct lead_sums sums;
 };
 
 static void rank_cost(struct report_steps *steps, struct report_costly cost)
@@ -67,82 +67,68 @@ static void add_step(void *context, const struct report_step *step)
     struct tally *tally = context;
     const struct energy *total = &step->total;
     double count = step->row->count;
-    tally->rows++;
-    tally->count += count;
-    tally->energy_j = plus(tally->energy_j, total->energy_j);
+    tally->steps->rows++;
+    lead_sums_add(&tally->sums, step);
     batches_add_row(&tally->batches, total, count);
     series_add(&tally->duration, total->duration_s, count);
     if (isnan(total->energy_j) || !total->complete)
         return;
     series_add(&tally->energy, total->energy_j, count);
     tally->error_j += total->error_j;
-    if (step->row->units > 0) {
-        tally->units += step->row->units;
-        tally->unit_energy_j += total->energy_j;
-    }
     rank_cost(tally->steps,
               (struct report_costly){step->row->step, count, step->start_s, total->energy_j / count,
                                      total->error_j / count, total->duration_s / count});
 }
 
-/* A record's own sums also hold the rows that were lost, and count overlapping steps once. */
-static void add_lead(struct report *report, struct tally *tally, const struct share *lead)
+/* Adds steps that were taken at another time. Means are kept as sums, over `measured` steps. */
+static void add_later(struct sums *all, const struct sums *part, double *measured)
 {
-    const struct record *record = lead->record;
-    tally->rows = tally->count = 0;
-    tally->energy_j = NAN;
-    lead_each_step(report, lead, add_step, tally);
-    bool own = record->ended && lead->same_scope && record->steps >= tally->count &&
-               !lead_has_partners(report, lead);
-    report->steps.rows += tally->rows;
-    report->steps.count += own ? record->steps : tally->count;
-    report->steps.energy_j =
-        plus(report->steps.energy_j, own ? record->step_energy_j : tally->energy_j);
-}
-
-/* Without reading the steps, their energy is known only if every device's record logged them. */
-static void add_up_records(struct report *report)
-{
-    struct report_steps *steps = &report->steps;
-    bool *wanted = pool_array(&report->pool, report->record_count, sizeof *wanted);
-    double duration_s = 0;
-    for (size_t i = 0; i < report->record_count; i++) {
-        const struct record *record = report->records[i];
-        wanted[i] = record->step_rows > 0 && report->shares[i].same_scope;
-        if (report->shares[i].leads) {
-            steps->rows += (double)record->step_rows;
-            steps->count += record->steps;
-            duration_s += record->steps * record->mean_step_duration_s;
-        }
-    }
-    bool covered = choose_disjoint(report, wanted);
-    for (size_t i = 0; covered && i < report->record_count; i++)
-        if (wanted[i])
-            steps->energy_j = plus(steps->energy_j, report->records[i]->step_energy_j);
-    steps->step_energy_j.mean = steps->energy_j / steps->count;
-    steps->step_duration_s.mean = duration_s / steps->count;
+    all->count += part->count;
+    energy_add(&all->total, part->total.energy_j, part->total.error_j);
+    work_add(&all->work, &part->work);
+    all->cause = *all->cause ? all->cause : part->cause;
+    if (isnan(part->mean_j))
+        return;
+    all->mean_j += part->count * part->mean_j;
+    all->mean_error_j += part->count * part->mean_error_j;
+    *measured += part->count;
 }
 
 void merge_steps(struct report *report)
 {
     struct report_steps *steps = &report->steps;
+    struct sums *all = &steps->sums;
     struct tally tally = {steps};
-    steps->energy_j = NAN;
-    for (size_t i = 0; report->detailed && i < report->record_count; i++)
-        if (report->shares[i].leads)
-            add_lead(report, &tally, &report->shares[i]);
+    double measured = 0, duration_s = 0;
+    *all = sums_unknown();
+    all->mean_j = all->mean_error_j = 0;
+    for (const struct share *lead = report->shares; lead < report->shares + report->record_count;
+         lead++) {
+        if (lead->lead != lead)
+            continue;
+        lead_sums_start(&tally.sums, report, lead);
+        if (report->detailed)
+            lead_each_step(report, lead, tally.sums.held, add_step, &tally);
+        else
+            steps->rows += (double)lead->record->step_rows;
+        struct sums sums = lead_sums_finish(&tally.sums, report);
+        add_later(all, &sums, &measured);
+        duration_s += sums.count * lead->record->mean_step_duration_s;
+    }
+    all->mean_j /= measured;
+    all->mean_error_j /= measured;
+
     steps->step_energy_j = series_finish(&tally.energy, &tally.batches.energy);
     steps->step_duration_s = series_finish(&tally.duration, &tally.batches.duration);
-    steps->scatter = batches_scatter(&tally.batches);
-    steps->error_j = tally.error_j / tally.energy.steps;
-    steps->units = tally.units > 0 ? tally.units : NAN;
-    steps->energy_per_unit_j = tally.unit_energy_j / steps->units;
+    steps->step_energy_j.mean = all->mean_j;
     if (!report->detailed)
-        add_up_records(report);
+        steps->step_duration_s.mean = duration_s / all->count;
+    steps->scatter = batches_scatter(&tally.batches);
+    steps->row_error_j = tally.error_j / tally.energy.steps;
 
-    if (steps->count == 0)
-        steps->energy_j = 0 * report->total.energy_j;
-    if (steps->energy_j > report->total.energy_j)
-        steps->energy_j = report->total.energy_j;
-    steps->outside_energy_j = report->total.energy_j - steps->energy_j;
+    if (all->count == 0)
+        all->total.energy_j = 0 * report->total.energy_j;
+    if (all->total.energy_j > report->total.energy_j)
+        all->total.energy_j = report->total.energy_j;
+    steps->outside_energy_j = report->total.energy_j - all->total.energy_j;
 }

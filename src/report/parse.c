@@ -109,10 +109,15 @@ static void read_window(struct parser *parser, const struct record *record, stru
     row->total = member_energy(parser, root, "energy_j");
     row->start_s = member_figure(parser, root, "start_s");
     /* matcha gives only the time of the end. */
-    if (isnan(row->start_s))
+    row->start_implied = isnan(row->start_s);
+    if (row->start_implied)
         row->start_s = fmax(stamp_elapsed_s(parser, record) - row->total.duration_s, 0);
     row->end_s = row->start_s + row->total.duration_s;
     row->units = member_figure(parser, root, "units");
+    row->unit = member_string(root, "unit");
+    row->device = member_int(root, "device");
+    if (row->device >= (int)record->device_count)
+        row->device = -1;
     row->count =
         fmax(1, member_figure(parser, root, row->type == ROW_STEP ? "step_gap" : "summed"));
     row->name = member_string(root, "name");
@@ -136,8 +141,10 @@ static void read_window(struct parser *parser, const struct record *record, stru
 bool parse_row(struct parser *parser, const struct record *record, enum row_type type,
                struct row *row)
 {
-    *row = (struct row){type, .devices = clear_devices(parser, record->device_count), .name = "",
-                        .count = 1, .units = NAN};
+    *row = (struct row){type,       .devices = clear_devices(parser, record->device_count),
+                        .name = "", .device = -1,
+                        .count = 1, .units = NAN,
+                        .unit = ""};
     if (type == ROW_SAMPLE)
         read_sample(parser, record, row);
     else

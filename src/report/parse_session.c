@@ -157,6 +157,33 @@ bool parse_start(struct parser *parser, struct record *record, struct pool *pool
     return !parser->problem;
 }
 
+static struct work read_work(struct parser *parser, struct pool *pool)
+{
+    const json_t *root = parser->root;
+    double units = member_figure(parser, root, "units");
+    if (!(units > 0))
+        return work_unknown();
+    return (struct work){units, keep(pool, root, "unit"),
+                         units * member_figure(parser, root, "energy_per_unit_j"),
+                         units * member_figure(parser, root, "error_per_unit_j"),
+                         strcmp(member_string(root, "units_of"), "run") == 0};
+}
+
+static void read_steps(struct parser *parser, struct record *record, struct pool *pool)
+{
+    const json_t *root = parser->root;
+    struct sums *steps = &record->steps;
+    steps->count = member_figure(parser, root, "steps");
+    record->sums_stated = !isnan(steps->count);
+    steps->total.energy_j = member_figure(parser, root, "step_energy_j");
+    steps->total.error_j = member_figure(parser, root, "step_energy_error_j");
+    steps->mean_j = member_figure(parser, root, "mean_step_energy_j");
+    steps->mean_error_j = member_figure(parser, root, "mean_step_error_j");
+    steps->cause = keep(pool, root, "step_cause");
+    struct work work = read_work(parser, pool);
+    *(work.of_run ? &record->run_work : &steps->work) = work;
+}
+
 bool parse_phase(struct parser *parser, struct record *record, struct pool *pool)
 {
     const json_t *root = parser->root;
@@ -167,8 +194,8 @@ bool parse_phase(struct parser *parser, struct record *record, struct pool *pool
         member_energy(parser, root, "energy_j"),
         member_bool(root, "separable", true),
         member_bool(root, "fitted", false),
-        NAN,
-        NAN,
+        keep(pool, root, "cause"),
+        read_work(parser, pool),
     };
     if (!parser->problem && record->phase_count < MOST_PHASES)
         *POOL_ADD(pool, record->phases, record->phase_count) = phase;
@@ -216,9 +243,7 @@ bool parse_end(struct parser *parser, struct record *record, struct pool *pool)
     ended.summed_windows = member_figure(parser, root, "summed_windows");
     ended.lost_rows = member_figure(parser, root, "lost_rows");
     ended.energy_per_step_j = member_figure(parser, root, "energy_per_step_j");
-    ended.steps = member_figure(parser, root, "steps");
-    ended.step_energy_j = member_figure(parser, root, "step_energy_j");
-    ended.mean_step_energy_j = member_figure(parser, root, "mean_step_energy_j");
+    read_steps(parser, &ended, pool);
     ended.warnings = keep_all(pool, json_object_get(root, "warnings"));
     if (record->place->headless)
         read_devices(parser, &ended, pool);

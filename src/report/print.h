@@ -29,6 +29,9 @@ const char *report_common(const struct report *report, size_t offset);
 /* Such as "8x NVIDIA H100"; "" if there is no GPU. */
 const char *report_gpus(struct pool *pool, const struct report *report);
 
+/* Adds a sentence for the steps, and for the phases of each cause, that are not separable. */
+void report_inseparable(const struct report *report, struct texts *sentences, struct pool *pool);
+
 /* The first that is not 0, else 0; or -1 if none is known. */
 int report_exit_code(const struct report *report);
 

@@ -10,7 +10,7 @@ enum { MOST_METRICS = 256 };
 
 #define STEP_COLUMNS                                                                               \
     "run_id,ts,step,step_gap,start_s,duration_s,energy_j,error_j,energy_per_step_j,avg_power_w,"   \
-    "peak_power_w,complete,units,energy_per_unit_j"
+    "peak_power_w,complete,units,energy_per_unit_j,error_per_unit_j,unit"
 #define SAMPLE_COLUMNS                                                                             \
     "run_id,ts,hostname,device,id,in_total,elapsed_s,duration_s,energy_j,power_w,peak_power_w,"    \
     "utilization_pct,memory_used_bytes,temperature_c,graphics_clock_mhz,throttle_reasons"
@@ -89,8 +89,10 @@ static void write_step(void *context, const struct report_step *step)
     add_figure(line, total->avg_power_w, 3);
     add_figure(line, total->peak_power_w, 3);
     text_add(line, total->complete ? ",true" : ",false");
-    add_figure(line, row->units, -1);
-    add_figure(line, total->energy_j / row->units, -1);
+    add_figure(line, step->work.units, -1);
+    add_figure(line, total->energy_j / step->work.units, -1);
+    add_figure(line, total->error_j / step->work.units, -1);
+    add_text(line, ",", step->work.unit);
     for (size_t i = 0; i < csv->metrics.count; i++) {
         double value = NAN;
         for (size_t j = 0; j < row->metric_count && isnan(value); j++)

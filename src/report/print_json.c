@@ -156,18 +156,39 @@ static void add_spread(struct text *out, const char *key, const struct spread *s
     json_end_object(out);
 }
 
+static void add_work(struct text *out, const struct work *work)
+{
+    json_float(out, "units", work->units);
+    add_name(out, "unit", work->unit);
+    json_float(out, "energy_per_unit_j", energy_per_unit_j(work));
+    json_float(out, "error_per_unit_j", error_per_unit_j(work));
+}
+
+static void add_cause(struct text *out, const char *key, const char *text_key, const char *code)
+{
+    add_name(out, key, code);
+    json_text(out, text_key, joules_cause_text(code));
+}
+
 static void add_steps(struct text *out, const struct report *report)
 {
     const struct report_steps *steps = &report->steps;
-    add_whole(out, "steps", steps->count);
+    const struct sums *sums = &steps->sums;
+    add_whole(out, "steps", sums->count);
     add_whole(out, "total_steps", steps->rows);
-    add_joules(out, "energy_per_step_j", report->total.energy_j / steps->rows);
-    add_joules(out, "step_energy_j", steps->energy_j);
-    add_joules(out, "mean_step_energy_j", steps->step_energy_j.mean);
-    add_joules(out, "step_error_j", steps->error_j);
+    add_joules(out, "energy_per_step_j", sums->mean_j);
+    add_joules(out, "step_energy_j", sums->total.energy_j);
+    add_joules(out, "step_energy_error_j", sums->total.error_j);
+    add_joules(out, "mean_step_energy_j", sums->mean_j);
+    add_joules(out, "mean_step_error_j", sums->mean_error_j);
+    add_joules(out, "step_error_j", steps->row_error_j);
+    add_cause(out, "step_cause", "step_cause_text", sums->cause);
     add_joules(out, "outside_energy_j", steps->outside_energy_j);
-    json_float(out, "units", steps->units);
-    json_float(out, "energy_per_unit_j", steps->energy_per_unit_j);
+    add_work(out, &report->work);
+    json_text(out, "units_of",
+              !(report->work.units > 0) ? NULL
+              : report->work.of_run     ? "run"
+                                        : "steps");
     json_begin_object(out, "per_step");
     add_spread(out, "energy_j", &steps->step_energy_j);
     add_spread(out, "duration_s", &steps->step_duration_s);
@@ -199,8 +220,8 @@ static void add_phases(struct text *out, const struct report *report)
         add_energy(out, "energy_j", &phase->total);
         json_bool(out, "separable", phase->separable);
         json_bool(out, "fitted", phase->fitted);
-        json_float(out, "units", phase->units);
-        json_float(out, "energy_per_unit_j", phase->energy_per_unit_j);
+        add_cause(out, "cause", "cause_text", phase->cause);
+        add_work(out, &phase->work);
         json_end_object(out);
     }
     json_end_array(out);

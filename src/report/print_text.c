@@ -111,6 +111,20 @@ static void print_footprint(struct text *out, struct pool *pool, const joules_fo
     text_free(&note);
 }
 
+static const char *spell_bounded(struct pool *pool, double energy_j, double error_j)
+{
+    return isfinite(energy_j)
+               ? both(pool, spell(pool, energy_j, "J"), " ", spell_bound(pool, error_j, " J"))
+               : "";
+}
+
+static void print_work(struct text *out, struct pool *pool, const struct work *work)
+{
+    print_field(out, around(pool, "energy ", work_one(pool, work), ""),
+                both(pool, spell_bounded(pool, energy_per_unit_j(work), error_per_unit_j(work)),
+                     ", ", around(pool, "over ", spell(pool, work->units, ""), " units")));
+}
+
 void print_headline(struct text *out, const struct report *report,
                     const joules_footprint *footprint)
 {
@@ -142,6 +156,8 @@ void print_headline(struct text *out, const struct report *report,
     print_field(out, "power",
                 both(pool, around(pool, "", spell(pool, total->avg_power_w, "W"), " on average"),
                      ", ", around(pool, "", spell(pool, total->peak_power_w, "W"), " at peak")));
+    if (report->work.of_run)
+        print_work(out, pool, &report->work);
     print_footprint(out, pool, footprint, report->scope);
     pool_free(pool);
 }
@@ -281,8 +297,9 @@ static void add_spread(struct sheet *sheet, const char *name, const struct sprea
 static void print_steps(struct text *out, const struct report *report)
 {
     const struct report_steps *steps = &report->steps;
-    text_printf(out, "\nSteps: %.0f", steps->count);
-    if (steps->rows != steps->count)
+    const struct sums *sums = &steps->sums;
+    text_printf(out, "\nSteps: %.0f", sums->count);
+    if (steps->rows != sums->count)
         text_printf(out, ", in %.0f rows", steps->rows);
     text_add(out, "\n");
     struct sheet sheet = {0};
@@ -295,14 +312,15 @@ static void print_steps(struct text *out, const struct report *report)
     sheet_finish(&sheet, out);
 
     struct pool scratch = {0}, *pool = &scratch;
-    print_field(out, "bound a step", spell_bound(pool, steps->error_j, " J"));
-    print_field(out, "energy a unit",
-                both(pool, spell(pool, steps->energy_per_unit_j, "J"), ", over ",
-                     around(pool, "", spell(pool, steps->units, ""), " units")));
+    print_field(out, "mean step", spell_bounded(pool, sums->mean_j, sums->mean_error_j));
+    print_field(out, "bound a step", spell_bound(pool, steps->row_error_j, " J"));
+    if (!report->work.of_run)
+        print_work(out, pool, &report->work);
     for (int outside = 0; outside < 2; outside++) {
-        double energy_j = outside ? steps->outside_energy_j : steps->energy_j;
+        double energy_j = outside ? steps->outside_energy_j : sums->total.energy_j;
         print_field(out, outside ? "outside steps" : "inside steps",
-                    both(pool, spell(pool, energy_j, "J"), " ",
+                    both(pool, spell_bounded(pool, energy_j, outside ? NAN : sums->total.error_j),
+                         " ",
                          around(pool, "(",
                                 spell_share(pool, energy_j / report->total.energy_j, false), ")")));
     }
@@ -312,8 +330,7 @@ static void print_steps(struct text *out, const struct report *report)
         print_field(out, i ? "" : "costliest",
                     both(pool,
                          pool_printf(pool, "step %" PRId64 ": %s in %s", step->step,
-                                     both(pool, spell(pool, step->energy_j, "J"), " ",
-                                          spell_bound(pool, step->error_j, " J")),
+                                     spell_bounded(pool, step->energy_j, step->error_j),
                                      spell(pool, step->duration_s, "s")),
                          ", ",
                          isfinite(ratio) ? pool_printf(pool, "%.2fx the median", ratio) : ""));
@@ -326,7 +343,7 @@ static void print_phases(struct text *out, const struct report *report, bool eve
     struct sheet sheet = {0};
     struct pool *pool = &sheet.pool;
     add_energy_columns(&sheet, "phase");
-    static const char *const headings[] = {"time", "count", "each", "a unit"};
+    static const char *const headings[] = {"time", "count", "each", "a unit", "bound"};
     for (size_t i = 0; i < sizeof headings / sizeof *headings; i++)
         sheet_column(&sheet, headings[i], true);
     sheet_column(&sheet, "", false);
@@ -337,10 +354,12 @@ static void print_phases(struct text *out, const struct report *report, bool eve
         sheet_cell(&sheet, spell(pool, phase->total.duration_s, "s"));
         sheet_cell(&sheet, spell(pool, phase->count, ""));
         sheet_cell(&sheet, spell(pool, phase->total.energy_j / phase->count, "J"));
-        sheet_cell(&sheet, spell(pool, phase->energy_per_unit_j, "J"));
+        const struct work *work = &phase->work;
+        sheet_cell(&sheet, around(pool, "", spell(pool, energy_per_unit_j(work), "J"),
+                                  *work->unit ? around(pool, " ", work_one(pool, work), "") : ""));
+        sheet_cell(&sheet, spell_bound(pool, error_per_unit_j(work), " J"));
         const char *notes = note(pool, "", !phase->total.complete, "incomplete");
-        sheet_cell(&sheet,
-                   note(pool, notes, !phase->separable, "not separable from its neighbours"));
+        sheet_cell(&sheet, note(pool, notes, !phase->separable, "not separable"));
     }
     finish_table(out, &sheet,
                  report->phases_partial ? "Phases, of those devices whose ranks marked them"
@@ -354,10 +373,19 @@ void print_tables(struct text *out, const struct report *report, bool every_row)
         print_nodes(out, report, every_row);
     if (report->device_count > 0)
         print_devices(out, report, every_row);
-    if (report->steps.count > 0)
+    if (report->steps.sums.count > 0)
         print_steps(out, report);
     if (report->phase_count > 0)
         print_phases(out, report, every_row);
+    struct pool pool = {0};
+    struct texts sentences = {0};
+    report_inseparable(report, &sentences, &pool);
+    for (size_t i = 0; i < sentences.count; i++) {
+        text_add(out, i ? "note: " : "\nnote: ");
+        text_add_printable(out, sentences.items[i]);
+        text_add(out, "\n");
+    }
+    pool_free(&pool);
     if (!report->detailed)
         text_add(out, "\nSteps and samples were not read one by one; --detail reads them.\n");
 }

@@ -71,11 +71,12 @@ static void add_up_parts(struct record *record)
         sum.step_energy_j += part->step_energy_j;
     }
     record->mean_step_duration_s = sum.step_duration_s / sum.steps;
-    if (!isnan(record->steps))
+    record->row_steps = sum.steps;
+    if (record->sums_stated)
         return;
-    record->steps = sum.steps;
-    record->step_energy_j = sum.steps > 0 && sum.measured_steps == 0 ? NAN : sum.step_energy_j;
-    record->mean_step_energy_j = sum.step_energy_j / sum.measured_steps;
+    record->steps.count = sum.steps;
+    record->steps.total.energy_j = sum.measured_steps == 0 ? NAN : sum.step_energy_j;
+    record->steps.mean_j = sum.step_energy_j / sum.measured_steps;
 }
 
 /* Totals are made from devices, so a total with no device's figure needs one to stand for it. */
@@ -241,6 +242,11 @@ void records_free(struct records *records)
         sources_close(records->sources);
     pool_free(&records->pool);
     *records = (struct records){0};
+}
+
+struct sums sums_unknown(void)
+{
+    return (struct sums){0, energy_unknown(), NAN, NAN, work_unknown(), ""};
 }
 
 bool device_is_countable(const struct record_device *device)

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "carbon/rates.h"
 #include "report/kinds.h"
+#include "report/work.h"
 #include "trial/stats.h"
 
 #include <math.h>
@@ -36,6 +37,15 @@ struct scatter {
     struct moments energy, duration, power;
 };
 
+/* What some steps, or the windows of one name, add up to. Overlap counts once. */
+struct sums {
+    double count;
+    struct energy total;
+    double mean_j, mean_error_j; /* Of those that are complete. */
+    struct work work;
+    const char *cause; /* Why they cannot be separated from the time around them; or "". */
+};
+
 struct record_device {
     const char *id, *name, *kind, *sensor, *source;
     int index;
@@ -54,8 +64,9 @@ struct record_phase {
     double start_s; /* Since the record's start, or in a report since the report's. */
     struct energy total;
     bool separable, fitted;
-    double units, energy_per_unit_j; /* In a report, from its windows, as is the next. */
-    struct scatter scatter;
+    const char *cause; /* Why it is not separable. Older records do not say. */
+    struct work work;
+    struct scatter scatter; /* In a report, from its windows. */
 };
 
 /* What one process wrote, from its session_start on. Log rotation may spread it over files. */
@@ -85,7 +96,10 @@ struct record {
     double total_samples, total_steps, summed_windows, lost_rows;
     double energy_per_step_j; /* matcha's: the whole total over the number of step rows. */
     uint64_t sample_rows, step_rows, window_rows;
-    double steps, step_energy_j, mean_step_energy_j, mean_step_duration_s;
+    double row_steps, mean_step_duration_s; /* The steps that its rows stand for. */
+    struct sums steps;
+    bool sums_stated; /* By its session_end. Otherwise they are its rows', overlap and all. */
+    struct work run_work;
 
     size_t run; /* Shared by records that were made together. Runs are numbered in order of time. */
     struct record_place *place;
@@ -132,6 +146,7 @@ bool records_concurrent(const struct record *a, const struct record *b);
 
 /* With every figure unknown. */
 struct energy energy_unknown(void);
+struct sums sums_unknown(void);
 
 static inline int order(double a, double b)
 {
@@ -180,12 +195,15 @@ struct row_metric {
 struct row {
     enum row_type type;
     double start_s, end_s; /* Since the record's start. */
+    bool start_implied;    /* By its stamp. */
+    int device;            /* The one of the record's that it is for; or -1 for all. */
     struct energy total;
     const struct row_device *devices; /* One for each of the record's devices. */
     const char *name;                 /* A window's. */
     int64_t step;
     double count; /* The steps or windows that the row stands for: 1 or more. */
     double units;
+    const char *unit;
     const struct row_metric *metrics;
     size_t metric_count;
 };

@@ -62,6 +62,7 @@ void report_build(struct report *report, const struct records *records, size_t r
     merge_leads(report);
     merge_steps(report);
     merge_phases(report);
+    merge_work(report);
     merge_peers(report);
 
     for (size_t i = 0; i < report->record_count; i++) {

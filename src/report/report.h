@@ -43,14 +43,16 @@ struct report_node {
 /* One step row of the whole job, with the energy of every device in the total. */
 struct report_step {
     const struct record *record; /* The one whose steps are followed. */
-    const struct row *row;       /* Its row: the number, count, units and metrics. */
+    const struct row *row;       /* Its row: the number, count and metrics. */
     double start_s;              /* Since the report's start. */
     struct energy total;         /* For all the `row->count` steps. */
+    struct energy rest;          /* The part of it that is from devices which were not `held`. */
+    struct work work;            /* The units of all the ranks, with no energy. */
 };
 
 /* How a figure varies from one step row to the next. */
 struct spread {
-    double mean; /* Over steps, so a row weighs as many as it stands for. */
+    double mean; /* Over steps. The rest is over rows. */
     double median, p05, p95, least, most, deviation;
     double trend;       /* The change from start to end along a fitted line, over the mean. */
     bool trend_is_real; /* It exceeds the noise. */
@@ -65,10 +67,10 @@ struct report_costly {
 enum { REPORT_COSTLIEST = 5 };
 
 struct report_steps {
-    double rows, count; /* 0 if there are none. */
-    double energy_j, outside_energy_j;
-    double error_j; /* The bound of the mean step. */
-    double units, energy_per_unit_j;
+    double rows;      /* 0 if there are none. */
+    struct sums sums; /* From the whole fit, where the records have it. */
+    double outside_energy_j;
+    double row_error_j; /* The mean bound of a single step. */
     struct spread step_energy_j, step_duration_s;
     struct scatter scatter;
     struct report_costly costliest[REPORT_COSTLIEST];
@@ -96,6 +98,7 @@ struct report {
     struct report_node *nodes;
     size_t node_count;
     struct report_steps steps;
+    struct work work; /* The runs' own units if they were given, or else the steps'. */
     struct record_phase *phases;
     size_t phase_count;
     int *missing_ranks, *killed_ranks;

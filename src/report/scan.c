@@ -75,6 +75,8 @@ static struct record *new_record(struct scan *scan)
                                heading->session_length ? heading->session : ""),
         .rates = RATES_UNSET,
         .total = energy_unknown(),
+        .steps = sums_unknown(),
+        .run_work = work_unknown(),
         .place = pool_array(scan->pool, 1, sizeof *record->place),
     };
     record->hostname = record->job = record->launcher = record->region = record->scope = "";
@@ -86,7 +88,6 @@ static struct record *new_record(struct scan *scan)
     record->interval_s = record->estimated_energy_j = record->total_samples = NAN;
     record->total_steps = record->summed_windows = record->lost_rows = record->energy_per_step_j =
         NAN;
-    record->steps = record->step_energy_j = record->mean_step_energy_j = NAN;
     return record;
 }
 

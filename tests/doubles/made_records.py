@@ -93,6 +93,7 @@ class Session:
     error_j: float = 1.0
     start: Row = field(default_factory=dict)  # Further fields of session_start.
     end: Row = field(default_factory=dict)
+    phases: dict[str, Row] = field(default_factory=dict)  # Further fields of each phase row.
 
     def counts(self, device: Device) -> bool:
         return device.kind in self.scope.split(",") and not device.inside
@@ -222,7 +223,7 @@ class Session:
             separable=True,
             fitted=False,
             complete=True,
-        )
+        ) | self.phases.get(name, {})
 
     def _tail(self) -> Row:
         whole = self.start_s, self.end_s

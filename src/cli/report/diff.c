@@ -28,12 +28,16 @@ static int judge(const struct diff *diff, double limit)
             return STATUS_TROUBLE;
         }
     for (size_t i = 1; i < diff->side_count; i++) {
+        if (diff->sides[i].unjudged) {
+            say("--fail-above cannot judge %s: %s", diff->sides[i].name, diff->sides[i].unjudged);
+            status = STATUS_TROUBLE;
+        }
         const struct diff_row *worse = diff_regression(diff, i, limit);
         if (!worse)
             continue;
         say("regression: %s is %.1f%% higher in %s, which is above %g%%", worse->title,
             100 * worse->changes[i].share, diff->sides[i].name, 100 * limit);
-        status = STATUS_WORSE;
+        status = status ? status : STATUS_WORSE;
     }
     return status;
 }

@@ -23,11 +23,12 @@ static bool build(struct reports *reports, const struct rates *rates, struct tex
     size_t runs = records->run_by_run ? records->run_count : 0;
     reports->items = pool_array(&records->pool, runs + 1, sizeof *reports->items);
     reports->footprints = pool_array(&records->pool, runs + 1, sizeof *reports->footprints);
+    /* Only the rows of an older record say which of its ranks have units. */
+    bool needs_rows = reading.html || (reading.csv && strcasecmp(reading.csv, "steps") == 0);
     struct report_options how = {reading.scope,
-                                 reading.detail || reading.html ? REPORT_DETAILS : REPORT_AUTO};
+                                 reading.detail || needs_rows ? REPORT_DETAILS : REPORT_AUTO};
     for (size_t i = 0; i <= runs; i++) {
-        bool only_totals =
-            (reading.csv && !reading.html) || (i == runs && runs > 0 && !reading.json);
+        bool only_totals = (reading.csv && !needs_rows) || (i == runs && runs > 0 && !reading.json);
         how.depth = only_totals ? REPORT_TOTALS : how.depth;
         report_build(&reports->items[reports->count++], records, i < runs ? i : REPORT_ALL_RUNS,
                      how);
