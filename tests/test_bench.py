@@ -248,3 +248,43 @@ def test_a_command_that_wants_the_terminal_does_not_hang(cli):
     job, terminal = cli.in_terminal([cli.binary, "bench", "read answer < /dev/tty"])
     terminal.expect(rb"wanted the terminal")
     assert job.wait() == 1
+
+
+def test_batch_sizes_compare_per_sample(cli, simulate, tmp_path):
+    simulate()
+    exports = "--export-csv", "out.csv", "--export-markdown", "out.md", "-o", "r.jsonl"
+    units = "-L", "n", "8,32", "--units-per-run", "{n}", "--unit", "a|sample"
+    result, report = exported(cli, "-w0", "-r3", *exports, *units, "sleep 0.2 # {n}")
+    small, large = report["results"]
+    for found, size in (small, 8), (large, 32):
+        assert (found["units"], found["unit"]) == (size, "a|sample")
+        for key in "mean", "margin":
+            assert found["energy_per_unit_j"][key] == pytest.approx(found["energy_j"][key] / size)
+            assert found["time_per_unit_s"][key] == pytest.approx(found["time_s"][key] / size)
+    ratio = large["energy_per_unit_ratio"]
+    assert ratio["value"] == pytest.approx(large["energy_ratio"]["value"] / 4)
+    assert ratio["high"] == pytest.approx(large["energy_ratio"]["high"] / 4)
+    shown = result.stdout.decode()
+    assert "per a|sample, with 32 in a run:" in shown
+    assert re.search(
+        rf"per a.sample, with 95% intervals:\n.*\n  energy  {ratio['value']:.3f}x", shown
+    )
+    row = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))[1]
+    assert (row["units"], row["unit"]) == ("32", "a|sample")
+    assert float(row["energy_per_unit_ratio"]) == pytest.approx(ratio["value"])
+    markdown = (tmp_path / "out.md").read_text()
+    assert f"| {ratio['value']:.3f}x" in markdown and "per `a|sample`" in markdown
+    assert [row["units"] for row in rows(tmp_path / "r.jsonl", "phase")] == [24, 96]
+
+
+@pytest.mark.parametrize(("given", "units"), [("5", [5, 5]), ("2.5, 1e3", [2.5, 1000])])
+def test_units_are_for_each_command_or_for_all(cli, given, units):
+    _, report = exported(cli, "-w0", "-r1", "--units-per-run", given, "true", ":")
+    assert [found["units"] for found in report["results"]] == units
+
+
+@pytest.mark.parametrize("given", ["0", "-1", "nan", "inf", "", "8x", "1,2,3", "1,", "{m}", "{n}"])
+def test_bad_units_are_refused_before_any_run(cli, tmp_path, given):
+    result = cli.run(*QUICK, "-L", "n", "1", "--units-per-run", given, "touch ran {n}", "touch ran")
+    assert result.returncode == 2 and b"--units-per-run: '" in result.stderr
+    assert not (tmp_path / "ran").exists()

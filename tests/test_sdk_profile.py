@@ -251,3 +251,45 @@ def test_an_unknown_keyword_gets_the_list():
 
     with raises(TypeError, "no keyword 'runs'; beside duration_s and cooldown_s, there are trials"):
         profile.measure(print, runs=3)
+
+
+@in_child("datacenter")
+def test_two_batch_sizes_compare_per_sample():
+    from joules import profile
+
+    steady_sim(300)
+    units = {"small": 8, "large": 32}
+    result = profile.compare(dict.fromkeys(units, nap), units=units, unit="sample", **QUICK)
+    for name, size in units.items():
+        found = result.profiles[name]
+        assert (found.units, found.unit) == (size, "sample")
+        each, whole = found.energy_per_unit_j, found.energy_per_iteration_j
+        assert close_to(each.mean * size, whole.mean, 1e-9)
+        assert close_to(each.margin * size, whole.margin, 1e-6)
+        assert close_to(found.error_per_unit_j * size, found.error_per_iteration_j, 1e-9)
+        assert close_to(found.time_per_unit_s.mean * size, found.time_per_iteration_s.mean, 1e-9)
+    ratio = result.energy_per_unit_ratios["large"]
+    assert close_to(4 * ratio.value, result.energy_ratios["large"].value, 1e-9)
+    assert f"'large' against 'small', per sample\n  energy       {ratio}" in str(result)
+    assert profile.measure(nap, **QUICK).energy_per_unit_j is None
+
+
+@in_child()
+def test_bad_units_are_refused_before_the_target_runs():
+    from joules import profile
+
+    def target():
+        raise AssertionError
+
+    for error, keywords in [
+        (ValueError, {"units": 0}),
+        (ValueError, {"units": math.nan}),
+        (TypeError, {"units": "8"}),
+        (TypeError, {"units": {"a": 8}}),
+        (TypeError, {"unit": 8}),
+        (ValueError, {"unit": ""}),
+    ]:
+        with raises(error, "unit"):
+            profile.measure(target, **keywords)
+    with raises(ValueError, "a value for each"):
+        profile.compare({"a": target, "b": target}, units={"a": 8})

@@ -35,6 +35,10 @@ def test_two_ranks_agree_and_count_each_gpu_once(env, simulate, tmp_path):
         assert result["idle_power_w"] == pytest.approx(800, rel=0.03)
         assert result["temperature_after_c"] == pytest.approx((46 + 59) / 2, abs=0.5)
 
+    shared = first["shared"]
+    each_j = shared["energy_per_iteration_j"]["mean"] / 32
+    assert (shared["units"], shared["energy_per_unit_j"]["mean"]) == (32, pytest.approx(each_j))
+
     assert second["failed"] == "LookupError: mine"
     assert first["failed"].startswith("JoulesError: another rank")
     assert first["unequal"] == second["unequal"] and "ranks differ" in first["unequal"]

@@ -98,13 +98,14 @@ static PyObject *doubts_of(const struct plan *plan, const struct subject *subjec
     return list;
 }
 
-/* The energy's and the time's, against the first subject. */
+/* The energy's and the time's, of an iteration and then of a unit, against the first subject. */
 static PyObject *ratios_of(const struct plan *plan, const struct subject *subject)
 {
+    static const enum quantity compared[] = {ENERGY_J, TIME_S, UNIT_ENERGY_J, UNIT_TIME_S};
     PyObject *list = PyList_New(0);
-    for (int quantity = ENERGY_J; list && plan->interleaved && quantity <= TIME_S; quantity++) {
+    for (size_t i = 0; list && plan->interleaved && i < sizeof compared / sizeof *compared; i++) {
         struct contrast found =
-            contrast_subjects(plan->subjects, subject, quantity, plan->subject_count - 1);
+            contrast_subjects(plan->subjects, subject, compared[i], plan->subject_count - 1);
         append(&list, Py_BuildValue("dddi", found.ratio, found.ratio_low, found.ratio_high,
                                     found.significant));
     }
@@ -129,8 +130,9 @@ static bool parse_subjects(PyObject *rows, struct plan *plan)
 {
     for (size_t i = 0; i < plan->subject_count; i++) {
         struct subject *subject = &plan->subjects[i];
-        if (!PyArg_ParseTuple(PyList_GetItem(rows, (Py_ssize_t)i), "nLLd", &subject->target,
-                              &subject->duration_ns, &subject->cooldown_ns, &subject->iteration_s))
+        if (!PyArg_ParseTuple(PyList_GetItem(rows, (Py_ssize_t)i), "nLLdd", &subject->target,
+                              &subject->duration_ns, &subject->cooldown_ns, &subject->iteration_s,
+                              &subject->units))
             return false;
     }
     return true;

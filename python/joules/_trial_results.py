@@ -83,6 +83,15 @@ class Profile:
     stable: bool
     warnings: tuple[str, ...]
     trials: tuple[Trial, ...] = field(repr=False)
+    units: float | None = None
+    unit: str | None = None
+    energy_per_unit_j: Estimate | None = None
+    time_per_unit_s: Estimate | None = None
+    error_per_unit_j: float | None = None
+
+    @property
+    def _per_unit(self) -> str:
+        return f"per {self.unit or 'unit'}"
 
     def _temperatures(self) -> str:
         before, after = self.temperature_before_c, self.temperature_after_c
@@ -95,6 +104,9 @@ class Profile:
             "above idle": above_idle and f"{above_idle} J, idling at {self.idle_power_w:.1f} W",
             "time": f"{self.time_per_iteration_s} s per iteration",
             "power": self.power_w and f"{self.power_w} W",
+            "work": self.units and f"{self.units:.15g} units per iteration, and {self._per_unit}:",
+            "  energy": self.energy_per_unit_j and f"{self.energy_per_unit_j} J",
+            "  time": self.time_per_unit_s and f"{self.time_per_unit_s} s",
             "temperature": self._temperatures(),
             "trials": f"{len(self.trials)}, with {self.iterations} iterations in each"
             + ("; ± is a 95% interval" if len(self.trials) > 1 else ""),
@@ -154,18 +166,25 @@ class Comparison:
     profiles: dict[str, Profile]
     energy_ratios: dict[str, Ratio | None]
     time_ratios: dict[str, Ratio | None]
+    energy_per_unit_ratios: dict[str, Ratio | None] = field(default_factory=dict)
+    time_per_unit_ratios: dict[str, Ratio | None] = field(default_factory=dict)
 
     def __str__(self) -> str:
         lines = []
         for name, profile in self.profiles.items():
             lines += [f"{name!r}", *(f"  {line}" for line in str(profile).splitlines())]
-        for name, energy in self.energy_ratios.items():
-            duration = self.time_ratios[name]
+        first, baseline = next(iter(self.profiles.items()))
+        energies, times, basis = self.energy_ratios, self.time_ratios, ""
+        if baseline.units:
+            energies, times = self.energy_per_unit_ratios, self.time_per_unit_ratios
+            basis = f", {baseline._per_unit}"
+        for name, energy in energies.items():
+            duration = times[name]
             headline = energy or duration
             same = headline and not headline.significant and len(self.profiles[name].trials) > 1
             verdict = ", no significant difference" if same else ""
             lines += [
-                f"{name!r} against {next(iter(self.profiles))!r}",
+                f"{name!r} against {first!r}{basis}",
                 f"  {'energy':<12} " + (f"{energy}{verdict}" if energy else "not measured"),
                 f"  {'time':<12} {duration}{'' if energy else verdict}",
             ]

@@ -191,9 +191,9 @@ def _ratio(value: float, low: float, high: float, significant: int) -> Ratio | N
     return Ratio(value, _known(low), _known(high), bool(significant)) if known else None
 
 
-def _profile(subject: Subject, row: Any) -> Profile:
-    iterations, _, idle_power_w, stable, trials, estimates, doubts, _ = row
-    energy, duration, power, error, above_idle, before, after, _ = estimates
+def _profile(subject: Subject, row: Any, unit: str | None) -> Profile:
+    iterations, _, idle_power_w, stable, trials, estimates, doubts, _, units = row
+    energy, duration, power, error, above_idle, before, after, _, unit_j, unit_s = estimates
     return Profile(
         energy_per_iteration_j=_estimate(*energy),
         time_per_iteration_s=_estimate(*duration),
@@ -220,6 +220,11 @@ def _profile(subject: Subject, row: Any) -> Profile:
             )
             for energy_j, time_s, error_j, before_c, after_c, cooldown_s in trials
         ),
+        units=units or None,
+        unit=unit,
+        energy_per_unit_j=_estimate(*unit_j),
+        time_per_unit_s=_estimate(*unit_s),
+        error_per_unit_j=_known(error[0] / units) if units else None,
     )
 
 
@@ -231,29 +236,39 @@ class Session:
         if trials * len(subjects) > MOST_TRIALS:
             raise ValueError(f"that is over {MOST_TRIALS} trials in all; ask for fewer")
         rows = [subject.row(self._settings.iteration_s) for subject in subjects]
-        plan = (rows, interleaved, self._settings._row(trials))
+        own = self._settings._units_of(subjects)
+        settings = self._settings._row(trials)
+        plan = (rows, interleaved, settings, self._settings.unit, any(own))
         if any(other != plan for other in self._ranks.gather(plan)):
             raise ValueError("the ranks differ in their durations or settings; make them the same")
+        units = [sum(each) for each in zip(*self._ranks.gather(own))]
+        rows = [(*row, total) for row, total in zip(rows, units)]
         try:
-            found = _core.run_trials(self._rig, len(self._rig.thermometers), *plan)
+            found = _core.run_trials(
+                self._rig, len(self._rig.thermometers), rows, interleaved, settings
+            )
         finally:
             self._rig.progress.clear()
-        return self._ranks.gather(found)[0]  # They differ only in how long each rank cooled.
+        found = self._ranks.gather(found)[0]  # They differ only in how long each rank cooled.
+        return [(*row, total) for row, total in zip(found, units)]
+
+    def _profiles(self, subjects: list[Subject], rows: list[Any]) -> tuple[Profile, ...]:
+        return tuple(_profile(one, row, self._settings.unit) for one, row in zip(subjects, rows))
 
     def calibrate(self) -> float:
         return float(self._run([Subject(0, 1, 0)], 0)[0][1])
 
     def profile(self, subjects: list[Subject]) -> tuple[Profile, ...]:
-        return tuple(map(_profile, subjects, self._run(subjects, self._settings._trial_count)))
+        return self._profiles(subjects, self._run(subjects, self._settings._trial_count))
 
     def compare(self, subjects: list[Subject]) -> Comparison:
         rows = self._run(subjects, self._settings._trial_count, interleaved=True)
         names: list[Any] = [subject.name for subject in subjects]
-        energy, duration = (
-            {name: _ratio(*row[-1][which]) for name, row in zip(names[1:], rows[1:])}
-            for which in (0, 1)
+        ratios = (
+            {name: _ratio(*row[-2][which]) for name, row in zip(names[1:], rows[1:])}
+            for which in range(4)
         )
-        return Comparison(dict(zip(names, map(_profile, subjects, rows))), energy, duration)
+        return Comparison(dict(zip(names, self._profiles(subjects, rows))), *ratios)
 
     def show(self, result: _Shown) -> _Shown:
         """A sweep is meant to include poor settings, so it raises no doubts."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 MOST_TRIALS = 1_000_000  # As in src/trial/trial.h.
 _LONGEST_S = 86400
 _MOST_ITERATIONS = 10**12
+_UNITS = (1e-9, 1e18, "a number")
 _UNTIL_SETTLED = -1
 
 
@@ -57,6 +58,9 @@ class Settings:
         meter: An open meter, which chooses the GPUs, scope, sync and record. Default: a new one.
         window: Gives a context manager to enter around each measured window.
         quiet: Prints no progress, result or doubts. The result still holds them.
+        units: The work in one iteration, such as the batch size; each rank gives its own.
+            For `compare`, it may be a dict with a value for each target.
+        unit: What a unit is called, such as "sample".
     """
 
     __module__ = "joules.profile"
@@ -73,6 +77,8 @@ class Settings:
     meter: Meter | None = None
     window: Callable[[], AbstractContextManager[object]] | None = None
     quiet: bool = False
+    units: float | Mapping[str, float] | None = None
+    unit: str | None = None
 
     def __post_init__(self) -> None:
         limits: dict[str, tuple[float, float, str]] = {
@@ -91,6 +97,24 @@ class Settings:
                 _check(name, getattr(self, name), *limit)
         if self.window is not None and not callable(self.window):
             raise TypeError(f"window takes a function, not {self.window!r}")
+        if self.unit is not None and not isinstance(self.unit, str):
+            raise TypeError(f"unit takes a name such as 'sample', not {self.unit!r}")
+        if self.unit is not None and not (self.unit and self.unit.isprintable()):
+            raise ValueError(f"unit takes a name such as 'sample', not {self.unit!r}")
+        if self.units is not None:
+            for value in self.units.values() if isinstance(self.units, Mapping) else [self.units]:
+                _check("units", value, *_UNITS)
+
+    def _units_of(self, subjects: list[Subject]) -> list[float]:
+        """The work in an iteration of each, or 0 if it is not known."""
+        if not isinstance(self.units, Mapping):
+            return [float(self.units or 0)] * len(subjects)
+        names: list[Any] = [subject.name for subject in subjects]
+        if names[0] is None:
+            raise TypeError("units takes a number here; a dict is for compare()")
+        if set(names) != set(self.units):
+            raise ValueError(f"units needs a value for each of {names}, but has {list(self.units)}")
+        return [float(self.units[name]) for name in names]
 
     @property
     def _trial_count(self) -> int:

@@ -28,6 +28,18 @@ struct cli_option {
             .string = (target)                                                                     \
     }
 
+#define UNIT_OPTION(target)                                                                        \
+    {                                                                                              \
+        0, "unit", "NAME", "what a unit of work is called, such as token", .string = (target),     \
+                                                                           .setting = "unit"       \
+    }
+
+#define RUN_UNITS_OPTION                                                                           \
+    {                                                                                              \
+        0, "units-per-run", "N", "the work that COMMAND does in all, for the energy of a unit",    \
+            .setting = "run_units"                                                                 \
+    }
+
 /* The groups of shared options that a command may take. */
 enum {
     SHARED_DEVICES = 1 << 0,  /* --gpus, --source */

@@ -217,6 +217,7 @@ static void keep(const struct plan *plan, struct subject *subject, const struct 
                  double cooldown_s)
 {
     double iterations = (double)subject->iterations;
+    double units = subject->units > 0 ? subject->units * iterations : NAN;
     const double values[QUANTITY_COUNT] = {
         [ENERGY_J] = outcome->energy_j / iterations,
         [TIME_S] = outcome->time_s / iterations,
@@ -226,6 +227,8 @@ static void keep(const struct plan *plan, struct subject *subject, const struct 
         [BEFORE_C] = outcome->before_c,
         [AFTER_C] = outcome->after_c,
         [COOLDOWN_S] = cooldown_s,
+        [UNIT_ENERGY_J] = outcome->energy_j / units,
+        [UNIT_TIME_S] = outcome->time_s / units,
     };
     for (int quantity = 0; quantity < QUANTITY_COUNT; quantity++)
         subject->values[quantity][subject->count] = values[quantity];

@@ -26,6 +26,8 @@ enum quantity {
     BEFORE_C,
     AFTER_C,
     COOLDOWN_S,
+    UNIT_ENERGY_J, /* These two are per unit of work. */
+    UNIT_TIME_S,
     QUANTITY_COUNT,
 };
 
@@ -35,6 +37,7 @@ struct subject {
     int64_t duration_ns; /* Of the measured window; 0 for one iteration, however long. */
     int64_t cooldown_ns; /* Or UNTIL_SETTLED. */
     double iteration_s;  /* 0 until calibrated. */
+    double units;        /* The work in an iteration; 0 if it is not known. */
 
     uint64_t iterations;
     size_t count; /* The trials so far. */

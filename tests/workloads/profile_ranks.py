@@ -38,7 +38,7 @@ def error_of(target, **settings):
         return f"{type(error).__name__}: {error}"
 
 
-found = {"shared": joules.profile.measure(step, **SETTINGS)}
+found = {"shared": joules.profile.measure(step, units=(8, 24)[rank], **SETTINGS)}
 found["failed"] = error_of(failing_step)
 found["unequal"] = error_of(step, trials=2 + rank)
 os.environ["CUDA_VISIBLE_DEVICES"] = str(rank)  # Each GPU is now its rank's number 0.

@@ -246,7 +246,7 @@ static int measure(struct bench *bench, struct request *request, const struct ar
 
 int command_bench(int argc, char **argv)
 {
-    struct bench bench = {.slowdown = 0.1};
+    struct bench bench = {.slowdown = 0.1, .unit = "unit"};
     struct request request = {
         .warmup = "1",
         .cooldown = "auto",
@@ -266,6 +266,9 @@ int command_bench(int argc, char **argv)
          .string = &bench.prepare},
         {'L', "parameter", "NAME A,B", "try each value in place of {NAME}; may be repeated",
          .string = &request.parameter},
+        {0, "units-per-run", "N,...",
+         "compare per unit: the work in a run of each COMMAND, or {NAME}", .string = &bench.units},
+        UNIT_OPTION(&bench.unit),
         {0, "power-limits", "WATTS", "try each limit, such as 700,600,500, on the measured GPUs",
          .string = &request.limits},
         {0, "max-slowdown", "PERCENT", "how much slower the best limit may be (default 10%)",
@@ -291,6 +294,8 @@ int command_bench(int argc, char **argv)
             "joules bench 'python train.py --fp32' 'python train.py --bf16'\n"
             "# Each batch size, until its energy is known to within 1%\n"
             "joules bench --precision 1% --parameter size 8,16,32 'python infer.py -b {size}'\n"
+            "# Two batch sizes, compared per sample\n"
+            "joules bench -L n 8,32 --units-per-run {n} --unit sample 'python infer.py -b {n}'\n"
             "# The most frugal power limit that costs at most 5% of time\n"
             "sudo joules bench --power-limits 700,600,500 --max-slowdown 5% 'python train.py'",
         .options = options,

@@ -30,6 +30,8 @@ struct bench {
     size_t limit_count;
     double slowdown; /* The share by which the best limit may be slower than the highest. */
     const char *prepare;
+    const char *units; /* Of a run: a list as typed, or NULL. */
+    const char *unit;  /* Their name. */
     int64_t cooldown_ns;
     bool ignore_failure, show_output;
 
@@ -54,6 +56,9 @@ void variants_free(struct bench *bench);
 int bench_run(struct bench *bench, const joules_config *config, bool quiet);
 
 /* ---- results.c ---- */
+
+/* The energy by which variants are compared: a unit's if there are units. Its time is the next. */
+enum quantity bench_compared(const struct bench *bench);
 
 /* Against the first variant. */
 struct contrast bench_contrast(const struct bench *bench, size_t index, enum quantity quantity);

@@ -14,9 +14,14 @@ static const char *const keys[QUANTITY_COUNT] = {
     [BEFORE_C] = "temperature_before_c",
     [AFTER_C] = "temperature_after_c",
     [COOLDOWN_S] = "cooldown_s",
+    [UNIT_ENERGY_J] = "energy_per_unit_j",
+    [UNIT_TIME_S] = "time_per_unit_s",
 };
 
-static const char *const ratio_keys[] = {[ENERGY_J] = "energy_ratio", [TIME_S] = "time_ratio"};
+static const char *const ratio_keys[] = {[ENERGY_J] = "energy_ratio",
+                                         [TIME_S] = "time_ratio",
+                                         [UNIT_ENERGY_J] = "energy_per_unit_ratio",
+                                         [UNIT_TIME_S] = "time_per_unit_ratio"};
 
 static bool is_frontier_point(const struct bench *bench, size_t index)
 {
@@ -31,9 +36,10 @@ static bool is_best(const struct bench *bench, size_t index)
 
 /* ---- JSON ---- */
 
-static void add_json_figures(struct text *out, const struct subject *subject)
+static void add_json_figures(struct text *out, const struct subject *subject, enum quantity first,
+                             enum quantity last)
 {
-    for (int quantity = ENERGY_J; quantity <= POWER_W; quantity++) {
+    for (enum quantity quantity = first; quantity <= last; quantity++) {
         struct estimate estimate = estimate_of(subject, quantity);
         if (isnan(estimate.mean)) {
             json_text(out, keys[quantity], NULL);
@@ -47,20 +53,26 @@ static void add_json_figures(struct text *out, const struct subject *subject)
         json_float(out, "max", estimate.max);
         json_end_object(out);
     }
+}
+
+static void add_json_runs(struct text *out, const struct subject *subject)
+{
     json_begin_array(out, "runs");
     for (size_t run = 0; run < subject->count; run++) {
         json_begin_object(out, NULL);
         for (int quantity = 0; quantity < QUANTITY_COUNT; quantity++)
-            if (keys[quantity])
+            if (keys[quantity] && (quantity < UNIT_ENERGY_J || subject->units > 0))
                 json_float(out, keys[quantity], subject->values[quantity][run]);
         json_end_object(out);
     }
     json_end_array(out);
 }
 
-static void add_json_ratios(struct text *out, const struct bench *bench, size_t index)
+/* Of an energy, and of the time that follows it. */
+static void add_json_ratios(struct text *out, const struct bench *bench, size_t index,
+                            enum quantity energy)
 {
-    for (int quantity = ENERGY_J; quantity <= TIME_S; quantity++) {
+    for (enum quantity quantity = energy; quantity <= energy + 1; quantity++) {
         struct contrast contrast = bench_contrast(bench, index, quantity);
         if (index == 0 || isnan(contrast.ratio)) {
             json_text(out, ratio_keys[quantity], NULL);
@@ -87,8 +99,16 @@ static void add_json_result(struct text *out, const struct bench *bench, size_t 
     json_end_object(out);
     json_float(out, "power_limit_w", variant->limit_w);
     json_int(out, "failures", (int64_t)variant->failures);
-    add_json_figures(out, &bench->plan.subjects[index]);
-    add_json_ratios(out, bench, index);
+    const struct subject *subject = &bench->plan.subjects[index];
+    add_json_figures(out, subject, ENERGY_J, POWER_W);
+    add_json_runs(out, subject);
+    add_json_ratios(out, bench, index, ENERGY_J);
+    if (bench->units) {
+        json_float(out, "units", subject->units);
+        json_text(out, "unit", bench->unit);
+        add_json_figures(out, subject, UNIT_ENERGY_J, UNIT_TIME_S);
+        add_json_ratios(out, bench, index, UNIT_ENERGY_J);
+    }
     if (bench->limit_count > 0) {
         json_bool(out, "on_frontier", is_frontier_point(bench, index));
         json_bool(out, "best", is_best(bench, index));
@@ -161,6 +181,36 @@ static void add_csv_flag(struct text *out, bool known, bool value)
     text_add(out, !known ? "," : value ? ",true" : ",false");
 }
 
+/* The figures from an energy to `last`, and the ratios of that energy and its time. */
+static void add_csv_figures(struct text *out, const struct bench *bench, size_t index,
+                            enum quantity energy, enum quantity last)
+{
+    for (enum quantity quantity = energy; quantity <= last; quantity++) {
+        struct estimate found = estimate_of(&bench->plan.subjects[index], quantity);
+        add_csv_numbers(
+            out, (double[]){found.mean, found.deviation, found.margin, found.min, found.max}, 5);
+    }
+    for (enum quantity quantity = energy; quantity <= energy + 1; quantity++) {
+        struct contrast found = bench_contrast(bench, index, quantity);
+        if (index == 0)
+            found.ratio = found.ratio_low = found.ratio_high = NAN;
+        add_csv_numbers(out, (double[]){found.ratio, found.ratio_low, found.ratio_high}, 3);
+        add_csv_flag(out, !isnan(found.ratio), found.significant);
+    }
+}
+
+static void add_csv_headings(struct text *out, enum quantity energy, enum quantity last)
+{
+    for (enum quantity quantity = energy; quantity <= last; quantity++) {
+        const char *key = keys[quantity];
+        text_printf(out, ",%s_mean,%s_stddev,%s_margin,%s_min,%s_max", key, key, key, key, key);
+    }
+    for (enum quantity quantity = energy; quantity <= energy + 1; quantity++) {
+        const char *key = ratio_keys[quantity];
+        text_printf(out, ",%s,%s_low,%s_high,%s_significant", key, key, key, key);
+    }
+}
+
 static void add_csv_row(struct text *out, const struct bench *bench, size_t index)
 {
     const struct variant *variant = &bench->variants[index];
@@ -168,18 +218,7 @@ static void add_csv_row(struct text *out, const struct bench *bench, size_t inde
     add_csv_text(out, text_string(&variant->command));
     add_csv_numbers(
         out, (double[]){variant->limit_w, (double)subject->count, (double)variant->failures}, 3);
-    for (int quantity = ENERGY_J; quantity <= POWER_W; quantity++) {
-        struct estimate found = estimate_of(subject, quantity);
-        add_csv_numbers(
-            out, (double[]){found.mean, found.deviation, found.margin, found.min, found.max}, 5);
-    }
-    for (int quantity = ENERGY_J; quantity <= TIME_S; quantity++) {
-        struct contrast found = bench_contrast(bench, index, quantity);
-        if (index == 0)
-            found.ratio = found.ratio_low = found.ratio_high = NAN;
-        add_csv_numbers(out, (double[]){found.ratio, found.ratio_low, found.ratio_high}, 3);
-        add_csv_flag(out, !isnan(found.ratio), found.significant);
-    }
+    add_csv_figures(out, bench, index, ENERGY_J, POWER_W);
     bool swept = bench->limit_count > 0;
     add_csv_flag(out, swept, swept && is_frontier_point(bench, index));
     add_csv_flag(out, swept, swept && is_best(bench, index));
@@ -189,23 +228,25 @@ static void add_csv_row(struct text *out, const struct bench *bench, size_t inde
         if (variant->values[i])
             add_csv_text(out, variant->values[i]);
     }
+    if (bench->units) {
+        text_printf(out, ",%.15g,", subject->units);
+        add_csv_text(out, bench->unit);
+        add_csv_figures(out, bench, index, UNIT_ENERGY_J, UNIT_TIME_S);
+    }
     text_add(out, "\n");
 }
 
 void export_csv(struct text *out, struct bench *bench)
 {
     text_add(out, "command,power_limit_w,runs,failures");
-    for (int quantity = ENERGY_J; quantity <= POWER_W; quantity++) {
-        const char *key = keys[quantity];
-        text_printf(out, ",%s_mean,%s_stddev,%s_margin,%s_min,%s_max", key, key, key, key, key);
-    }
-    for (int quantity = ENERGY_J; quantity <= TIME_S; quantity++) {
-        const char *key = ratio_keys[quantity];
-        text_printf(out, ",%s,%s_low,%s_high,%s_significant", key, key, key, key);
-    }
+    add_csv_headings(out, ENERGY_J, POWER_W);
     text_add(out, ",on_frontier,best,complete");
     for (size_t i = 0; i < bench->parameter_count; i++)
         text_printf(out, ",parameter_%s", bench->parameters[i].name);
+    if (bench->units) {
+        text_add(out, ",units,unit");
+        add_csv_headings(out, UNIT_ENERGY_J, UNIT_TIME_S);
+    }
     text_add(out, "\n");
     for (size_t i = 0; i < bench->plan.subject_count; i++)
         add_csv_row(out, bench, i);
@@ -214,10 +255,10 @@ void export_csv(struct text *out, struct bench *bench)
 /* ---- Markdown ---- */
 
 /* A code span, fenced by more backticks than it holds in a row. */
-static void add_markdown_code(struct text *out, const struct text *code, bool in_table)
+static void add_markdown_code(struct text *out, const char *code, bool in_table)
 {
     struct text printable = {0}, fence = {0};
-    text_add_printable(&printable, text_string(code));
+    text_add_printable(&printable, code);
     do
         text_add(&fence, "`");
     while (!fence.failed && strstr(text_string(&printable), fence.bytes));
@@ -234,24 +275,36 @@ static void add_markdown_code(struct text *out, const struct text *code, bool in
 void export_markdown(struct text *out, struct bench *bench)
 {
     size_t count = bench->plan.subject_count;
-    text_add(out, "| Command | Runs | Energy | Time | Power | Energy ratio | Time ratio |\n"
-                  "|---|--:|--:|--:|--:|---|---|\n");
+    enum quantity energy = bench_compared(bench);
+    text_printf(out,
+                "| Command | Runs | Energy | Time | Power |%s Energy ratio | Time ratio |\n"
+                "|---|--:|--:|--:|--:|%s---|---|\n",
+                bench->units ? " Energy a unit |" : "", bench->units ? "--:|" : "");
     for (size_t i = 0; i < count; i++) {
         text_add(out, "| ");
-        add_markdown_code(out, &bench->variants[i].name, true);
+        add_markdown_code(out, text_string(&bench->variants[i].name), true);
         text_printf(out, " | %zu | ", bench->plan.subjects[i].count);
         for (int quantity = ENERGY_J; quantity <= POWER_W; quantity++) {
             results_add_figure(out, &bench->plan.subjects[i], quantity);
             text_add(out, " | ");
         }
-        for (int quantity = ENERGY_J; quantity <= TIME_S; quantity++) {
+        if (bench->units) {
+            results_add_figure(out, &bench->plan.subjects[i], UNIT_ENERGY_J);
+            text_add(out, " | ");
+        }
+        for (enum quantity quantity = energy; quantity <= energy + 1; quantity++) {
             if (i > 0)
                 results_add_ratio(out, bench, i, quantity);
-            text_add(out, quantity == ENERGY_J ? " | " : " |\n");
+            text_add(out, quantity == energy ? " | " : " |\n");
         }
     }
     text_add(out, "\nFigures are the mean ± the standard deviation. Ratios are to the first row, "
                   "with 95% intervals.\n");
+    if (bench->units) {
+        text_add(out, "They are per ");
+        add_markdown_code(out, bench->unit, false);
+        text_add(out, ".\n");
+    }
     results_add_scope(out, bench);
     if (!bench->complete)
         text_add(out, "\nThe benchmark did not finish.\n");
@@ -259,7 +312,7 @@ void export_markdown(struct text *out, struct bench *bench)
          i += bench->limit_count) {
         struct sweep sweep = bench_sweep(bench, i);
         text_add(out, "\n");
-        add_markdown_code(out, &bench->variants[i].job, false);
+        add_markdown_code(out, text_string(&bench->variants[i].job), false);
         text_add(out, ": ");
         results_add_best(out, bench, &sweep);
         text_add(out, "\n");

@@ -3,8 +3,18 @@
 
 #include <math.h>
 
-static const char *const units[] = {[ENERGY_J] = "J", [TIME_S] = "s", [POWER_W] = "W"};
-static const char *const labels[] = {[ENERGY_J] = "energy", [TIME_S] = "time", [POWER_W] = "power"};
+static const char *const units[] = {
+    [ENERGY_J] = "J", [TIME_S] = "s", [POWER_W] = "W", [UNIT_ENERGY_J] = "J", [UNIT_TIME_S] = "s"};
+static const char *const labels[] = {[ENERGY_J] = "energy",
+                                     [TIME_S] = "time",
+                                     [POWER_W] = "power",
+                                     [UNIT_ENERGY_J] = "energy",
+                                     [UNIT_TIME_S] = "time"};
+
+enum quantity bench_compared(const struct bench *bench)
+{
+    return bench->units ? UNIT_ENERGY_J : ENERGY_J;
+}
 
 struct contrast bench_contrast(const struct bench *bench, size_t index, enum quantity quantity)
 {
@@ -66,7 +76,8 @@ void results_add_ratio(struct text *out, const struct bench *bench, size_t index
     if (contrast.significant)
         text_printf(out, ", %.*f%% %s", (change_pct < 1) + (change_pct < 100), change_pct,
                     contrast.ratio < 1 ? "less" : "more");
-    else if (quantity == ENERGY_J || isnan(bench_contrast(bench, index, ENERGY_J).ratio))
+    else if (quantity == bench_compared(bench) ||
+             isnan(bench_contrast(bench, index, ENERGY_J).ratio))
         text_add(out, isnan(contrast.margin) ? ", too few runs to judge"
                                              : ", no significant difference");
 }
@@ -103,12 +114,10 @@ static void add_name(struct text *out, const struct bench *bench, size_t index)
     text_add_printable(out, text_string(&bench->variants[index].name));
 }
 
-static void add_variant(struct text *out, const struct bench *bench, size_t index)
+static void add_figures(struct text *out, const struct subject *subject, enum quantity first,
+                        enum quantity last)
 {
-    const struct subject *subject = &bench->plan.subjects[index];
-    add_name(out, bench, index);
-    text_add(out, "\n");
-    for (int quantity = ENERGY_J; quantity <= POWER_W; quantity++) {
+    for (enum quantity quantity = first; quantity <= last; quantity++) {
         struct estimate estimate = estimate_of(subject, quantity);
         if (isnan(estimate.mean))
             continue;
@@ -123,23 +132,43 @@ static void add_variant(struct text *out, const struct bench *bench, size_t inde
         }
         text_add(out, "\n");
     }
+}
+
+static void add_variant(struct text *out, const struct bench *bench, size_t index)
+{
+    const struct subject *subject = &bench->plan.subjects[index];
+    add_name(out, bench, index);
+    text_add(out, "\n");
+    add_figures(out, subject, ENERGY_J, POWER_W);
     text_printf(out, "  %zu run%s", subject->count, subject->count == 1 ? "" : "s");
     double before_c = estimate_of(subject, BEFORE_C).mean,
            after_c = estimate_of(subject, AFTER_C).mean;
     if (!isnan(before_c + after_c))
         text_printf(out, ", from %.0f °C to %.0f °C", before_c, after_c);
-    text_add(out, "\n\n");
+    text_add(out, "\n");
+    if (bench->units) {
+        text_add(out, "  per ");
+        text_add_printable(out, bench->unit);
+        text_printf(out, ", with %.15g in a run:\n", subject->units);
+        add_figures(out, subject, UNIT_ENERGY_J, UNIT_TIME_S);
+    }
+    text_add(out, "\n");
 }
 
 static void add_comparisons(struct text *out, const struct bench *bench)
 {
     text_add(out, "Against ");
     add_name(out, bench, 0);
+    if (bench->units) {
+        text_add(out, ", per ");
+        text_add_printable(out, bench->unit);
+    }
+    enum quantity energy = bench_compared(bench);
     text_add(out, ", with 95% intervals:\n");
     for (size_t i = 1; i < bench->plan.subject_count; i++) {
         add_name(out, bench, i);
         text_add(out, "\n");
-        for (int quantity = ENERGY_J; quantity <= TIME_S; quantity++) {
+        for (enum quantity quantity = energy; quantity <= energy + 1; quantity++) {
             if (isnan(bench_contrast(bench, i, quantity).ratio))
                 continue;
             text_printf(out, "  %-8s", labels[quantity]);

@@ -125,6 +125,8 @@ static int run_once(struct runner *runner, size_t target, bool measured)
     int64_t start_ns = joules_now_ns();
     if (measured)
         joules_window_begin(runner->bench->meter, name, &runner->window);
+    if (runner->window && runner->bench->units)
+        joules_window_set_units(runner->window, runner->bench->plan.subjects[target].units);
     status = execute(runner, &variant->command, true);
     if (!status && !runner->suspended)
         joules_window_end(runner->window);

@@ -130,7 +130,7 @@ static void fill_in(struct text *out, const char *template, const struct bench *
         while (i < bench->parameter_count &&
                !starts_with_placeholder(at, bench->parameters[i].name))
             i++;
-        if (i == bench->parameter_count) {
+        if (i == bench->parameter_count || !variant->values[i]) {
             text_add_bytes(out, at, 1);
         } else {
             text_add(out, variant->values[i]);
@@ -181,6 +181,44 @@ static bool make_variant(const struct bench *bench, const char *command, size_t 
            !variant->name.failed;
 }
 
+/* `command` is its place among the commands. One value serves them all. */
+static bool find_units(const struct bench *bench, const struct parameter *list, size_t command,
+                       size_t index)
+{
+    const char *template = list->values;
+    for (size_t skipped = command % list->count; skipped > 0; skipped--)
+        template += strlen(template) + 1;
+    struct text value = {0};
+    fill_in(&value, template, bench, &bench->variants[index]);
+    char *end;
+    double units = bench->plan.subjects[index].units = strtod(text_string(&value), &end);
+    bool good = units > 0 && isfinite(units) && !*end;
+    if (!good)
+        say("--units-per-run: '%s' is not a number above zero, or a parameter of '%s' that is one",
+            text_string(&value), text_string(&bench->variants[index].job));
+    text_free(&value);
+    return good;
+}
+
+static bool give_units(const struct bench *bench, char *const *commands)
+{
+    struct parameter list = {0};
+    size_t count = 0, index = 0;
+    while (commands[count])
+        count++;
+    bool good = split_values(&list, bench->units);
+    if (!good)
+        say("out of memory");
+    else if (!(good = list.count == 1 || list.count == count))
+        say("--units-per-run: '%s' has %zu values; give one for each command, or one for all",
+            bench->units, list.count);
+    for (size_t i = 0; i < count; i++)
+        for (size_t left = (size_t)count_variants(bench, commands[i]); good && left > 0; left--)
+            good = find_units(bench, &list, i, index++);
+    free(list.values);
+    return good;
+}
+
 static bool check_commands(const struct bench *bench, char *const *commands)
 {
     for (char *const *command = commands; *command; command++)
@@ -227,7 +265,7 @@ bool variants_make(struct bench *bench, char *const *commands)
         }
     if (!made)
         say("out of memory");
-    return made;
+    return made && (!bench->units || give_units(bench, commands));
 }
 
 void variants_free(struct bench *bench)
