@@ -11,6 +11,7 @@ static const struct usage usage = {
                 "joules run --output run.jsonl --region DE --price-kwh 0.30EUR python train.py\n"
                 "# On every node of a job\n"
                 "srun joules run --output job-%j/%h-%r.jsonl python train.py",
+    .options = (const struct cli_option[]){RUN_UNITS_OPTION, UNIT_OPTION(NULL), {0}},
     .shared = SHARED_ALL | SHARED_EXPORT | SHARED_RANKS,
     .options_first = true,
     /* Only the total is asked for, so the curves need little history. */

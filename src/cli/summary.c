@@ -86,18 +86,49 @@ static void add_troubled_gpus(struct text *out, joules_meter *meter, bool thrott
     }
 }
 
-static void add_steps(struct text *out, const joules_summary *run)
+/* Two digits at least, so that a small figure does not read as 0. */
+static int decimals_for(double energy_j)
+{
+    return energy_j > 0 && energy_j < 1 ? 1 - (int)floor(log10(energy_j)) : 1;
+}
+
+static void add_bound(struct text *out, const char *key, double error_j)
+{
+    int decimals = decimals_for(error_j);
+    summary_add_field(out, key, ceil(error_j * pow(10, decimals)) / pow(10, decimals), decimals,
+                      "J");
+}
+
+static void add_steps(struct text *out, const joules_summary *run, const joules_mean *mean)
 {
     if (run->steps == 0)
         return;
     text_printf(out, " steps:%" PRIu64, run->steps);
     if (isnan(run->total.energy_j))
         return;
-    double step_j = run->mean_step_energy_j;
-    /* Two digits at least, so that a small step does not read as 0. */
-    int decimals = step_j > 0 && step_j < 1 ? 1 - (int)floor(log10(step_j)) : 1;
-    summary_add_field(out, "energy_per_step", step_j, decimals, "J");
+    summary_add_field(out, "energy_per_step", mean->energy_j, decimals_for(mean->energy_j), "J");
     summary_add_field(out, "outside_steps", run->outside_energy_j, 0, "J");
+    add_bound(out, "step_error", mean->error_j);
+    text_add(out, mean->cause ? " separable:false" : "");
+}
+
+static void add_units(struct text *out, const joules_mean *mean)
+{
+    if (!(mean->units > 0))
+        return;
+    text_printf(out, " units:%.15g", mean->units);
+    if (mean->unit) {
+        text_add(out, " unit:");
+        size_t start = out->length;
+        text_add_printable(out, mean->unit);
+        /* Spaces divide the line's fields. */
+        for (size_t i = start; i < out->length; i++)
+            if (out->bytes[i] == ' ')
+                out->bytes[i] = '_';
+    }
+    double unit_j = mean->energy_per_unit_j;
+    summary_add_field(out, "energy_per_unit", unit_j, decimals_for(unit_j / 100), "J");
+    add_bound(out, "unit_error", mean->error_per_unit_j);
 }
 
 static void add_footprint_note(struct text *out, const joules_footprint *footprint,
@@ -117,6 +148,11 @@ void summary_add_line(struct text *out, joules_meter *meter)
     joules_footprint footprint;
     joules_meter_footprint(meter, &footprint);
     add_footprint_note(out, &footprint, run->scope);
+    joules_mean mean;
+    joules_meter_mean(meter, NULL, &mean);
+    if (mean.cause && run->steps > 0 && isfinite(run->total.energy_j))
+        message_add(out, "the steps are not separable from the time around them: %s",
+                    joules_cause_text(mean.cause));
     bool measured = isfinite(run->total.energy_j);
     double energy_j = measured ? run->total.energy_j : run->estimated_energy_j;
 
@@ -142,7 +178,8 @@ void summary_add_line(struct text *out, joules_meter *meter)
         summary_add_field(out, "estimated", run->estimated_energy_j, 0, "J");
     add_troubled_gpus(out, meter, true);
     add_troubled_gpus(out, meter, false);
-    add_steps(out, run);
+    add_steps(out, run, &mean);
+    add_units(out, &mean);
     footprint_add_fields(out, &footprint);
     text_add(out, "\n");
     free(figures.devices);

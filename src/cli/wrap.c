@@ -19,6 +19,8 @@ static const struct usage usage = {
         "its line. The total follows on stderr, and the exit status is COMMAND's.\n"
         "With --follow and no COMMAND, measures a job that is already running, until Ctrl-C.",
     .examples = "joules wrap --output run.jsonl python train.py\n"
+                "# Energy a sample, in batches of 64\n"
+                "joules wrap --units-per-step 64 --unit sample python train.py\n"
                 "# A log with a format of its own\n"
                 "joules wrap --step-pattern 'update (\\d+)' python train.py\n"
                 "# A job that is already running\n"
@@ -30,6 +32,10 @@ static const struct usage usage = {
             {0, "pty", NULL, "give COMMAND a pseudo-terminal even if we have no terminal",
              .flag = &options.pty},
             STEP_PATTERN_OPTION(&options.pattern),
+            {0, "units-per-step", "N", "the work in each step, such as the batch size",
+             .setting = "step_units"},
+            RUN_UNITS_OPTION,
+            UNIT_OPTION(NULL),
             /* matcha's flag for what always happens here. */
             {'p', "pass-through", NULL, NULL, .flag = &options.pass_through},
             {0},
