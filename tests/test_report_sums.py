@@ -11,7 +11,7 @@ from report_harness import near, report, succeed, table, text
 
 cli = cli_harness.cli
 
-CAUSE = "CAUSE_CODE"
+CAUSE = "in_step"
 
 
 def per_unit(energy_j, units, unit="token", error_j=0):
@@ -110,10 +110,12 @@ def test_a_large_job_has_the_fit_and_its_units(cli, tmp_path):
     ranks = [worker(n, n, host=f"n{n}", killed=n == 2) for n in range(3)]
     for span in (span for rank in ranks for span in rank.spans[:10]):
         span.more = {**span.more, "padding": "x" * 7_000_000}
-    result = report(cli, keep(ranks, tmp_path))
-    assert figures(result, "detailed", "step_energy_j", "units") == [False, 3400, 3000]
+    idle = worker(3, 0, closing=False, host="n0", start={"left_to_other_ranks": ["gpu"]})
+    idle.devices, idle.spans = [], idle.spans[:10]
+    result = report(cli, keep([*ranks, idle], tmp_path))
+    assert figures(result, "detailed", "step_energy_j", "units") == [False, 3400, 4000]
     assert figures(result, "mean_step_energy_j", "mean_step_error_j") == [340, 7]
-    assert result["energy_per_unit_j"] == near(3400 / 3000)
+    assert result["energy_per_unit_j"] == near(3400 / 4000)
 
 
 def test_the_units_of_a_run_divide_the_whole_total(cli, tmp_path):

@@ -2,7 +2,7 @@
 
 import cli_harness
 import pytest
-from cli_harness import fields, number, python, rows
+from cli_harness import PATIENCE_S, fields, number, python, rows
 from report_harness import refusal, report, succeed
 
 cli = cli_harness.cli
@@ -36,6 +36,21 @@ def test_the_units_of_a_run_divide_its_total(cli, simulate, command):
     assert number(summary["energy_per_unit"]) == unit_j == result["energy_per_unit_j"]
 
 
+@pytest.mark.parametrize("option", ["--units-per-step=10", "--units-per-run=100"])
+def test_ranks_that_share_a_gpu_add_their_units(cli, simulate, option):
+    simulate()
+    ranks = []
+    for rank in range(3):
+        cli.env |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "3"}
+        ranks.append(cli.start("wrap", option, "-o", "job/%r.jsonl", *python(LOOP)))
+    for rank in ranks:
+        rank.communicate(timeout=PATIENCE_S)
+    result = report(cli, "job")
+    paid_j = result["step_energy_j" if "step" in option else "total_energy_j"]
+    assert result["units"] == 300
+    assert result["energy_per_unit_j"] == pytest.approx(paid_j / 300, rel=1e-3)
+
+
 @pytest.mark.parametrize("option", ["--units-per-step", "--units-per-run"])
 @pytest.mark.parametrize("value", ["0", "-1", "nan", "inf", "many", "1,000"])
 def test_bad_units_are_refused(cli, option, value):
@@ -44,4 +59,4 @@ def test_bad_units_are_refused(cli, option, value):
 
 def test_units_are_of_a_step_or_of_the_run(cli):
     both = "--units-per-step", "8", "--units-per-run", "80"
-    assert "choose one" in refusal(cli, "wrap", *both, "echo", "ran", status=2)
+    assert "not both" in refusal(cli, "wrap", *both, "echo", "ran", status=2)

@@ -18,6 +18,7 @@ struct share {
     struct taken *taken;
     size_t taken_count;
     bool same_scope;  /* Its own totals cover the devices that the report's do. */
+    bool reads_rows;  /* Its steps and windows may be read, even in a large job. */
     bool meets_scope; /* They cover some of them, so what it could not separate still matters. */
     /* If it logged steps: the share, maybe itself, whose steps are the job's while it ran. */
     const struct share *lead;
@@ -31,6 +32,7 @@ void merge_pieces(struct report *report);
 void merge_activity(struct report *report);
 void merge_totals(struct report *report);
 void merge_ranks(struct report *report);
+void merge_reading(struct report *report);
 void merge_leads(struct report *report);
 void merge_steps(struct report *report);
 void merge_phases(struct report *report);

@@ -140,7 +140,7 @@ static struct listing list_phases(struct report *report, const struct share *sha
             entry->phase.cause = record->phases[i].cause;
         }
     }
-    if (report->detailed && record->window_rows)
+    if (share->reads_rows && record->window_rows)
         read_windows(report, share, own, &pool, false);
     bool again = false;
     for (struct entry *entry = own->entries; entry && entry < own->entries + own->count; entry++) {

@@ -1,6 +1,21 @@
 /* Whose units count, and the energy of a unit where the units are those of the whole run. */
 #include "report/merge.h"
 
+/* A rank that measures nothing has units only in its rows, which matter if others have units. */
+void merge_reading(struct report *report)
+{
+    bool any_units = false;
+    for (size_t i = 0; i < report->record_count; i++) {
+        const struct record *record = report->records[i];
+        any_units |= record->steps.work.units > 0;
+        for (size_t j = 0; j < record->phase_count; j++)
+            any_units |= record->phases[j].work.units > 0;
+    }
+    for (size_t i = 0; i < report->record_count; i++)
+        report->shares[i].reads_rows =
+            report->detailed || (any_units && isnan(report->records[i]->total.energy_j));
+}
+
 /* A record with no rank, beside records with one, is their whole node's. */
 static bool includes_work_of(const struct share *wider, const struct share *share)
 {

@@ -59,6 +59,7 @@ void report_build(struct report *report, const struct records *records, size_t r
     merge_activity(report);
     merge_totals(report);
     merge_ranks(report);
+    merge_reading(report);
     merge_leads(report);
     merge_steps(report);
     merge_phases(report);

@@ -1,6 +1,7 @@
 #include "report/row_sum.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A start and a duration are each rounded to the microsecond. */
 #define ROUNDING_S 2e-6
@@ -8,29 +9,29 @@
 enum { WHOLE_ROW = -1 };
 
 struct span {
-    int device; /* Or WHOLE_ROW. */
-    int covers; /* How many of them it belongs to. */
+    int device;  /* Or WHOLE_ROW. */
+    int extents; /* How many of them it belongs to. */
     double start_s, duration_s;
     double energy_j, error_j, peak_power_w;
 };
 
-static void clear_covers(struct row_sum *sum)
+static void clear_extents(struct row_sum *sum)
 {
-    for (int i = 0; i < COVER_COUNT; i++)
-        sum->covers[i] = (struct cover){energy_unknown(), -INFINITY};
+    for (int i = 0; i < EXTENT_COUNT; i++)
+        sum->extents[i] = (struct extent){energy_unknown(), -INFINITY};
 }
 
 struct row_sum row_sum_start(const struct report *report, const struct share *share)
 {
     struct row_sum sum = {report, share, .start_s = NAN, .complete = true, .work = work_unknown()};
-    clear_covers(&sum);
+    clear_extents(&sum);
     return sum;
 }
 
 /* A span that is partly covered gives the rest at its mean power, which its peak bounds. */
-static void cover_add(struct cover *cover, const struct span *span)
+static void extent_add(struct extent *extent, const struct span *span)
 {
-    double old_s = cover->end_s - span->start_s, energy_j = span->energy_j, cut_j = 0;
+    double old_s = extent->end_s - span->start_s, energy_j = span->energy_j, cut_j = 0;
     double new_s = span->duration_s;
     if (old_s > ROUNDING_S) {
         if ((new_s -= old_s) <= ROUNDING_S)
@@ -40,11 +41,11 @@ static void cover_add(struct cover *cover, const struct span *span)
                              energy_j - fmax(0, span->energy_j - span->peak_power_w * old_s)));
     }
     bool abuts = fabs(old_s) <= ROUNDING_S;
-    cover->edges_j += abuts ? 0 : cover->last_j + span->error_j + cut_j;
-    cover->last_j = abuts ? span->error_j : 0;
-    cover->end_s = span->start_s + span->duration_s;
-    energy_add(&cover->total, energy_j, span->error_j + cut_j);
-    cover->total.duration_s = plus(cover->total.duration_s, new_s);
+    extent->edges_j += abuts ? 0 : extent->last_j + span->error_j + cut_j;
+    extent->last_j = abuts ? span->error_j : 0;
+    extent->end_s = span->start_s + span->duration_s;
+    energy_add(&extent->total, energy_j, span->error_j + cut_j);
+    extent->total.duration_s = plus(extent->total.duration_s, new_s);
 }
 
 static void collect(struct row_sum *sum, const struct row *row, struct span span)
@@ -83,19 +84,21 @@ void row_sum_add(struct row_sum *sum, const struct row *row, const struct energy
     sum->complete_count += measured ? row->count : 0;
     sum->start_s = fmin(sum->start_s, row->start_s);
     sum->complete &= total->complete;
+    /* Within one record, as in the meter, units with no name are a kind of their own. */
+    sum->work.mixed |= has_units && sum->work.units > 0 && strcmp(sum->work.unit, row->unit) != 0;
     if (has_units)
         work_add_units(&sum->work, &(struct work){row->units, row->unit});
     if (sum->work.unit == row->unit && *row->unit)
         sum->work.unit = pool_string(&sum->pool, row->unit);
 
-    double end_s = sum->covers[ALL_ROWS].end_s;
+    double end_s = sum->extents[ALL_ROWS].end_s;
     /* matcha's steps only seem to overlap, since it stamps them after they end. */
     if (row->type == ROW_STEP && row->start_implied)
         span.start_s = fmax(span.start_s, end_s);
     sum->tangled |= span.start_s < end_s - ROUNDING_S;
     sum->by_device |= row->device >= 0;
-    for (int i = 0; i < span.covers; i++)
-        cover_add(&sum->covers[i], &span);
+    for (int i = 0; i < span.extents; i++)
+        extent_add(&sum->extents[i], &span);
 }
 
 bool row_sum_again(struct row_sum *sum)
@@ -116,48 +119,48 @@ static int by_place(const void *left, const void *right)
 }
 
 /* Returns the time that the whole rows cover. */
-static double cover_in_order(struct row_sum *sum)
+static double add_in_order(struct row_sum *sum)
 {
     qsort(sum->spans, sum->span_count, sizeof *sum->spans, by_place);
-    clear_covers(sum);
+    clear_extents(sum);
     double duration_s = NAN;
     int device = WHOLE_ROW;
     for (const struct span *span = sum->spans; span < sum->spans + sum->span_count; span++) {
         if (span->device != device && device == WHOLE_ROW)
-            clear_covers(sum);
-        for (int i = 0; span->device != device && i < COVER_COUNT; i++)
-            sum->covers[i].end_s = -INFINITY;
+            clear_extents(sum);
+        for (int i = 0; span->device != device && i < EXTENT_COUNT; i++)
+            sum->extents[i].end_s = -INFINITY;
         device = span->device;
-        for (int i = 0; i < span->covers; i++)
-            cover_add(&sum->covers[i], span);
+        for (int i = 0; i < span->extents; i++)
+            extent_add(&sum->extents[i], span);
         if (device == WHOLE_ROW)
-            duration_s = sum->covers[ALL_ROWS].total.duration_s;
+            duration_s = sum->extents[ALL_ROWS].total.duration_s;
     }
     return duration_s;
 }
 
 /* Where one row ends as the next begins, their errors there cancel, which leaves the run's own. */
-static double bound_j(const struct cover *cover, double run_error_j)
+static double bound_j(const struct extent *extent, double run_error_j)
 {
-    double joined_j = cover->edges_j + cover->last_j + run_error_j;
-    return joined_j < cover->total.error_j ? joined_j : cover->total.error_j;
+    double joined_j = extent->edges_j + extent->last_j + run_error_j;
+    return joined_j < extent->total.error_j ? joined_j : extent->total.error_j;
 }
 
 struct sums row_sum_finish(struct row_sum *sum, double run_error_j, struct pool *pool)
 {
-    const struct cover *covers = sum->covers;
+    const struct extent *extents = sum->extents;
     struct sums sums = sums_unknown();
-    sums.total.duration_s = sum->spans ? cover_in_order(sum) : covers[ALL_ROWS].total.duration_s;
+    sums.total.duration_s = sum->spans ? add_in_order(sum) : extents[ALL_ROWS].total.duration_s;
     sums.count = sum->count;
-    sums.total.energy_j = covers[ALL_ROWS].total.energy_j;
-    sums.total.error_j = bound_j(&covers[ALL_ROWS], run_error_j);
+    sums.total.energy_j = extents[ALL_ROWS].total.energy_j;
+    sums.total.error_j = bound_j(&extents[ALL_ROWS], run_error_j);
     sums.total.complete = sum->complete;
-    sums.mean_j = covers[COMPLETE_ROWS].total.energy_j / sum->complete_count;
-    sums.mean_error_j = bound_j(&covers[COMPLETE_ROWS], run_error_j) / sum->complete_count;
+    sums.mean_j = extents[COMPLETE_ROWS].total.energy_j / sum->complete_count;
+    sums.mean_error_j = bound_j(&extents[COMPLETE_ROWS], run_error_j) / sum->complete_count;
     sums.work = sum->work;
     sums.work.unit = pool_string(pool, sum->work.unit);
-    sums.work.energy_j = covers[ROWS_WITH_UNITS].total.energy_j;
-    sums.work.error_j = bound_j(&covers[ROWS_WITH_UNITS], run_error_j);
+    sums.work.energy_j = extents[ROWS_WITH_UNITS].total.energy_j;
+    sums.work.error_j = bound_j(&extents[ROWS_WITH_UNITS], run_error_j);
     pool_free(&sum->pool);
     return sums;
 }

@@ -9,14 +9,14 @@
 #include "report/merge.h"
 
 /* The time and energy that some rows cover. */
-struct cover {
+struct extent {
     struct energy total;
     double end_s;
     double edges_j; /* The bounds of the rows that begin or end an unbroken stretch. */
     double last_j;  /* That of the row which ends the latest stretch so far. */
 };
 
-enum { ALL_ROWS, COMPLETE_ROWS, ROWS_WITH_UNITS, COVER_COUNT };
+enum { ALL_ROWS, COMPLETE_ROWS, ROWS_WITH_UNITS, EXTENT_COUNT };
 
 struct row_sum {
     const struct report *report;
@@ -24,7 +24,7 @@ struct row_sum {
     double count, complete_count, start_s;
     bool complete;
     struct work work;
-    struct cover covers[COVER_COUNT];
+    struct extent extents[EXTENT_COUNT];
     bool tangled, by_device, collecting;
     struct span *spans;
     size_t span_count;

@@ -22,9 +22,9 @@ static bool has_closing_sums(const struct share *share)
     return share->same_scope && record->sums_stated && record->steps.count >= record->row_steps;
 }
 
-static bool needs_rows(const struct report *report, const struct share *share)
+static bool needs_rows(const struct share *share)
 {
-    return (report->detailed || !share->record->ended) &&
+    return (share->reads_rows || !share->record->ended) &&
            (!has_closing_sums(share) || isnan(share->record->steps.mean_error_j));
 }
 
@@ -63,7 +63,7 @@ static void add_rest(void *context, const struct report_step *step)
 
 void lead_sums_add(struct lead_sums *sums, const struct report_step *step)
 {
-    if (needs_rows(sums->report, sums->lead))
+    if (needs_rows(sums->lead))
         add_own_row(&sums->own, step->row);
     add_rest(sums, step);
 }
@@ -81,7 +81,7 @@ static struct sums own_sums(struct report *report, struct row_sum *sum)
 {
     const struct record *record = sum->share->record;
     struct sums sums = record->steps;
-    if (!needs_rows(report, sum->share))
+    if (!needs_rows(sum->share))
         return sums;
     if (sum->count == 0)
         read_rows(sum);

@@ -1,4 +1,5 @@
 /* Makes every combination of command, parameter values and power limit. */
+#include "base/duration.h"
 #include "cli/bench/bench.h"
 #include "cli/message.h"
 
@@ -190,9 +191,7 @@ static bool find_units(const struct bench *bench, const struct parameter *list, 
         template += strlen(template) + 1;
     struct text value = {0};
     fill_in(&value, template, bench, &bench->variants[index]);
-    char *end;
-    double units = bench->plan.subjects[index].units = strtod(text_string(&value), &end);
-    bool good = units > 0 && isfinite(units) && !*end;
+    bool good = amount_parse(text_string(&value), &bench->plan.subjects[index].units);
     if (!good)
         say("--units-per-run: '%s' is not a number above zero, or a parameter of '%s' that is one",
             text_string(&value), text_string(&bench->variants[index].job));
