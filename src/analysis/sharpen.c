@@ -61,12 +61,17 @@ static void sharpen(struct sharpener *sharpener, struct headway *headway, int64_
 {
     struct course *course = &sharpener->course;
     int64_t start_ns = headway->time_ns;
-    double length_s = seconds(end_ns - start_ns);
-    double energy_j =
-        course_energy_j(course, end_ns) - course_energy_j(course, start_ns) + misfit_w * length_s;
     struct mark start = curve_at(sharpener->curve, start_ns),
                 end = curve_at(sharpener->curve, end_ns);
-    double plain_j = end.energy_j - start.energy_j;
+    double length_s = seconds(end_ns - start_ns), plain_j = end.energy_j - start.energy_j;
+    double energy_j = course_energy_j(course, end_ns) - course_energy_j(course, start_ns);
+    if (!sharpener->is_near) {
+        double variance_j2 = end.variance_j2 - start.variance_j2;
+        /* The curve's variance comes from how the readings vary, and the model explains that. */
+        headway->explained_j2 += fmax(0, variance_j2 - pow(plain_j - energy_j, 2));
+        return;
+    }
+    energy_j += misfit_w * length_s;
     if (course_is_held(course, start_ns)) {
         headway->held_j += plain_j - energy_j;
         return;
@@ -92,7 +97,7 @@ void sharpen_until(struct sharpener *sharpener, struct headway *headway, int64_t
         bool inside = cell && now_ns >= cell->start_ns, own = inside && now_ns >= cell->own_ns;
         if (cell)
             end_ns = min_ns(end_ns, own ? cell->end_ns : inside ? cell->own_ns : cell->start_ns);
-        if (inside && sharpener->is_near)
+        if (inside)
             sharpen(sharpener, headway, end_ns,
                     own && cell->sample.time_ns <= known_ns ? sharpener->misfit_w
                                                             : sharpener->earlier_misfit_w);

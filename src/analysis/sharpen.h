@@ -17,7 +17,7 @@ struct headway {
     double shift_j;     /* The attributed energy less the curve's. */
     double sharpened_s; /* Time in cells that got the model's power, and their energy. */
     double sharpened_j;
-    double explained_j2; /* The curve's variance in that time. */
+    double explained_j2; /* The part of the curve's variance that no longer applies. */
     double misfit_w2s;
     double repaid_j;
     double held_j;   /* What the curve gives held names beyond the model. */
