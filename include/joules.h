@@ -541,6 +541,39 @@ JOULES_API int joules_window_wait(joules_window *window, int64_t timeout_ns, jou
 /** Gives up the handle. An ended window still settles and is recorded; an open one is cancelled. */
 JOULES_API void joules_window_release(joules_window *window);
 
+/* ---- Collecting results ---- */
+
+/**
+ * Holds ended windows until they have settled, for a loop that wants each one's final figures and
+ * cannot wait. A meter may have many, and a window may be in several. Each is for one thread at a
+ * time.
+ */
+typedef struct joules_collector joules_collector;
+
+JOULES_API int joules_collector_new(joules_meter *meter, joules_collector **collector);
+
+/** NULL is harmless. It is the only call allowed once the meter is closed. */
+JOULES_API void joules_collector_free(joules_collector *collector);
+
+/**
+ * Adds a window that has ended. The caller's handle stays its own, and may be released at once.
+ * @return 0, JOULES_EOPEN, JOULES_ECANCELED, JOULES_EINVAL (not this meter's) or JOULES_ENOMEM.
+ */
+JOULES_API int joules_collector_add(joules_collector *collector, joules_window *window, void *tag);
+
+/**
+ * Removes the window that was added first, if it has settled, and gives its tag (unless `tag` is
+ * NULL) and its figures. With a timeout of 0 it neither waits nor hurries the sampler. Once the
+ * meter has stopped, every window has settled.
+ * @return 0, JOULES_ETIMEDOUT, or JOULES_ENODATA if the collector is empty.
+ */
+JOULES_API int joules_collector_take(joules_collector *collector, int64_t timeout_ns, void **tag,
+                                     joules_result *total, joules_result *devices);
+
+/** The windows not yet taken, and their tags from the oldest on; NULL past the last. */
+JOULES_API size_t joules_collector_count(const joules_collector *collector);
+JOULES_API void *joules_collector_tag(const joules_collector *collector, size_t index);
+
 /* ---- Raw readings ---- */
 
 /**

@@ -31,7 +31,7 @@ def test_the_log_has_each_row_at_once_and_settled_figures_soon_after():
     monitor.log_file.close()
     assert sum(result.total_energy == 0 for result in results) > 20
 
-    assert eventually(lambda: not monitor._log._pending) and monitor._log._lock.acquire()
+    assert eventually(lambda: not monitor._log._settling) and monitor._log._lock.acquire()
     rows = read_log(path)[1:]
     assert [row[1] for row in rows] == names
     for (start, _, elapsed, first_j, second_j), result in zip(rows, results):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 
 import joules
 
@@ -30,7 +29,10 @@ class Recording:
         self.step_energy_j = 0.0
         self.result: SessionResult | None = None
         self.open_step: joules.Window | None = None
-        self._unsettled: deque[tuple[int, joules.Window]] = deque()
+        self.firm_place = (
+            -1
+        )  # Of the latest of `steps` that settling has left, or will leave, as is.
+        self._collector = self._meter.collector()
 
     @property
     def energy_source(self) -> str:
@@ -50,9 +52,12 @@ class Recording:
         if window is None:
             step = StepResult(label, 0.0, 0.0, 0.0, 0.0)
         else:
-            step = self._step(label, window.end().peek())
+            figures = window.end().peek()
+            step = self._step(label, figures)
             self._take_settled()
-            self._unsettled.append((len(self.steps), window))
+            self._collector.add(window, len(self.steps))
+            if figures._is_firm:
+                self.firm_place = len(self.steps)
         self.steps.append(step)
         self.step_energy_j += step.energy_j
         return step
@@ -60,7 +65,7 @@ class Recording:
     def finish(self) -> SessionResult:
         if self.result is None:
             self._meter.close()
-            self._take_settled(final=True)
+            self._take_settled()
             run = self._meter.summary()
             self.result = SessionResult(
                 total_energy_j=_figure(run.energy_j),
@@ -78,16 +83,12 @@ class Recording:
             )
         return self.result
 
-    def _take_settled(self, final: bool = False) -> None:
-        while self._unsettled:
-            place, window = self._unsettled[0]
-            figures = window.peek()
-            if not (figures.settled or final):
-                return
+    def _take_settled(self) -> None:
+        for place, figures in self._collector.take():
             early = self.steps[place]
             self.steps[place] = self._step(early.step, figures)
             self.step_energy_j += self.steps[place].energy_j - early.energy_j
-            self._unsettled.popleft()
+            self.firm_place = max(self.firm_place, place)
 
     def _step(self, label: int, figures: joules.Result) -> StepResult:
         start_s = figures.start_s

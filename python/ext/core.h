@@ -1,5 +1,5 @@
 /*
- * joules._core: the C API as three base classes, which the package's Python classes extend.
+ * joules._core: the C API as classes that the package's Python classes extend or wrap.
  *
  *   Run     owns the C meter, and frees it when the last object that reads from it has gone.
  *   Meter   makes windows, and stops the run when it is dropped.
@@ -45,13 +45,15 @@ struct meter {
 /* What a window is before it begins. The references are borrowed, except inside a window. */
 struct window_plan {
     PyObject *name; /* UTF-8 bytes; NULL for a step. */
+    PyObject *unit; /* Likewise; NULL for the meter's. */
     PyObject *sync;
     double units;
     int64_t number;
+    int device; /* Its place among the meter's, plus 1; or 0 for all. */
     bool numbered;
 };
 
-extern PyType_Spec run_spec, meter_spec, window_spec, machine_spec;
+extern PyType_Spec run_spec, meter_spec, window_spec, collector_spec, machine_spec;
 extern PyObject *run_type, *window_type, *joules_exception;
 
 /* Raises the exception that suits a joules_error, and returns NULL. `message` may be NULL. */
@@ -70,6 +72,10 @@ joules_result *run_new_results(const struct run *run);
 PyObject *run_take_results(const struct run *run, joules_result *results, int error);
 
 PyObject *window_new(struct meter *meter, const struct window_plan *plan);
+/* The C window, if it can have figures; else NULL, having raised. */
+joules_window *window_handle(PyObject *window);
+/* A unit's name as UTF-8 bytes; NULL if it raised. */
+PyObject *unit_encode(PyObject *unit);
 /* None is NaN. False if it raised. */
 bool units_parse(PyObject *value, double *units);
 

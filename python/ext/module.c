@@ -59,6 +59,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (run_type)
         window_type = add(module, "Window", PyType_FromSpec(&window_spec));
     if (!window_type || !add(module, "Meter", PyType_FromSpec(&meter_spec)) ||
+        !add(module, "Collector", PyType_FromSpec(&collector_spec)) ||
         !add(module, "Machine", PyType_FromSpec(&machine_spec)) ||
         PyModule_AddStringConstant(module, "VERSION", joules_version()) < 0 || !sync_init())
         Py_CLEAR(module);

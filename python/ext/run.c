@@ -99,6 +99,13 @@ PyObject *run_take_results(const struct run *run, joules_result *results, int er
     return list;
 }
 
+/* The last fields of a Phase and of a Summary. */
+static PyObject *mean_row(const joules_mean *m)
+{
+    return Py_BuildValue("NNNNzz", figure(m->units), text(m->unit), figure(m->energy_per_unit_j),
+                         figure(m->error_per_unit_j), m->cause, joules_cause_text(m->cause));
+}
+
 /* ---- Methods ---- */
 
 static PyObject *stop(struct run *self, PyObject *Py_UNUSED(args))
@@ -187,18 +194,22 @@ static PyObject *read_summary(struct run *self, PyObject *Py_UNUSED(args))
     if (!results)
         return NULL;
     joules_summary s = {0};
+    joules_mean mean = {0};
     PyThreadState *thread = PyEval_SaveThread();
     int error = joules_meter_summary(self->meter, &s, results + 1);
+    if (!error)
+        error = joules_meter_mean(self->meter, NULL, &mean);
     PyEval_RestoreThread(thread);
 
     results[0] = s.total;
     PyObject *list = run_take_results(self, results, error);
     if (!list)
         return NULL;
-    return Py_BuildValue("N(KKNNNNN)", list, (unsigned long long)s.samples,
+    return Py_BuildValue("N(KKNNNNN)(NNN)N", list, (unsigned long long)s.samples,
                          (unsigned long long)s.steps, figure(s.step_energy_j),
                          figure(s.outside_energy_j), text(s.scope), text(s.run_id),
-                         text(s.output_path));
+                         text(s.output_path), figure(mean.sum_error_j),
+                         figure(s.mean_step_energy_j), figure(mean.error_j), mean_row(&mean));
 }
 
 static PyObject *read_footprint(struct run *self, PyObject *Py_UNUSED(args))
@@ -236,15 +247,22 @@ static PyObject *read_phases(struct run *self, PyObject *Py_UNUSED(args))
     size_t count = 0;
     PyThreadState *thread = PyEval_SaveThread();
     int error = copy_phases(self->meter, &phases, &count);
+    joules_mean *means = calloc(count + 1, sizeof *means);
+    if (!means)
+        error = JOULES_ENOMEM;
+    for (size_t i = 0; !error && i < count; i++)
+        error = joules_meter_mean(self->meter, phases[i].name, &means[i]);
     PyEval_RestoreThread(thread);
 
     PyObject *list = error ? raise_error(error, NULL) : PyList_New(0);
     for (size_t i = 0; !error && list && i < count; i++) {
         const joules_phase *p = &phases[i];
-        append(&list, Py_BuildValue("s(KdNNOO)", p->name, (unsigned long long)p->count,
+        /* A fit may have come between the two calls, and the verdict must match its cause. */
+        append(&list, Py_BuildValue("s(KdNNOO)N", p->name, (unsigned long long)p->count,
                                     p->duration_s, figure(p->energy_j), figure(p->error_j),
-                                    flag(p->separable), flag(p->complete)));
+                                    flag(!means[i].cause), flag(p->complete), mean_row(&means[i])));
     }
+    free(means);
     free(phases);
     return list;
 }

@@ -37,6 +37,7 @@ PyObject *window_new(struct meter *meter, const struct window_plan *plan)
         return NULL;
     self->plan = *plan;
     Py_XINCREF(plan->name);
+    Py_XINCREF(plan->unit);
     Py_INCREF(plan->sync);
     self->run = (struct run *)new_ref(meter->run);
     self->meter = (struct meter *)new_ref(meter);
@@ -61,6 +62,7 @@ static void window_dealloc(struct window *self)
     PyObject_GC_UnTrack(self);
     joules_window_release(self->handle);
     Py_XDECREF(self->plan.name);
+    Py_XDECREF(self->plan.unit);
     Py_XDECREF(self->plan.sync);
     Py_XDECREF(self->begun);
     Py_XDECREF((PyObject *)self->meter);
@@ -103,6 +105,15 @@ static bool excuse(struct window *self, int error)
     return done;
 }
 
+/* A window that the meter's end has closed takes no unit, and needs none. */
+static bool apply_unit(struct window *self, PyObject *unit)
+{
+    if (!self->handle || joules_window_set_unit(self->handle, PyBytes_AsString(unit)) == 0 ||
+        self->run->stopped)
+        return true;
+    return raise_error(JOULES_EINVAL, "a meter takes at most 255 different units");
+}
+
 /* `at_ns` is NULL for now. */
 static bool begin(struct window *self, const int64_t *at_ns)
 {
@@ -114,6 +125,12 @@ static bool begin(struct window *self, const int64_t *at_ns)
     if (ok) {
         int error = begin_handle(self, at_ns);
         ok = !error || excuse(self, error);
+    }
+    if (ok && self->plan.device)
+        joules_window_set_device(self->handle, (size_t)self->plan.device - 1);
+    if (ok && self->plan.unit && !(ok = apply_unit(self, self->plan.unit))) {
+        joules_window_release(self->handle);
+        self->handle = NULL;
     }
     if (ok && !isnan(self->plan.units))
         joules_window_set_units(self->handle, self->plan.units);
@@ -209,6 +226,12 @@ static bool has_figures(struct window *self)
     return self->handle || refuse("the meter was closed before the window began");
 }
 
+joules_window *window_handle(PyObject *window)
+{
+    struct window *self = (struct window *)window;
+    return has_figures(self) ? self->handle : NULL;
+}
+
 static PyObject *window_peek(struct window *self, PyObject *Py_UNUSED(args))
 {
     joules_result *results = has_figures(self) ? run_new_results(self->run) : NULL;
@@ -283,6 +306,25 @@ static int set_units(struct window *self, PyObject *value, void *Py_UNUSED(closu
     return 0;
 }
 
+static PyObject *get_unit(struct window *self, void *Py_UNUSED(closure))
+{
+    PyObject *unit = self->plan.unit;
+    return unit ? PyUnicode_FromString(PyBytes_AsString(unit))
+                : PyObject_GetAttrString(&self->run->base, "unit");
+}
+
+static int set_unit(struct window *self, PyObject *value, void *Py_UNUSED(closure))
+{
+    PyObject *unit = unit_encode(value ? value : Py_None);
+    bool ok = unit &&
+              (self->state != ENDED || refuse("unit cannot be set once the window has ended")) &&
+              apply_unit(self, unit);
+    Py_XDECREF(ok ? self->plan.unit : unit);
+    if (ok)
+        self->plan.unit = unit;
+    return ok ? 0 : -1;
+}
+
 static PyObject *get_name(struct window *self, void *Py_UNUSED(closure))
 {
     PyObject *name = self->plan.name;
@@ -304,6 +346,8 @@ static PyGetSetDef attributes[] = {
     {"n", (getter)get_number, NULL, "The step's number; None for a named window."},
     {"units", (getter)get_units, (setter)set_units,
      "The work done, such as tokens. It can be set until the window ends."},
+    {"unit", (getter)get_unit, (setter)set_unit,
+     "What the units count, such as 'token'. It can be set until the window ends."},
     {"_run", (getter)get_run},
     {0},
 };

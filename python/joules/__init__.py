@@ -8,6 +8,7 @@ with joules.Meter(output="run.jsonl") as meter:
 print(meter.summary(), meter.phases())
 """
 
+from ._collector import Collector
 from ._core import VERSION as _VERSION
 from ._core import JoulesError
 from ._load import load
@@ -17,6 +18,7 @@ from ._window import Window
 
 __version__ = _VERSION
 __all__ = [
+    "Collector",
     "Device",
     "DeviceError",
     "DeviceLostError",

@@ -7,6 +7,7 @@ import sys
 import time
 
 from . import _core, _options, _sync
+from ._collector import Collector
 from ._run import Run, unfinished
 from ._warn import warn
 from ._window import Window
@@ -40,6 +41,7 @@ class Meter(_core.Meter):
             is using on a GPU), "torch", "jax", "cupy" or None.
         source: What drives a GPU's curve: "auto", "buffer", "instant", "counter" or "average".
         require: Kinds of device without which the meter refuses to start.
+        unit: What the units of windows count, such as "token", unless a window says otherwise.
         labels, run_id: Kept in the record.
         region: A country, US state or cloud region, such as "DE", "US-CA" or "us-east-1", for the
             summary's carbon figure.
@@ -80,6 +82,7 @@ class Meter(_core.Meter):
         numbering: Literal["framework", "physical"] = "framework",
         sensor: str | None = None,
         per_node: bool = False,
+        unit: str | None = None,
     ) -> None:
         checked_sync = None if sync is None else _sync.check(sync)
         rates = {
@@ -99,6 +102,7 @@ class Meter(_core.Meter):
             ("source", source),
             ("require", None if require is None else _options.kinds_text(require) or None),
             ("run_id", run_id),
+            ("unit", unit),
             ("region", region),
             *((key, _options.rate_text(rate)) for key, rate in rates.items() if rate is not None),
             ("history", None if history is None else _options.duration_text(history)),
@@ -112,7 +116,7 @@ class Meter(_core.Meter):
             tuple(os.fsencode(str(word)) for word in (sys.executable, *sys.argv)),
         )
         super().__init__(run, Window, checked_sync)
-        self._run = run
+        self._run, run.unit = run, unit
         if fresh:
             run.keep_fresh()
         unfinished.add(run)
@@ -155,9 +159,11 @@ class Meter(_core.Meter):
         sync: Sync | EllipsisType = ...,
         *,
         at: float | None = None,
+        unit: str | None = None,
+        device: Device | int | None = None,
     ) -> Window:
         """Opens a window, which stays open until its `end()` or `Meter.end(name)`."""
-        return self.window(name, units, sync).begin(at=at)
+        return self.window(name, units, sync, unit=unit, device=device).begin(at=at)
 
     def end(self, name: str, *, at: float | None = None) -> Window:
         """Ends and returns the latest window of that name that `begin()` has left open."""
@@ -167,6 +173,10 @@ class Meter(_core.Meter):
                 return window.end(at=at)
         names = sorted({window.name for window in begun if window.name})
         raise ValueError(f"begin() has left no window {name!r} open; it has left {names or 'none'}")
+
+    def collector(self) -> Collector:
+        """A new queue, which gives the results of the windows added to it as they settle."""
+        return Collector(self._run)
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -182,9 +192,21 @@ class Meter(_core.Meter):
 
         if wait:
             self._run.settle(time.monotonic_ns())
-        rows, extras = self._run.read_summary()
-        footprint = Footprint(*self._run.read_footprint())
-        fields: Any = (*self._run.fields(rows), *extras, tuple(self._run.warnings()), footprint)
+        rows, extras, step_figures, mean = self._run.read_summary()
+        units, unit, energy_per_unit_j, *rest = mean
+        fields: Any = (
+            *rows[0][:5],
+            units,
+            energy_per_unit_j,
+            *rows[0][7:],
+            self._run.parts(rows, None),
+            *extras,
+            tuple(self._run.warnings()),
+            Footprint(*self._run.read_footprint()),
+            unit,
+            *step_figures,
+            *rest,
+        )
         return Summary(*fields)
 
     def phases(self, *, wait: bool = True) -> dict[str, Phase]:
@@ -193,7 +215,7 @@ class Meter(_core.Meter):
 
         if wait:
             self._run.settle(time.monotonic_ns())
-        phases = {name: Phase(*row) for name, row in self._run.read_phases()}
+        phases = {name: Phase(*row, *mean) for name, row, mean in self._run.read_phases()}
         self._run.warn_new()
         return phases
 
@@ -227,7 +249,8 @@ class Meter(_core.Meter):
         end_ns = _options.LATEST_NS if end is None else _options.past_ns("end", end)
         if end_ns < start_ns:
             raise ValueError(f"end={end!r} is before start={start!r}")
-        points = self._run.read_timeline(self._position(device), domain_number, start_ns, end_ns)
+        position = self._run.position(device)
+        points = self._run.read_timeline(position, domain_number, start_ns, end_ns)
         self._run.warn_new()
         return points
 
@@ -235,19 +258,8 @@ class Meter(_core.Meter):
         """The latest round of the `telemetry` option, or None. Makes no driver call."""
         from ._telemetry import Telemetry
 
-        row = self._run.read_telemetry(self._position(device))
+        row = self._run.read_telemetry(self._run.position(device))
         return None if row is None else Telemetry._from_row(row)
-
-    def _position(self, wanted: Device | int) -> int:
-        from ._results import Device
-
-        for position, device in enumerate(self.devices):
-            if isinstance(wanted, Device):
-                if (device.sensor, device.id) == (wanted.sensor, wanted.id):
-                    return position
-            elif (device.kind, device.index) == ("gpu", wanted):
-                return position
-        raise ValueError(f"{wanted!r} is not among the meter's devices, which are {self.devices}")
 
     def __repr__(self) -> str:
         names = ", ".join(f"{device.kind} {device.index}" for device in self.devices)

@@ -12,6 +12,17 @@ def _number(value: float | None) -> str:
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
+def _work(figures: _Figures | Phase) -> list[str]:
+    if figures.units is None:
+        return []
+    unit = getattr(figures, "unit", None)
+    return [
+        f"units={_number(figures.units)}",
+        *([f"unit={unit!r}"] if unit else []),
+        f"energy_per_unit_j={_number(figures.energy_per_unit_j)}",
+    ]
+
+
 @dataclass(frozen=True, repr=False)
 class Device:
     """One measured channel: a GPU, a CPU package, a DRAM zone or the whole platform."""
@@ -51,9 +62,7 @@ class _Figures:
 
     def _shown(self) -> list[str]:
         names = ["energy_j", "error_j", "duration_s", "avg_power_w", "peak_power_w"]
-        if self.units is not None:
-            names += ["units", "energy_per_unit_j"]
-        shown = [f"{name}={_number(getattr(self, name))}" for name in names]
+        shown = [f"{name}={_number(getattr(self, name))}" for name in names] + _work(self)
         return shown + [f"{n}=False" for n in ("settled", "complete") if not getattr(self, n)]
 
     def __repr__(self) -> str:
@@ -65,19 +74,30 @@ class DeviceResult(_Figures):
     """One device's share of a result."""
 
     device: Device
+    unit: str | None = None
 
     def _shown(self) -> list[str]:
         return [f"{self.device.kind} {self.device.index}", *super()._shown()]
 
 
 @dataclass(frozen=True, repr=False)
-class Result(_Figures):
+class _Total(_Figures):
+    devices: tuple[DeviceResult, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Result(_Total):
     """The energy of a span of time. What was not measured is None.
 
     `error_j` is a 95% bound from timing and sampling; the sensor's own gain error is extra.
     """
 
-    devices: tuple[DeviceResult, ...]
+    unit: str | None = None
+
+    @property
+    def _is_firm(self) -> bool:
+        """Whether settling can change it by 2% at most, so that a log need not hold it back."""
+        return self.settled or (self.error_j or 0) <= 0.02 * (self.energy_j or 0)
 
 
 @dataclass(frozen=True)
@@ -102,8 +122,8 @@ class Footprint:
 
 
 @dataclass(frozen=True, repr=False)
-class Summary(Result):
-    """A run as a whole."""
+class _RunTotal(_Total):
+    """A base of its own puts these fields before `Result.unit` in a summary's order."""
 
     samples: int
     steps: int
@@ -114,6 +134,18 @@ class Summary(Result):
     output: str | None
     warnings: tuple[str, ...]
     footprint: Footprint
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Result, _RunTotal):
+    """A run as a whole. Its units, and the energy for each, are those of its steps."""
+
+    step_energy_error_j: float | None = None
+    mean_step_energy_j: float | None = None
+    mean_step_error_j: float | None = None
+    error_per_unit_j: float | None = None
+    step_cause: str | None = None
+    step_cause_text: str | None = None
 
     @property
     def co2e_g(self) -> float | None:
@@ -128,7 +160,10 @@ class Summary(Result):
     def _shown(self) -> list[str]:
         shown = [*super()._shown(), f"scope={self.scope!r}"]
         if self.steps:
-            shown += [f"steps={self.steps}", f"outside_energy_j={_number(self.outside_energy_j)}"]
+            names = ("mean_step_energy_j", "mean_step_error_j", "outside_energy_j")
+            shown += [f"steps={self.steps}", *(f"{n}={_number(getattr(self, n))}" for n in names)]
+        if self.step_cause:
+            shown.append(f"step_cause={self.step_cause!r}")
         for name in ("co2e_g", "electricity_cost", "rental_cost"):
             if (value := getattr(self.footprint, name)) is not None:
                 shown.append(f"{name}={_number(value)}")
@@ -149,10 +184,17 @@ class Phase:
     error_j: float | None
     separable: bool
     complete: bool
+    units: float | None = None
+    unit: str | None = None
+    energy_per_unit_j: float | None = None
+    error_per_unit_j: float | None = None
+    cause: str | None = None
+    cause_text: str | None = None
 
     def __repr__(self) -> str:
-        return (
-            f"Phase(count={self.count}, duration_s={_number(self.duration_s)}, "
-            f"energy_j={_number(self.energy_j)}, error_j={_number(self.error_j)}, "
-            f"separable={self.separable}{'' if self.complete else ', complete=False'})"
-        )
+        names = ("duration_s", "energy_j", "error_j")
+        shown = [f"count={self.count}", *(f"{n}={_number(getattr(self, n))}" for n in names)]
+        shown += [*_work(self), f"separable={self.separable}"]
+        if self.cause:
+            shown.append(f"cause={self.cause!r}")
+        return f"Phase({', '.join(shown)}{'' if self.complete else ', complete=False'})"

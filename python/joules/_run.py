@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from ._results import Device, Result
+    from ._results import Device, DeviceResult, Result
 
 # Python handles Ctrl-C only between calls into C, so a wait is made of short ones.
 _SLICE_NS = 50_000_000
@@ -32,6 +32,7 @@ def wait_in_slices(wait: Callable[[int], bool], timeout_s: float | None = None) 
 
 class Run(_core.Run):
     check_sync = staticmethod(_sync.check)
+    unit: str | None = None  # Of the windows that name none.
 
     def __init__(self, options: tuple[tuple[str, bytes], ...], command: tuple[bytes, ...]) -> None:
         _core.watch()  # A new meter looks at the frameworks afresh.
@@ -84,19 +85,37 @@ class Run(_core.Run):
             self._devices = rows, tuple(Device(*row) for row in rows)
         return self._devices[1]
 
-    def fields(self, rows: list[tuple[Any, ...]]) -> tuple[Any, ...]:
-        """A Result's fields, from the total's row and each device's."""
+    def position(self, wanted: Device | int) -> int:
+        from ._results import Device
+
+        devices = self.devices()
+        for position, device in enumerate(devices):
+            if isinstance(wanted, Device):
+                if (device.sensor, device.id) == (wanted.sensor, wanted.id):
+                    return position
+            elif (device.kind, device.index) == ("gpu", wanted):
+                return position
+        raise ValueError(f"{wanted!r} is not among the meter's devices, which are {devices}")
+
+    def position_in_total(self, wanted: Device | int) -> int:
+        position = self.position(wanted)
+        if not self.devices()[position].in_total:
+            raise ValueError(f"a window's device must be in the meter's scope; {wanted!r} is not")
+        return position
+
+    def parts(self, rows: list[tuple[Any, ...]], unit: str | None) -> tuple[DeviceResult, ...]:
+        """Each device's result, from the rows that follow the total's."""
         from ._results import DeviceResult
 
-        parts: list[Any] = [(*row, device) for row, device in zip(rows[1:], self.devices())]
-        devices = tuple(DeviceResult(*part) for part in parts)
+        parts: list[Any] = [(*row, device, unit) for row, device in zip(rows[1:], self.devices())]
         self.warn_new()
-        return (*rows[0], devices)
+        return tuple(DeviceResult(*part) for part in parts)
 
-    def result(self, rows: list[tuple[Any, ...]]) -> Result:
+    def result(self, rows: list[tuple[Any, ...]], unit: str | None = None) -> Result:
         from ._results import Result
 
-        return Result(*self.fields(rows))
+        fields: Any = (*rows[0], self.parts(rows, unit), unit)
+        return Result(*fields)
 
 
 @atexit.register

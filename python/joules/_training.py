@@ -7,7 +7,7 @@ import inspect
 import logging
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Callable, TypeVar, cast
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Callable, TypeVar, cast
 from ._meter import Meter
 
 if TYPE_CHECKING:
+    from ._collector import Collector
     from ._results import Result
     from ._sync import Sync
     from ._window import Window
@@ -112,8 +113,10 @@ class Training:
         self._step: Window | None = None
         self._phase: Window | None = None
         self._entries: Counter[str] = Counter()  # Of each phase, and under "" of the steps.
-        self._unsettled: deque[Window] = deque()
+        self._collector: Collector | None = None
         self._since_log = _Steps()
+        self._logged = _Steps()  # Stands in until another step has settled.
+        self._logged_count = 0  # The steps that had ended at the last log.
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as for a spawned process, has the settings and opens a meter of its own."""
@@ -140,9 +143,9 @@ class Training:
             # The last run's meter stays referenced by its thread until it has closed.
             self._meter, self._closing = Meter(**self._options), None
         self._start_s = time.monotonic()
-        self._unsettled.clear()
+        self._collector = self._meter.collector() if self._meter else None
         self._entries.clear()
-        self._since_log = _Steps()
+        self._since_log, self._logged, self._logged_count = _Steps(), _Steps(), 0
 
     def end(self) -> None:
         """A step that is still open did not finish, and is left out of the steps."""
@@ -153,8 +156,19 @@ class Training:
             window.cancel()
         self._step = self._phase = None
         if self._owns_meter:
-            self._closing = threading.Thread(target=self._meter.close, name="joules-close")
+            self._closing = threading.Thread(
+                target=self._close, args=[self._meter], name="joules-close"
+            )
             self._closing.start()
+
+    @staticmethod
+    def _close(meter: Meter) -> None:
+        meter.close()
+        run, phases = meter.summary(), meter.phases()
+        causes = {f"The phase {name!r}": phase.cause_text for name, phase in phases.items()}
+        for what, cause in {"A step": run.step_cause_text, **causes}.items():
+            if cause and run.energy_j is not None:
+                Guarded._logger.warning("%s is not separable. %s", what, cause)
 
     def begin_step(self, number: int) -> None:
         if self._meter is not None and self.running:
@@ -173,24 +187,36 @@ class Training:
         """`tokens` are this node's, as the energy is."""
         self.enter_phase(None)
         step, self._step = self._step, None
-        if step is None:
+        if step is None or self._collector is None:
             return
         if tokens:
-            step.units = tokens
-        step.end()
+            step.units, step.unit = tokens, "token"
+        early = step.end().peek()
         self._entries[""] += 1
-        while self._unsettled and (earlier := self._unsettled[0].peek()).settled:
-            self._since_log.add(earlier)
-            self._unsettled.popleft()
-        self._unsettled.append(step)
+        # The sensor smears a short step into the pauses around it, which only settling undoes.
+        if early._is_firm:
+            self._since_log.add(early)
+        else:
+            self._collector.add(step)
+        if not self._logged.count:  # Nothing better is known until a step has settled.
+            self._logged.add(early)
+        self._collect()
+
+    def _collect(self) -> None:
+        for _, step in self._collector.take() if self._collector else ():
+            self._since_log.add(step)
 
     def figures(self) -> dict[str, float]:
-        """The run's energy so far, and means over the steps since the last call."""
+        """The run's energy so far, and means over the steps that settled since the last call."""
         if self._meter is None or self._start_s is None:
             return {}
-        while self._unsettled:
-            self._since_log.add(self._unsettled.popleft().peek())
-        figures, self._since_log = self._since_log.figures(), _Steps()
+        self._collect()
+        figures = {}
+        if self._entries[""] > self._logged_count:  # An evaluation's log has no new steps.
+            self._logged_count = self._entries[""]
+            if self._since_log.count:
+                self._logged, self._since_log = self._since_log, _Steps()
+            figures = self._logged.figures()
         if figures and self.with_phases:
             figures.update(self._phase_figures(self._meter))
         run = self._meter.energy(self._start_s, time.monotonic(), wait=False)
@@ -200,9 +226,11 @@ class Training:
 
     def _phase_figures(self, meter: Meter) -> dict[str, float]:
         """A settled window's mean, times how many of them a step has."""
-        steps = self._entries[""]
-        return {
-            f"{name}_per_step_j": phase.energy_j / phase.count * self._entries[name] / steps
-            for name, phase in meter.phases(wait=False).items()
-            if self._entries[name] and phase.count and phase.complete and phase.energy_j is not None
-        }
+        figures = {}
+        for name, phase in meter.phases(wait=False).items():
+            if self._entries[name] and phase.complete and phase.energy_j is not None:
+                share = self._entries[name] / self._entries[""] / phase.count
+                figures[f"{name}_per_step_j"] = phase.energy_j * share
+                figures[f"{name}_error_per_step_j"] = (phase.error_j or 0) * share
+                figures[f"{name}_separable"] = float(phase.separable)
+        return figures

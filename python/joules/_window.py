@@ -45,7 +45,7 @@ class Window(_core.Window):
 
     def peek(self) -> Result:
         """The figures as they stand, without waiting; an open window's up to now."""
-        return self._run.result(self._peek())
+        return self._run.result(self._peek(), self.unit)
 
     def __call__(self, function: Function) -> Function:
         """Measures each call of `function` in a new window like this one."""

@@ -19,15 +19,13 @@
 #define SCANNER_IDLE_NS (50 * NS_PER_MS)
 /* The slowest sensors update every 100 ms; the rest is room for the sampler to see it. */
 #define HOLD_MAX_NS (250 * NS_PER_MS)
-#define PEEK_PERIOD_NS (5 * NS_PER_MS)
-/* Peeking makes the sampler hurry, so a figure that nobody waits for is left alone this long. */
-#define UNHURRIED_NS (1500 * NS_PER_MS)
+#define AWAITED_PERIOD_NS (5 * NS_PER_MS)
 /* A busy machine can show us a marker this late, which must not make a step look costly. */
 #define MARKER_DELAY_S 0.015
 /* Less would be printed as 0.0. */
 #define LEAST_SHOWN_J 0.05
 
-enum { PENDING_CAPACITY = 512, MAX_METRICS = 32, BUNCHED_LINES_FOR_ADVICE = 2 };
+enum { MAX_METRICS = 32, BUNCHED_LINES_FOR_ADVICE = 2 };
 
 struct interval {
     struct tally_mark mark;
@@ -61,45 +59,44 @@ struct tally {
     uint64_t interval_count;
     size_t bunched_lines;
 
-    struct interval pending[PENDING_CAPACITY]; /* A ring of the windows not yet settled. */
-    size_t pending_first;
-    size_t pending_count;
-    int64_t next_peek_ns;
+    joules_collector *pending; /* Its tags are intervals, which it owns. */
+    int64_t collected_ns;
     struct costly costly;
 };
 
-static size_t pending_slot(const struct tally *tally, size_t index)
+static void interval_free(struct interval *interval)
 {
-    return (tally->pending_first + index) % PENDING_CAPACITY;
+    joules_window_release(interval->window);
+    free(interval);
 }
 
-static void drop_first_pending(struct tally *tally)
+/* NULL past the last. */
+static struct interval *pending_at(const struct tally *tally, size_t index)
 {
-    joules_window_release(tally->pending[tally->pending_first].window);
-    tally->pending_first = pending_slot(tally, 1);
-    tally->pending_count--;
+    return tally->pending ? joules_collector_tag(tally->pending, index) : NULL;
 }
 
 static void record_interval(struct tally *tally)
 {
     const struct burst *burst = &tally->burst;
-    struct interval interval = burst->interval;
-    if (joules_step_begin_at(tally->meter, interval.mark.number, (uint64_t)interval.gap,
-                             tally->boundary_ns, &interval.window) != 0)
+    struct interval *interval = tally->pending ? malloc(sizeof *interval) : NULL;
+    if (!interval)
         return;
+    *interval = burst->interval;
+    joules_step_begin_at(tally->meter, interval->mark.number, (uint64_t)interval->gap,
+                         tally->boundary_ns, &interval->window);
     struct step_metric metrics[MAX_METRICS];
     size_t metric_count =
         step_metrics(text_string(&burst->last_line), burst->last_line.length, metrics, MAX_METRICS);
     for (size_t i = 0; i < metric_count; i++) {
-        joules_window_set_metric(interval.window, metrics[i].name, metrics[i].value);
+        joules_window_set_metric(interval->window, metrics[i].name, metrics[i].value);
         exporter_set_metric(metrics[i].name, metrics[i].value);
     }
-    joules_window_end_at(interval.window, interval.end_ns);
-
-    if (tally->pending_count == PENDING_CAPACITY)
-        drop_first_pending(tally);
-    tally->pending[pending_slot(tally, tally->pending_count++)] = interval;
-    tally->interval_count++;
+    joules_window_end_at(interval->window, interval->end_ns);
+    if (joules_collector_add(tally->pending, interval->window, interval) == 0)
+        tally->interval_count++;
+    else
+        interval_free(interval);
 }
 
 static void advise_on_buffering(struct tally *tally)
@@ -181,8 +178,9 @@ void tally_free(struct tally *tally)
 {
     if (!tally)
         return;
-    while (tally->pending_count > 0)
-        drop_first_pending(tally);
+    for (size_t i = 0; pending_at(tally, i); i++)
+        interval_free(pending_at(tally, i));
+    joules_collector_free(tally->pending);
     step_scanner_free(tally->scanner);
     text_free(&tally->burst.last_line);
     free(tally);
@@ -201,6 +199,7 @@ void tally_start(struct tally *tally, joules_meter *meter, struct tally_output o
     if (!run.scope[0])
         output.show = NULL; /* Nothing is measured, so no line need wait. */
     tally->meter = meter;
+    joules_collector_new(meter, &tally->pending);
     tally->output = output;
     tally->boundary_ns = joules_now_ns();
     tally->idle_due_ns = INT64_MAX;
@@ -246,41 +245,35 @@ static void use_figure(struct tally *tally, const struct interval *interval,
 
 static void collect_settled(struct tally *tally)
 {
-    while (tally->pending_count > 0) {
-        const struct interval *interval = &tally->pending[tally->pending_first];
-        joules_result result;
-        int error = joules_window_peek(interval->window, &result, NULL);
-        if (error == 0 && !result.settled)
-            return;
-        if (error == 0)
-            use_figure(tally, interval, &result);
-        drop_first_pending(tally);
+    void *interval = NULL;
+    joules_result result;
+    while (pending_at(tally, 0) &&
+           joules_collector_take(tally->pending, 0, &interval, &result, NULL) == 0) {
+        use_figure(tally, interval, &result);
+        interval_free(interval);
     }
 }
 
-static bool any_awaited(const struct tally *tally)
+static const struct interval *first_awaited(const struct tally *tally)
 {
-    for (size_t i = 0; i < tally->pending_count; i++)
-        if (tally->pending[pending_slot(tally, i)].awaited)
-            return true;
-    return false;
+    for (size_t i = 0; pending_at(tally, i); i++)
+        if (pending_at(tally, i)->awaited)
+            return pending_at(tally, i);
+    return NULL;
 }
 
-static int64_t peek_due_ns(const struct tally *tally)
+static int64_t collect_due_ns(const struct tally *tally)
 {
-    if (tally->pending_count == 0)
+    if (!pending_at(tally, 0))
         return INT64_MAX;
-    if (any_awaited(tally))
-        return tally->next_peek_ns;
-    return max_ns(tally->next_peek_ns + BURST_MAX_NS,
-                  tally->pending[tally->pending_first].end_ns + UNHURRIED_NS);
+    return tally->collected_ns + (first_awaited(tally) ? AWAITED_PERIOD_NS : BURST_MAX_NS);
 }
 
 /* A figure that is not settled would differ from the record's, so an overdue line goes bare. */
 static void drop_overdue_holds(struct tally *tally, int64_t now_ns)
 {
-    for (size_t i = 0; tally->output.holds_lines && i < tally->pending_count; i++) {
-        struct interval *interval = &tally->pending[pending_slot(tally, i)];
+    for (size_t i = 0; tally->output.holds_lines && pending_at(tally, i); i++) {
+        struct interval *interval = pending_at(tally, i);
         if (!interval->awaited || now_ns - interval->end_ns <= HOLD_MAX_NS)
             continue;
         joules_result result;
@@ -304,25 +297,27 @@ int tally_update(struct tally *tally)
     }
     if (now_ns >= burst_due_ns(tally))
         close_burst(tally);
-    if (now_ns >= peek_due_ns(tally) || tally->finished) {
-        tally->next_peek_ns = now_ns + PEEK_PERIOD_NS;
+    if (now_ns >= collect_due_ns(tally) || tally->finished) {
+        tally->collected_ns = now_ns;
+        if (first_awaited(tally)) /* A peek makes the sampler hurry. */
+            joules_window_peek(first_awaited(tally)->window, NULL, NULL);
         collect_settled(tally);
         drop_overdue_holds(tally, now_ns);
     }
-    int64_t due_ns = min_ns(tally->idle_due_ns, min_ns(burst_due_ns(tally), peek_due_ns(tally)));
+    int64_t due_ns = min_ns(tally->idle_due_ns, min_ns(burst_due_ns(tally), collect_due_ns(tally)));
     return (int)clamp_ns((due_ns - now_ns) / NS_PER_MS + 1, 0, INT_MAX);
 }
 
 static struct interval *first_held(struct tally *tally, enum step_stream stream)
 {
-    for (size_t i = 0; i < tally->pending_count + tally->burst.open; i++) {
-        struct interval *interval = i < tally->pending_count
-                                        ? &tally->pending[pending_slot(tally, i)]
-                                        : &tally->burst.interval;
-        if (interval->awaited && interval->mark.stream == stream)
+    for (size_t i = 0;; i++) {
+        struct interval *pending = pending_at(tally, i);
+        struct interval *interval = pending ? pending : &tally->burst.interval;
+        if ((pending || tally->burst.open) && interval->awaited && interval->mark.stream == stream)
             return interval;
+        if (!pending)
+            return NULL;
     }
-    return NULL;
 }
 
 uint64_t tally_first_hold(struct tally *tally, enum step_stream stream)

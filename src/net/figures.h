@@ -29,6 +29,7 @@ struct progress {
 
 struct figures {
     joules_summary run;
+    joules_mean steps;
     bool running;
     bool has_steps;
     struct progress progress;

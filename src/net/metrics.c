@@ -223,9 +223,15 @@ static void read_states(struct metrics *metrics)
 static void read_progress(struct metrics *metrics)
 {
     struct figures *figures = &metrics->figures;
-    double step_energy_j = figures->run.step_energy_j;
+    double shown_j = figures->run.step_energy_j;
     joules_meter_summary(metrics->meter, &figures->run, NULL);
-    figures->run.step_energy_j = fmax(step_energy_j, figures->run.step_energy_j);
+    joules_meter_mean(metrics->meter, NULL, &figures->steps);
+    /*
+     * A new fit can lower the sum, and a counter may not fall. It stands still until the sum has
+     * passed it, which leaves no offset, as adding up only the rises would.
+     */
+    figures->steps.sum_error_j += fmax(0, shown_j - figures->run.step_energy_j);
+    figures->run.step_energy_j = fmax(shown_j, figures->run.step_energy_j);
     pthread_mutex_lock(&metrics->progress_lock);
     figures->progress = metrics->progress;
     for (size_t i = 0; i < figures->device_count; i++)

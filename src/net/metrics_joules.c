@@ -99,6 +99,12 @@ static void write_steps(struct exposition *page, const struct figures *figures)
     expose_single(page, "steps_total", "Steps measured.", (double)figures->run.steps);
     expose_single(page, "steps_energy_joules_total", "Energy of those steps.",
                   figures->run.step_energy_j);
+    expose_single(page, "steps_energy_error_joules", "A 95% bound on that counter's error.",
+                  figures->steps.sum_error_j);
+    expose_family(page, "steps_inseparable",
+                  "1 while the readings cannot tell the steps from the time around them.");
+    if (figures->steps.cause)
+        expose(page, 1, (struct label[]){{"reason", figures->steps.cause}, {0}});
     if (progress->gap > 0) {
         const joules_result *step = &progress->step;
         double gap = (double)progress->gap, whole = step->complete ? 1 : NAN;

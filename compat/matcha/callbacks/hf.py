@@ -32,6 +32,7 @@ class StepEnergyCallback(_StepHooks):
         self._owns_session = session is None
         self._session = session or Session(gpus, interval_ms)
         self._energy_before_j = 0.0
+        self._steps_before = 0
         self._last_step: StepResult | None = None
 
     @property
@@ -57,6 +58,7 @@ class StepEnergyCallback(_StepHooks):
             self._session.start()
         self._energy_before_j, self._last_step = self._step_energy_j(), None
         session = self._session
+        self._steps_before = session.steps_completed
         self._say(
             f"matcha: metering {session.gpu_name} "
             f"(source={session.energy_source}, interval={session._interval_ms}ms)"
@@ -71,11 +73,19 @@ class StepEnergyCallback(_StepHooks):
     def _figures(self) -> dict[str, float]:
         if not (step := self.last_step):
             return {}
+        # Until it has settled, a short step is smeared into the pauses around it. So it is logged
+        # at the power of the latest one that has.
+        recording = self._session._started("on_log")
+        firm = (
+            recording.steps[recording.firm_place]
+            if recording.firm_place >= self._steps_before
+            else step
+        )
         figures = {
             "energy_j": round(self.cumulative_energy_j, 3),
-            "energy_step_j": round(step.energy_j, 3),
-            "power_avg_w": round(step.avg_power_w, 1),
-            "power_peak_w": round(step.peak_power_w, 1),
+            "energy_step_j": round(firm.avg_power_w * step.duration_s, 3),
+            "power_avg_w": round(firm.avg_power_w, 1),
+            "power_peak_w": round(firm.peak_power_w, 1),
         }
         return {name: value for name, value in figures.items() if not math.isnan(value)}
 

@@ -13,7 +13,7 @@ import os
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,15 +42,13 @@ def _as_wide(value: float, width: int) -> str:
 class _Row:
     head: str
     energies: list[str]
-    window: joules.Window
     places: list[int]
 
     def text(self) -> bytes:
         return f"{self.head}{','.join(self.energies)}\n".encode(errors="backslashreplace")
 
-    def settle(self) -> list[str]:
-        figures = self.window.result().devices
-        settled_j = [figures[place].energy_j for place in self.places]
+    def settle(self, result: joules.Result) -> list[str]:
+        settled_j = [result.devices[place].energy_j for place in self.places]
         return [
             "" if energy_j is None else _as_wide(energy_j, len(first))
             for energy_j, first in zip(settled_j, self.energies)
@@ -65,7 +63,7 @@ class WindowLog:
         # A descriptor of our own, since programs close `file` after their last window.
         self._raw = os.fdopen(os.dup(self.file.fileno()), "wb", buffering=0)
         self._rewritable = stat.S_ISREG(os.fstat(self._raw.fileno()).st_mode)
-        self._start_worker()
+        self._pid: int | None = None  # Of the process whose worker has started.
         columns = ",".join(f"gpu{index}_energy" for index in gpu_indices)
         self._write(f"start_time,window_name,elapsed_time,{columns}\n".encode())
 
@@ -74,11 +72,12 @@ class WindowLog:
             if file := getattr(self, name, None):
                 file.close()
 
-    def _start_worker(self) -> None:
+    def _start_worker(self, meter: joules.Meter) -> None:
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._pending: list[_Row] = []
-        self._offset = 0  # Where the first of those starts in the file.
+        self._collector = meter.collector()
+        self._settling = False
+        self._offset = 0  # Where the first row that has not settled starts in the file.
         self._worker = ThreadPoolExecutor(1, "zeus-log")  # Python waits for it at exit.
 
     def _write(self, text: bytes) -> None:
@@ -91,24 +90,26 @@ class WindowLog:
         key: object,
         result: Measurement,
         window: joules.Window | float,
+        meter: joules.Meter | None,
         places: dict[int, int],
     ) -> None:
         head = f"{start_time!r},{_quoted(str(key))},{result.time!r},"
-        if isinstance(window, float):
+        if isinstance(window, float) or meter is None:
             self._write(f"{head}\n".encode(errors="backslashreplace"))
             return
         energies = [repr(result.gpu_energy[index]) for index in self._gpu_indices]
-        row = _Row(head, energies, window, [places[index] for index in self._gpu_indices])
+        row = _Row(head, energies, [places[index] for index in self._gpu_indices])
         if self._pid != os.getpid():
-            self._start_worker()
+            self._start_worker(meter)
         with self._lock:
             if self._rewritable:
-                if not self._pending:
+                if not self._settling:
                     self._offset = self._raw.seek(0, os.SEEK_CUR)
                 self._write(row.text())
-            self._pending.append(row)
-            if len(self._pending) > 1:
+            self._collector.add(window, row)
+            if self._settling:
                 return
+            self._settling = True
         try:
             self._worker.submit(self._settle)
         except RuntimeError:  # Python is exiting, and starts no more work on threads.
@@ -117,25 +118,23 @@ class WindowLog:
     def _settle(self) -> None:
         more = True
         while more:
-            settled = [row.settle() for row in self._pending[:]]
-            with self._lock:
-                rows, self._pending = self._pending, self._pending[len(settled) :]
-                more = bool(self._pending)
-                written = sum(len(row.text()) for row in rows)
-                for row, energies in zip(rows, settled):
-                    row.energies = energies
-                with contextlib.suppress(OSError):  # A full disk is reported by the next add().
-                    if self._rewritable:
-                        self._replace_tail(written, b"".join(row.text() for row in rows))
-                    else:
-                        self._write(b"".join(row.text() for row in rows[: len(settled)]))
+            settled = [(row, row.settle(result)) for row, result in self._collector.take(wait=True)]
+            with self._lock, contextlib.suppress(OSError):  # The next add() reports a full disk.
+                rest = b"".join(row.text() for row in self._collector.tags)
+                more = self._settling = bool(rest)
+                written = sum(len(row.text()) for row, _ in settled) + len(rest)
+                text = b"".join(replace(row, energies=new).text() for row, new in settled)
+                if self._rewritable:
+                    self._replace_tail(written, text, rest)
+                else:
+                    self._write(text)
 
-    def _replace_tail(self, length: int, text: bytes) -> None:
+    def _replace_tail(self, length: int, settled: bytes, rest: bytes) -> None:
         # If somebody else has written to the file since, the first figures stay.
         if os.fstat(self._raw.fileno()).st_size != self._offset + length:
             return
         self._raw.seek(self._offset)
-        self._write(text)
-        if len(text) < length:
+        self._write(settled + rest)
+        if len(settled + rest) < length:
             self._raw.truncate()
-        self._offset += len(text) - sum(len(row.text()) for row in self._pending)
+        self._offset += len(settled)

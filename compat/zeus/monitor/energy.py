@@ -217,7 +217,7 @@ class ZeusMonitor:
                     if not result.gpu_energy[index]:
                         result.gpu_energy[index] = power_w * (result.time - reading_s)
         if self._log:
-            self._log.add(start_time, key, result, window, self._places)
+            self._log.add(start_time, key, result, window, self._meter, self._places)
         self.measurement_states.pop(key, None)
         return result
 
