@@ -113,6 +113,8 @@ def check_training(callback, models, prefix, logged_steps):
         assert abs(phase.energy_j - true_j) < 2 * phase.error_j < true_j, name
         logged_j = scalars[f"{prefix}{name}_per_step_j"][logged_steps[-1]]
         assert close_to(logged_j, phases[name].energy_j / 8, 0.25), name
+        for figure in ("error_per_step_j", "separable"):
+            assert list(scalars[f"{prefix}{name}_{figure}"])[-1] == logged_steps[-1]
 
     per_step = scalars[prefix + "energy_per_step_j"]
     assert list(per_step) == logged_steps
