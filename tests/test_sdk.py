@@ -305,7 +305,12 @@ def test_misused_windows():
     for bad in [lambda: meter.step(1.5), lambda: meter.step(units="3"), joules.Window]:
         with raises(TypeError):
             bad()
-    for args, keywords in [((), {}), (("x",), {"name": "y"}), (("x",), {"unknown": 1}), ("wxyz", {})]:
+    for args, keywords in [
+        ((), {}),
+        (("x",), {"name": "y"}),
+        (("x",), {"unknown": 1}),
+        ("wxyz", {}),
+    ]:
         with raises(TypeError, "window()"):
             meter.window(*args, **keywords)
     assert meter.step(sync=None, units=2, n=3).n == meter.window("x", 3, None).units == 3

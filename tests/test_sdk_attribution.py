@@ -135,9 +135,9 @@ def test_what_is_not_separable_says_why():
     assert "cause='few'" in repr(phase) and "step_cause='few'" in repr(run)
 
 
-def train_with_stalls(callback):
-    """The last 60 logs, one after each 45 ms step at 580 W, with idle pauses between steps."""
-    sim, pauses = steady_sim(70), random.Random(1)
+def check_power_with_stalls(callback, name):
+    """A log follows each step of 45 ms, and the board idles between steps."""
+    sim, pauses, true_w = steady_sim(70), random.Random(1), []
     begin_step = callback.on_step_begin
 
     def load_and_begin(*arguments):
@@ -145,11 +145,16 @@ def train_with_stalls(callback):
         begin_step(*arguments)
 
     def work():
+        start_ns = time.monotonic_ns()
         sim.work(580, 0.045)
         sim.set_idle()
+        end_ns = time.monotonic_ns()
+        true_w.append(sim.true_energy_j(start_ns, end_ns) / (end_ns - start_ns) * 1e9)
 
     callback.on_step_begin = load_and_begin
-    return trainer_stub.train(callback, work, steps=100)[-60:]
+    logs = trainer_stub.train(callback, work, steps=100)
+    # The first steps settle before there is a fit.
+    assert close_to(sum(log[name] for log in logs[-60:]), sum(true_w[-60:]), 0.05)
 
 
 @in_child()
@@ -158,8 +163,7 @@ def test_a_log_after_every_short_step_is_not_biased_by_the_pauses():
     from joules.hf import EnergyCallback
 
     callback = EnergyCallback(tokens_per_step=10, log_prefix="")
-    logs = train_with_stalls(callback)
-    assert close_to(sum(log["avg_power_w"] for log in logs) / len(logs), 580, 0.05)
+    check_power_with_stalls(callback, "avg_power_w")
     assert callback.meter.summary().unit == "token"
 
 
@@ -168,5 +172,4 @@ def test_nor_is_that_of_matchas_callback():
     trainer_stub.install()
     from matcha.callbacks import StepEnergyCallback
 
-    logs = train_with_stalls(StepEnergyCallback(log_prefix="", quiet=True))
-    assert close_to(sum(log["power_avg_w"] for log in logs) / len(logs), 580, 0.05)
+    check_power_with_stalls(StepEnergyCallback(log_prefix="", quiet=True), "power_avg_w")
