@@ -131,7 +131,7 @@ def test_what_is_not_separable_says_why():
         time.sleep(0.2)
     phase, run = meter.phases()["blink"], meter.summary()
     assert (phase.separable, phase.cause, run.step_cause) == (False, "few", "few")
-    assert "Run it more often" in phase.cause_text and run.step_cause_text == phase.cause_text
+    assert "more often" in phase.cause_text and run.step_cause_text == phase.cause_text
     assert "cause='few'" in repr(phase) and "step_cause='few'" in repr(run)
 
 
