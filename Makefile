@@ -22,7 +22,7 @@ SELF_CONTAINED = -m 'not (frameworks or peers or cluster or browser or rehearsal
 NATIVE_TESTS = $(addprefix --ignore-glob=tests/test_,'sdk*' 'nvsim*' install.py 'packaging*' docs.py \
 	stress.py hardware.py)
 DETAILED_BENCHMARKS = background comparing overhead platform_accuracy python_window watching wrap_throughput \
-	reports scrape zeus_window
+	reports scaling scrape zeus_window
 SDK_TESTS = tests/test_sdk.py tests/test_sdk_guest.py
 
 # $(call compile,DIRECTORY,OPTIONS)

@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "meter
 
 import random_boards
 import survey
-from loads import RAPL, SQUARE_WAVES, TRACES, square_wave, stepped_run, training_run
-from scenario import PHASES, coverage, mean, mean_bound, misplaced, miss, plain_j
+from loads import RAPL, SQUARE_WAVES, TRACES, square_wave, stalling, stepped_run, training_run
+from scenario import PHASES, Scenario, coverage, mean, mean_bound, misplaced, miss, plain_j
 
 BOARDS = {
     "Datacenter, 20 ms buffer": "datacenter",
@@ -105,6 +105,36 @@ def phases() -> None:
         row(label, f"{plain:.1%}", f"{fitted:.2%}", quality(found))
 
 
+def stalls() -> None:
+    heading("Board", "Sum: plain curve", "Sum: whole fit", "Single steps")
+    for label, boards in BOARDS.items():
+        runs = []
+        for seed in SEEDS:
+            scenario = Scenario(boards, seed).open()
+            stalling(scenario)
+            runs.append(scenario.run())
+        plain = mean(plain_j(run, None) / run.all_steps.true_j - 1 for run in runs)
+        steps = [step for run in runs for step in run.steps]
+        row(label, f"{plain:.0%}", quality([run.all_steps for run in runs]), quality(steps))
+
+
+def phases_at_random() -> None:
+    heading("Load", "Boards that see all the time", "Boards that see a part")
+    for step_s in 0.035, 0.07, 0.1, 0.35, None:
+        runs = survey.phase_runs(step_s)
+        sums = [
+            [
+                each
+                for board, run in runs
+                if board.part_time == part_time
+                for each in run.phases.values() or [run.all_steps]
+            ]
+            for part_time in (False, True)
+        ]
+        label = f"Phases of {step_s * 1e3:.0f} ms steps" if step_s else "Steps between stalls"
+        row(label, *map(quality, sums))
+
+
 def recordings() -> None:
     if not TRACES:
         print("\nSet JOULES_DATA to replay the recordings as well.")
@@ -128,7 +158,7 @@ def plot(path: Path) -> None:
     edges_ms = [(window.start_s - shown[0].start_s) * 1e3 for window in shown]
     edges_ms.append(edges_ms[-1] + shown[-1].duration_s * 1e3)
     left.stairs([w.true_j / w.duration_s for w in shown], edges_ms, color="0.55", baseline=None)
-    left.stairs([w.energy_j / w.duration_s for w in shown], edges_ms, color="C1", baseline=None)
+    left.stairs([w.plain_j / w.duration_s for w in shown], edges_ms, color="C1", baseline=None)
     left.set(title="Eight steps of 70 ms", xlabel="Time (ms)", ylabel="Power (W)", ylim=(0, 800))
 
     bars = [
@@ -156,7 +186,9 @@ def main() -> None:
     totals()
     steps()
     boards_at_random()
+    stalls()
     phases()
+    phases_at_random()
     recordings()
 
 

@@ -538,6 +538,14 @@ JOULES_API int joules_window_peek(joules_window *window, joules_result *total,
 JOULES_API int joules_window_wait(joules_window *window, int64_t timeout_ns, joules_result *total,
                                   joules_result *devices);
 
+/**
+ * An ended window's figures from the plain curve alone. The fit improves as a run goes on, so this
+ * is for windows that must all be measured alike, as trials must. Never waits for a sensor.
+ * @return 0, JOULES_EOPEN or JOULES_ECANCELED.
+ */
+JOULES_API int joules_window_plain(joules_window *window, joules_result *total,
+                                   joules_result *devices);
+
 /** Gives up the handle. An ended window still settles and is recorded; an open one is cancelled. */
 JOULES_API void joules_window_release(joules_window *window);
 

@@ -242,6 +242,14 @@ static PyObject *window_peek(struct window *self, PyObject *Py_UNUSED(args))
     return run_take_results(self->run, results, error);
 }
 
+static PyObject *window_plain(struct window *self, PyObject *Py_UNUSED(args))
+{
+    joules_result *results = has_figures(self) ? run_new_results(self->run) : NULL;
+    return results ? run_take_results(self->run, results,
+                                      joules_window_plain(self->handle, results, results + 1))
+                   : NULL;
+}
+
 static PyObject *window_finish(struct window *self, PyObject *positions)
 {
     if (!self->handle && !has_figures(self))
@@ -364,6 +372,7 @@ static PyMethodDef methods[] = {
     {"_end", (PyCFunction)window_end, METH_O},
     {"_copy", (PyCFunction)window_copy, METH_NOARGS},
     {"_peek", (PyCFunction)window_peek, METH_NOARGS},
+    {"_plain", (PyCFunction)window_plain, METH_NOARGS},
     {"_finish", (PyCFunction)window_finish, METH_O},
     {"_wait", (PyCFunction)window_wait, METH_O},
     {0},

@@ -155,7 +155,9 @@ class Rig:
     def _energies(self) -> list[tuple[float, float]]:
         if self._window is None:
             return []
-        result = self._window.result()
+        self._window.result()
+        # The fit improves as the run goes on, which would pass for a drift between trials.
+        result = self._window._run.result(self._window._plain())
         parts: list[Any] = [result] if self._owned else []
         if self._ranks.count > 1:
             parts = [part for part in result.devices if part.device.id in self._owned]

@@ -40,7 +40,8 @@ void adjustment_add(struct adjustment *sum, struct adjustment part)
 {
     sum->shift_j += part.shift_j;
     sum->error_j += part.error_j;
-    sum->blur_j += part.blur_j;
+    sum->doubt_j += part.doubt_j;
+    sum->shared_j += part.shared_j;
     if (part.worst_j > sum->worst_j) {
         sum->worst_j = part.worst_j;
         sum->cause = part.cause;
@@ -99,7 +100,7 @@ static void add_summed(joules_meter *meter, struct account *account, const joule
         return;
     account->plain_j += part * total->energy_j;
     double error_j = account->summed.error_j + part * total->error_j;
-    account->summed = (struct adjustment){0, error_j, error_j, error_j, CAUSE_SUMMED};
+    account->summed = (struct adjustment){0, error_j, .worst_j = error_j, CAUSE_SUMMED};
 }
 
 static void add_followed(joules_meter *meter, struct account *account, const joules_window *window,
@@ -126,8 +127,7 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
     if (!window->is_late && stretch.start_ns < fitted_ns)
         unfitted = fmax(0, seconds(stretch.end_ns - fitted_ns)) / fmax(1e-9, total->duration_s);
     double error_j = window->device == ALL_DEVICES ? part * total->error_j : total->error_j;
-    adjustment_add(&account->since,
-                   (struct adjustment){part * unfitted * shift_j, error_j, error_j});
+    adjustment_add(&account->since, (struct adjustment){part * unfitted * shift_j, error_j});
 }
 
 void account_add(joules_meter *meter, const joules_window *window, double shift_j)

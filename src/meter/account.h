@@ -11,9 +11,11 @@
 /* What the attribution makes of the name's time in a part of the run, over all the devices. */
 struct adjustment {
     double shift_j;
-    double error_j;
-    double blur_j;  /* The part of that bound which is not the whole curve's. */
-    double worst_j; /* The largest term of that, and why it is no smaller. */
+    double error_j; /* Without the next two terms, which depend on the run as a whole. */
+    double doubt_j; /* The curve's, which over many windows partly cancels. */
+    double
+        shared_j;   /* Energy that the fit shared out, and so has the error of the curve's level. */
+    double worst_j; /* The largest term of `error_j`, and why it is no smaller. */
     enum cause cause;
 };
 

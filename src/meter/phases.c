@@ -40,8 +40,9 @@ static struct adjustment whole_adjustment(const struct account *account)
     /* Windows like those that were fitted err as they did, by less than each does alone. */
     if (account->fitted_j > 0 && account->count <= 2 * account->fitted_count) {
         double growth = account->plain_j / account->fitted_j - 1;
-        since.error_j = fmin(since.error_j, sum.error_j * growth);
-        since.blur_j = fmin(since.blur_j, sum.blur_j * growth);
+        if (sum.error_j * growth < since.error_j)
+            since = (struct adjustment){since.shift_j, sum.error_j * growth, sum.doubt_j * growth,
+                                        sum.shared_j * growth};
     }
     since.worst_j = sum.worst_j > 0 ? 0 : since.error_j;
     adjustment_add(&sum, since);
@@ -78,9 +79,12 @@ joules_phase phase_of(joules_meter *meter, const struct name *name, const joules
 
     struct adjustment adjustment = whole_adjustment(account);
     phase.energy_j = fmax(0, account->plain_j + adjustment.shift_j);
-    phase.error_j = mean->sum_error_j = adjustment.error_j;
+    double level_j = run->energy_j > 0 ? adjustment.shared_j * run->error_j / run->energy_j : 0;
+    phase.error_j = mean->sum_error_j =
+        fmax(hypot(adjustment.error_j, level_j),
+             adjustment.error_j + fmin(adjustment.doubt_j, run->error_j));
     phase.fitted = adjustment.shift_j != 0;
-    phase.separable = adjustment.blur_j <=
+    phase.separable = adjustment.error_j <=
                       SEPARABLE_PART * fmax(run->avg_power_w * phase.duration_s, phase.energy_j);
     mean->cause = phase.separable ? NULL : causes[adjustment.cause].code;
     if (account->complete_turns > 0) {
@@ -94,11 +98,10 @@ joules_phase phase_of(joules_meter *meter, const struct name *name, const joules
     return phase;
 }
 
-/* Takes the ledger's lock, and gives the run so far. */
+/* Takes `figures_lock`, and gives the run so far. */
 static joules_result begin_query(joules_meter *meter)
 {
     joules_result run;
-    ledger_try(meter);
     measure(meter,
             &(struct span){meter->run.start_ns, meter_now_ns(meter), .whole_run = true,
                            .energy_only = true},
@@ -111,6 +114,9 @@ int joules_meter_mean(joules_meter *meter, const char *name, joules_mean *mean)
 {
     if (meter_forked(meter))
         return JOULES_EFORKED;
+    /* A phase's mean is asked for after the phases, and should be of the same windows. */
+    if (!name)
+        ledger_try(meter);
     joules_result run = begin_query(meter);
     phase_of(meter, name ? names_find(&meter->names, name) : &meter->names.step, &run, mean);
     pthread_mutex_unlock(&meter->ledger.figures_lock);
@@ -139,6 +145,7 @@ int joules_meter_phases(joules_meter *meter, joules_phase *phases, size_t capaci
     if (meter_forked(meter))
         return JOULES_EFORKED;
     const struct attribution *attribution = &meter->ledger.attribution;
+    ledger_try(meter);
     joules_result run = begin_query(meter);
     joules_phase *all = calloc(attribution->account_count + 1, sizeof *all);
     *count = 0;

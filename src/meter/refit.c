@@ -73,7 +73,7 @@ static struct plain survey_plain(struct track *track, const struct cover *cover,
         chosen++;
         struct share share = measure_plain(track, joined);
         share_add(&plain.share, &share);
-        plain.error_j += share_error_j(&share);
+        plain.error_j += share_error_j(&share) - share.doubt_j;
     }
     double scale = chosen ? (double)count / (double)chosen : 0;
     plain.share.energy_j *= scale;
@@ -84,30 +84,18 @@ static struct plain survey_plain(struct track *track, const struct cover *cover,
     return plain;
 }
 
-/* `level` is the relative bound of the curve as a whole, which the fit only divides up. */
-static struct adjustment adjust(const struct finding *finding, struct plain plain, double level)
+/* Two bounds hold: the fit's own, and the plain curve's with the distance from it. */
+static struct adjustment adjust(const struct finding *finding, const struct plain *plain)
 {
-    plain.share.cut_j = 0;
-    plain.share.variance_j2 =
-        fmin(plain.share.variance_j2, fmax(0, plain.share.unseen_j2 - finding->explained_j2));
-    double rest_j =
-        fmax(share_error_j(&plain.share), level * fmax(0, plain.share.energy_j + finding->shift_j));
-    double error_j = fmin(hypot(finding->error_j, rest_j), plain.error_j + fabs(finding->shift_j));
-    double blur_j = fmin(finding->error_j, error_j);
-    return (struct adjustment){finding->shift_j, error_j, blur_j, blur_j, finding->cause};
-}
-
-static double level_error(struct track *track, const struct timeline *timeline,
-                          struct stretch within)
-{
-    if (timeline->count == 0)
-        return 0;
-    int64_t first_ns = timeline->edges[0].time_ns,
-            last_ns = timeline->edges[timeline->count - 1].time_ns;
-    struct share share =
-        measure_plain(track, (struct stretch){clamp_ns(first_ns, within.start_ns, within.end_ns),
-                                              clamp_ns(last_ns, within.start_ns, within.end_ns)});
-    return share.energy_j > 0 ? share_error_j(&share) / share.energy_j : 0;
+    const struct share *share = &plain->share;
+    double variance_j2 =
+        fmin(share->variance_j2, fmax(0, share->unseen_j2 - finding->explained_j2));
+    double fitted_j = hypot(finding->error_j, Z95 * sqrt(variance_j2));
+    double error_j = fmin(fitted_j, plain->error_j + fabs(finding->shift_j));
+    return (struct adjustment){
+        finding->shift_j, error_j,
+        share->doubt_j,   error_j == fitted_j ? share->energy_j + finding->shift_j : 0,
+        error_j,          finding->cause};
 }
 
 /* Sets each account's `found`, and each device's model if they are wanted. */
@@ -140,11 +128,10 @@ static void fit_devices(joules_meter *meter, struct stretch stretch, struct mode
             models[device] = model;
 
         struct track *track = meter->tracks[device];
-        double level = level_error(track, &timeline, stretch);
         struct finding none = {.error_j = INFINITY, .cause = CAUSE_CROWDED};
         for (size_t i = 0; i < count; i++) {
             struct plain plain = survey_plain(track, account_cover(accounts[i], device), stretch);
-            adjustment_add(&accounts[i]->found, adjust(found ? &findings[i] : &none, plain, level));
+            adjustment_add(&accounts[i]->found, adjust(found ? &findings[i] : &none, &plain));
         }
     }
     timeline_free(&timeline);

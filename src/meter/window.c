@@ -307,6 +307,15 @@ int joules_window_peek(joules_window *window, joules_result *total, joules_resul
     return 0;
 }
 
+int joules_window_plain(joules_window *window, joules_result *total, joules_result *devices)
+{
+    int error = check(window);
+    if (error || window->end_ns == WINDOW_OPEN)
+        return error ? error : JOULES_EOPEN;
+    window_measure(window, window->end_ns, NULL, total, devices);
+    return 0;
+}
+
 int joules_window_wait(joules_window *window, int64_t timeout_ns, joules_result *total,
                        joules_result *devices)
 {

@@ -16,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { WINDOW_LIMIT = 1 << 17, DEVICE_LIMIT = 64 };
@@ -258,6 +259,19 @@ static void print_run(void)
         printf("%s\tcode=%s\n", notice->warning ? "warning" : "note", notice->code);
 }
 
+/* getrusage() would count the memory of the process that started this one. */
+static void print_usage(void)
+{
+    char line[256] = "";
+    FILE *status = fopen("/proc/self/status", "r");
+    while (status && fgets(line, sizeof line, status) && strncmp(line, "VmHWM:", 6) != 0)
+        ;
+    printf("usage\tcpu_s=%g\tpeak_kib=%ld\n", (double)clock() / CLOCKS_PER_SEC,
+           strtol(line + 6, NULL, 10));
+    if (status)
+        fclose(status);
+}
+
 int main(int argc, char **argv)
 {
     joules_config *config = NULL;
@@ -287,6 +301,7 @@ int main(int argc, char **argv)
     virtual_run(meter, NEVER);
     if (writer)
         writer_finish(writer, -1);
+    print_usage();
     print_run();
     for (size_t id = 0; id < span_count; id++)
         print_span(id);

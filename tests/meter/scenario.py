@@ -126,6 +126,7 @@ class Outcome:
         self.notes = [row.code for row in rows["note"]]
         self.windows = {int(row.id): row for row in rows["window"]}
         self.names = names
+        self.usage = rows["usage"][0] if rows["usage"] else None
         self.asked = rows["asked"]
         self.steps = self.named(None)
         self.phases = {row.name: row for row in rows["phase"]}

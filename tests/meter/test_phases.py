@@ -229,3 +229,14 @@ def test_recorded_rtx_3090_square_wave(name, more, shift_s):
     for phase in square_wave("rtx3090", name, shift_s=shift_s, more=more).phases.values():
         assert not phase.separable
         assert miss_j(phase) <= phase.error_j
+
+
+def test_the_bound_of_many_steps_does_not_grow_because_results_are_awaited():
+    def bound_j(fresh):
+        scenario = Scenario().open()
+        if fresh:
+            scenario.do("fresh")
+        stalling(scenario)
+        return scenario.run().all_steps.error_j
+
+    assert bound_j(True) <= 1.5 * bound_j(False)

@@ -124,8 +124,9 @@ static int collect(void *context, struct outcome *outcome)
 {
     (void)context;
     joules_result total = {NAN, NAN};
-    while (window && joules_window_wait(window, 0, &total, NULL) == JOULES_ETIMEDOUT)
+    while (window && joules_window_wait(window, 0, NULL, NULL) == JOULES_ETIMEDOUT)
         virtual_run(meter, now_ns(NULL) + 5 * NS_PER_MS);
+    joules_window_plain(window, &total, NULL);
     outcome->time_s = seconds(end_ns - start_ns);
     outcome->energy_j = total.energy_j;
     outcome->error_j = total.error_j;

@@ -176,8 +176,8 @@ static int collect(void *context, struct outcome *outcome)
     outcome->time_s = runner->time_s;
     /* Even after a signal: the run is over, and this takes one sensor period. */
     joules_result total;
-    if (runner->window && joules_window_wait(runner->window, JOULES_FOREVER, &total, NULL) == 0 &&
-        total.complete) {
+    if (runner->window && joules_window_wait(runner->window, JOULES_FOREVER, NULL, NULL) == 0 &&
+        joules_window_plain(runner->window, &total, NULL) == 0 && total.complete) {
         outcome->energy_j = total.energy_j;
         outcome->error_j = total.error_j;
     }
