@@ -7,6 +7,8 @@
 #define MISFIT 0.05
 /* Student's t for so many turns. */
 #define T95 2.36
+/* The third largest of seven differences between normal values, in standard deviations. */
+#define THIRD_JUMP_SD 1.3
 enum { TURNS = 8 };
 
 void share_add(struct share *sum, const struct share *share)
@@ -31,19 +33,33 @@ static double swing_w(const struct detail *detail, double power_w)
     return fmax(detail->ceiling_w - power_w, power_w - detail->floor_w);
 }
 
-/* A loop's turns cannot err by more than they differ. Those before this one stand in for them. */
-static double scatter_j(const struct curve *curve, const struct extent *extent, double blur_s)
+/* How a loop's turns differ. Those before this one stand in for them. */
+struct scatter {
+    double whole_j;
+    double usual_j; /* The same, but blind to one change of level, such as the loop's start. */
+};
+
+static struct scatter find_scatter(const struct curve *curve, const struct extent *extent,
+                                   double blur_s)
 {
     int64_t length_ns = extent->end_ns - extent->start_ns,
             step_ns = max_ns(length_ns, nanoseconds(blur_s));
-    double sum_j = 0, squares_j2 = 0;
+    double sum_j = 0, squares_j2 = 0, later_j = 0, largest_j[3] = {0};
     for (int64_t i = 0; i < TURNS; i++) {
         double energy_j = curve_at(curve, extent->end_ns - i * step_ns).energy_j -
                           curve_at(curve, extent->start_ns - i * step_ns).energy_j;
         sum_j += energy_j;
         squares_j2 += energy_j * energy_j;
+        double jump_j = i > 0 ? fabs(energy_j - later_j) : 0;
+        for (int place = 0; place < 3; place++) {
+            double lesser_j = fmin(jump_j, largest_j[place]);
+            largest_j[place] = fmax(jump_j, largest_j[place]);
+            jump_j = lesser_j;
+        }
+        later_j = energy_j;
     }
-    return T95 * sqrt(fmax(0, squares_j2 - sum_j * sum_j / TURNS) / (TURNS - 1));
+    return (struct scatter){T95 * sqrt(fmax(0, squares_j2 - sum_j * sum_j / TURNS) / (TURNS - 1)),
+                            T95 * largest_j[2] / THIRD_JUMP_SD};
 }
 
 /* Spans that merely follow each other may end anywhere in the load. This is what then fails to
@@ -146,10 +162,13 @@ static double turn_j(const struct analysis *analysis, const struct ends *ends, d
         error_j + pause_j >= alone_j)
         return alone_j;
     if (length_s < TURNS * blur_s) {
-        double kept =
-            fmin(1, scatter_j(curve, extent, blur_s) / hypot(error_j, Z95 * sqrt(*variance_j2)));
-        error_j *= kept;
+        struct scatter scatter = find_scatter(curve, extent, blur_s);
+        /* Turns cannot err by more than they differ. */
+        double kept = fmin(1, scatter.whole_j / hypot(error_j, Z95 * sqrt(*variance_j2)));
         *variance_j2 *= kept * kept;
+        /* Turns may also really differ, and the shorter they are, the more of that is blurred away.
+         */
+        error_j = fmax(error_j * kept, scatter.usual_j * fmin(2, blur_s / length_s));
     }
     /* The variance comes from the same changes of power, so only what exceeds it is added. */
     if (length_s > blur_s)

@@ -185,11 +185,14 @@ static bool attribute(const struct problem *problem, struct model *model, struct
         if (!fit_attribute(problem, model, true, after, NULL))
             return false;
     }
+    if (!fit_find_flaws(problem, model))
+        return false;
     for (int i = 0; i < problem->name_count; i++) {
         const struct fit_name *name = &problem->names[i];
         if (isfinite(findings[i].error_j))
             findings[i].error_j += fabs(after[i].shift_j - before[i].shift_j) * scale(name);
-        model->names[i].error_j = findings[i].error_j / fmax(1, name->edges / 2.0);
+        model->names[i].error_j =
+            hypot(findings[i].error_j, findings[i].flaw_j) / fmax(1, name->edges / 2.0);
         if (model->names[i].is_fitted && isfinite(findings[i].error_j))
             model->error_j = fmax(model->error_j, model->names[i].error_j);
     }

@@ -29,6 +29,8 @@ struct finding {
     bool is_medley; /* Given. It stands for many names, and so never repeats. */
     double shift_j;
     double error_j;      /* Infinite if the fit does not bound it. The curve's level is extra. */
+    double flaw_j;       /* A further term, for how far the load is from any model. */
+    double unread_part;  /* Of its edges, those that no sample saw. */
     double explained_j2; /* The part of the curve's variance that no longer applies. */
     enum cause cause;
 };

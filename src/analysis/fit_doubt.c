@@ -30,12 +30,14 @@ bool fit_attribute(const struct problem *problem, const struct model *model, boo
     bool ok = names && sharpener_init(&sharpener, model, timeline,
                                       rows_only ? &problem->rows : problem->excerpt);
     for (int i = 0; i < problem->name_count; i++)
-        findings[i].shift_j = findings[i].explained_j2 = 0;
+        findings[i].shift_j = findings[i].explained_j2 = findings[i].unread_part = 0;
     struct headway now = {stretch.start_ns};
     for (size_t i = 0; ok && i < timeline->count; i++) {
         const struct edge *edge = &timeline->edges[i];
         const struct headway *start = &names[edge->name].start;
         sharpen_until(&sharpener, &now, min_ns(edge->time_ns, stretch.end_ns), INT64_MAX);
+        if (!now.is_read && edge->time_ns == now.time_ns)
+            findings[edge->name].unread_part += 1 / fmax(1, problem->names[edge->name].edges);
         if (edge->sign > 0) {
             names[edge->name].start = now;
         } else if (now.time_ns > start->time_ns) {

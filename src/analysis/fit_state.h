@@ -95,4 +95,9 @@ bool fit_find_hidden(const struct problem *problem, const struct model *model,
 
 enum cause fit_cause(const struct problem *problem, int name);
 
+/* ---- fit_flaws.c ---- */
+
+/* Sets each finding's `flaw_j`. */
+bool fit_find_flaws(const struct problem *problem, const struct model *model);
+
 #endif

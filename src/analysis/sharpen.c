@@ -105,6 +105,7 @@ void sharpen_until(struct sharpener *sharpener, struct headway *headway, int64_t
         if (end_ns < time_ns)
             continue;
         headway->target_w = course_target_w(course, time_ns - INSTANT_NS);
+        headway->is_read = inside;
         headway->at_edge = inside && course_changes(course, (struct stretch){time_ns - INSTANT_NS,
                                                                              time_ns + INSTANT_NS});
     }

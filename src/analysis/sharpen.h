@@ -22,6 +22,7 @@ struct headway {
     double repaid_j;
     double held_j;   /* What the curve gives held names beyond the model. */
     double target_w; /* The model's, just before. */
+    bool is_read;    /* Some sample stands for this time. */
     bool at_edge;    /* A fitted name opens or closes here. */
 };
 

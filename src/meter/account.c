@@ -40,6 +40,7 @@ void adjustment_add(struct adjustment *sum, struct adjustment part)
 {
     sum->shift_j += part.shift_j;
     sum->error_j += part.error_j;
+    sum->flaw_j += part.flaw_j;
     sum->doubt_j += part.doubt_j;
     sum->shared_j += part.shared_j;
     if (part.worst_j > sum->worst_j) {
@@ -72,6 +73,11 @@ void account_cover_window(joules_meter *meter, const joules_window *window, stru
     account->incomplete |= !cover_add(account->covers, stretch);
 }
 
+static uint64_t turns_of(const joules_window *window)
+{
+    return window->gap ? window->gap : window->summed ? window->summed : 1;
+}
+
 static void add_units(joules_meter *meter, struct account *account, const joules_window *window,
                       double plain_j)
 {
@@ -86,6 +92,27 @@ static void add_units(joules_meter *meter, struct account *account, const joules
     account->unit = window->unit;
     account->units += window->units;
     account->with_units_j += plain_j;
+    account->with_units_turns += turns_of(window);
+    joules_result alone = *window->results;
+    if (!window->summed)
+        measure(meter,
+                &(struct span){window->start_ns, window->end_ns,
+                               window->notes ? window->notes->marks : NULL, .energy_only = true,
+                               .only = window->device + 1},
+                &alone, NULL);
+    account->with_units_error_j += alone.error_j;
+}
+
+/* A window of the same name, settled or not, lies around all of it. */
+static bool is_enclosed(joules_meter *meter, const joules_window *window)
+{
+    struct stretch rest = {window->start_ns, window->end_ns}, gap;
+    bool enclosed = !cover_next_gap(window->name->account->covers, &rest, &gap);
+    for (const joules_window *other = meter->ledger.waiting.first; other && !enclosed;
+         other = other->next)
+        enclosed = other->name == window->name && !other->summed &&
+                   other->start_ns <= window->start_ns && other->end_ns >= window->end_ns;
+    return enclosed;
 }
 
 /* Summed windows are on no timeline, so their time is only known not to exceed their span. */
@@ -94,8 +121,10 @@ static void add_summed(joules_meter *meter, struct account *account, const joule
     const joules_result *total = window->results;
     int64_t span_ns = window->end_ns - window->start_ns;
     double part = fmin(1, (double)span_ns / (double)max_ns(1, window->summed_ns));
-    account->duration_ns += min_ns(span_ns, window->summed_ns);
     meter->ledger.summed_windows += window->summed;
+    if (is_enclosed(meter, window))
+        return;
+    account->duration_ns += min_ns(span_ns, window->summed_ns);
     if (isnan(total->energy_j))
         return;
     account->plain_j += part * total->energy_j;
@@ -121,6 +150,9 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
     }
     if (isnan(total->energy_j))
         return;
+    /* No fit will come back to time that has been sealed. */
+    if (window->is_incomplete)
+        adjustment_add(&account->sealed, (struct adjustment){.flaw_j = part * total->error_j});
     /* The latest fit has had its say on a window that was open then, unless that came late. */
     int64_t fitted_ns = meter->ledger.attribution.fitted_ns;
     double unfitted = 1;
@@ -136,8 +168,8 @@ void account_add(joules_meter *meter, const joules_window *window, double shift_
     const joules_result *total = window->results;
     if (account->count == 0 || window->start_ns < account->start_ns)
         account->start_ns = window->start_ns;
-    uint64_t count = window->summed ? window->summed : 1, turns = window->gap ? window->gap : count;
-    account->count += count;
+    uint64_t turns = turns_of(window);
+    account->count += window->summed ? window->summed : 1;
     account->turns += turns;
     account->incomplete |= !total->complete;
     if (window->summed)

@@ -11,7 +11,8 @@
 /* What the attribution makes of the name's time in a part of the run, over all the devices. */
 struct adjustment {
     double shift_j;
-    double error_j; /* Without the next two terms, which depend on the run as a whole. */
+    double error_j; /* Without the next three terms. */
+    double flaw_j;  /* What the model and the readings lack. It says nothing of being separable. */
     double doubt_j; /* The curve's, which over many windows partly cancels. */
     double
         shared_j;   /* Energy that the fit shared out, and so has the error of the curve's level. */
@@ -34,6 +35,8 @@ struct account {
 
     /* Sums over windows, with overlap repeated. Their ratios share out the energy. */
     double windows_j, complete_j, with_units_j;
+    double with_units_error_j;
+    uint64_t with_units_turns;
     double units;
     unsigned char unit;
     bool has_mixed_units;

@@ -36,6 +36,7 @@ bool ledger_start(joules_meter *meter)
     ledger->credited_ns = meter->run.start_ns;
     ledger->sample_ns = meter->first_sample_ns;
     meter->credit = WINDOW_BURST;
+    meter->late_credit = LATE_WINDOW_BURST;
     return attribution_start(meter) &&
            curve_init(&ledger->peaks, meter->run.start_ns, meter->run.history_ns);
 }
@@ -126,7 +127,7 @@ static void sort_out(struct ledger *ledger)
     }
 }
 
-static void advance(joules_meter *meter, bool may_fit)
+static bool advance(joules_meter *meter, bool may_fit)
 {
     struct ledger *ledger = &meter->ledger;
     bool finished = meter->finished;
@@ -137,28 +138,23 @@ static void advance(joules_meter *meter, bool may_fit)
         collect_tally(meter, name);
     if (stop_ns != NEVER)
         end_with_the_run(meter, stop_ns);
-    settle_until(meter, horizon_ns, may_fit);
+    bool done = settle_until(meter, horizon_ns, may_fit);
     sort_out(ledger);
     if (may_fit)
         seal(meter, horizon_ns);
     if (may_fit && finished && !ledger->is_final)
         refit(meter, stop_ns);
     ledger->is_final |= may_fit && finished;
+    return done;
 }
 
-void ledger_catch_up(joules_meter *meter)
-{
-    pthread_mutex_lock(&meter->ledger.lock);
-    advance(meter, true);
-    pthread_mutex_unlock(&meter->ledger.lock);
-}
-
-void ledger_try(joules_meter *meter)
+bool ledger_try(joules_meter *meter)
 {
     if (pthread_mutex_trylock(&meter->ledger.lock) != 0)
-        return;
-    advance(meter, meter->finished);
+        return false;
+    bool done = advance(meter, meter->finished || !meter->sampler);
     pthread_mutex_unlock(&meter->ledger.lock);
+    return done;
 }
 
 static void renew_credit(joules_meter *meter, int64_t now_ns)
@@ -166,6 +162,7 @@ static void renew_credit(joules_meter *meter, int64_t now_ns)
     struct ledger *ledger = &meter->ledger;
     int64_t earned = (int64_t)(seconds(now_ns - ledger->credited_ns) * WINDOWS_PER_S);
     ledger->credited_ns = now_ns;
+    meter->late_credit = LATE_WINDOW_BURST;
     meter->credit += (int)clamp_ns(earned, 0, WINDOW_BURST - meter->credit);
 }
 

@@ -37,12 +37,14 @@ void ledger_free(joules_meter *meter);
 /* Does the periodic work and calls the listener. Returns when it next wants to be called. */
 int64_t ledger_tick(joules_meter *meter);
 
-/* Settles the windows that the curves have passed, as the next tick would have. */
-void ledger_catch_up(joules_meter *meter);
-/* Likewise, for a caller who cannot wait: it leaves any fit, and what follows it, to the tick. */
-void ledger_try(joules_meter *meter);
+/*
+ * Settles the windows that the curves have passed, as the next tick would have. A caller must not
+ * be held up, so this is false if a fit is due or under way, which is left to the ledger's own
+ * thread.
+ */
+bool ledger_try(joules_meter *meter);
 
-/* settle.c */
-void settle_until(joules_meter *meter, int64_t horizon_ns, bool may_fit);
+/* settle.c. False if it stopped short of a fit. */
+bool settle_until(joules_meter *meter, int64_t horizon_ns, bool may_fit);
 
 #endif

@@ -146,14 +146,17 @@ int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
     int64_t began_ns = system_clock.now_ns();
     for (;;) {
         unsigned seen = event_count(&meter->progress);
-        if (meter_horizon_ns(meter) >= min_ns(time_ns, meter->run.stop_ns))
+        bool passed = meter_horizon_ns(meter) >= min_ns(time_ns, meter->run.stop_ns);
+        if (passed && (ledger_try(meter) || !meter->run.has_windows))
             return 0;
-        meter_hurry(meter);
+        if (!passed)
+            meter_hurry(meter);
         int64_t now_ns = system_clock.now_ns();
         int64_t left_ns = max_ns(timeout_ns, 0) - (now_ns - began_ns);
         if (left_ns <= 0)
             return JOULES_ETIMEDOUT;
-        /* A stall signals nothing, and has to be noticed by looking. */
-        event_wait(&meter->progress, seen, now_ns + min_ns(left_ns, 100 * NS_PER_MS));
+        /* Neither a stall nor the ledger signals anything, and both have to be looked at. */
+        event_wait(&meter->progress, seen,
+                   now_ns + min_ns(left_ns, (passed ? 1 : 100) * NS_PER_MS));
     }
 }

@@ -61,8 +61,9 @@ struct joules_meter {
     struct run run;
     unsigned generation; /* Of fork(). */
     joules_window *_Atomic inbox;
-    atomic_int credit; /* How many more windows may be followed one by one. */
-    double step_units; /* Both NaN unless they are given for the whole run. */
+    atomic_int credit;      /* How many more windows may be followed one by one. */
+    atomic_int late_credit; /* Likewise, of those that are given long after their start. */
+    double step_units;      /* Both NaN unless they are given for the whole run. */
     double run_units;
     unsigned char unit;
     bool is_replay;
@@ -165,7 +166,7 @@ int64_t meter_horizon_ns(joules_meter *meter);
 
 /* Makes the sampler keep the curves fresh for a while. */
 void meter_hurry(joules_meter *meter);
-/* Blocks, on the system clock, until the horizon reaches `time_ns`. */
+/* Blocks, on the system clock, until every window that ended by `time_ns` has settled. */
 int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns);
 
 /* ---- peak.c: the highest total power ---- */

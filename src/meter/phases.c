@@ -40,14 +40,31 @@ static struct adjustment whole_adjustment(const struct account *account)
     /* Windows like those that were fitted err as they did, by less than each does alone. */
     if (account->fitted_j > 0 && account->count <= 2 * account->fitted_count) {
         double growth = account->plain_j / account->fitted_j - 1;
-        if (sum.error_j * growth < since.error_j)
-            since = (struct adjustment){since.shift_j, sum.error_j * growth, sum.doubt_j * growth,
-                                        sum.shared_j * growth};
+        if (hypot(sum.error_j, sum.flaw_j) * growth < since.error_j)
+            since = (struct adjustment){since.shift_j, sum.error_j * growth, sum.flaw_j * growth,
+                                        sum.doubt_j * growth, sum.shared_j * growth};
     }
     since.worst_j = sum.worst_j > 0 ? 0 : since.error_j;
     adjustment_add(&sum, since);
     adjustment_add(&sum, account->summed);
     return sum;
+}
+
+static void divide_by_units(const struct account *account, const joules_phase *phase,
+                            joules_mean *mean)
+{
+    double part = account->windows_j > 0 ? account->with_units_j / account->windows_j : 1;
+    double energy_j = phase->energy_j * part, error_j = phase->error_j * part;
+    /* The fit takes all the windows for alike, so only the curve tells those with units from the
+     * rest. */
+    if (account->with_units_turns < account->complete_turns) {
+        double most_j = fmin(account->with_units_j, account->plain_j);
+        double least_j = fmax(0, account->plain_j - account->windows_j + account->with_units_j);
+        error_j =
+            fmax(fabs(most_j - energy_j), fabs(energy_j - least_j)) + account->with_units_error_j;
+    }
+    mean->energy_per_unit_j = energy_j / mean->units;
+    mean->error_per_unit_j = error_j / mean->units;
 }
 
 joules_phase phase_of(joules_meter *meter, const struct name *name, const joules_result *run,
@@ -80,9 +97,9 @@ joules_phase phase_of(joules_meter *meter, const struct name *name, const joules
     struct adjustment adjustment = whole_adjustment(account);
     phase.energy_j = fmax(0, account->plain_j + adjustment.shift_j);
     double level_j = run->energy_j > 0 ? adjustment.shared_j * run->error_j / run->energy_j : 0;
+    double own_j = hypot(adjustment.error_j, adjustment.flaw_j);
     phase.error_j = mean->sum_error_j =
-        fmax(hypot(adjustment.error_j, level_j),
-             adjustment.error_j + fmin(adjustment.doubt_j, run->error_j));
+        fmax(hypot(own_j, level_j), own_j + fmin(adjustment.doubt_j, run->error_j));
     phase.fitted = adjustment.shift_j != 0;
     phase.separable = adjustment.error_j <=
                       SEPARABLE_PART * fmax(run->avg_power_w * phase.duration_s, phase.energy_j);
@@ -92,9 +109,7 @@ joules_phase phase_of(joules_meter *meter, const struct name *name, const joules
         mean->energy_j = phase.energy_j * part / (double)account->complete_turns;
         mean->error_j = phase.error_j * part / (double)account->complete_turns;
     }
-    double part = account->windows_j > 0 ? account->with_units_j / account->windows_j : 1;
-    mean->energy_per_unit_j = phase.energy_j * part / mean->units;
-    mean->error_per_unit_j = phase.error_j * part / mean->units;
+    divide_by_units(account, &phase, mean);
     return phase;
 }
 

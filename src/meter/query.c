@@ -30,10 +30,7 @@ const joules_notice *joules_meter_notice(joules_meter *meter, size_t index)
 
 int joules_meter_wait(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
 {
-    int error = meter_forked(meter) ? JOULES_EFORKED : meter_await(meter, time_ns, timeout_ns);
-    if (!error)
-        ledger_catch_up(meter);
-    return error;
+    return meter_forked(meter) ? JOULES_EFORKED : meter_await(meter, time_ns, timeout_ns);
 }
 
 int64_t joules_meter_settled_ns(joules_meter *meter)

@@ -91,11 +91,12 @@ static struct adjustment adjust(const struct finding *finding, const struct plai
     double variance_j2 =
         fmin(share->variance_j2, fmax(0, share->unseen_j2 - finding->explained_j2));
     double fitted_j = hypot(finding->error_j, Z95 * sqrt(variance_j2));
-    double error_j = fmin(fitted_j, plain->error_j + fabs(finding->shift_j));
-    return (struct adjustment){
-        finding->shift_j, error_j,
-        share->doubt_j,   error_j == fitted_j ? share->energy_j + finding->shift_j : 0,
-        error_j,          finding->cause};
+    double plain_j = plain->error_j + fabs(finding->shift_j), error_j = fmin(fitted_j, plain_j);
+    double flaw_j = fmin(finding->flaw_j + finding->unread_part * plain->error_j,
+                         sqrt(plain_j * plain_j - error_j * error_j));
+    double shared_j = fitted_j < plain_j ? share->energy_j + finding->shift_j : 0;
+    return (struct adjustment){finding->shift_j, error_j, flaw_j,        share->doubt_j,
+                               shared_j,         error_j, finding->cause};
 }
 
 /* Sets each account's `found`, and each device's model if they are wanted. */

@@ -155,7 +155,7 @@ static void add_edges(struct edges *edges, joules_window *window, int64_t horizo
     }
 }
 
-void settle_until(joules_meter *meter, int64_t horizon_ns, bool may_fit)
+bool settle_until(joules_meter *meter, int64_t horizon_ns, bool may_fit)
 {
     struct attribution *attribution = &meter->ledger.attribution;
     struct edges prompt = {0}, missed = {0};
@@ -169,9 +169,10 @@ void settle_until(joules_meter *meter, int64_t horizon_ns, bool may_fit)
     }
     /* Windows whose start was missed get a walk of their own, which changes no other's figure. */
     struct headway *aside = missed.count ? calloc(meter->device_count + 1, sizeof *aside) : NULL;
-    if (visit(meter, &prompt, attribution->headway, may_fit) && aside)
-        visit(meter, &missed, aside, may_fit);
+    bool done = visit(meter, &prompt, attribution->headway, may_fit) &&
+                (!aside || visit(meter, &missed, aside, may_fit));
     free(aside);
     free(prompt.items);
     free(missed.items);
+    return done;
 }

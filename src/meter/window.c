@@ -20,11 +20,11 @@ static void raise_flag(atomic_bool *flag)
 }
 
 /* Threads that race here share one credit, which is cheaper than a locked instruction each. */
-static bool take_credit(joules_meter *meter, int least)
+static bool take_credit(atomic_int *credits, int least)
 {
-    int credit = atomic_load_explicit(&meter->credit, RELAXED);
+    int credit = atomic_load_explicit(credits, RELAXED);
     if (credit > least)
-        atomic_store_explicit(&meter->credit, credit - 1, RELAXED);
+        atomic_store_explicit(credits, credit - 1, RELAXED);
     return credit > least;
 }
 
@@ -73,8 +73,11 @@ static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t
     raise_flag(&run->has_windows);
     if (text)
         raise_flag(&run->has_phases);
-    window->start_ns = clamp_ns(start_ns, run->start_ns, run->clock->now_ns());
-    window->followed = !meter_forked(meter) && take_credit(meter, 0);
+    int64_t now_ns = run->clock->now_ns();
+    window->start_ns = clamp_ns(start_ns, run->start_ns, now_ns);
+    bool is_backlog = window->is_late && now_ns - window->start_ns > WINDOW_BACKLOG_NS;
+    window->followed =
+        !meter_forked(meter) && take_credit(is_backlog ? &meter->late_credit : &meter->credit, 0);
     atomic_init(&window->references, 1 + window->followed);
     if (window->followed)
         hand_over(meter, window);
@@ -202,7 +205,7 @@ void joules_window_end_at(joules_window *window, int64_t end_ns)
     if (window->followed || meter_forked(meter))
         return;
     if (end_ns - window->start_ns >= WINDOW_WORTH_FOLLOWING_NS &&
-        take_credit(meter, -WINDOW_OVERDRAFT)) {
+        take_credit(&meter->credit, -WINDOW_OVERDRAFT)) {
         window->followed = true;
         window->references++;
         hand_over(meter, window);

@@ -12,6 +12,9 @@
 
 /* Shorter windows are summed when the meter's credit has run out; longer ones may overdraw it. */
 #define WINDOW_WORTH_FOLLOWING_NS INT64_C(1000000)
+/* Windows given this late may be a backlog, and have a larger credit of their own in each tick. */
+#define WINDOW_BACKLOG_NS INT64_C(100000000)
+enum { LATE_WINDOW_BURST = 1 << 18 };
 enum { WINDOW_BURST = 32768, WINDOWS_PER_S = 20000, WINDOW_OVERDRAFT = 8192 };
 
 struct sharpened;

@@ -208,3 +208,30 @@ def test_only_windows_with_units_are_divided_by_them():
     run = scenario.run()
     assert (run.total.units, run.total.per_unit_j) == (400, pytest.approx(5, rel=0.01))
     assert math.isnan(run.phases["bare"].per_unit_j)
+
+
+def test_the_bound_of_a_unit_covers_windows_that_are_unlike_those_without_units():
+    scenario = Scenario("nobuffer").open()
+    for _ in range(300):
+        for units, power_w in (100, 600), (None, 150):
+            with scenario.window("request", units=units):
+                scenario.hold(power_w, scenario.random.uniform(0.025, 0.04))
+        scenario.hold(70, 0.03)
+    run = scenario.run()
+    phase = run.phases["request"]
+    true_j = sum(window.true_j for window in run.named("request")[::2]) / phase.units
+    assert abs(phase.per_unit_j - true_j) <= phase.error_per_unit_j
+
+
+def test_a_backlog_larger_than_a_burst_is_not_summed():
+    def run(late):
+        scenario = watched()
+        for _ in range(14_000):
+            for name, (share, power_w) in PHASES.items():
+                with scenario.window(name, late=late):
+                    scenario.hold(power_w, 0.0175 * share * scenario.random.uniform(0.9, 1.1))
+        for window in range(1, len(scenario.names) if late else 0):
+            scenario.give(window)
+        return scenario.run()
+
+    assert_same(run(False), run(True))

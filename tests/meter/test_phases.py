@@ -240,3 +240,43 @@ def test_the_bound_of_many_steps_does_not_grow_because_results_are_awaited():
         return scenario.run().all_steps.error_j
 
     assert bound_j(True) <= 1.5 * bound_j(False)
+
+
+def between_stalls(scenario, parts, before=()):
+    for _ in range(300):
+        scenario.hold(70, scenario.random.uniform(0.02, 0.09))
+        for part in before:
+            scenario.hold(*part)
+        with scenario.window():
+            for power_w, duration_s in parts(scenario.random):
+                scenario.hold(power_w, duration_s * scenario.random.uniform(0.9, 1.1))
+
+
+UNEVEN_STEPS = {
+    "short and hot, or long and cool": [
+        lambda dice: [(680, 0.015) if dice.random() < 0.7 else (250, 0.2)]
+    ],
+    "hot at the edges": [lambda _: [(680, 0.012), (150, 0.03), (680, 0.012)]],
+    "cool at the edges": [lambda _: [(100, 0.012), (680, 0.03), (100, 0.012)]],
+    "after unnamed work": [lambda _: [(300, 0.045)], [(600, 0.015)]],
+}
+
+
+@pytest.mark.parametrize("boards", ["datacenter", "nobuffer", "geforce", RAPL])
+@pytest.mark.parametrize("load", UNEVEN_STEPS)
+def test_the_bound_covers_steps_that_have_no_one_power(boards, load):
+    for seed in range(10, 13):
+        scenario = Scenario(boards, seed).open()
+        between_stalls(scenario, *UNEVEN_STEPS[load])
+        steps = scenario.run().all_steps
+        assert miss_j(steps) <= steps.error_j
+
+
+@pytest.mark.parametrize("boards", ["datacenter", "nobuffer"])
+def test_the_bound_covers_steps_that_no_reading_saw(boards):
+    scenario = Scenario(boards).open()
+    stalling(scenario, 100)
+    scenario.do("starve", 8e9)
+    stalling(scenario, 200)
+    steps = scenario.run().all_steps
+    assert miss_j(steps) <= steps.error_j

@@ -117,6 +117,29 @@ def test_a_flood_of_steps_is_summed_and_loses_no_energy():
     assert total.step_energy_j == pytest.approx(500, rel=0.01)
 
 
+def test_a_flood_inside_a_window_of_its_name_counts_once():
+    scenario = Scenario().open()
+    scenario.hold(500, 0.5)
+    with scenario.window("work") as outer:
+        for _ in range(100_000):
+            with scenario.window("work"):
+                scenario.wait(1e-5)
+    run = scenario.run()
+    assert run.total.summed_windows > 10_000
+    assert run.phases["work"].energy_j == pytest.approx(run.windows[outer].energy_j)
+
+
+@pytest.mark.parametrize(
+    ("boards", "least"), [("datacenter", 0.9), ("geforce", 0.9), ("nobuffer", 0.85)]
+)
+def test_the_bound_covers_short_steps_of_unequal_power(boards, least):
+    scenario = Scenario(boards).open()
+    for number in range(300):
+        with scenario.window():
+            scenario.hold(650 if number % 4 else 150, 0.03 * scenario.random.uniform(0.9, 1.1))
+    assert coverage(scenario.run().steps) >= least
+
+
 boards = st.sampled_from([*BUFFERED, *POLLED, "datacenter,nobuffer,pascal", RAPL])
 seeds = st.integers(0, 1000)
 durations_s = st.one_of(st.floats(0, 0.002), st.floats(0, 0.3), st.floats(0, 12))
