@@ -207,6 +207,7 @@ typedef struct joules_device {
     int physical_index;      /* The driver's own number, whatever the visibility variables say. */
     const char *pci_address; /* Such as "0000:3b:00.0"; empty if it has none. */
     uint64_t aliases; /* Bit N: GPU `index` + N is a die or partition behind this same meter. */
+    bool modelled;    /* The maker's model, as on a Mac. A total that includes it is an estimate. */
 } joules_device;
 
 /** The number of devices, fixed while the meter is open. */
@@ -310,7 +311,7 @@ typedef struct joules_result {
     double energy_j;
     double error_j; /* 95% bound from timing and sampling. The sensor's gain error is extra. */
     double duration_s;
-    double avg_power_w;
+    double avg_power_w;       /* Over the time in which each device was measured. */
     double peak_power_w;      /* The highest reading, never below the average. */
     double units;             /* NaN unless given. */
     double energy_per_unit_j; /* NaN unless units were given. */
@@ -344,7 +345,8 @@ JOULES_API int64_t joules_meter_reached_ns(joules_meter *meter, size_t device);
 JOULES_API void joules_meter_keep_fresh(joules_meter *meter);
 
 /**
- * The plain curve's energy between two times, clipped to the run so far. Never waits.
+ * The plain curve's energy between two times, clipped to the run so far. A span that reaches
+ * outside the run is not `complete`. Never waits.
  * @return 0, or JOULES_EINVAL if the end is before the start or the span lies outside the run.
  */
 JOULES_API int joules_meter_energy(joules_meter *meter, int64_t start_ns, int64_t end_ns,
@@ -356,7 +358,7 @@ typedef struct joules_summary {
     const char *run_id;
     const char *scope;          /* What the total covers, such as "gpu" or "cpu,dram"; or "". */
     const char *output_path;    /* The record, with its escapes expanded; or NULL. */
-    const char *estimate_model; /* NULL unless there is an estimate. */
+    const char *estimate_model; /* NULL unless there is an estimate, or the total is one. */
     double estimated_energy_j;  /* Never part of the total. */
     double step_energy_j;       /* Inside settled steps; time where they overlap counts once. */
     double mean_step_energy_j;  /* That energy over the steps, leaving out incomplete ones. */
@@ -487,9 +489,9 @@ JOULES_API int joules_window_begin(joules_meter *meter, const char *name, joules
 JOULES_API int joules_step_begin(joules_meter *meter, int64_t number, joules_window **window);
 
 /**
- * As above, from a given time, which is clipped to the run so far. If that is longer ago than the
- * `history`, the window is not `complete`. `gap` is how many steps the window stands for, 1 or
- * more.
+ * As above, from a given time, which is clipped to the run so far. If that is before the run, or
+ * longer ago than the `history`, the window is not `complete`. `gap` is how many steps the window
+ * stands for, 1 or more.
  */
 JOULES_API int joules_window_begin_at(joules_meter *meter, const char *name, int64_t start_ns,
                                       joules_window **window);
@@ -518,7 +520,7 @@ JOULES_API int joules_window_set_metric(joules_window *window, const char *name,
 /** Ends a window now. One that has ended or been cancelled stays as it is. */
 JOULES_API void joules_window_end(joules_window *window);
 
-/** Ends a window at a given time, which is clipped to lie between its start and now. */
+/** Ends a window at a given time, or now if that is sooner. Before its start, it has no energy. */
 JOULES_API void joules_window_end_at(joules_window *window, int64_t end_ns);
 
 /** Drops an open window: it reaches neither the record nor the phases. */

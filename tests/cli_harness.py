@@ -19,8 +19,8 @@ import pytest
 PATIENCE_S = 30
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
 SUMMARY = re.compile(
-    rb"joules_energy total:\d+J \(\d+\.\d\dWh\) duration:\d+\.\ds avg_power:\d+W peak_power:\d+W "
-    rb"samples:\d+( [a-z0-9_]+:\S+)*"
+    rb"joules_energy total:[\d.]+J \([\d.]+Wh\) duration:[\d.]+s avg_power:[\d.]+W "
+    rb"peak_power:[\d.]+W samples:\d+( [a-z0-9_]+:\S+)*"
 )
 SUFFIX = re.compile(rb" energy:(\d+\.\d)J/step avg_power:(\d+)W peak_power:(\d+)W")
 

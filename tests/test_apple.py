@@ -112,9 +112,22 @@ def test_the_default_total_is_the_gpu_and_the_rest_follow(cli, boot):
     result = cli.run("run", "sleep", "0.5")
     line = fields(result.stderr)
     assert line["scope"] == "gpu"
-    total_j = number(line["total"])
+    total_j = number(line["estimated"])
     for kind, share in (("cpu", 2 / 3), ("npu", 1 / 3), ("dram", 1 / 6)):
         assert number(line[kind]) == pytest.approx(share * total_j, abs=1.5)
+
+
+def test_modelled_figures_are_never_given_as_measured(cli, boot, tmp_path):
+    boot().set_power(**BUSY)
+    result = cli.run("run", "-o", "r.jsonl", "sleep", "0.3")
+    assert not {"total", "error"} & fields(result.stderr).keys()
+    assert b"a model, not a measurement" in result.stderr
+    record = tmp_path / "r.jsonl"
+    assert '"modelled":true' in record.read_text()
+    for text in record.read_text(), record.read_text().replace(',"modelled":true', ""):
+        record.write_text(text)
+        assert json.loads(cli.run("report", "--json", record).stdout)["modelled"]
+        assert b"is an estimate" in cli.run("report", record).stderr
 
 
 def test_monitor(cli, boot):

@@ -108,7 +108,7 @@ def test_other_kinds_follow_the_total(cli, simulate, sysfs, options, scope, kind
     summary = fields(cli.run("run", *options, "sh", "-c", script).stderr)
     assert summary["scope"] == scope
     assert list(summary)[7:] == kinds
-    assert (summary["cpu"], summary["dram"]) == ("12J", "3J")
+    assert (round(number(summary["cpu"])), round(number(summary["dram"]))) == (12, 3)
     if "," in scope:
         assert number(summary["total"]) == pytest.approx(
             sum(number(summary[kind]) for kind in kinds), abs=1
@@ -133,6 +133,14 @@ def test_broken_driver_is_said_first(cli, simulate):
     assert b"NVML error 18" in result.stderr
     assert "total" not in fields(result.stderr)
     assert cli.run("run", "--quiet", "true").stderr.splitlines() == warnings(result.stderr)
+
+
+def test_a_short_run_keeps_two_digits(cli, simulate):
+    simulate("datacenter:idle_w=20")
+    line = cli.run("run", "sleep", "0.01").stderr
+    assert re.search(rb"total:\S*[1-9]\.?\d+J \(0\.0+[1-9]\d+Wh\) duration:0\.0*[1-9]\d+s", line), (
+        line
+    )
 
 
 def test_verbose_lists_devices_and_notes(cli, simulate):

@@ -29,7 +29,7 @@ def test_the_log_has_each_row_at_once_and_settled_figures_soon_after():
             results.append(monitor.end_window(name, sync_execution=False))
             assert path.read_bytes().count(b"\n") >= 1 + len(results)
     monitor.log_file.close()
-    assert sum(result.total_energy == 0 for result in results) > 20
+    assert all(close_to(result.total_energy, 400 * result.time) for result in results)
 
     assert eventually(lambda: not monitor._log._settling) and monitor._log._lock.acquire()
     rows = read_log(path)[1:]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import math
 import os
 import sys
 import threading
@@ -211,12 +212,12 @@ def test_a_window_after_a_pause_is_fresh_and_makes_no_driver_call():
 
 
 @in_child()
-def test_an_approximation_is_opt_in():
+def test_a_window_that_no_reading_has_reached_is_estimated():
     from zeus.monitor import ZeusMonitor
 
     steady_sim(300)
     with caught_warnings() as caught:
-        assert unreached_window(ZeusMonitor()).gpu_energy == {0: 0.0}
+        assert has_powers(unreached_window(ZeusMonitor()), {0: 300})
     warning = caught[-1]
     assert warning.category is UserWarning and str(warning.message).startswith(ZERO)
     assert "approx_instant_energy" in str(warning.message)
@@ -265,7 +266,7 @@ def test_a_lost_gpu_raises_but_a_hung_one_only_warns():
     sim.fault(1, "lost")
     with caught_warnings() as caught:
         assert eventually(lambda: hung._meter.summary(wait=False).complete is False)
-        assert window(hung, 0.1).gpu_energy == {0: 0.0}
+        assert math.isnan(window(hung, 0.1).gpu_energy[0])
         assert str(caught[-1].message).startswith(ZERO)
         with raises(ZeusGPULostError):
             window(lost, 0.3)

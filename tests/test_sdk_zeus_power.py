@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import os
 import threading
 import time
@@ -120,7 +121,7 @@ def test_energy_at_constant_power_keeps_its_edges_and_is_not_extrapolated():
     assert close_to(memory_j, 0.2 * memory_w)
     assert 0.6 * 300 <= monitor.get_energy(0, float("inf"))[0] <= lasted_s * 300
     for span in [(0, 1), (start + 900, start + 999), (start + 0.3, start + 0.1)]:
-        assert monitor.get_energy(*span) == {0: 0.0}
+        assert math.isnan(monitor.get_energy(*span)[0])
 
 
 @in_child()
@@ -137,7 +138,7 @@ def test_unmonitored_domains():
             call()
     with raises(ValueError, "Neither"):
         monitor.get_energy(0, 1)
-    assert PowerMonitor(power_domains=["device_average"]).get_energy(0, 1) == {0: 0.0}
+    assert math.isnan(PowerMonitor(power_domains=["device_average"]).get_energy(0, 1)[0])
 
 
 @in_child()

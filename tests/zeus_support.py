@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -51,8 +52,11 @@ def unreached_window(monitor, **options):
     """A reading can fall in the shortest window, but not in many in a row."""
     for _ in range(20):
         time.sleep(0.003)
-        result = window(monitor, **options)
-        if result.time < 0.001 and not result.total_energy:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            result = window(monitor, **options)
+        if caught:
+            warnings.warn(caught[-1].message, stacklevel=1)
             break
     return result
 

@@ -82,8 +82,8 @@ bool units_parse(PyObject *value, double *units);
 PyObject *run_trials(PyObject *module, PyObject *args);
 
 /*
- * An ended window's (duration_s, {key: energy_j}, complete) as they stand, for the devices in the
- * dict {key: position}. A device that no reading has reached, or with no figure, gives 0.
+ * An ended window's (duration_s, {key: energy_j}, complete, reached) as they stand, for the devices
+ * in the dict {key: position}. `reached` is false if a device has had no reading since it began.
  */
 PyObject *glance(const struct run *run, joules_window *window, PyObject *positions);
 

@@ -11,16 +11,16 @@ PyObject *glance(const struct run *run, joules_window *window, PyObject *positio
     int error = joules_window_peek(window, results, results + 1);
     PyObject *energies = error ? raise_error(error, NULL) : PyDict_New();
 
-    bool complete = true;
+    bool complete = true, reached = true;
     PyObject *key, *position;
     for (Py_ssize_t next = 0; energies && PyDict_Next(positions, &next, &key, &position);) {
         size_t device = PyLong_AsSize_t(position);
         PyObject *energy = NULL;
         if (device < joules_meter_device_count(run->meter)) {
             const joules_result *result = &results[1 + device];
-            bool reached = joules_meter_reached_ns(run->meter, device) > result->start_ns;
             complete &= result->complete;
-            energy = PyFloat_FromDouble(reached && result->energy_j > 0 ? result->energy_j : 0);
+            reached &= joules_meter_reached_ns(run->meter, device) > result->start_ns;
+            energy = PyFloat_FromDouble(result->energy_j);
         } else {
             raise_error(JOULES_ENODEV, NULL);
         }
@@ -28,8 +28,9 @@ PyObject *glance(const struct run *run, joules_window *window, PyObject *positio
             Py_CLEAR(energies);
         Py_XDECREF(energy);
     }
-    PyObject *figures =
-        energies ? Py_BuildValue("dNO", results[0].duration_s, energies, flag(complete)) : NULL;
+    PyObject *figures = energies ? Py_BuildValue("dNOO", results[0].duration_s, energies,
+                                                 flag(complete), flag(reached))
+                                 : NULL;
     PyMem_Free(results);
     return figures;
 }

@@ -143,11 +143,11 @@ static PyObject *read_devices(struct run *self, PyObject *Py_UNUSED(args))
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < joules_meter_device_count(self->meter); i++) {
         const joules_device *d = joules_meter_device(self->meter, i);
-        append(&list, Py_BuildValue("siNNsNsNOOOO", joules_kind_name(d->kind), d->index,
+        append(&list, Py_BuildValue("siNNsNsNOOOOO", joules_kind_name(d->kind), d->index,
                                     text(d->name), text(d->id), d->sensor, text(d->driver_version),
                                     joules_meter_source(self->meter, i), figure(d->power_limit_w),
                                     flag(d->in_total), flag(d->inside), flag(d->shared),
-                                    flag(d->estimate)));
+                                    flag(d->estimate), flag(d->modelled)));
     }
     return list;
 }

@@ -10,9 +10,10 @@ struct window {
     PyObject base;
     struct window_plan plan;
     struct run *run;
-    struct meter *meter;   /* Until it ends; but only until it begins, after begin(). */
-    PyObject *begun;       /* After begin(): the meter's dict, in which it is until it ends. */
-    joules_window *handle; /* NULL if it came too late for the meter, or in a forked child. */
+    struct meter *meter;    /* Until it ends; but only until it begins, after begin(). */
+    PyObject *begun;        /* After begin(): the meter's dict, in which it is until it ends. */
+    joules_window *handle;  /* NULL if it came too late for the meter, or in a forked child. */
+    int64_t given_start_ns; /* After begin(); or 0. */
     enum state state;
 };
 
@@ -180,10 +181,11 @@ static PyObject *window_exit(struct window *self, PyObject *const *args, Py_ssiz
 
 static PyObject *window_begin(struct window *self, PyObject *at)
 {
-    int64_t at_ns = at == Py_None ? 0 : PyLong_AsLongLong(at);
+    int64_t at_ns = at == Py_None ? joules_now_ns() : PyLong_AsLongLong(at);
     if (PyErr_Occurred() || !begin(self, at == Py_None ? NULL : &at_ns))
         return NULL;
 
+    self->given_start_ns = at_ns;
     /* The meter holds the window from here on. Were that mutual, neither would be dropped. */
     self->begun = new_ref(self->meter->begun);
     int failed = PyDict_SetItem(self->begun, &self->base, Py_None);
@@ -196,7 +198,14 @@ static PyObject *window_end(struct window *self, PyObject *at)
     if (at == Py_None)
         return end(self, self->plan.sync, NULL);
     int64_t at_ns = PyLong_AsLongLong(at);
-    return PyErr_Occurred() ? NULL : end(self, Py_None, &at_ns);
+    if (PyErr_Occurred())
+        return NULL;
+    if (self->state != OPEN || at_ns >= self->given_start_ns)
+        return end(self, Py_None, &at_ns);
+    joules_window_cancel(self->handle);
+    detach(self);
+    return PyErr_Format(PyExc_ValueError, "the window ends before it begins, so it was cancelled; "
+                                          "check the order of the two `at` times");
 }
 
 static PyObject *window_cancel(struct window *self, PyObject *Py_UNUSED(args))

@@ -135,6 +135,8 @@ class Meter(_core.Meter):
         self._run.warn_new()
 
     def __enter__(self: Self) -> Self:
+        if self._run.stopped():
+            raise _core.JoulesError("the meter is closed, and cannot start again; make a new Meter")
         return self
 
     def __exit__(self, exception_type: object, exception: object, traceback: object) -> None:

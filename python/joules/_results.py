@@ -39,11 +39,13 @@ class Device:
     inside: bool
     shared: bool
     estimate: bool
+    modelled: bool = False
 
     def __repr__(self) -> str:
         return (
             f"Device(kind={self.kind!r}, index={self.index}, name={self.name!r}, "
-            f"source={self.source!r}, in_total={self.in_total})"
+            f"source={self.source!r}, in_total={self.in_total}"
+            f"{', modelled=True' if self.modelled else ''})"
         )
 
 
@@ -93,6 +95,14 @@ class Result(_Total):
     """
 
     unit: str | None = None
+
+    @property
+    def modelled(self) -> bool:
+        """Whether the total comes from the maker's model, as on a Mac, and so is an estimate."""
+        return any(part.device.modelled and part.device.in_total for part in self.devices)
+
+    def _shown(self) -> list[str]:
+        return super()._shown() + ["modelled=True"] * self.modelled
 
     @property
     def _is_firm(self) -> bool:

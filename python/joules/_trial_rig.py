@@ -16,7 +16,7 @@ from . import _core
 from ._devices import RawDevice, devices
 from ._errors import DeviceError, UnsupportedError
 from ._meter import Meter
-from ._results import Device
+from ._results import Device, Result
 from ._trial_ranks import Ranks
 from ._trial_results import Comparison, Estimate, Profile, Ratio, Trial
 from ._trial_settings import MOST_TRIALS, Settings, Subject
@@ -28,6 +28,9 @@ _Shown = TypeVar("_Shown")
 
 _REDRAW_S = 0.1
 _LOG_EVERY_S = 10
+
+_IDLE = "profile idle"
+_MOST_IDLE = 0.5  # Of the power limit. Small boards with a context open idle at up to 0.4.
 
 
 class Progress:
@@ -119,7 +122,7 @@ class Rig:
 
     def rest(self, duration_ns: int, measured: bool) -> None:
         if measured:
-            self._time(lambda: time.sleep(duration_ns / 1e9), "profile idle")
+            self._time(lambda: time.sleep(duration_ns / 1e9), _IDLE)
         else:
             time.sleep(duration_ns / 1e9)
 
@@ -161,6 +164,12 @@ class Rig:
         parts: list[Any] = [result] if self._owned else []
         if self._ranks.count > 1:
             parts = [part for part in result.devices if part.device.id in self._owned]
+        if self._window.name == _IDLE and (busy := _busy_gpus(result)):
+            warn(
+                f"{busy[0]} was busy while its idle power was measured, so there is no "
+                "figure above idle. Stop its other work first."
+            )
+            return [(math.nan, math.nan)]
         return [
             (p.energy_j, p.error_j) if p.complete and p.energy_j is not None else (math.nan,) * 2
             for p in parts
@@ -178,6 +187,16 @@ class Rig:
             _mean([row[2] for row in rows]),
             _mean([row[3] for row in rows]),
         )
+
+
+def _busy_gpus(result: Result) -> list[str]:
+    return [
+        f"GPU {part.device.index}"
+        for part in result.devices
+        if part.device.kind == "gpu"
+        and part.device.in_total
+        and (part.avg_power_w or 0) > _MOST_IDLE * (part.device.power_limit_w or math.inf)
+    ]
 
 
 def _known(value: float) -> float | None:

@@ -83,6 +83,7 @@ struct share {
     double variance_j2; /* From unseen time; independent between devices. */
     double doubt_j;     /* From what is disputed or not yet known. */
     double unseen_j2;   /* That variance before anything else has narrowed it. */
+    double power_w;     /* The mean over the time that was measured. */
     bool measured;
     bool complete;
 };

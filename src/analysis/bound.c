@@ -16,6 +16,7 @@ void share_add(struct share *sum, const struct share *share)
     sum->energy_j += share->energy_j;
     sum->cut_j += share->cut_j;
     sum->variance_j2 += share->variance_j2;
+    sum->power_w += share->power_w;
     sum->unseen_j2 += share->unseen_j2;
     sum->doubt_j += share->doubt_j;
     sum->measured |= share->measured;
@@ -250,8 +251,8 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
         analysis->status.state != ANALYSIS_ABSENT && (missing_ns <= 0 || missing_ns < length_ns);
     share.complete = share.measured && missing_ns <= 0 && !stale;
     if (length_ns > 0 && share.measured) {
-        double power_w = share.energy_j / seconds(length_ns - missing_ns);
-        add_cuts(analysis, survey_ends(extent, &start, &end, power_w), &share);
+        share.power_w = share.energy_j / seconds(length_ns - missing_ns);
+        add_cuts(analysis, survey_ends(extent, &start, &end, share.power_w), &share);
     }
     return share;
 }

@@ -29,6 +29,8 @@ struct checkup {
 
 static const char *standing(const joules_device *device)
 {
+    if (device->in_total && device->modelled)
+        return "yes, as an estimate";
     if (device->in_total)
         return device->shared ? "yes, the whole board" : "yes";
     if (device->estimate)
@@ -130,6 +132,7 @@ static void add_json(struct text *out, const struct checkup *checkup)
         json_bool(out, "inside", device->inside);
         json_bool(out, "shared", device->shared);
         json_bool(out, "estimate", device->estimate);
+        json_bool(out, "modelled", device->modelled);
         json_end_object(out);
     }
     json_end_array(out);

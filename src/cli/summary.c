@@ -2,6 +2,7 @@
 
 #include "carbon/footprint.h"
 #include "cli/message.h"
+#include "meter/meter.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -28,11 +29,24 @@ static struct figures read_figures(joules_meter *meter)
     return figures;
 }
 
+/* As many decimals as given, or more, so that a small figure keeps two digits. */
+static int decimals_for(double value, int least)
+{
+    int needed = value > 0 ? 1 - (int)floor(log10(value)) : 0;
+    return needed > least ? needed : least;
+}
+
 void summary_add_field(struct text *out, const char *key, double value, int decimals,
                        const char *unit)
 {
     if (isfinite(value))
         text_printf(out, " %s:%.*f%s", key, decimals, value, unit);
+}
+
+static void add_figure(struct text *out, const char *key, double value, int decimals,
+                       const char *unit)
+{
+    summary_add_field(out, key, value, decimals_for(value, decimals), unit);
 }
 
 /* A bound is rounded up, so that it never reads as exact. */
@@ -56,7 +70,7 @@ static void add_kinds(struct text *out, const struct figures *figures)
             if (is_measured(figures, i, kind))
                 energy_j = (isnan(energy_j) ? 0 : energy_j) + figures->devices[i].energy_j;
         if (strcmp(figures->run.scope, joules_kind_name(kind)) != 0)
-            summary_add_field(out, joules_kind_name(kind), energy_j, 0, "J");
+            add_figure(out, joules_kind_name(kind), energy_j, 0, "J");
     }
 }
 
@@ -69,7 +83,8 @@ static void add_gpus(struct text *out, const struct figures *figures)
     }
     for (size_t i = 0; gpu_count > 1 && i < figures->device_count; i++)
         if (is_measured(figures, i, JOULES_KIND_GPU))
-            text_printf(out, " gpu%d:%.0fJ", joules_meter_device(figures->meter, i)->index,
+            text_printf(out, " gpu%d:%.*fJ", joules_meter_device(figures->meter, i)->index,
+                        decimals_for(figures->devices[i].energy_j, 0),
                         figures->devices[i].energy_j);
 }
 
@@ -86,17 +101,10 @@ static void add_troubled_gpus(struct text *out, joules_meter *meter, bool thrott
     }
 }
 
-/* Two digits at least, so that a small figure does not read as 0. */
-static int decimals_for(double energy_j)
-{
-    return energy_j > 0 && energy_j < 1 ? 1 - (int)floor(log10(energy_j)) : 1;
-}
-
 static void add_bound(struct text *out, const char *key, double error_j)
 {
-    int decimals = decimals_for(error_j);
-    summary_add_field(out, key, ceil(error_j * pow(10, decimals)) / pow(10, decimals), decimals,
-                      "J");
+    int decimals = decimals_for(error_j, 1);
+    add_figure(out, key, ceil(error_j * pow(10, decimals)) / pow(10, decimals), decimals, "J");
 }
 
 static void add_steps(struct text *out, const joules_summary *run, const joules_mean *mean)
@@ -106,8 +114,8 @@ static void add_steps(struct text *out, const joules_summary *run, const joules_
     text_printf(out, " steps:%" PRIu64, run->steps);
     if (isnan(run->total.energy_j))
         return;
-    summary_add_field(out, "energy_per_step", mean->energy_j, decimals_for(mean->energy_j), "J");
-    summary_add_field(out, "outside_steps", run->outside_energy_j, 0, "J");
+    add_figure(out, "energy_per_step", mean->energy_j, 1, "J");
+    add_figure(out, "outside_steps", run->outside_energy_j, 0, "J");
     add_bound(out, "step_error", mean->error_j);
     text_add(out, mean->cause ? " separable:false" : "");
 }
@@ -127,7 +135,7 @@ static void add_units(struct text *out, const joules_mean *mean)
                 out->bytes[i] = '_';
     }
     double unit_j = mean->energy_per_unit_j;
-    summary_add_field(out, "energy_per_unit", unit_j, decimals_for(unit_j / 100), "J");
+    add_figure(out, "energy_per_unit", unit_j, decimals_for(unit_j / 100, 1), "J");
     add_bound(out, "unit_error", mean->error_per_unit_j);
 }
 
@@ -153,21 +161,22 @@ void summary_add_line(struct text *out, joules_meter *meter)
     if (mean.cause && run->steps > 0 && isfinite(run->total.energy_j))
         message_add(out, "the steps are not separable from the time around them: %s",
                     joules_cause_text(mean.cause));
-    bool measured = isfinite(run->total.energy_j);
+    bool measured = isfinite(run->total.energy_j), modelled = meter_is_modelled(meter);
     double energy_j = measured ? run->total.energy_j : run->estimated_energy_j;
 
     text_add(out, "joules_energy");
     if (isfinite(energy_j))
-        text_printf(out, " %s:%.0fJ (%.2fWh)", measured ? "total" : "estimated", energy_j,
+        text_printf(out, " %s:%.*fJ (%.*fWh)", measured && !modelled ? "total" : "estimated",
+                    decimals_for(energy_j, 0), energy_j, decimals_for(energy_j / J_PER_WH, 2),
                     energy_j / J_PER_WH);
-    summary_add_field(out, "duration", run->total.duration_s, 1, "s");
-    summary_add_field(out, "avg_power",
-                      measured ? run->total.avg_power_w : energy_j / run->total.duration_s, 0, "W");
-    summary_add_field(out, "peak_power", run->total.peak_power_w, 0, "W");
+    add_figure(out, "duration", run->total.duration_s, 1, "s");
+    add_figure(out, "avg_power",
+               measured ? run->total.avg_power_w : energy_j / run->total.duration_s, 0, "W");
+    add_figure(out, "peak_power", run->total.peak_power_w, 0, "W");
     text_printf(out, " samples:%" PRIu64, run->samples);
 
     if (measured) {
-        summary_add_field(out, "error", round_bound_j(run->total.error_j), 1, "J");
+        add_bound(out, "error", modelled ? NAN : run->total.error_j);
         text_printf(out, " scope:%s", run->scope);
     }
     add_kinds(out, &figures);
@@ -175,7 +184,7 @@ void summary_add_line(struct text *out, joules_meter *meter)
     if (run->scope[0] && !run->total.complete)
         text_add(out, " complete:false");
     if (measured)
-        summary_add_field(out, "estimated", run->estimated_energy_j, 0, "J");
+        add_figure(out, "estimated", run->estimated_energy_j, 0, "J");
     add_troubled_gpus(out, meter, true);
     add_troubled_gpus(out, meter, false);
     add_steps(out, run, &mean);

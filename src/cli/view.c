@@ -111,5 +111,5 @@ const char *gauge_state(const struct view *view, const struct gauge *gauge)
         return reasons == JOULES_THROTTLE_POWER_CAP ? "capped" : "slowed";
     if (!gauge->so_far.complete)
         return "partial";
-    return gauge->device && gauge->device->estimate ? "estimate" : "";
+    return gauge->device && (gauge->device->estimate || gauge->device->modelled) ? "estimate" : "";
 }

@@ -90,7 +90,7 @@ static void collect_tally(joules_meter *meter, struct name *name)
     window->units = units > 0 ? units : NAN;
     window->unit = tally->unit;
     window->device = (short)(tally->device - 1);
-    window->is_incomplete = atomic_exchange(&tally->is_mixed, false);
+    window->is_incomplete = atomic_exchange(&tally->is_incomplete, false);
     window->references = 1;
     window->followed = true;
     cover_add(&meter->ledger.attribution.blind, (struct stretch){window->start_ns, window->end_ns});

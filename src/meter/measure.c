@@ -17,6 +17,8 @@ struct figure {
 static void add_shift(struct share *share, const struct sharpened *sharpened)
 {
     double shift_j = fmax(sharpened->shift_j, -share->energy_j);
+    if (share->energy_j > 0)
+        share->power_w *= 1 + shift_j / share->energy_j;
     struct share fitted = *share;
     fitted.energy_j = share->energy_j += shift_j;
     fitted.cut_j = hypot(sharpened->error_j, LEAST_ERROR * share->energy_j);
@@ -56,7 +58,7 @@ static joules_result to_result(const struct figure *figure, const struct span *s
     result.energy_j = share->energy_j;
     result.error_j = share_error_j(share);
     if (duration_s > 0) {
-        result.avg_power_w = share->energy_j / duration_s;
+        result.avg_power_w = share->complete ? share->energy_j / duration_s : share->power_w;
         result.peak_power_w = fmax(figure->peak_w, result.avg_power_w);
     }
     return result;
@@ -74,6 +76,9 @@ void measure(joules_meter *meter, const struct span *span, joules_result *total,
         bool wanted = !span->only || (size_t)span->only == i + 1;
         struct figure figure = wanted ? measure_track(meter, i, span, now_ns)
                                       : (struct figure){.share.complete = true, .settled = true};
+        /* A span that was cut down to nothing has no energy, which is not 0 J. */
+        figure.share.complete &= !span->is_clipped;
+        figure.share.measured &= !span->is_clipped || span->end_ns > span->start_ns;
         if (devices)
             devices[i] = to_result(&figure, span);
         if (!meter->devices[i].in_total || !wanted)

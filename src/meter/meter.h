@@ -150,6 +150,7 @@ struct span {
     bool energy_only; /* Spares the search for the peak, which is slow over a long span. */
     int only;         /* The one device to measure, plus 1; or 0. */
     const struct sharpened *sharpened; /* For each device; or NULL. */
+    bool is_clipped;                   /* More was asked for, but lies outside the run. */
 };
 
 /* Either result may be NULL. */
@@ -182,6 +183,9 @@ joules_phase phase_of(joules_meter *meter, const struct name *name, const joules
                       joules_mean *mean);
 
 /* ---- summary.c ---- */
+
+/* Its total includes a device whose figures are a model. */
+bool meter_is_modelled(const joules_meter *meter);
 
 /* Fills in all but `run_id` and `output_path`. It cannot fail: a job's last words rest on it. */
 void meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices);

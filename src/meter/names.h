@@ -25,8 +25,8 @@ struct tally {
     _Atomic int64_t last_step;
     _Atomic uint64_t skipped_steps;
     _Atomic unsigned char unit;
-    _Atomic short device; /* Of the latest, plus 1. */
-    atomic_bool is_mixed; /* They were for different devices. */
+    _Atomic short device;      /* Of the latest, plus 1. */
+    atomic_bool is_incomplete; /* They were for different devices, or one was clipped. */
 };
 
 struct name {

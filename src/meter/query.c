@@ -44,6 +44,7 @@ int joules_meter_energy(joules_meter *meter, int64_t start_ns, int64_t end_ns, j
     if (meter_forked(meter))
         return JOULES_EFORKED;
     struct span span = {max_ns(start_ns, meter->run.start_ns), min_ns(end_ns, meter_now_ns(meter))};
+    span.is_clipped = start_ns < meter->run.start_ns || end_ns > meter->run.stop_ns;
     if (span.end_ns < span.start_ns)
         return JOULES_EINVAL;
     if (meter_horizon_ns(meter) < span.end_ns)

@@ -11,6 +11,14 @@
 #define CPU_MODEL "CPU time x 3.5 W per busy vCPU (Cloud Carbon Footprint; often off by 2x)"
 #define DRIVER_MODEL "the driver's own power model, for a GPU without a sensor"
 
+bool meter_is_modelled(const joules_meter *meter)
+{
+    for (size_t i = 0; i < meter->device_count; i++)
+        if (meter->devices[i].in_total && meter->devices[i].modelled)
+            return true;
+    return false;
+}
+
 static void estimate(joules_meter *meter, const struct span *run, joules_summary *summary)
 {
     double driver_j = NAN;
@@ -30,6 +38,8 @@ static void estimate(joules_meter *meter, const struct span *run, joules_summary
         summary->estimate_model = isnan(driver_j) ? CPU_MODEL : CPU_MODEL ", plus " DRIVER_MODEL;
     else if (!isnan(driver_j))
         summary->estimate_model = DRIVER_MODEL;
+    else if (meter_is_modelled(meter))
+        summary->estimate_model = "the chip maker's own energy model";
 }
 
 void meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices)

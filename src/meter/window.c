@@ -75,6 +75,7 @@ static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t
         raise_flag(&run->has_phases);
     int64_t now_ns = run->clock->now_ns();
     window->start_ns = clamp_ns(start_ns, run->start_ns, now_ns);
+    atomic_init(&window->is_clipped, start_ns < run->start_ns);
     bool is_backlog = window->is_late && now_ns - window->start_ns > WINDOW_BACKLOG_NS;
     window->followed =
         !meter_forked(meter) && take_credit(is_backlog ? &meter->late_credit : &meter->credit, 0);
@@ -178,8 +179,11 @@ static void add_to_tally(const joules_window *window, int64_t end_ns)
     short device = (short)(atomic_load_explicit(&window->device, RELAXED) + 1);
     if (device != atomic_load_explicit(&tally->device, RELAXED)) {
         tally->device = device;
-        tally->is_mixed = tally->count > 0;
+        if (tally->count > 0)
+            tally->is_incomplete = true;
     }
+    if (atomic_load_explicit(&window->is_clipped, RELAXED))
+        tally->is_incomplete = true;
     if (window->gap > 0)
         atomic_store_explicit(&tally->last_step, window->number, RELAXED);
     if (window->gap > 1)
@@ -198,6 +202,8 @@ void joules_window_end_at(joules_window *window, int64_t end_ns)
     if (!window)
         return;
     joules_meter *meter = window->meter;
+    if (end_ns < window->start_ns && window->end_ns == WINDOW_OPEN)
+        window->is_clipped = true;
     end_ns = clamp_ns(end_ns, window->start_ns, meter_now_ns(meter));
     if (!close_at(window, end_ns))
         return;
@@ -259,7 +265,8 @@ void window_measure(joules_window *window, int64_t end_ns, const struct sharpene
                         notes ? notes->marks : NULL,
                         window->summed ? 0 : window->previous_ns,
                         .only = window->device + 1,
-                        .sharpened = sharpened};
+                        .sharpened = sharpened,
+                        .is_clipped = window->is_clipped};
     measure(window->meter, &span, total, devices);
     double units = window->units;
     for (size_t i = 0; i <= window->meter->device_count; i++) {

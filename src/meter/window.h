@@ -59,7 +59,8 @@ struct joules_window {
     _Atomic short device;
     _Atomic unsigned char unit;
     bool followed;
-    bool is_late; /* It was given after the event, so those that follow it may be too. */
+    atomic_bool is_clipped; /* It began before the run, or ended before it began. */
+    bool is_late;           /* It was given after the event, so those that follow it may be too. */
 
     /* Written by the ledger. */
     unsigned char stage;

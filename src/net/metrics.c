@@ -197,8 +197,9 @@ static void read_curves(struct metrics *metrics, int64_t now_ns)
             figures->devices[i].energy_j = fmax(figures->devices[i].energy_j, results[i].energy_j);
 
     bool recent =
-        figures->running && joules_meter_energy(metrics->meter, settled_ns - POWER_SPAN_NS,
-                                                settled_ns, NULL, metrics->results) == 0;
+        figures->running &&
+        joules_meter_energy(metrics->meter, max_ns(metrics->start_ns, settled_ns - POWER_SPAN_NS),
+                            settled_ns, NULL, metrics->results) == 0;
     for (size_t i = 0; i < figures->device_count; i++) {
         struct device_figures *device = &figures->devices[i];
         device->up = recent && results[i].complete;

@@ -9,7 +9,9 @@ enum standing { COUNTED, OVERLAPPING, ESTIMATED, STANDING_COUNT };
 
 static enum standing standing_of(const struct device_figures *figures)
 {
-    return figures->device->estimate ? ESTIMATED : figures->overlaps ? OVERLAPPING : COUNTED;
+    if (figures->device->estimate)
+        return ESTIMATED;
+    return figures->overlaps ? OVERLAPPING : figures->device->modelled ? ESTIMATED : COUNTED;
 }
 
 /* `more` has up to four labels. */

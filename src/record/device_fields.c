@@ -61,6 +61,8 @@ void add_identity(struct text *row, joules_meter *meter, size_t index)
     json_bool(row, "inside", device->inside);
     json_bool(row, "shared", device->shared);
     json_bool(row, "estimate", device->estimate);
+    if (device->modelled)
+        json_bool(row, "modelled", true);
 }
 
 void add_hardware(struct text *row, joules_meter *meter)

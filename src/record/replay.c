@@ -184,6 +184,7 @@ static void visit(struct replay *replay, const struct window_edge *edge)
         return;
     (*window)->number = (int64_t)edge->number;
     joules_window_set_units(*window, given->units);
+    (*window)->is_clipped = given->is_clipped;
     joules_window_set_unit(*window, given->unit);
     joules_window_set_device(*window, (size_t)given->device);
     if (((*window)->summed = (uint32_t)given->summed))

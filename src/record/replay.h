@@ -20,6 +20,7 @@ struct replay_window {
     double units;
     const char *unit; /* Or "". */
     int device;       /* Or ALL_DEVICES. */
+    bool is_clipped;
 };
 
 struct replay_setup {

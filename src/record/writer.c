@@ -299,6 +299,8 @@ static void write_window(void *context, const joules_window *window)
         if (window->unit)
             json_text(row, "unit", names_unit(&meter->names, window->unit));
     }
+    if (window->is_clipped)
+        json_bool(row, "clipped", true);
     if (window->device != ALL_DEVICES)
         json_int(row, "device", window->device);
     if (window->summed) {

@@ -55,7 +55,7 @@ struct energy share_of_row(const struct report *report, const struct share *shar
     for (size_t i = 0; i < share->record->device_count; i++)
         if (report->devices[share->devices[i]].is.in_total)
             energy_add(&total, row->devices[i].energy_j, NAN);
-    total.avg_power_w = total.energy_j / total.duration_s;
+    total.avg_power_w = mean_power_w(&total);
     return total;
 }
 
@@ -219,7 +219,7 @@ static void add_partners(struct join *join, struct report_step *step)
     for (size_t i = 0; i < join->other_count; i++)
         total->complete &= join->from_rows[join->others[i]] ||
                            join->missing_s[join->others[i]] <= 0.01 * total->duration_s;
-    total->avg_power_w = total->energy_j / total->duration_s;
+    total->avg_power_w = mean_power_w(total);
     total->peak_power_w = NAN;
     step->rest.duration_s = total->duration_s;
     step->rest.complete = total->complete;

@@ -78,11 +78,11 @@ static void take(struct cutter *cutter, size_t place, struct piece piece)
     device->pieces[place] = piece;
     energy_add(total, energy_j, error_j);
     total->duration_s = plus(total->duration_s, piece.to_s - piece.from_s);
+    total->complete &= whole->complete && share->record->ended;
     total->avg_power_w = device->piece_count == 1 && !isnan(whole->avg_power_w)
                              ? whole->avg_power_w
-                             : total->energy_j / total->duration_s;
+                             : mean_power_w(total);
     total->peak_power_w = fmax(total->peak_power_w, whole->peak_power_w);
-    total->complete &= whole->complete && share->record->ended;
 }
 
 static void take_gaps(struct cutter *cutter, size_t listed)

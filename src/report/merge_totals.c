@@ -72,7 +72,7 @@ static void add_record(const struct report *report, struct sum *sum, const struc
     energy_add(total, given.energy_j, given.error_j);
     total->avg_power_w = sum->count++ == 0 && whole && !isnan(given.avg_power_w)
                              ? given.avg_power_w
-                             : total->energy_j / total->duration_s;
+                             : mean_power_w(total);
     if (isnan(given.energy_j))
         return;
 
@@ -98,8 +98,8 @@ static void add_kind(struct report *report, const struct record_device *device)
     struct report_kind *kind = &report->kinds[i];
     energy_add(&kind->total, device->total.energy_j, device->total.error_j);
     kind->total.duration_s = report->total.duration_s;
-    kind->total.avg_power_w = kind->total.energy_j / kind->total.duration_s;
     kind->total.complete &= device->total.complete;
+    kind->total.avg_power_w = mean_power_w(&kind->total);
     kind->in_total |= device->in_total;
     if (strcmp(kind->name, report->scope) == 0)
         kind->total = report->total;
@@ -155,4 +155,9 @@ void merge_totals(struct report *report)
         if (!report->devices[i].is.inside && !isnan(report->devices[i].is.total.energy_j))
             add_kind(report, &report->devices[i].is);
     add_estimates(report);
+    for (size_t i = 0; i < report->device_count; i++)
+        report->is_modelled |= report->devices[i].is.in_total && report->devices[i].is.modelled;
+    if (report->is_modelled)
+        report_warn(report, "the energy is an estimate: it comes from the chip maker's model, and "
+                            "not from a sensor");
 }

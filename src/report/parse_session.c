@@ -88,6 +88,8 @@ static void read_devices(struct parser *parser, struct record *record, struct po
         device->power_limit_w = member_figure(parser, entry, "power_limit_w");
         device->inside = member_bool(entry, "inside", false);
         device->shared = member_bool(entry, "shared", false);
+        /* Older records do not say it of a Mac. */
+        device->modelled = member_bool(entry, "modelled", strcmp(device->sensor, "apple") == 0);
         device->estimate = member_bool(entry, "estimate", false);
     }
     record->place->scope_stated = json_is_string(json_object_get(parser->root, "scope"));

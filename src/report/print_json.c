@@ -86,6 +86,7 @@ static void add_devices(struct text *out, const struct report *report)
         json_bool(out, "inside", is->inside);
         json_bool(out, "shared", is->shared);
         json_bool(out, "estimate", is->estimate);
+        json_bool(out, "modelled", is->modelled);
         add_energy(out, "energy_j", &is->total);
         add_joules(out, "estimated_energy_j", is->estimated_energy_j);
         add_throttle_reasons(out, is->throttle_reasons);
@@ -244,6 +245,7 @@ void print_json(struct text *out, const struct report *report, const joules_foot
     add_whole(out, "exit_code", report_exit_code(report));
     add_joules(out, "estimated_energy_j", report->estimated_energy_j);
     json_text(out, "estimate_model", report->estimate_model);
+    json_bool(out, "modelled", report->is_modelled);
     footprint_add_json(out, footprint, report->scope);
     add_whole(out, "total_samples", samples);
     add_whole(out, "summed_windows", summed);

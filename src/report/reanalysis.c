@@ -200,7 +200,8 @@ static struct replay_window read_window(struct reanalysis *work, const json_t *r
         pool_string(&work->pool, member_string(row, "unit")),
         json_object_get(row, "device")
             ? (int)min_ns((int64_t)member_count(row, "device"), INT16_MAX)
-            : ALL_DEVICES};
+            : ALL_DEVICES,
+        member_bool(row, "clipped", false)};
     if (window.summed)
         window.end_ns = start_ns + max_ns(1, member_ns(row, "span_s"));
     return window;

@@ -46,11 +46,17 @@ struct sums {
     const char *cause; /* Why they cannot be separated from the time around them; or "". */
 };
 
+/* Energy that is missing would pass for a fall in power. */
+static inline double mean_power_w(const struct energy *total)
+{
+    return total->complete ? total->energy_j / total->duration_s : NAN;
+}
+
 struct record_device {
     const char *id, *name, *kind, *sensor, *source;
     int index;
     double power_limit_w;
-    bool in_total, inside, shared, estimate;
+    bool in_total, inside, shared, estimate, modelled;
     struct energy total;
     double estimated_energy_j;
     unsigned throttle_reasons; /* The limiting JOULES_THROTTLE_ bits that its checks saw. */

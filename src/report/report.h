@@ -91,6 +91,7 @@ struct report {
     struct energy total; /* Its duration leaves out time that no record covers. */
     double estimated_energy_j;
     const char *estimate_model; /* Or NULL. */
+    bool is_modelled;           /* The total includes a device that is. */
     struct report_kind *kinds;
     size_t kind_count;
     struct report_device *devices; /* By node, then as the records list them. */

@@ -70,6 +70,8 @@ void record_salvage(struct record *record)
         struct energy *total = &record->devices[i].total;
         total->energy_j *= known;
         total->duration_s = record->total.duration_s;
-        total->avg_power_w = total->energy_j / measured_s;
+        total->avg_power_w = total->complete ? total->energy_j / measured_s : NAN;
+        if (!total->complete && record->devices[i].in_total)
+            record->total.avg_power_w = NAN;
     }
 }

@@ -289,6 +289,7 @@ const struct sensor apple_sensor = {
     .name = "apple",
     .kinds = 1U << JOULES_KIND_GPU | 1U << JOULES_KIND_CPU | 1U << JOULES_KIND_DRAM |
              1U << JOULES_KIND_NPU | 1U << JOULES_KIND_OTHER,
+    .modelled = true,
     .open = open_apple,
     .close = close_apple,
     .read_counter = read_counter,

@@ -102,5 +102,6 @@ joules_device port_describe(const struct port *port)
             channel->kind == JOULES_KIND_GPU ? channel->physical_index : channel->index,
         .pci_address = channel->pci_address,
         .aliases = channel->aliases,
+        .modelled = port->sensor->modelled,
     };
 }

@@ -135,6 +135,7 @@ struct sensor {
     unsigned kinds; /* A bit for each joules_kind that it can list. */
     /* Calls go to a vendor's driver and may hang, so each channel gets a thread of its own. */
     bool may_hang;
+    bool modelled; /* Its figures are the maker's model, and not a sensor's. */
     /* Reads the same hardware as the sensor before it, so it is tried only if that found none. */
     bool fallback;
     /* For a fallback that is tried only if the user has asked for it; else NULL. */

@@ -75,10 +75,11 @@ static void note_truth(double sign)
 static void print_result(const char *type, size_t id, const joules_result *result, double truth_j)
 {
     printf("%s\tid=%zu\tenergy_j=%.17g\terror_j=%.17g\ttrue_j=%.17g\tduration_s=%.17g\t"
-           "start_s=%.9f\tpeak_power_w=%g\tenergy_per_unit_j=%.17g\tsettled=%d\tcomplete=%d",
+           "start_s=%.9f\tpeak_power_w=%g\tenergy_per_unit_j=%.17g\tsettled=%d\tcomplete=%d\tavg_"
+           "power_w=%g",
            type, id, result->energy_j, result->error_j, truth_j, result->duration_s,
            seconds(result->start_ns - meter->run.start_ns), result->peak_power_w,
-           result->energy_per_unit_j, result->settled, result->complete);
+           result->energy_per_unit_j, result->settled, result->complete, result->avg_power_w);
 }
 
 static void print_window(const char *type, size_t id)
@@ -100,7 +101,7 @@ static size_t span_count;
 static void print_span(size_t id)
 {
     joules_result result;
-    joules_meter_energy(meter, 0, spans_ns[id], &result, NULL);
+    joules_meter_energy(meter, meter->run.start_ns, spans_ns[id], &result, NULL);
     print_result("span", id, &result, NAN);
     puts("");
 }

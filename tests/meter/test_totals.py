@@ -192,3 +192,15 @@ def test_a_rapl_counter_that_never_moves_is_not_0_j():
     run = scenario.run(after_w=None)
     assert math.isnan(run.total.energy_j)
     assert run.warnings == ["frozen"]
+
+
+@pytest.mark.parametrize("gpus", [1, 2])
+def test_the_mean_power_is_of_the_time_that_was_measured(gpus):
+    scenario = Scenario(f"datacenter*{gpus}")
+    scenario.hold(600, 0)
+    scenario.open().wait(1.5)
+    scenario.do("fault", 0, "lost")
+    scenario.wait(6)
+    total = scenario.run().total
+    assert not total.complete
+    assert total.avg_power_w == pytest.approx(600 * gpus, rel=0.01)

@@ -35,10 +35,10 @@ from zeus.monitor.power import PowerMonitor
 from zeus.utils.framework import sync_execution as sync_execution_fn
 from zeus.utils.multiprocessing import warn_if_global_in_subprocess
 
-_ZERO_WARNING = (
-    "The energy consumption of one or more GPUs was measured as zero. The window was so short that "
-    "no reading of the sensor had reached it. Measure a longer one, or set `approx_instant_energy` "
-    "to get the instant power times the window's duration."
+_UNREACHED_WARNING = (  # It begins as Zeus's does, for programs that filter it.
+    "The energy consumption of one or more GPUs was measured as zero, since no reading of the "
+    "sensor had reached so short a window. It is estimated from the power just before. Measure a "
+    "longer window, or set `approx_instant_energy` to use the instant power."
 )
 
 # The meter's window or, with no GPU, the monotonic time; the Unix time; each package's counters.
@@ -197,10 +197,11 @@ class ZeusMonitor:
             return self._cancel(key)
 
         ends = self._read_packages() if counters else None
+        reached = True
         if isinstance(window, float):
             result = Measurement(time.monotonic() - window, {})
         else:
-            duration_s, energies_j, complete = window._finish(self._places)
+            duration_s, energies_j, complete, reached = window._finish(self._places)
             if not complete:
                 self._report_gap(window)
             result = Measurement(duration_s, energies_j)
@@ -209,13 +210,14 @@ class ZeusMonitor:
         if self.soc_is_present:
             result.soc_energy = self.soc.end_window(self._soc_key(key))
 
-        if 0.0 in result.gpu_energy.values():
+        if not reached:
             if powers_w is None:
-                warnings.warn(_ZERO_WARNING, stacklevel=1)  # For filters that name this module.
+                warnings.warn(
+                    _UNREACHED_WARNING, stacklevel=1
+                )  # For filters that name this module.
             else:
                 for index, power_w in powers_w.items():
-                    if not result.gpu_energy[index]:
-                        result.gpu_energy[index] = power_w * (result.time - reading_s)
+                    result.gpu_energy[index] = power_w * (result.time - reading_s)
         if self._log:
             self._log.add(start_time, key, result, window, self._meter, self._places)
         self.measurement_states.pop(key, None)

@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging
 import math
 import threading
+import warnings
 from dataclasses import dataclass
 from enum import Enum
 from time import monotonic
 from typing import Literal, Union
 
+import joules
 from joules._options import LATEST_NS, domain_number
 
-from zeus.device._curve import reached_energy_j
 from zeus.device._survey import Survey
 from zeus.device.gpu import _find_gpus
 from zeus.device.gpu.common import ZeusGPUNotSupportedError
@@ -22,6 +23,11 @@ from zeus.utils.multiprocessing import warn_if_global_in_subprocess
 logger = logging.getLogger(__name__)
 
 _SHORTEST_HISTORY_S, _LONGEST_HISTORY_S = 300, 24 * 3600
+
+_OUTSIDE_WARNING = (
+    "The span is reversed, or reaches beyond the time in which the monitor has been running. "
+    "Only what the monitor saw is counted."
+)
 
 
 class PowerDomain(Enum):
@@ -179,7 +185,7 @@ class PowerMonitor:
     def get_energy(
         self, start_time: float, end_time: float, power_domain: Domain | None = None
     ) -> dict[int, float]:
-        """Joules between two times, as far as readings cover them. Nothing is extrapolated."""
+        """Joules between two times. A span of which the monitor saw nothing gives NaN."""
         if power_domain is not None:
             memory = self._monitored(power_domain) is PowerDomain.MEMORY_AVERAGE
         elif self._series.keys() - {PowerDomain.MEMORY_AVERAGE}:
@@ -187,17 +193,24 @@ class PowerMonitor:
         else:
             raise ValueError("Neither device_instant nor device_average is being monitored.")
         offset_s = self._clock.offset_s()
-        start_s, end_s = max(start_time - offset_s, self._start_s), end_time - offset_s
+        start_s, end_s = start_time - offset_s, min(end_time - offset_s, monotonic())
         integrate = self._memory_energy_j if memory else self._board_energy_j
+        seen_s = max(start_s, self._start_s)
         energies_j = {
-            index: integrate(index, start_s, end_s) if start_s < min(end_s, monotonic()) else 0.0
+            index: integrate(index, seen_s, end_s) if seen_s <= end_s else math.nan
             for index in self._places
         }
+        if seen_s > start_s + 0.01 * (end_s - start_s) or seen_s > end_s:
+            warnings.warn(_OUTSIDE_WARNING, joules.JoulesWarning, stacklevel=2)
         self._meter._run.warn_new()
         return energies_j
 
     def _board_energy_j(self, index: int, start_s: float, end_s: float) -> float:
-        return reached_energy_j(self._meter, self._places[index], start_s, end_s) or 0.0
+        try:
+            energy_j = self._meter.energy(start_s, end_s).devices[self._places[index]].energy_j
+        except ValueError:  # The monitor had been stopped by then.
+            return math.nan
+        return math.nan if energy_j is None else energy_j
 
     def _memory_energy_j(self, index: int, start_s: float, end_s: float) -> float:
         energy_j = 0.0
