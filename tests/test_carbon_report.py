@@ -13,6 +13,7 @@ cli = cli_harness.cli
 TABLES = Path(__file__).parent / "carbon" / "tables"
 PLAIN = (TABLES / "plain.csv").read_text()
 INTENSITIES = [312, 298.5, 1104.25, 87]
+IN_KG = "".join(f"{line[:16]},{float(line[17:]) / 1000:.5f}\n" for line in PLAIN.splitlines()[1:])
 # The run starts at 22:30, with half an hour at 100 W, an hour at 700 W and half an hour at 200 W.
 TRUE_G = 0.05 * 312 + 0.7 * 298.5 + 0.1 * 1104.25
 
@@ -63,9 +64,14 @@ SAVED = {
     "spaced": PLAIN.replace("1104", "1\u202f104"),
     "two-line-cells": 'note,time,"carbon\nintensity"\n'
     + "".join(f'"a ""b""\nc",{row}\n' for row in PLAIN.splitlines()[1:]),
-    "clock-first": spelled('%H:%M","%Y-%m-%d', heading="hour,date,intensity\n"),
-    "any-time-heading": "when,kg/kWh\n"
-    + "".join(f"{line[:16]},{float(line[17:]) / 1000:.5f}\n" for line in PLAIN.splitlines()[1:]),
+    "clock-first": spelled('%H:%M","%Y-%m-%d', heading="hour (UTC),date,intensity\n"),
+    "uk-grid": spelled('%d/%m/%Y","%H:%M', heading="DATE_GMT,TIME_GMT,CARBON_INTENSITY\n"),
+    "date-from-to": spelled('%F","%H:%MZ","23:59Z', heading="date,from,to,actual\n"),
+    "three-times": spelled('%F","%R","%FT%T+01:00', 1, "Date,Heure,Date - Heure,Taux de CO2\n"),
+    "abbreviated": spelled('%F %R","140', heading="timestamp,WND,avg_CI\n"),
+    "beside-a-price": spelled('%F %R","80","5', heading="time,carbon price,actual load,co2\n"),
+    "row-of-units": "time,co2\n,kg/kWh\n" + IN_KG,
+    "any-time-heading": "when,kg/kWh\n" + IN_KG,
     "both-ends": "end time,start time,g_per_kwh\n"
     + "".join(f"2025-04-01 00:00,{line}\n" for line in PLAIN.splitlines()[1:]),
     "from-and-end": "from,co2,end time\n" + PLAIN.split("\n", 1)[1].replace("\n", ",09:00\n"),
@@ -115,7 +121,7 @@ REFUSED = {
     "hour-ending": ("date,hour,co2\n2025-03-01,23,1\n2025-03-01,24,2\n", "line 3: '2025-03-01 24'"),
     "ends": (PLAIN.replace("datetime", "Hour ending"), "ends of periods"),
     "zone-abroad": (PLAIN.replace("datetime", "Tid (CET)"), "not in UTC"),
-    "stray-rows": ("2025-02-20,1\n2025-02-28,2\n2025-03-09,3\n", "no figure for 2025-03-01 22:30"),
+    "stray-rows": ("2025-02-20,7\n2025-02-28,8\n2025-03-09,9\n", "no figure for 2025-03-01 22:30"),
     "zone-above-units": (
         PLAIN.replace("datetime,intensity", "Time (CET),co2\n,g/kWh"),
         "not in UTC",
@@ -125,6 +131,30 @@ REFUSED = {
     "bare-commas": (PLAIN.replace(".", ","), "line 3 has more cells"),
     "two-zones": (PLAIN + "2025-03-01 23:00,5\n", "lines 3 and 6"),
     "local": (PLAIN.replace("datetime", "Time (CET)"), "not in UTC"),
+    **{
+        heading: (PLAIN.replace("datetime,intensity", heading), "no heading names a carbon")
+        for heading in (
+            "time,price",
+            "when,Temperature",
+            "time,°C",
+            "time,Carbon price (EUR/t)",
+            "time,CO2 (ppm)",
+            "time,Actual generation",
+            "time,Value (USD)",
+        )
+    },
+    "kg-unsaid": ("time,intensity\n" + IN_KG, "highest value, 1.10425, is too low for g/kWh"),
+    "kg-no-heading": (IN_KG, "put the unit in the heading"),
+    "marginal": (PLAIN.replace("intensity", "MOER"), "does not give the whole unit"),
+    "a-total": ("time,CO2 emissions (kg)\n" + IN_KG, "does not give the whole unit"),
+    "rte": (spelled('%F","%R', heading="Date,Heures,Taux de Co2\n"), "often in local time"),
+    "date-and-clock": (spelled('%F","%R', heading="date,slot,co2\n"), "often in local time"),
+    "settlement": (
+        "SETTLEMENT_DATE,SETTLEMENT_PERIOD,CARBON_INTENSITY\n2025-03-01,45,9\n2025-03-01,46,8\n",
+        "often in local time",
+    ),
+    "german": (PLAIN.replace("datetime", "Datum"), "often in local time"),
+    "zone-in-title": ("All times are CET\n" + PLAIN, "often in local time"),
     "rivals": ("time,intensity DE,intensity FR\n2025-03-01 22:00,1,2\n", "columns 2 and 3"),
 }
 
@@ -135,6 +165,11 @@ def test_a_doubtful_table_is_refused_with_the_cause(cli, name):
     done = with_table(cli, content)
     assert done.returncode != 0 and done.stdout == b""
     assert words in done.stderr.decode()
+
+
+def test_a_very_clean_grid_is_believed_with_its_unit(cli):
+    done = with_table(cli, "time,intensity (g/kWh)\n" + IN_KG)
+    assert json.loads(done.stdout)["co2e_g"] == pytest.approx(TRUE_G / 1000)
 
 
 def test_a_huge_table_is_refused(cli, tmp_path):

@@ -50,7 +50,10 @@ void columns_time(const struct columns *columns, const char *line, char time[2 *
     size_t length = strlen(time);
     if (columns->clock != columns->time && !strchr(time, ':') && length > 0) {
         time[length] = ' ';
-        cell_at(line, columns->separator, columns->clock, time + length + 1);
+        char *clock = time + length + 1;
+        cell_at(line, columns->separator, columns->clock, clock);
+        if (strchr(clock, ':') && stamp_from_cell(clock, &(struct stamp){0}))
+            memmove(time, clock, strlen(clock) + 1); /* It has the date too. */
     }
 }
 
@@ -85,18 +88,24 @@ static bool names_end(const char *heading)
     return names(heading, WORDS("end", "ending", "to"));
 }
 
+static bool names_clock(const char *heading)
+{
+    return names(heading, WORDS("time", "hour", "heure", "heures", "uhrzeit", "hora"));
+}
+
 /* How well a heading fits; 0 for not at all. */
 static int time_rank(const char *heading)
 {
     if (!mentions(heading, WORDS("date", "time", "datum", "zeit", "fecha")) &&
-        !names(heading, WORDS("from", "start", "hour", "period", "ts", "utc")))
+        !names(heading, WORDS("from", "start", "period", "ts", "utc")) && !names_clock(heading))
         return 0;
     if (names(heading, WORDS("updated", "updatedat", "zone", "timezone")))
         return 0;
     if (names_end(heading))
         return RANK_OF_END;
-    return RANK_OF_END + 1 + mentions(heading, WORDS("date")) + 2 * !names_other_zone(heading) +
-           4 * names(heading, WORDS("utc", "gmt"));
+    bool has_date = mentions(heading, WORDS("date"));
+    return RANK_OF_END + 1 + has_date + (names_clock(heading) || mentions(heading, WORDS("datetime"))) +
+           3 * !names_other_zone(heading) + 6 * names(heading, WORDS("utc", "gmt"));
 }
 
 static const char *basis_of(const char *heading)
@@ -107,29 +116,74 @@ static const char *basis_of(const char *heading)
     return names(heading, WORDS("direct")) ? "direct" : "";
 }
 
+static bool names_other_quantity(const char *heading)
+{
+    return mentions(heading, WORDS("%", "percent", "free", "index", "price", "cost", "$", "€", "£",
+                                   "temperat", "°", "w/m")) ||
+           names(heading, WORDS("eur", "usd", "gbp", "tax", "temp", "ppm", "mw", "gw", "wind", "rain",
+                                "solar", "radiation", "load", "demand"));
+}
+
+static bool mentions_carbon(const char *heading)
+{
+    return mentions(heading, WORDS("co2", "co₂", "carbon", "g/kwh", "g_per_kwh", "g/mwh", "emission",
+                                   "moer"));
+}
+
 /* Life-cycle comes first, as in the figures for countries. */
 static int value_rank(const char *heading)
 {
-    if (mentions(heading, WORDS("%", "percent", "free", "index")))
+    if (names_other_quantity(heading))
         return 0;
+    bool has_intensity = mentions(heading, WORDS("intensity"));
+    /* "Actual" may stand alone, but "actual generation" is something else. */
+    if (!has_intensity && !mentions_carbon(heading) && strpbrk(heading, " _(") &&
+        !mentions(heading, WORDS("life")))
+        return names(heading, WORDS("ci"));
     if (*basis_of(heading))
-        return *basis_of(heading) == 'l' ? 5 : 4;
+        return *basis_of(heading) == 'l' ? 6 : 5;
     if (names(heading, WORDS("actual")))
+        return 4;
+    if (has_intensity)
         return 3;
-    if (mentions(heading, WORDS("intensity")))
-        return 2;
-    return mentions(heading,
-                    WORDS("co2", "co₂", "carbon", "g/kwh", "g_per_kwh", "emission", "moer"));
+    return mentions_carbon(heading) ? 2 : names(heading, WORDS("ci"));
 }
 
-static double scale_of(const char *heading)
+/* 0 if it names no unit of mass. */
+static double grams_in(const char *heading)
 {
-    bool per_mwh = mentions(heading, WORDS("mwh"));
     if (names(heading, WORDS("lb", "lbs", "lbco", "lbsco", "pounds")))
-        return KG_PER_LB * (per_mwh ? 1 : 1e3);
+        return KG_PER_LB * 1e3;
     if (names(heading, WORDS("kg", "kgco")))
-        return per_mwh ? 1 : 1e3;
-    return per_mwh && names(heading, WORDS("t", "tco", "tonnes")) ? 1e3 : 1;
+        return 1e3;
+    if (names(heading, WORDS("t", "tco", "tonnes", "tons", "mtco")))
+        return 1e6;
+    return names(heading, WORDS("g", "gco", "grams"));
+}
+
+static void note_unit(const char *heading, struct columns *found)
+{
+    double mass_g = grams_in(heading);
+    double energy_kwh = mentions(heading, WORDS("gwh"))   ? 1e6
+                        : mentions(heading, WORDS("mwh")) ? 1e3
+                                                          : mentions(heading, WORDS("kwh"));
+    found->says_unit = mass_g > 0 && energy_kwh > 0;
+    found->scale = found->says_unit ? mass_g / energy_kwh : 1;
+    found->fault = NULL;
+    /* A marginal rate, or MOER, is most often published in lb/MWh. */
+    if (!found->says_unit && (mass_g > 1 || energy_kwh > 1 || names(heading, WORDS("moer"))))
+        found->fault = "the heading of its intensity does not give the whole unit; add it, as in "
+                       "(g/kWh), (kg/kWh) or (lb/MWh)";
+}
+
+/* Beside a time, a heading such as "value" is as good as none. Any other is another quantity. */
+static void note_unnamed_value(const char *heading, struct columns *found)
+{
+    note_unit(heading, found);
+    if (names_other_quantity(heading) ||
+        !(found->says_unit || names(heading, WORDS("value", "wert", "valeur", "valor"))))
+        found->fault = "no heading names a carbon intensity; if a column holds one, call it "
+                       "'intensity (g/kWh)', with its true unit";
 }
 
 static void note_times(const char *line, size_t index, struct columns *found)
@@ -139,6 +193,7 @@ static void note_times(const char *line, size_t index, struct columns *found)
     found->says_other_zone |= names_other_zone(cell);
     found->says_end |= names_end(cell);
     found->says_utc |= names(cell, WORDS("utc", "gmt"));
+    found->is_often_local |= mentions(cell, WORDS("datum", "zeit", "fecha", "heure", "settlement"));
 }
 
 static bool read_heading(const char *line, struct columns *found)
@@ -148,8 +203,8 @@ static bool read_heading(const char *line, struct columns *found)
     for (const char *at = line; at && found->count < MOST_COLUMNS; found->count++) {
         at = take_cell(at, found->separator, cell);
         int value = value_rank(cell), time = value ? 0 : time_rank(cell);
-        bool is_clock =
-            !mentions(cell, WORDS("date", "datum")) && names(cell, WORDS("time", "hour"));
+        bool is_clock = !mentions(cell, WORDS("date", "datum", "fecha")) && names_clock(cell);
+        found->is_often_local |= names(cell, WORDS("timezone", "time zone", "time_zone", "tz"));
         int *best = is_clock ? &best_clock : &best_time;
         if (time > *best) {
             *best = time;
@@ -161,13 +216,15 @@ static bool read_heading(const char *line, struct columns *found)
             best_value = value;
             found->value = found->count;
             found->basis = basis_of(cell);
-            found->scale = scale_of(cell);
+            note_unit(cell, found);
         }
     }
     /* Beside an intensity, one other column is the time, whatever it is called. */
     found->time_unnamed = !best_time && !best_clock;
-    if (found->time_unnamed && !(best_value && found->count == 2))
+    if (found->time_unnamed && found->count != 2)
         return false;
+    if (found->time_unnamed && !best_value)
+        found->value = 1;
     found->time = best_time ? found->time : best_clock ? found->clock : 1 - found->value;
     cell_at(line, found->separator, found->time, cell);
     if (!best_clock || mentions(cell, WORDS("time")) ||
@@ -176,14 +233,24 @@ static bool read_heading(const char *line, struct columns *found)
     note_times(line, found->time, found);
     note_times(line, found->clock, found);
 
-    /* Beside a time, one other column is the intensity, whatever it is called. */
     if (!best_value && found->count == 2 && found->clock == found->time) {
         found->value = found->rival = 1 - found->time;
         cell_at(line, found->separator, found->value, cell);
-        found->scale = scale_of(cell);
-        return is_letter(cell[0]);
+        note_unnamed_value(cell, found);
+        return cell[0] && !is_digit(cell[0]) && cell[0] != '-';
     }
     return best_value > 0;
+}
+
+void columns_find_clock(struct columns *columns, const char *line)
+{
+    char time[2 * CELL_SIZE], cell[CELL_SIZE];
+    columns_time(columns, line, time);
+    for (size_t i = 0; i < columns->count && columns->clock == columns->time && !strchr(time, ':');
+         i++)
+        if (cell_at(line, columns->separator, i, cell) && is_digit(cell[0]) &&
+            cell[strspn(cell, "0123456789")] == ':')
+            columns->clock = i;
 }
 
 static bool read_row(const char *line, struct columns *found)
@@ -219,11 +286,22 @@ static bool try_separators(const char *line, bool (*read)(const char *, struct c
 bool columns_from_heading(const char *line, struct columns *columns)
 {
     struct columns found;
-    /* Under a heading, a line that names no time is a row of units. */
-    if (!try_separators(line, read_heading, &found) || (found.time_unnamed && columns->separator))
-        return false;
-    *columns = found;
-    return true;
+    bool is_heading = try_separators(line, read_heading, &found);
+    if (is_heading && (!found.time_unnamed || !columns->separator || columns->time_unnamed)) {
+        *columns = found;
+        return true;
+    }
+    /* Under a heading, a line that names no time may be a row of units. */
+    char cell[CELL_SIZE];
+    if (columns->separator && cell_at(line, columns->separator, columns->value, cell) &&
+        !is_digit(cell[0]) && grams_in(cell) > 0)
+        note_unnamed_value(cell, columns);
+    return false;
+}
+
+bool says_local_time(const char *title)
+{
+    return mentions(title, WORDS("time", "zeit", "heure")) && names_other_zone(title);
 }
 
 bool columns_from_row(const char *line, struct columns *columns)

@@ -17,7 +17,10 @@ struct columns {
     double scale;      /* To gCO2e/kWh. */
     const char *basis; /* A constant. */
     bool says_utc, says_other_zone;
+    bool says_unit;      /* Of the intensity. */
+    bool is_often_local; /* Such tables are written in local time, unless they say otherwise. */
     bool time_unnamed;
+    const char *fault; /* A constant that says why the table cannot be used; or NULL. */
     bool says_end; /* The times are those at which periods end. */
 };
 
@@ -27,8 +30,14 @@ bool cell_at(const char *line, char separator, size_t index, char cell[CELL_SIZE
 /* The time of a row, which may be made of two cells. */
 void columns_time(const struct columns *columns, const char *line, char time[2 * CELL_SIZE]);
 
+/* Finds the time of day in the first row, where no heading named it. */
+void columns_find_clock(struct columns *columns, const char *line);
+
 /* Each sets *columns only if the line fits: as their headings, or as a time and a number alone. */
 bool columns_from_heading(const char *line, struct columns *columns);
 bool columns_from_row(const char *line, struct columns *columns);
+
+/* Whether a line above the heading says that the times are in another zone than UTC. */
+bool says_local_time(const char *title);
 
 #endif

@@ -16,6 +16,9 @@
 enum { LIMIT_MIB = 64, MOST_TITLE_LINES = 200, LONGEST_QUOTE = 1000, HOUR_S = 3600 };
 enum { YEAR_S = 366 * 24 * HOUR_S };
 
+/* No table in kg/kWh or lb/kWh gets this high, and hardly any grid stays below it in g/kWh. */
+#define LEAST_PEAK_G_PER_KWH 3.0
+
 struct row {
     struct stamp stamp;
     int64_t time_s;
@@ -31,6 +34,8 @@ struct reader {
     const char *suspect; /* A title with a time in it, or else a bad first row. */
     size_t suspect_line;
     bool all_zoned;
+    bool title_says_local;
+    double peak_g_per_kwh;
     /* For a point and for a comma: whether it is surely the decimal mark, and the first doubt. */
     bool sure[2];
     size_t doubtful_line[2];
@@ -39,7 +44,7 @@ struct reader {
 
 static bool means_missing(const char *cell)
 {
-    static const char *const words[] = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", NULL};
+    static const char *const words[] = {"", "-", "na", "n/a", "#n/a", "nan", "nd", "null", "none", NULL};
     const char *const *word = words;
     while (*word && strcasecmp(cell, *word) != 0)
         word++;
@@ -97,9 +102,14 @@ static int read_line(struct reader *reader, const char *line)
         /* A title may look like a heading, so the last one before the rows counts. */
         if (!fits(columns, line) && !columns_from_row(line, columns) &&
             columns_from_heading(line, columns)) {
+            reader->title_says_local |= columns->time_unnamed && says_local_time(line);
             reader->suspect = NULL;
             return 0;
         }
+        if (fits(columns, line))
+            columns_find_clock(columns, line);
+        else
+            reader->title_says_local |= says_local_time(line);
     }
     if (!columns->separator)
         return 0;
@@ -124,6 +134,7 @@ static int read_line(struct reader *reader, const char *line)
     if (!read_value(reader, line, &row.g_per_kwh))
         return JOULES_EINVAL;
     reader->all_zoned &= row.stamp.zoned;
+    reader->peak_g_per_kwh = fmax(reader->peak_g_per_kwh, row.g_per_kwh);
 
     if (reader->count == reader->capacity) {
         reader->capacity = 2 * reader->capacity + 256;
@@ -173,10 +184,14 @@ static bool check_reading(const struct reader *reader)
     size_t doubtful_line = reader->sure[1] ? 0 : reader->doubtful_line[1];
     if (!reader->sure[0] && !point_is_usual && reader->doubtful_line[0])
         doubtful_line = reader->doubtful_line[0];
+    bool may_be_local =
+        columns->is_often_local || columns->clock != columns->time || reader->title_says_local;
 
     if (reader->count == 0)
         text_add(reader->why, "it has no row with a time and an intensity; give a CSV file with "
                               "the headings 'datetime' and 'intensity'");
+    else if (columns->fault)
+        text_add(reader->why, columns->fault);
     else if (columns->rival != columns->value)
         text_printf(reader->why, "columns %zu and %zu could each be the intensity; keep one",
                     columns->value + 1, columns->rival + 1);
@@ -186,6 +201,10 @@ static bool check_reading(const struct reader *reader)
     else if (columns->says_end)
         text_add(reader->why,
                  "its heading says that the times are the ends of periods; give their starts");
+    else if (may_be_local && !reader->all_zoned && !columns->says_utc)
+        text_add(reader->why, "its times name no zone, and tables of its form are often in local "
+                              "time; give each time an offset such as +01:00, or, if they are in "
+                              "UTC, add (UTC) to their heading");
     else if (doubtful_line)
         text_printf(reader->why,
                     "line %zu: the mark in the intensity could set off decimals or thousands; "
@@ -193,6 +212,18 @@ static bool check_reading(const struct reader *reader)
                     doubtful_line);
     else
         return true;
+    return false;
+}
+
+static bool check_unit(const struct reader *reader)
+{
+    if (reader->columns.says_unit || reader->peak_g_per_kwh == 0 ||
+        reader->peak_g_per_kwh >= LEAST_PEAK_G_PER_KWH)
+        return true;
+    text_printf(reader->why,
+                "it names no unit, and its highest value, %g, is too low for g/kWh; put the unit in "
+                "the heading, as in 'intensity (kg/kWh)' or 'intensity (g/kWh)'",
+                reader->peak_g_per_kwh);
     return false;
 }
 
@@ -313,7 +344,7 @@ int table_parse(const char *bytes, size_t length, struct intensity_table **table
     struct reader reader = {.all_zoned = true, .why = why};
     char *copy = strndup(bytes, length);
     int error = copy ? read_lines(&reader, copy) : JOULES_ENOMEM;
-    if (!error && !(check_reading(&reader) && settle_dates(&reader) && put_in_order(&reader)))
+    if (!error && !(check_reading(&reader) && settle_dates(&reader) && put_in_order(&reader) && check_unit(&reader)))
         error = JOULES_EINVAL;
     if (!error && !(*table = make_table(&reader)))
         error = JOULES_ENOMEM;
