@@ -57,6 +57,8 @@ static void explain(struct listing *listing, const struct step_event *event)
 static void list_step(void *context, const struct step_event *event)
 {
     struct listing *listing = context;
+    if (event->is_repeat)
+        return;
     if (options.explain)
         explain(listing, event);
     else

@@ -147,7 +147,7 @@ static void on_step(void *context, const struct step_event *event)
         burst->plain_lines = 0;
         interval->gap = 0;
     }
-    tally->marker_count++;
+    tally->marker_count += !event->is_repeat;
     burst->plain_lines += !event->is_bar;
     text_clear(&burst->last_line);
     text_add_bytes(&burst->last_line, event->text, event->text_bytes);

@@ -51,12 +51,16 @@ static const struct token *find_word(const struct line *line, const struct token
     return NULL;
 }
 
-static enum unit unit_of_word(const struct token *word, const struct token *number)
+static enum unit unit_of_word(const struct line *line, const struct token *word,
+                              const struct token *number)
 {
     enum unit unit = word->meaning.unit;
     if (!token_has(word, SENSE_PLURAL) || number->kind == TOKEN_FRACTION || unit == UNIT_UPDATE)
         return unit;
-    return unit == UNIT_EPOCH ? UNIT_NONE : UNIT_TALLY;
+    /* "No Iterations 12" is how many a solver needed. */
+    bool is_amount = token_has(word - 1, SENSE_FILLER) && line_joins(line, word, " ") &&
+                     line_joins(line, number, " ");
+    return unit == UNIT_EPOCH || is_amount ? UNIT_NONE : UNIT_TALLY;
 }
 
 /* What a number counts when no word says. */
@@ -99,13 +103,13 @@ static bool follows_epoch(const struct line *line, const struct token *number)
 }
 
 /* tqdm follows its counter with the time taken: "5/10 [00:01", "5/? [00:01", "5it [00:01". */
-static bool precedes_timer(const struct line *line, const struct token *number)
+static const struct token *find_timer(const struct line *line, const struct token *number)
 {
     const struct token *timer = number + (number[1].kind == TOKEN_NAME ? 2 : 1);
     if (timer->kind != TOKEN_STAMP || timer->end - timer->at > 8 ||
         line->skeleton[timer->at - 1] != '[')
-        return false;
-    return line->skeleton[timer->end] == '<' || line->skeleton[timer->end] == ',';
+        return NULL;
+    return line->skeleton[timer->end] == '<' || line->skeleton[timer->end] == ',' ? timer : NULL;
 }
 
 /* The bar that a counter belongs to, or the counter itself when only a timer shows that. */
@@ -117,7 +121,7 @@ static const struct token *find_bar(const struct line *line, const struct token 
         return number->kind == TOKEN_FRACTION ? number - 2 : NULL;
     if (number[1].kind == TOKEN_BAR && number->kind == TOKEN_FRACTION)
         return number + 1;
-    return precedes_timer(line, number) ? number : NULL;
+    return find_timer(line, number) ? number : NULL;
 }
 
 struct counters counters_find(const struct line *line)
@@ -133,7 +137,7 @@ struct counters counters_find(const struct line *line)
         const struct token *word = find_word(line, number);
         const struct token *bar = find_bar(line, number);
         enum unit unit =
-            word ? unit_of_word(word, number) : unit_of_position(line, number, follows_measure);
+            word ? unit_of_word(line, word, number) : unit_of_position(line, number, follows_measure);
         bool is_inner = !word && unit && follows_epoch(line, number);
         if (!best.epoch && (unit == UNIT_EPOCH || is_inner))
             best.epoch = is_inner ? number - 1 : number;
@@ -145,7 +149,7 @@ struct counters counters_find(const struct line *line)
             best.word = word;
             best.bar = bar;
             best.unit = unit;
-            best.has_timer = bar && precedes_timer(line, number);
+            best.timer = bar ? find_timer(line, number) : NULL;
         }
     }
     return best;

@@ -16,8 +16,8 @@ struct counters {
     const struct token *word;  /* The name that says what `number` counts. */
     const struct token *bar;   /* Where the label of a bar ends. */
     const struct token *epoch; /* May be `number`. */
+    const struct token *timer;
     enum unit unit;
-    bool has_timer;
 };
 
 struct counters counters_find(const struct line *line);

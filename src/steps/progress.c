@@ -5,21 +5,49 @@ static bool is_next_epoch(const struct progress *progress, const struct marker *
     return progress->epoch != ABSENT && marker->epoch > progress->epoch;
 }
 
+static bool names_own_epoch(const struct marker *marker)
+{
+    return marker->reading->epoch_at != NOWHERE && marker->epoch != ABSENT;
+}
+
+/* No rank can be behind once each has printed the latest number. */
+static bool ranks_are_level(const struct progress *progress)
+{
+    return progress->step_count >= 3 && progress->copy_count >= progress->most_copy_count;
+}
+
+/* The epochs begin again, as in the next fold or trial. */
+static bool is_next_run(const struct progress *progress, const struct marker *marker)
+{
+    return marker->epoch != ABSENT && marker->epoch < progress->epoch &&
+           marker->epoch <= progress->first_epoch && marker->speaker == progress->speaker &&
+           (!progress->has_echoes || ranks_are_level(progress));
+}
+
+/* A number that has never risen, and now falls a little. */
+static bool counts_down(const struct progress *progress, const struct marker *marker)
+{
+    return marker->number < progress->last && !marker->reading->is_bar &&
+           marker->epoch == progress->epoch &&
+           (progress->is_counting_down ||
+            (progress->step_count == 1 && 2 * marker->number >= progress->last));
+}
+
 /* A rank that is still finishing the pass that another has left behind. */
 static bool is_straggler(const struct progress *progress, const struct marker *marker)
 {
     if (!progress->has_restarted || !progress->has_echoes)
         return false;
-    if (marker->reading->epoch_at != NOWHERE)
+    if (names_own_epoch(marker))
         return marker->epoch == progress->epoch - 1;
-    return marker->number == progress->previous_pass_last &&
+    return marker->number == progress->previous_pass_last && !ranks_are_level(progress) &&
            marker->number - progress->last > progress->stride;
 }
 
 /* An epoch that prints one marker prints the same number each time. */
 static bool repeats_in_next_epoch(const struct progress *progress, const struct marker *marker)
 {
-    if (!is_next_epoch(progress, marker) || marker->reading->has_timer)
+    if (!is_next_epoch(progress, marker) || marker->reading->timer_at != NOWHERE)
         return false; /* A bar is redrawn when its label changes. */
     return marker->number == marker->total ||
            (marker->reading->epoch_at != NOWHERE && progress->first == progress->last);
@@ -38,9 +66,11 @@ static bool is_lagging(const struct progress *progress, const struct marker *mar
     if (!progress->has_echoes)
         return marker->reading->is_bar && marker->number > progress->first &&
                marker->number >= progress->last - progress->stride; /* A stale drawing. */
+    if (ranks_are_level(progress))
+        return false;
     bool is_mid_pass = progress->total > 0 && progress->total - progress->last > progress->stride;
     return marker->number > progress->first || is_mid_pass ||
-           (marker->reading->epoch_at != NOWHERE && marker->epoch == progress->epoch);
+           (names_own_epoch(marker) && marker->epoch == progress->epoch);
 }
 
 /* The rest of the old pass and the start of the new; or 0 if a run was begun again or resumed. */
@@ -70,15 +100,25 @@ int64_t progress_advance(struct progress *progress, const struct marker *marker)
     if (progress->step_count == 0) {
         progress->first = marker->number;
         progress->stride = marker->number > 0 ? marker->number : 1;
+        progress->first_epoch = marker->epoch;
+    } else if (is_next_run(progress, marker)) {
+        progress->has_restarted = true;
+        progress->previous_pass_last = progress->last;
     } else if (is_straggler(progress, marker)) {
+        return ABSENT;
+    } else if (counts_down(progress, marker)) {
+        progress->is_counting_down = true;
+        progress->first = progress->last = marker->number;
         return ABSENT;
     } else if (marker->number > progress->last &&
                !(progress->was_rewound && progress_is_finished(progress))) {
-        gap = progress->stride = marker->number - progress->last;
+        progress->stride = marker->number - progress->last;
+        gap = progress->is_counting_down ? 0 : progress->stride;
     } else {
         if (marker->number == progress->last && !progress->was_rewound &&
             !repeats_in_next_epoch(progress, marker)) {
             progress->has_echoes |= !marker->reading->is_bar;
+            progress->copy_count++;
             return ABSENT;
         }
         if (marker->number < progress->last && is_lagging(progress, marker))
@@ -90,6 +130,12 @@ int64_t progress_advance(struct progress *progress, const struct marker *marker)
             progress->first = marker->number;
     }
 
+    if (progress->copy_count > progress->most_copy_count)
+        progress->most_copy_count = progress->copy_count;
+    if (progress->first_epoch == ABSENT || marker->epoch < progress->first_epoch)
+        progress->first_epoch = marker->epoch;
+    progress->copy_count = 1;
+    progress->is_counting_down = false;
     progress->step_count++;
     progress->last = marker->number;
     progress->total = marker->total;

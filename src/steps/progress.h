@@ -24,11 +24,15 @@ struct progress {
     int64_t stride; /* The latest rise. */
     int64_t total;
     int64_t epoch;
+    int64_t first_epoch;
     int64_t speaker;
+    int64_t copy_count;      /* The lines that have shown `last`. */
+    int64_t most_copy_count; /* Of any earlier number. */
     int64_t previous_pass_last;
     bool was_rewound; /* A bar has shown 0 since `last`. */
     bool has_echoes;  /* Several processes print each number. */
     bool has_restarted;
+    bool is_counting_down;
 };
 
 /* Returns the marker's gap as step_event defines it, or ABSENT if it is no new step. */

@@ -55,6 +55,12 @@ static bool is_topic(const struct line *line, const struct token *name,
            name + 2 == counters->number;
 }
 
+/* The first byte of a letter of another script, from Greek to Korean, and not of a symbol. */
+static bool is_foreign_letter(char c)
+{
+    return (uint8_t)c >= 0xce && (uint8_t)c <= 0xed && (uint8_t)c != 0xe2;
+}
+
 static struct evidence weigh(const struct line *line, const struct counters *counters)
 {
     struct evidence evidence = {0};
@@ -98,6 +104,8 @@ static struct evidence weigh(const struct line *line, const struct counters *cou
             evidence.has_prose = true;
         }
     }
+    for (const char *at = line->skeleton + counter->end; *at && !evidence.has_measure; at++)
+        evidence.has_prose |= is_foreign_letter(*at);
     evidence.leads_in_eval &= !evidence.has_loss;
     evidence.is_vetoed |= has_notice_after && !evidence.has_loss;
     return evidence;
@@ -106,7 +114,7 @@ static struct evidence weigh(const struct line *line, const struct counters *cou
 static uint32_t add_to_shape(uint32_t shape, const struct line *line, const struct token *name)
 {
     for (size_t at = name->at; at < name->end; at++)
-        if (is_letter(line->skeleton[at]))
+        if (is_letter(line->skeleton[at]) || is_foreign_letter(line->skeleton[at]))
             shape = (shape ^ (uint8_t)line->skeleton[at]) * 16777619U;
     return shape * 31 + 1;
 }
@@ -141,9 +149,24 @@ static void grade_bar(const struct line *line, const struct counters *counters,
         reading->grade = GRADE_NONE;
     else if (says_training)
         reading->grade = GRADE_CLEAR;
-    else if (counters->has_timer && (!label || label->meaning.unit))
+    else if (counters->timer && (!label || label->meaning.unit))
         reading->grade = GRADE_BARE_BAR;
     reading->stands_alone = true;
+}
+
+/* A simulation's clock, on a line of its own: "Time = 10". */
+static bool is_clock_line(const char *skeleton)
+{
+    return strncmp(skeleton, "Time = 0", 8) == 0 && skeleton[8 + strspn(skeleton + 8, "0 ")] == '\0';
+}
+
+/* Whole numbers may come first, as a column that is exactly 0 is printed. */
+static bool leads_quantities(const struct token *number)
+{
+    const struct token *next = number + 2;
+    while (next->kind == TOKEN_INTEGER && next[-1].kind == TOKEN_INTEGER)
+        next++;
+    return is_quantity(number + 1) || is_quantity(next);
 }
 
 /* A number with no word for its unit needs more from the rest of the line. */
@@ -154,7 +177,9 @@ static enum grade grade_unnamed(const struct line *line, const struct counters *
     const char *after = line->skeleton + number->end;
 
     if (counters->unit == UNIT_ROW)
-        return is_quantity(number + 1) || is_quantity(number + 2) ? GRADE_LIKELY : GRADE_NONE;
+        return leads_quantities(number) ? GRADE_LIKELY : GRADE_NONE;
+    if (is_clock_line(line->skeleton))
+        return GRADE_HINT;
     if (counters->unit == UNIT_INDEX) {
         bool is_set_off = number == line->first || after[1] == '\t';
         if (!evidence->has_loss && !(is_set_off && evidence->has_named_decimal))
@@ -216,7 +241,11 @@ static void grade_line(const struct line *line, const struct counters *counters,
     reading->shape = evidence->leads_in_eval ? 2 : evidence->has_eval;
     if (start[-1].kind == TOKEN_NAME && line_joins(line, start, " "))
         reading->shape = add_to_shape(reading->shape, line, start - 1);
-    if (next->kind == TOKEN_NAME && !is_quantity(next))
+    /* Stages, as in "Step 2: clean the data", each have their own words, and so never add up. */
+    struct token rest = {.at = counters->number->end, .end = line->end->at};
+    if (evidence->has_prose && !evidence->has_measure && !evidence->has_loss)
+        reading->shape = add_to_shape(reading->shape, line, &rest);
+    else if (next->kind == TOKEN_NAME && !is_quantity(next))
         reading->shape = add_to_shape(reading->shape, line, next);
 }
 
@@ -240,21 +269,28 @@ static uint16_t find_speaker(const struct line *line, const struct token *counte
     return NOWHERE;
 }
 
-/* A heading has only names. It names a loss, or else is set in columns, which prose is not. */
+/*
+ * A heading has only names. It names a loss, is set in columns, or has no plain word in lower case,
+ * none of which is true of prose.
+ */
 static enum column read_heading(const struct line *line)
 {
     const struct token *first = line->first;
     bool has_loss = false;
+    bool has_plain_word = line->end - first < 3;
     size_t wide_gap_count = 0;
     for (const struct token *token = first; token < line->end; token++) {
+        const char *before = line->skeleton + token->at;
+        if (token->kind == TOKEN_INTEGER && token > first && before[-1] == '[')
+            continue; /* "c_msd[4]" */
         if (token->kind != TOKEN_NAME && token->kind != TOKEN_BAR)
             return COLUMN_NONE;
-        const char *before = line->skeleton + token->at;
+        has_plain_word |= !is_upper(*before) && !memchr(before, '_', token->end - token->at);
         has_loss |= token_has(token, SENSE_LOSS);
         wide_gap_count += token > first && is_blank(before[-1]) &&
                           (before[-1] == '\t' || before[-2] == ' ' || before[-2] == '|');
     }
-    if (!has_loss && wide_gap_count < 2)
+    if (!has_loss && wide_gap_count < 2 && has_plain_word)
         return COLUMN_NONE;
     const char *after_first = line->skeleton + first->end;
     bool has_number_sign = has_loss && after_first[strspn(after_first, " \t|")] == '#';
@@ -279,8 +315,8 @@ static bool opens_with_index(const char *at)
 static void read_skeleton(struct reader *reader, size_t text_bytes, struct reading *reading)
 {
     const char *skeleton = reader->skeleton;
-    *reading = (struct reading){NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
-    if (!sieve_has_stem(skeleton, text_bytes) && !opens_with_index(skeleton))
+    *reading = (struct reading){NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
+    if (!sieve_has_stem(skeleton, text_bytes) && !opens_with_index(skeleton) && !is_clock_line(skeleton))
         return;
 
     size_t token_count = tokens_cut(&reader->vocabulary, skeleton, text_bytes, reader->tokens);
@@ -304,7 +340,9 @@ static void read_skeleton(struct reader *reader, size_t text_bytes, struct readi
     reading->speaker_at = find_speaker(&line, counters.number);
     reading->unit = counters.unit;
     reading->is_bar = counters.bar != NULL;
-    reading->has_timer = counters.has_timer;
+    if (counters.timer)
+        reading->timer_at = counters.timer->at;
+    reading->is_title = !counters.bar && !evidence.has_measure && !evidence.has_loss;
 
     if (evidence.is_vetoed)
         return;

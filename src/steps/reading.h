@@ -35,11 +35,12 @@ struct reading {
     uint16_t epoch_at;
     uint16_t speaker_at;
     uint16_t second_at; /* In a row, a whole number that directly follows the first. */
+    uint16_t timer_at;  /* The time that a bar has taken, as tqdm draws it. */
     uint32_t shape;     /* A hash of the words around the counter. */
     uint8_t unit;
     uint8_t grade;
     bool is_bar;
-    bool has_timer;    /* A bar followed by its elapsed time, as tqdm draws it. */
+    bool is_title;     /* A counter with no measurement, which may come before its step. */
     bool has_loss;     /* A training loss, with its value. */
     bool stands_alone; /* Believable even as the only such line of a log. */
     uint8_t heading;   /* COLUMN_NONE unless the line heads a table of steps. */

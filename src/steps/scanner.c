@@ -46,7 +46,7 @@ struct stream {
 };
 
 struct step_scanner {
-    struct pattern *pattern;
+    struct matcher *pattern;
     step_rule *rule;
     void *rule_context;
     struct stream streams[STEP_STREAM_COUNT];
@@ -59,7 +59,7 @@ static bool apply_pattern(struct step_scanner *scanner, const char *text, size_t
                           struct reading *reading)
 {
     size_t number_at;
-    if (!pattern_find_number(scanner->pattern, text, text_bytes, &number_at))
+    if (!matcher_find_number(scanner->pattern, text, text_bytes, &number_at))
         return false;
     const struct reading *found = reader_read(&scanner->reader, text, text_bytes);
     bool agrees = found->number_at == number_at;
@@ -72,7 +72,8 @@ static bool apply_pattern(struct step_scanner *scanner, const char *text, size_t
         .unit = UNIT_STEP,
         .grade = GRADE_TRAINING,
         .is_bar = agrees && found->is_bar,
-        .has_timer = found->has_timer,
+        .timer_at = found->timer_at,
+        .is_title = found->is_title,
     };
     return true;
 }
@@ -337,7 +338,7 @@ struct step_scanner *step_scanner_new(const char *pattern, step_callback *on_ste
         snprintf(why, why_bytes, "out of memory");
         return NULL;
     }
-    scanner->pattern = pattern ? pattern_new(pattern, why, why_bytes) : NULL;
+    scanner->pattern = pattern ? pattern_compile(pattern, why, why_bytes) : NULL;
     if (pattern && !scanner->pattern) {
         free(scanner);
         return NULL;
@@ -358,6 +359,6 @@ void step_scanner_use_rule(struct step_scanner *scanner, step_rule *rule, void *
 void step_scanner_free(struct step_scanner *scanner)
 {
     if (scanner)
-        pattern_free(scanner->pattern);
+        free(scanner->pattern);
     free(scanner);
 }

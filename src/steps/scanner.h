@@ -30,7 +30,8 @@ struct step_event {
     int64_t gap;
     /*
      * When the marker arrived: the time of the chunk that held a plain line's last text, or a bar's
-     * counter. Never less than the previous event's.
+     * counter. If the step's lines go on for much of its time, that of the last of them. Never less
+     * than the previous event's.
      */
     int64_t time_ns;
     enum step_stream stream;
@@ -38,6 +39,11 @@ struct step_event {
     bool is_bar;
     /* Held back until later output bore it out, so its line has gone by. Do not annotate it. */
     bool is_late;
+    /*
+     * No new step: the previous event's step proved to last until now. The gap is 0, so that the
+     * next interval starts here.
+     */
+    bool is_repeat;
     /*
      * Plain lines only: the count of the stream's bytes that precede the line's "\n" or "\r\n",
      * which is where a suffix goes. Unless the event is late, it is raised by the call that feeds
@@ -59,7 +65,7 @@ struct step_scanner;
 /*
  * `pattern` is NULL to detect steps, or a POSIX extended regex that marks them, in which \d, \s, \w
  * and (?: also work. The number is the first digits of its first capture group, or of the whole
- * match if it has no group.
+ * match if it has no group. docs/steps.md gives the limits on its size.
  * Returns NULL if the pattern is invalid or memory is short, with the cause written to `why`.
  */
 struct step_scanner *step_scanner_new(const char *pattern, step_callback *on_step, void *context,

@@ -126,6 +126,19 @@ static const char *skip_bar(const char *at)
     return end - at >= 9 ? end : at;
 }
 
+/* In "step/max_steps: 5/200", the name before the slash is that of the number before the slash. */
+static void name_numerator(const struct vocabulary *vocabulary, const char *skeleton,
+                           struct token *name)
+{
+    const char *at = skeleton + name->at;
+    const char *slash = name->kind == TOKEN_NAME ? memchr(at, '/', name->end - name->at) : NULL;
+    if (!slash || name->meaning.unit)
+        return;
+    struct meaning meaning = vocabulary_look_up(vocabulary, at, (size_t)(slash - at));
+    if (meaning.unit)
+        name->meaning = meaning;
+}
+
 size_t tokens_cut(const struct vocabulary *vocabulary, const char *skeleton, size_t text_bytes,
                   struct token tokens[TOKEN_CAPACITY])
 {
@@ -141,6 +154,8 @@ size_t tokens_cut(const struct vocabulary *vocabulary, const char *skeleton, siz
             token->meaning = vocabulary_look_up(vocabulary, at, (size_t)(end - at));
         } else if (*at == '0') {
             end = cut_number(skeleton, at, token);
+            if (token->kind == TOKEN_FRACTION)
+                name_numerator(vocabulary, skeleton, token - 1);
         } else if (*at != ' ' && (end = skip_bar(at)) != at) {
             token->kind = TOKEN_BAR;
         } else {

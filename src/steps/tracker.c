@@ -7,6 +7,8 @@
 #define BARE_BAR_WAIT_NS INT64_C(10000000000)
 /* The steps that a counter must take, with the leader silent, to replace one as good. */
 #define EQUAL_TAKEOVER_STEPS 8
+/* Lines that are closer than this to their marker were printed with it. */
+#define SAME_MOMENT_NS INT64_C(20000000)
 /* Larger numbers are stamps or identifiers. The limit also keeps sums from overflowing. */
 #define NUMBER_LIMIT INT64_C(1000000000000000)
 
@@ -32,6 +34,19 @@ static inline int64_t number_at(const struct step_event *event, size_t at)
     }
 }
 
+/* Reads "02:03" or "1:02:03". */
+static int64_t seconds_at(const struct step_event *event, size_t at)
+{
+    int64_t total_s = 0, part = 0;
+    for (; at < event->text_bytes && (is_digit(event->text[at]) || event->text[at] == ':'); at++) {
+        if (total_s + part > INT32_MAX)
+            break;
+        total_s = event->text[at] == ':' ? (total_s + part) * 60 : total_s;
+        part = event->text[at] == ':' ? 0 : part * 10 + (event->text[at] - '0');
+    }
+    return total_s + part;
+}
+
 static void report(struct tracker *tracker, struct step_event *event)
 {
     /* A bar's counter can arrive before another stream's line and be judged after it. */
@@ -41,27 +56,119 @@ static void report(struct tracker *tracker, struct step_event *event)
     tracker->on_step(tracker->context, event);
 }
 
+/* Returns the marker's gap, or ABSENT. A new step also settles when the one before it ended. */
+static int64_t advance(struct track *track, const struct marker *marker,
+                       const struct step_event *event, int64_t *previous_end_ns)
+{
+    int64_t gap = progress_advance(&track->progress, marker);
+    track->bar_s = seconds_at(event, marker->reading->timer_at);
+    if (gap == ABSENT) {
+        if (!event->is_bar && marker->number == track->progress.last &&
+            marker->speaker == track->progress.speaker)
+            track->followed_ns = event->time_ns;
+        return ABSENT;
+    }
+    uint64_t followed_for_ns = (uint64_t)track->followed_ns - (uint64_t)track->marked_ns;
+    track->ends_late = track->followed_ns > track->marked_ns && track->progress.step_count > 1 && followed_for_ns > SAME_MOMENT_NS && !event->is_bar &&
+                       followed_for_ns > ((uint64_t)event->time_ns - (uint64_t)track->marked_ns) / 3;
+    *previous_end_ns = track->followed_ns;
+    track->marked_ns = track->followed_ns = event->time_ns;
+    track->is_title = marker->reading->is_title && !event->is_bar;
+    return gap;
+}
+
+static void keep_closing_text(struct tracker *tracker, const struct step_event *event)
+{
+    tracker->closing.text = memcpy(tracker->closing_text, event->text, event->text_bytes);
+    tracker->closing.text_bytes = event->text_bytes;
+}
+
+/* Reports the leader's marker, unless its step is expected to go on. */
+static void open_step(struct tracker *tracker, struct step_event *event)
+{
+    tracker->closing = *event;
+    tracker->closing.text = "";
+    tracker->closing.text_bytes = 0;
+    tracker->is_closing_held = tracker->leader.ends_late;
+    if (tracker->is_closing_held)
+        keep_closing_text(tracker, event);
+    else
+        report(tracker, event);
+}
+
+static void close_step(struct tracker *tracker, int64_t end_ns, bool ended_late)
+{
+    struct step_event *event = &tracker->closing;
+    if (!tracker->is_closing_held && !ended_late)
+        return;
+    event->is_repeat = !tracker->is_closing_held;
+    event->gap = event->is_repeat ? 0 : event->gap;
+    event->time_ns = end_ns;
+    event->is_late = true;
+    tracker->is_closing_held = false;
+    report(tracker, event);
+}
+
+/* A loss under a bare "Epoch 3" belongs to that epoch. */
+static void follow_titles(struct tracker *tracker, const struct step_event *event)
+{
+    for (size_t i = 0; i < tracker->challenger_count; i++)
+        if (tracker->challengers[i].track.is_title)
+            tracker->challengers[i].track.followed_ns = event->time_ns;
+    if (!tracker->leader.is_title)
+        return;
+    tracker->leader.followed_ns = event->time_ns;
+    if (tracker->is_closing_held)
+        keep_closing_text(tracker, event);
+}
+
 static size_t at_least(size_t count, size_t least)
 {
     return count > least ? count : least;
 }
 
+/* Numbers that jump about often rise twice, but seldom by the same amount. */
+static bool rises_unevenly(const struct challenger *challenger)
+{
+    size_t count = challenger->held_count;
+    return count >= 3 && challenger->held[count - 1].gap != challenger->held[count - 2].gap;
+}
+
 static size_t steps_needed_alone(const struct challenger *challenger)
 {
-    switch (challenger->track.grade) {
+    const struct track *track = &challenger->track;
+    switch (track->grade) {
     case GRADE_HINT:
-        return 3;
+        return (rises_unevenly(challenger) ? 6 : 3) + 2 * challenger->fall_count;
     case GRADE_LIKELY:
-        return 2;
+        return 2 + 2 * challenger->fall_count;
     case GRADE_BARE_BAR: {
         uint64_t waited_ns = (uint64_t)challenger->held[challenger->held_count - 1].time_ns -
                              (uint64_t)challenger->held[0].time_ns;
         bool is_proven = challenger->track.progress.has_restarted || waited_ns >= BARE_BAR_WAIT_NS;
         return is_proven ? 2 : HELD_CAPACITY;
     }
-    default:
-        return 1;
+    default: /* "Batch 3/100" may yet prove to be an epoch and a step. */
+        return 1 + (track->unit == UNIT_BATCH && track->total != ABSENT &&
+                    track->progress.epoch == ABSENT);
     }
+}
+
+static bool is_longer_finished_bar(const struct track *other, const struct track *bar)
+{
+    return other->grade == GRADE_BARE_BAR && progress_is_finished(&other->progress) &&
+           other->bar_s > bar->bar_s;
+}
+
+/* Of two bars with no label, the second is validation or training. Training takes the longer. */
+static bool may_be_validation(const struct tracker *tracker, const struct track *bar)
+{
+    if (bar->grade != GRADE_BARE_BAR || bar->progress.has_restarted)
+        return false;
+    for (size_t i = 0; i < tracker->challenger_count; i++)
+        if (is_longer_finished_bar(&tracker->challengers[i].track, bar))
+            return true;
+    return is_longer_finished_bar(&tracker->leader, bar);
 }
 
 static bool holds_finer_than_epochs(const struct challenger *challenger)
@@ -76,6 +183,8 @@ static size_t steps_needed(const struct tracker *tracker, const struct challenge
     const struct track *track = &challenger->track;
     size_t alone = steps_needed_alone(challenger);
 
+    if (may_be_validation(tracker, track))
+        return NEVER;
     if (leader->grade == GRADE_NONE) {
         /* Give a finer counter one more epoch in which to prove itself. */
         for (size_t i = 0; track->unit == UNIT_EPOCH && i < tracker->challenger_count; i++)
@@ -111,6 +220,7 @@ static size_t steps_needed(const struct tracker *tracker, const struct challenge
 /* `is_current` says that the newest marker held is the line being scanned. */
 static void promote(struct tracker *tracker, struct challenger *challenger, bool is_current)
 {
+    close_step(tracker, tracker->leader.followed_ns, false);
     tracker->leader = challenger->track;
     tracker->challenger_count = 0;
     tracker->latest_bar = NULL;
@@ -118,7 +228,10 @@ static void promote(struct tracker *tracker, struct challenger *challenger, bool
     for (size_t i = 0; i < challenger->held_count; i++) {
         struct step_event *event = &challenger->held[i];
         event->is_late = !is_current || i + 1 < challenger->held_count;
-        report(tracker, event);
+        if (i + 1 < challenger->held_count)
+            report(tracker, event);
+        else
+            open_step(tracker, event);
     }
 }
 
@@ -161,7 +274,7 @@ static struct challenger *find_challenger(struct tracker *tracker, const struct 
         tracker->latest_bar = NULL;
     spare->track =
         (struct track){.unit = reading->unit, .shape = reading->shape, .total = marker->total};
-    spare->held_count = 0;
+    spare->held_count = spare->fall_count = 0;
     return spare;
 }
 
@@ -177,14 +290,22 @@ static void challenge(struct tracker *tracker, const struct marker *marker,
     if (marker->reading->is_bar)
         tracker->latest_bar = track;
 
-    event->gap = progress_advance(&track->progress, marker);
+    int64_t previous_end_ns;
+    event->gap = advance(track, marker, event, &previous_end_ns);
     if (event->gap != ABSENT) {
+        if (track->ends_late && challenger->held_count > 0)
+            challenger->held[challenger->held_count - 1].time_ns = previous_end_ns;
         /* Numbers that go up and down are sizes or identifiers, so only a rise is evidence. */
         bool fell = track->progress.has_restarted && !marker->reading->is_bar &&
                     marker->epoch == ABSENT && track->grade < GRADE_CLEAR;
-        if (fell)
+        if (fell) {
             track->progress.has_restarted = false;
-        if (fell || challenger->held_count == HELD_CAPACITY)
+            challenger->fall_count++;
+        }
+        bool is_full = challenger->held_count == HELD_CAPACITY;
+        if (is_full && event->gap > 0 && may_be_validation(tracker, track))
+            event->gap += challenger->held[--challenger->held_count].gap;
+        else if (fell || is_full)
             challenger->held_count = 0;
         size_t slot = challenger->held_count++;
         challenger->held[slot] = *event;
@@ -201,7 +322,7 @@ static bool belongs_to_leader(const struct track *leader, const struct marker *m
         return false;
     if (marker->total != leader->total) /* Epochs may differ in length. */
         return reading->shape == leader->shape && reading->grade >= GRADE_LIKELY &&
-               marker->epoch > leader->progress.epoch;
+               marker->epoch != leader->progress.epoch;
     if (reading->shape == leader->shape)
         return true;
     /* Other wording counts if it is no weaker, or if it only moves the counter on. */
@@ -218,14 +339,40 @@ static void lead(struct tracker *tracker, const struct marker *marker, struct st
     if (marker->reading->is_bar)
         tracker->latest_bar = leader;
 
-    event->gap = progress_advance(&leader->progress, marker);
+    int64_t previous_end_ns;
+    event->gap = advance(leader, marker, event, &previous_end_ns);
     leader->total = marker->total;
-    if (event->gap == ABSENT)
+    if (event->gap == ABSENT) {
+        if (tracker->is_closing_held && marker->number == leader->progress.last)
+            keep_closing_text(tracker, event);
         return;
+    }
+    close_step(tracker, previous_end_ns, leader->ends_late);
     tracker->challenger_count = 0;
     if (tracker->latest_bar != leader)
         tracker->latest_bar = NULL;
-    report(tracker, event);
+    open_step(tracker, event);
+}
+
+/* In "Batch 2/0", "Batch 2/100", it is the number after the slash that counts. */
+static bool is_epoch_and_step(struct tracker *tracker, const struct reading *reading,
+                              const struct step_event *event)
+{
+    struct fraction *last = &tracker->fraction;
+    if (reading->total_at == NOWHERE || reading->epoch_at != NOWHERE || reading->is_bar ||
+        reading->unit <= UNIT_FRACTION || reading->grade == GRADE_NONE)
+        return false;
+    if (last->is_epoch_and_step)
+        return reading->shape == last->shape;
+    struct fraction now = {number_at(event, reading->number_at), number_at(event, reading->total_at),
+                           reading->shape};
+    bool only_total_rose = now.shape == last->shape && now.number == last->number &&
+                           last->total > 0 && now.total > last->total;
+    now.is_epoch_and_step = reading->has_loss && tracker->epoch == ABSENT &&
+                            tracker->leader.progress.step_count <= 1 &&
+                            (now.total == 0 || only_total_rose);
+    *last = now;
+    return now.is_epoch_and_step;
 }
 
 void tracker_init(struct tracker *tracker, step_callback *on_step, void *context, bool trusts_all)
@@ -248,7 +395,15 @@ void tracker_see(struct tracker *tracker, const struct reading *reading, struct 
         row.epoch_at = row.number_at;
         row.number_at = row.second_at;
         reading = &row;
+    } else if (is_epoch_and_step(tracker, reading, event)) {
+        row = *reading;
+        row.epoch_at = row.number_at;
+        row.number_at = row.total_at;
+        row.total_at = NOWHERE;
+        reading = &row;
     }
+    if (reading->has_loss && reading->number_at == NOWHERE)
+        follow_titles(tracker, event);
     if (reading->epoch_at != NOWHERE)
         tracker->epoch = number_at(event, reading->epoch_at);
     if (reading->has_loss && reading->unit <= UNIT_EPOCH && !reading->is_bar)
@@ -276,8 +431,11 @@ void tracker_see(struct tracker *tracker, const struct reading *reading, struct 
 }
 
 /* How good a last resort a challenger is; 0 if none at all. */
-static int merit(const struct challenger *challenger)
+static int merit(const struct tracker *tracker, const struct challenger *challenger)
 {
+    if (challenger->fall_count > 0 || challenger->track.progress.is_counting_down ||
+        may_be_validation(tracker, &challenger->track))
+        return 0;
     if (challenger->held_count < (challenger->track.stands_alone ? 1U : 2U))
         return 0;
     return (int)challenger->track.grade +
@@ -286,12 +444,11 @@ static int merit(const struct challenger *challenger)
 
 void tracker_finish(struct tracker *tracker)
 {
-    if (tracker->leader.grade != GRADE_NONE)
-        return;
     struct challenger *best = NULL;
-    for (size_t i = 0; i < tracker->challenger_count; i++)
-        if (merit(&tracker->challengers[i]) > (best ? merit(best) : 0))
+    for (size_t i = 0; tracker->leader.grade == GRADE_NONE && i < tracker->challenger_count; i++)
+        if (merit(tracker, &tracker->challengers[i]) > (best ? merit(tracker, best) : 0))
             best = &tracker->challengers[i];
     if (best)
         promote(tracker, best, false);
+    close_step(tracker, tracker->leader.followed_ns, false);
 }

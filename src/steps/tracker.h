@@ -5,6 +5,9 @@
  * are held. A challenger takes the lead, and reports what it held, once it has advanced often
  * enough for its grade. Each step of the leader dismisses them all, which keeps events in order and
  * stops a validation loop or a second line per step from ever adding up.
+ *
+ * Some programs show a step's number when it begins, and go on printing about it. Once a counter is
+ * seen to do so, each marker waits for the next, and takes the time of its step's last line.
  */
 #ifndef JOULES_STEPS_TRACKER_H
 #define JOULES_STEPS_TRACKER_H
@@ -21,11 +24,17 @@ struct track {
     enum unit unit;
     enum grade grade;
     bool stands_alone;
+    bool is_title;       /* Of the latest marker, so that a loss below it is its step's. */
+    int64_t marked_ns;   /* When that marker came. */
+    int64_t followed_ns; /* When the latest line about its step came. */
+    bool ends_late;      /* The step before it went on long after its marker. */
+    int64_t bar_s;       /* The time that a bar says it has taken. */
 };
 
 struct challenger {
     struct track track;
     uint64_t seen_order;
+    size_t fall_count;
     size_t held_count;
     struct step_event held[HELD_CAPACITY];
     char held_text[HELD_CAPACITY][STEP_LINE_MAX_BYTES];
@@ -41,6 +50,14 @@ struct tracker {
     uint64_t seen_count;
     bool trusts_all;
     enum column column; /* Of the latest heading. */
+    struct fraction {
+        int64_t number, total;
+        uint32_t shape;
+        bool is_epoch_and_step;
+    } fraction;                /* The latest that had a word and no epoch. */
+    struct step_event closing; /* The leader's latest marker. */
+    bool is_closing_held;
+    char closing_text[STEP_LINE_MAX_BYTES];
     size_t challenger_count;
     struct challenger challengers[CHALLENGER_CAPACITY];
 };

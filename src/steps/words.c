@@ -31,7 +31,7 @@ static const struct {
     {{SENSE_EVAL},
      "val valid validate validation eval evaluate evaluation test testing sanity "
      "inference infer predict prediction"},
-    {{SENSE_LOSS}, "loss losses nll ppl perplexity reward cost objective"},
+    {{SENSE_LOSS}, "loss losses nll ppl perplexity reward cost objective residual"},
     {{SENSE_NOTICE},
      "warmup warm warming load loads loading loaded download uploading save saves saving saved "
      "checkpoint ckpt snapshot resume resumed resuming restore restored restoring start starts "
