@@ -1,5 +1,10 @@
 """`joules steps` as a command. tests/steps covers what the scanner finds."""
 
+import random
+import re
+import resource
+from pathlib import Path
+
 import cli_harness
 import pytest
 from cli_harness import PATIENCE_S
@@ -37,6 +42,74 @@ def test_explain_keeps_a_log_from_driving_the_terminal(cli):
 def test_pattern(cli):
     result = cli.run("steps", "--step-pattern", r"loss 2\.(\d)", input=b"loss 2.1\nloss 2.2\n")
     assert result.stdout == b"1\n2\n"
+
+
+def run_capped(cli, *arguments, log=b""):
+    """With 64 MiB of data and 2 s of the processor, which other load does not use up."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20) if is_sanitized else (2, 2))
+        if not is_sanitized:
+            resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20))
+
+    is_sanitized = re.search(rb"__[at]san_init", Path(cli.binary).read_bytes())
+    return cli.run(*arguments, input=log, setup=cap)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"\w.*it=(\d+)",
+        r"(?:a*b*)*(?:.*)*it=(\d+)",
+        r"a[ab]{200}.*it=(\d+)",
+        r"(?:\B\B\B\B.?){4}(?:.?){200} it=(\d+)",
+    ],
+)
+def test_no_pattern_is_slow(cli, pattern):
+    noise = "".join(random.Random(1).choices("ab", k=1900))
+    log = "".join(f"{noise}\n" if n % 2 else f"{noise} it={n}\n" for n in range(1000)).encode()
+    result = run_capped(cli, "steps", "--step-pattern", pattern, log=log)
+    assert (result.returncode, result.stdout.split()) == (0, [b"%d" % n for n in range(0, 1000, 2)])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "limit"),
+    [
+        ("(" * 20000 + "a" + ")" * 20000, b"limit of 4096 bytes"),
+        ("(" * 2000 + "a" + ")" * 2000, b"limit of 32"),
+        (r"(a*)*\1(\d+)", b"back-references"),
+        ("((a{255}){255}){255}", b"limit of 255 characters"),
+        ("a{99999999999999999999999}", b"limit of 255 characters"),
+        ("(((){999}){999}){999}", b"1024 groups"),
+        (r"(\b){17}", b"limit of 16 anchors"),
+    ],
+    ids=lambda value: str(value[:20]),
+)
+def test_a_pattern_past_a_limit_is_refused(cli, pattern, limit):
+    result = run_capped(cli, "steps", "--step-pattern", pattern)
+    assert result.returncode == 2 and limit in result.stderr
+
+
+def test_patterns_find_what_pythons_do(cli):
+    chance = random.Random(7)
+    atoms = ["a", "b", " ", ".", r"\d", r"\w", r"\S", "[^a]", "[a-b1]", "(?:a|b )", r"(?:\d )"]
+
+    def some(most):
+        repeats = ["", "", "", "*", "+", "?", "{2}", "{0,2}", "{2,}"]
+        count = chance.randint(0, most)
+        return "".join(chance.choice(atoms) + chance.choice(repeats) for _ in range(count))
+
+    for _ in range(60):
+        start, end = chance.choice(["", "^", r"\b"]), chance.choice(["", "$", r"\b"])
+        pattern = rf"{start}{some(2)}=(\d+){some(2)}{end}"
+        lines = [
+            "".join(chance.choices(["a", "b", " ", f"={10 * n + k} "], k=1)[0] for k in range(6))
+            for n in range(1, 200)
+        ]
+        matches = filter(None, (re.search(pattern, line) for line in lines))
+        found = [match.string[match.start(1) :].split()[0] for match in matches]
+        result = cli.run("steps", "--step-pattern", pattern, input="\n".join(lines).encode())
+        assert result.stdout.decode().split() == found, pattern
 
 
 def test_live_input_is_answered_as_it_comes(cli):

@@ -97,6 +97,19 @@ def test_skipped_steps_share_their_interval(cli, simulate, tmp_path):
     assert fields(stderr)["steps"] == "10"
 
 
+def test_an_epoch_that_repeats_its_number_keeps_its_own_energy(cli, simulate, tmp_path):
+    simulate(STEADY)
+    job = start_echo(cli)
+    for epoch, line_count in [(1, 8), (2, 6), (3, 18)]:
+        for loss in range(line_count):
+            echo(job, b"Epoch %d loss=%d.5\n" % (epoch, loss), rb"\n")
+    finish(job)
+    second, third = rows(tmp_path / "r.jsonl", "step")
+    assert steps_and_gaps(tmp_path) == [(2, 1), (3, 1)]
+    assert third["duration_s"] > 1 and third["train_metrics"] == {"loss": 17.5}
+    assert second["train_metrics"] == {"loss": 5.5}
+
+
 def test_figure_goes_to_the_stream_of_its_line(cli, simulate):
     simulate(STEADY)
     job = cli.start("wrap", "sh", "-c", "echo ready; cat >&2")

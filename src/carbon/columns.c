@@ -104,7 +104,8 @@ static int time_rank(const char *heading)
     if (names_end(heading))
         return RANK_OF_END;
     bool has_date = mentions(heading, WORDS("date"));
-    return RANK_OF_END + 1 + has_date + (names_clock(heading) || mentions(heading, WORDS("datetime"))) +
+    return RANK_OF_END + 1 + has_date +
+           (names_clock(heading) || mentions(heading, WORDS("datetime"))) +
            3 * !names_other_zone(heading) + 6 * names(heading, WORDS("utc", "gmt"));
 }
 
@@ -120,14 +121,14 @@ static bool names_other_quantity(const char *heading)
 {
     return mentions(heading, WORDS("%", "percent", "free", "index", "price", "cost", "$", "€", "£",
                                    "temperat", "°", "w/m")) ||
-           names(heading, WORDS("eur", "usd", "gbp", "tax", "temp", "ppm", "mw", "gw", "wind", "rain",
-                                "solar", "radiation", "load", "demand"));
+           names(heading, WORDS("eur", "usd", "gbp", "tax", "temp", "ppm", "mw", "gw", "wind",
+                                "rain", "solar", "radiation", "load", "demand"));
 }
 
 static bool mentions_carbon(const char *heading)
 {
-    return mentions(heading, WORDS("co2", "co₂", "carbon", "g/kwh", "g_per_kwh", "g/mwh", "emission",
-                                   "moer"));
+    return mentions(
+        heading, WORDS("co2", "co₂", "carbon", "g/kwh", "g_per_kwh", "g/mwh", "emission", "moer"));
 }
 
 /* Life-cycle comes first, as in the figures for countries. */

@@ -21,7 +21,7 @@ struct columns {
     bool is_often_local; /* Such tables are written in local time, unless they say otherwise. */
     bool time_unnamed;
     const char *fault; /* A constant that says why the table cannot be used; or NULL. */
-    bool says_end; /* The times are those at which periods end. */
+    bool says_end;     /* The times are those at which periods end. */
 };
 
 /* A line's cell, without quotes and the space around it. False, and empty, past the last. */

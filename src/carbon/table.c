@@ -44,7 +44,8 @@ struct reader {
 
 static bool means_missing(const char *cell)
 {
-    static const char *const words[] = {"", "-", "na", "n/a", "#n/a", "nan", "nd", "null", "none", NULL};
+    static const char *const words[] = {"",    "-",  "na",   "n/a",  "#n/a",
+                                        "nan", "nd", "null", "none", NULL};
     const char *const *word = words;
     while (*word && strcasecmp(cell, *word) != 0)
         word++;
@@ -220,10 +221,11 @@ static bool check_unit(const struct reader *reader)
     if (reader->columns.says_unit || reader->peak_g_per_kwh == 0 ||
         reader->peak_g_per_kwh >= LEAST_PEAK_G_PER_KWH)
         return true;
-    text_printf(reader->why,
-                "it names no unit, and its highest value, %g, is too low for g/kWh; put the unit in "
-                "the heading, as in 'intensity (kg/kWh)' or 'intensity (g/kWh)'",
-                reader->peak_g_per_kwh);
+    text_printf(
+        reader->why,
+        "it names no unit, and its highest value, %g, is too low for g/kWh; put the unit in "
+        "the heading, as in 'intensity (kg/kWh)' or 'intensity (g/kWh)'",
+        reader->peak_g_per_kwh);
     return false;
 }
 
@@ -344,7 +346,8 @@ int table_parse(const char *bytes, size_t length, struct intensity_table **table
     struct reader reader = {.all_zoned = true, .why = why};
     char *copy = strndup(bytes, length);
     int error = copy ? read_lines(&reader, copy) : JOULES_ENOMEM;
-    if (!error && !(check_reading(&reader) && settle_dates(&reader) && put_in_order(&reader) && check_unit(&reader)))
+    if (!error && !(check_reading(&reader) && settle_dates(&reader) && put_in_order(&reader) &&
+                    check_unit(&reader)))
         error = JOULES_EINVAL;
     if (!error && !(*table = make_table(&reader)))
         error = JOULES_ENOMEM;

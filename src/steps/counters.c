@@ -26,12 +26,21 @@ static bool opens_bracket(const struct line *line, const struct token *token)
     return at > 0 && (line->skeleton[at - 1] == '[' || line->skeleton[at - 1] == '(');
 }
 
+static bool is_ordinal_ending(const char *at)
+{
+    return strncmp(at, "th ", 3) == 0 || strncmp(at, "st ", 3) == 0 || strncmp(at, "nd ", 3) == 0 ||
+           strncmp(at, "rd ", 3) == 0;
+}
+
 /* The name that says what a number counts: "step: 10", "Iter(train) [10/50]", "2/7 batches". */
 static const struct token *find_word(const struct line *line, const struct token *number)
 {
     bool has_suffix = number[1].kind == TOKEN_NAME && number[1].at == number->end;
     if (has_suffix && number[1].meaning.unit)
         return number + 1;
+    if (has_suffix && number[2].meaning.unit && line_joins(line, number + 2, " ") &&
+        is_ordinal_ending(line->skeleton + number->end))
+        return number + 2;
     if (has_suffix && number->kind == TOKEN_INTEGER)
         return NULL; /* "10ms" */
 
@@ -136,8 +145,8 @@ struct counters counters_find(const struct line *line)
 
         const struct token *word = find_word(line, number);
         const struct token *bar = find_bar(line, number);
-        enum unit unit =
-            word ? unit_of_word(line, word, number) : unit_of_position(line, number, follows_measure);
+        enum unit unit = word ? unit_of_word(line, word, number)
+                              : unit_of_position(line, number, follows_measure);
         bool is_inner = !word && unit && follows_epoch(line, number);
         if (!best.epoch && (unit == UNIT_EPOCH || is_inner))
             best.epoch = is_inner ? number - 1 : number;

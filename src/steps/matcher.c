@@ -61,7 +61,8 @@ static size_t mark_live(struct matcher *matcher, const char *text, size_t text_b
     struct places leading = {0};
     size_t start = SIZE_MAX;
     for (size_t at = text_bytes + 1; at-- > 0;) {
-        struct places live = common(leading, &matcher->taking[at < text_bytes ? (uint8_t)text[at] : 0]);
+        struct places live =
+            common(leading, &matcher->taking[at < text_bytes ? (uint8_t)text[at] : 0]);
         leading = *before_end;
         join_before(matcher, &leading, &live);
         while (has_anchors) {

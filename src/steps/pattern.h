@@ -5,7 +5,8 @@
 #include "steps/matcher.h"
 
 /*
- * Returns a matcher to free(), or NULL with the cause in `why`. step_scanner_new() gives the syntax.
+ * Returns a matcher to free(), or NULL with the cause in `why`. step_scanner_new() gives the
+ * syntax.
  */
 struct matcher *pattern_compile(const char *source, char *why, size_t why_bytes);
 

@@ -16,12 +16,17 @@ static bool ranks_are_level(const struct progress *progress)
     return progress->step_count >= 3 && progress->copy_count >= progress->most_copy_count;
 }
 
-/* The epochs begin again, as in the next fold or trial. */
+/* The epochs go back, as in the next fold or a resumed run. */
 static bool is_next_run(const struct progress *progress, const struct marker *marker)
 {
-    return marker->epoch != ABSENT && marker->epoch < progress->epoch &&
-           marker->epoch <= progress->first_epoch && marker->speaker == progress->speaker &&
-           (!progress->has_echoes || ranks_are_level(progress));
+    if (marker->epoch >= progress->epoch || marker->speaker != progress->speaker ||
+        (progress->has_echoes && !ranks_are_level(progress)))
+        return false;
+    if (names_own_epoch(marker))
+        return true;
+    /* Another line's epoch may be a mere mention, such as that of the best one. */
+    return marker->epoch <= progress->first_epoch &&
+           marker->number + marker->reading->is_bar <= progress->last;
 }
 
 /* A number that has never risen, and now falls a little. */
@@ -73,7 +78,7 @@ static bool is_lagging(const struct progress *progress, const struct marker *mar
            (names_own_epoch(marker) && marker->epoch == progress->epoch);
 }
 
-/* The rest of the old pass and the start of the new; or 0 if a run was begun again or resumed. */
+/* The rest of the old pass and the start of the new; or 0 if that is not known. */
 static int64_t gap_across_restart(const struct progress *progress, const struct marker *marker)
 {
     bool next_epoch = is_next_epoch(progress, marker);
@@ -85,6 +90,9 @@ static int64_t gap_across_restart(const struct progress *progress, const struct 
         return rest + marker->number > 0 ? rest + marker->number : 1;
     }
     if (!next_epoch && marker->number > progress->first)
+        return 0;
+    /* The old pass may have gone on for up to a stride, so the steps between cannot be counted. */
+    if (progress->stride > 1 && progress->last != progress->first)
         return 0;
     return marker->number + (progress->first == 0 || marker->number == 0);
 }

@@ -72,7 +72,8 @@ static struct evidence weigh(const struct line *line, const struct counters *cou
     for (const struct token *token = line->first; token < line->end; token++) {
         bool is_after = token > counter;
         evidence.has_measure |= is_after && is_quantity(token);
-        if (token->kind != TOKEN_NAME || token == counters->word)
+        bool is_ending = token == counter + 1 && token + 1 == counters->word; /* "3rd step" */
+        if (token->kind != TOKEN_NAME || token == counters->word || is_ending)
             continue;
 
         bool is_eval = token_has(token, SENSE_EVAL);
@@ -157,7 +158,8 @@ static void grade_bar(const struct line *line, const struct counters *counters,
 /* A simulation's clock, on a line of its own: "Time = 10". */
 static bool is_clock_line(const char *skeleton)
 {
-    return strncmp(skeleton, "Time = 0", 8) == 0 && skeleton[8 + strspn(skeleton + 8, "0 ")] == '\0';
+    return strncmp(skeleton, "Time = 0", 8) == 0 &&
+           skeleton[8 + strspn(skeleton + 8, "0 ")] == '\0';
 }
 
 /* Whole numbers may come first, as a column that is exactly 0 is printed. */
@@ -245,7 +247,7 @@ static void grade_line(const struct line *line, const struct counters *counters,
     struct token rest = {.at = counters->number->end, .end = line->end->at};
     if (evidence->has_prose && !evidence->has_measure && !evidence->has_loss)
         reading->shape = add_to_shape(reading->shape, line, &rest);
-    else if (next->kind == TOKEN_NAME && !is_quantity(next))
+    else if (next->kind == TOKEN_NAME && !is_quantity(next) && next + 1 != word)
         reading->shape = add_to_shape(reading->shape, line, next);
 }
 
@@ -316,7 +318,8 @@ static void read_skeleton(struct reader *reader, size_t text_bytes, struct readi
 {
     const char *skeleton = reader->skeleton;
     *reading = (struct reading){NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
-    if (!sieve_has_stem(skeleton, text_bytes) && !opens_with_index(skeleton) && !is_clock_line(skeleton))
+    if (!sieve_has_stem(skeleton, text_bytes) && !opens_with_index(skeleton) &&
+        !is_clock_line(skeleton))
         return;
 
     size_t token_count = tokens_cut(&reader->vocabulary, skeleton, text_bytes, reader->tokens);

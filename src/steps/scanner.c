@@ -59,9 +59,11 @@ static bool apply_pattern(struct step_scanner *scanner, const char *text, size_t
                           struct reading *reading)
 {
     size_t number_at;
-    if (!matcher_find_number(scanner->pattern, text, text_bytes, &number_at))
-        return false;
     const struct reading *found = reader_read(&scanner->reader, text, text_bytes);
+    if (!matcher_find_number(scanner->pattern, text, text_bytes, &number_at)) {
+        *reading = *found; /* A loss alone may show that the step is still going on. */
+        return found->has_loss && found->number_at == NOWHERE;
+    }
     bool agrees = found->number_at == number_at;
     *reading = (struct reading){
         .number_at = (uint16_t)number_at,

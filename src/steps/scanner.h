@@ -25,7 +25,8 @@ struct step_event {
     /*
      * The steps done since the previous event, across skipped numbers and epoch restarts.
      * 0 means that this marker only opens an interval, and that the time before it belongs to no
-     * step: it is the first of a run, of a resumed run, or of a counter that replaced another.
+     * step: it is the first of a run, of a resumed run, or of a counter that replaced another, or
+     * it follows an epoch of unknown length.
      */
     int64_t gap;
     /*

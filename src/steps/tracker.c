@@ -69,8 +69,10 @@ static int64_t advance(struct track *track, const struct marker *marker,
         return ABSENT;
     }
     uint64_t followed_for_ns = (uint64_t)track->followed_ns - (uint64_t)track->marked_ns;
-    track->ends_late = track->followed_ns > track->marked_ns && track->progress.step_count > 1 && followed_for_ns > SAME_MOMENT_NS && !event->is_bar &&
-                       followed_for_ns > ((uint64_t)event->time_ns - (uint64_t)track->marked_ns) / 3;
+    track->ends_late =
+        track->followed_ns > track->marked_ns && track->progress.step_count > 1 &&
+        followed_for_ns > SAME_MOMENT_NS && !event->is_bar &&
+        followed_for_ns > ((uint64_t)event->time_ns - (uint64_t)track->marked_ns) / 3;
     *previous_end_ns = track->followed_ns;
     track->marked_ns = track->followed_ns = event->time_ns;
     track->is_title = marker->reading->is_title && !event->is_bar;
@@ -87,12 +89,9 @@ static void keep_closing_text(struct tracker *tracker, const struct step_event *
 static void open_step(struct tracker *tracker, struct step_event *event)
 {
     tracker->closing = *event;
-    tracker->closing.text = "";
-    tracker->closing.text_bytes = 0;
+    keep_closing_text(tracker, event);
     tracker->is_closing_held = tracker->leader.ends_late;
-    if (tracker->is_closing_held)
-        keep_closing_text(tracker, event);
-    else
+    if (!tracker->is_closing_held)
         report(tracker, event);
 }
 
@@ -322,7 +321,9 @@ static bool belongs_to_leader(const struct track *leader, const struct marker *m
         return false;
     if (marker->total != leader->total) /* Epochs may differ in length. */
         return reading->shape == leader->shape && reading->grade >= GRADE_LIKELY &&
-               marker->epoch != leader->progress.epoch;
+               marker->epoch != leader->progress.epoch &&
+               (marker->epoch > leader->progress.epoch ||
+                marker->epoch <= leader->progress.first_epoch);
     if (reading->shape == leader->shape)
         return true;
     /* Other wording counts if it is no weaker, or if it only moves the counter on. */
@@ -364,8 +365,8 @@ static bool is_epoch_and_step(struct tracker *tracker, const struct reading *rea
         return false;
     if (last->is_epoch_and_step)
         return reading->shape == last->shape;
-    struct fraction now = {number_at(event, reading->number_at), number_at(event, reading->total_at),
-                           reading->shape};
+    struct fraction now = {number_at(event, reading->number_at),
+                           number_at(event, reading->total_at), reading->shape};
     bool only_total_rose = now.shape == last->shape && now.number == last->number &&
                            last->total > 0 && now.total > last->total;
     now.is_epoch_and_step = reading->has_loss && tracker->epoch == ABSENT &&

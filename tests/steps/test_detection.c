@@ -2,6 +2,7 @@
 #include "transcript.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define BAR(label, count) "\r" label " 50%|#####     | " count " [00:01<00:01,  2.00it/s]"
 
@@ -63,7 +64,7 @@ static void weak_markers_wait_for_evidence(void **state)
 static void a_heading_says_which_column_counts(void **state)
 {
     (void)state;
-    detects("epoch  iter  loss\n0  50  0.5\n0  100  0.4\n1  50  0.3\n", "50? 100+50 50+50");
+    detects("epoch  iter  loss\n0  50  0.5\n0  100  0.4\n1  50  0.3\n", "50? 100+50 50");
     detects("step  tokens  loss\n1  512  0.5\n2  1024  0.4\n", "1? 2+1");
     detects("epoch  samples  loss\n1  512  0.5\n2  1024  0.4\n", "1? 2+1");
     detects("| Iter | Time | Residual |\n| 5 | 0.1 | 0.5 |\n| 10 | 0.2 | 0.4 |\n", "5? 10+5");
@@ -105,7 +106,7 @@ static void gaps_span_epochs(void **state)
     detects("step 1\nstep 2\nstep 1\n", "1 2+1 1+1");
     detects("Epoch 1/2\n50/50 - 5s - loss: 0.5\nEpoch 2/2\n50/50 - 5s - loss: 0.4\n", "50 50+50");
     detects("[1,  2000] loss: 2.2\n[1,  4000] loss: 1.8\n[2,  2000] loss: 1.4\n",
-            "2000? 4000+2000 2000+2000");
+            "2000? 4000+2000 2000");
 }
 
 static void a_resumed_run_opens_a_new_interval(void **state)
@@ -162,6 +163,73 @@ static void a_second_run_takes_over_from_the_first(void **state)
     detects(log, "1 2+1 1? 2+1? 3+1? 4+1? 5+1? 6+1? 7+1? 8+1 9+1");
 }
 
+static void a_second_run_opens_a_new_interval(void **state)
+{
+    (void)state;
+    detects("Epoch 1/2\n9/9 - loss: 0.5\nEpoch 2/2\n9/9 - loss: 0.4\n"
+            "Epoch 1/2\n8/8 - loss: 0.5\nEpoch 2/2\n8/8 - loss: 0.4\n",
+            "9 9+9 8 8+8");
+    detects("step 1/9\nstep 1/9\nstep 2/9\nstep 2/9\nstep 3/9\nstep 3/9\nstep 4/9\nstep 4/9\n"
+            "step 1/9\nstep 1/9\nstep 2/9\nstep 2/9\n",
+            "1 2+1 3+1 4+1 1 2+1");
+    detects("epoch 1 step 1\nepoch 2 step 1\nepoch 3 step 1\nepoch 2 step 1\n", "1? 1+1 1+1 1");
+}
+
+static void stages_countdowns_and_amounts_are_not_steps(void **state)
+{
+    (void)state;
+    detects("INFO Step 1: clean it\nINFO Step 2: split it\nINFO Step 3: fit it\n", "");
+    detects("[1/4] 准备\n[2/4] 训练\n[3/4] 评估\n", "");
+    detects("INFO Step 1: 준비\nINFO Step 2: 학습\nINFO Step 3: 평가\n", "");
+    detects("INFO step 5\nINFO step 4\nINFO step 3\nINFO step 2\nINFO step 1\n", "");
+    detects("[5/5]\n[4/5]\n[3/5]\n[2/5]\n[1/5]\n", "5");
+    detects("iterations: 3\niterations: 12\niterations: 17\niterations: 6\niterations: 9\n", "");
+    detects("Time = 0.5\nresidual = 0.1, No Iterations 1\nresidual = 0.1, No Iterations 2\n", "");
+}
+
+static void the_step_may_follow_a_slash_or_be_an_ordinal(void **state)
+{
+    (void)state;
+    detects("Batch 3/100 loss 0.5\nBatch 3/200 loss 0.5\nBatch 3/300 loss 0.5\n", "200 300+100");
+    detects("Batch 3/100 loss 0.5\nBatch 4/100 loss 0.5\n", "3? 4+1");
+    detects("now: 1st step\nnow: 2nd step\nnow: 3rd step\nnow: 4th step\n", "1? 2+1 3+1 4+1");
+}
+
+/* Feeds a line a second. `expected` gives each interval as "number:start-end". */
+static void times(const char *log, const char *expected)
+{
+    const int64_t second_ns = 1000000000;
+    struct transcript *transcript = transcript_new(NULL);
+    for (int64_t time_ns = 0; *log; time_ns += second_ns) {
+        size_t line_bytes = strcspn(log, "\n") + 1;
+        step_scanner_feed(transcript->scanner, STEP_STDOUT, log, line_bytes, time_ns);
+        log += line_bytes;
+    }
+    step_scanner_finish(transcript->scanner);
+    char found[256] = "", *at = found;
+    for (const struct step_event *event = transcript->events + 1;
+         event < transcript->events + transcript->count; event++)
+        if (event->gap > 0)
+            at += sprintf(at, "%d:%d-%d ", (int)event->number, (int)(event[-1].time_ns / second_ns),
+                          (int)(event->time_ns / second_ns));
+    transcript_free(transcript);
+    assert_string_equal(found, expected);
+}
+
+static void a_step_ends_at_its_last_line(void **state)
+{
+    (void)state;
+#define THRICE(line) line line line
+    times(THRICE("Epoch 1 loss 0.5\n") THRICE("Epoch 2 loss 0.5\n") THRICE("Epoch 3 loss 0.5\n"),
+          "2:2-5 3:5-8 ");
+    times("Epoch 1/3\n\nloss: 0.5\nEpoch 2/3\n\n\nloss: 0.4\nEpoch 3/3\n\nloss: 0.3\n",
+          "2:2-6 3:6-9 ");
+    times("step 1\nloss: 0.5\n\n\n\nstep 2\nloss: 0.4\n\n\n\nstep 3\nloss: 0.3\n", "2:0-5 3:5-10 ");
+    times("[rank0] step 1 loss 0.5\n[rank1] step 1 loss 0.5\n"
+          "[rank0] step 2 loss 0.5\n[rank1] step 2 loss 0.5\n",
+          "2:0-2 ");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +244,10 @@ int main(void)
         cmocka_unit_test(ranks_do_not_repeat_steps),
         cmocka_unit_test(a_bare_bar_yields_to_a_better_counter),
         cmocka_unit_test(a_bare_bar_is_believed_after_ten_seconds),
+        cmocka_unit_test(a_second_run_opens_a_new_interval),
+        cmocka_unit_test(stages_countdowns_and_amounts_are_not_steps),
+        cmocka_unit_test(the_step_may_follow_a_slash_or_be_an_ordinal),
+        cmocka_unit_test(a_step_ends_at_its_last_line),
         cmocka_unit_test(a_second_run_takes_over_from_the_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,6 +21,15 @@ static void the_number_is_in_the_first_capture_group(void **state)
     assert_steps("tick", "tick 4\n", "");
 }
 
+static void anchors_counts_and_choices_work(void **state)
+{
+    (void)state;
+    assert_steps("\\bit (\\d+)$", "bit 1\nit 2 x\nan it 3\n", "3");
+    assert_steps("^(\\d+ ){3}", "1 22 333 4\n1 2\n", "333");
+    assert_steps("(?:a|bc){2,3}=(\\d{1,2})\\>", "a=1\nabc=234\nbca=5\n", "5");
+    assert_steps("(?:\\b)*x{0}n(\\d)", "n1\n", "1");
+}
+
 static void assert_refused(const char *pattern, const char *cause)
 {
     char why[256] = "";
@@ -38,6 +47,8 @@ static void an_invalid_pattern_names_its_cause(void **state)
     assert_refused("", "empty");
     assert_refused("(?<=step )\\d+", "look-arounds");
     assert_refused("step.*?(\\d+)", "lazy");
+    assert_refused("{\"step\": (\\d+)", "put \\ before it");
+    assert_refused("x{3,2}", "a count is written");
     assert_refused("[\\D]", "inside [ ]");
 }
 
@@ -46,6 +57,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_pattern_replaces_detection),
         cmocka_unit_test(the_number_is_in_the_first_capture_group),
+        cmocka_unit_test(anchors_counts_and_choices_work),
         cmocka_unit_test(an_invalid_pattern_names_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
