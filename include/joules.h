@@ -113,7 +113,7 @@ JOULES_API void joules_config_free(joules_config *config);
  *   interference  "on" looks for throttling and other jobs, for joules_meter_interference().
  *                 "throttle" looks for throttling alone.
  *   max_samples   The most sample rows to write.
- *   buffer_count  Keeps only this many of the newest rows, and replaces the file each time.
+ *   buffer_count  Keeps only this many of the run's newest rows, and rewrites the file each time.
  *   dump_interval Rows between writes. Default: 1, or about a second's worth with buffer_count.
  *   time_format   A strftime() format, in which sample rows also get the local time.
  *   history   How long curves keep every reading, from "10s" to "24h". Default "5m". Older
@@ -134,7 +134,7 @@ JOULES_API void joules_config_free(joules_config *config);
  */
 JOULES_API int joules_config_set(joules_config *config, const char *key, const char *value);
 
-/** Names the measured command in the record. `argv` ends with NULL and is copied. */
+/** Names the measured command in the record. `argv` ends with NULL. Its copy has no secrets. */
 JOULES_API int joules_config_set_command(joules_config *config, const char *const *argv);
 
 /* ---- Meters ---- */
@@ -263,7 +263,7 @@ typedef struct joules_process {
     int pid;       /* In a container, old drivers give the host's number. */
     bool graphics; /* It only draws. */
     double memory_bytes;
-    char name[256]; /* Any bytes; empty if unknown. */
+    char name[256]; /* Any bytes; empty if unknown. Of another user's, only the program's name. */
 } joules_process;
 
 /** A device's state. What the device lacks, or the `telemetry` option leaves out, is NaN. */

@@ -143,7 +143,12 @@ def test_an_export_never_replaces_the_record(cli, tmp_path):
 def test_an_export_to_stdout_is_alone_there(cli, path):
     result = cli.run(*QUICK, "-r1", "--export-json", path, "echo noise")
     assert json.loads(result.stdout)["complete"]
-    assert cli.run(*QUICK, "-r1", "-w0", "-q", "--show-output", "echo noise").stdout == b"noise\n"
+
+
+def test_quiet_still_prints_the_results(cli):
+    result = cli.run(*QUICK, "-r2", "-w0", "-q", "--show-output", "echo noise")
+    assert result.stdout.startswith(b"noise\nnoise\n") and b"2 runs" in result.stdout
+    assert result.stderr.splitlines() == warnings(result.stderr)
 
 
 def test_a_failure_stops_with_its_status_and_output_and_keeps_the_runs_so_far(cli):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from conftest import BUILD
 from rapl import UNITS_NJ, Powercap, add_power_pmu
+from sdk_child import python
 
 READ_PORTS = BUILD / "tests" / "sensor" / "read_ports"
 KINDS = ("gpu", "cpu", "dram", "platform")
@@ -319,4 +320,23 @@ def test_one_story_when_both_are_denied(sysfs, discover, has_powercap):
     ports, (notice,) = discover(privileged=False)
     assert (ports, notice["code"]) == ({}, "denied")
     assert notice["sensor"] == ("rapl" if has_powercap else "perf")
-    assert "perf_event_paranoid=0" in notice["fix"]
+    assert notice["fix"].index("relay") < notice["fix"].index("perf_event_paranoid=0")
+
+
+def test_perf_leaves_alone_the_files_that_took_its_descriptors(sysfs, env, perf_cpus):
+    add_power_pmu(sysfs, {"energy-pkg": 50}, {perf_cpus[0]: (0, 0)})
+    code = """
+        import os, time, joules
+        with joules.Meter(gpus="none") as meter:
+            time.sleep(0.2)
+            mine = os.open(os.__file__, os.O_RDONLY)
+            for fd in range(3, mine):
+                os.dup2(mine, fd)
+            time.sleep(0.5)
+        assert [os.lseek(fd, 0, os.SEEK_CUR) for fd in range(3, mine)] == [0] * (mine - 3) != []
+        assert not meter.summary().complete
+        del meter
+        os.fstat(mine - 1)
+    """
+    done = python(code, env=env)
+    assert done.returncode == 0, done.stderr

@@ -31,6 +31,8 @@ def test_it_installs_and_measures_and_names_what_it_lacks(cli, simulate, tmp_pat
     for arguments in (["serve", "--socket", "s"], ["run", "--prometheus", ":0", "echo", "ran"]):
         result = cli.run(*arguments)
         assert (result.returncode, result.stdout) == (1, b"") and b"libevent-dev" in result.stderr
+    advice = cli.run("doctor").stdout
+    assert all(word in advice for word in (b"`report`", b"libjansson-dev", b"`serve", b"libevent"))
     for arguments, status in (["report", "r"], 1), (["diff", "r", "r"], 2):
         result = cli.run(*arguments)
         assert result.returncode == status and b"libjansson-dev" in result.stderr

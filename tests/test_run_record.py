@@ -163,8 +163,8 @@ def test_counter_reset_does_not_spoil_the_total(cli, simulate, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "name", "cause"),
     [
-        ("run -o ./job.sh echo 3", "job.sh", b"it is a program"),
-        ("record -c 5 -o job.sh true", "job.sh", b"it is a program"),
+        ("run -o ./job.sh echo 3", "job.sh", b"other than a record"),
+        ("record -c 5 -o job.sh true", "job.sh", b"other than a record"),
         ("run --textfile r.jsonl true", "r.jsonl", b"is a record"),
         ("bench --export-csv r.jsonl true", "r.jsonl", b"is a record"),
     ],

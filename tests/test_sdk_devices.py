@@ -240,3 +240,10 @@ def test_a_meter_gives_telemetry_only_when_asked():
             time.sleep(0.01)
         assert state.temperature_c > 20 and state.processes is state.graphics_clock_mhz is None
         assert plain.telemetry(0) is None
+
+
+@in_child("datacenter:name=GPU \udcff")
+def test_a_name_that_is_not_utf8_can_be_printed():
+    with joules.Meter() as meter, joules.Devices() as devices:
+        names = [meter.devices[0].name, devices[0].name]
+    assert names == ["GPU \ufffd"] * 2

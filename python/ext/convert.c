@@ -1,5 +1,7 @@
 #include "convert.h"
 
+#include <string.h>
+
 bool set_options(joules_config *config, PyObject *options)
 {
     for (Py_ssize_t i = 0; i < PyTuple_Size(options); i++) {
@@ -15,7 +17,13 @@ bool set_options(joules_config *config, PyObject *options)
 
 PyObject *text(const char *string)
 {
-    return string ? PyUnicode_DecodeFSDefault(string) : new_ref(Py_None);
+    return string ? PyUnicode_DecodeUTF8(string, (Py_ssize_t)strlen(string), "replace")
+                  : new_ref(Py_None);
+}
+
+PyObject *file_name(const char *path)
+{
+    return path ? PyUnicode_DecodeFSDefault(path) : new_ref(Py_None);
 }
 
 PyObject *figure(double value)

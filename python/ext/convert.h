@@ -7,8 +7,10 @@
 /* Applies a tuple of (str, bytes) pairs. False if it raised. */
 bool set_options(joules_config *config, PyObject *options);
 
-/* Drivers and paths do not promise UTF-8. NULL is None. */
+/* Drivers do not promise UTF-8, so other bytes become U+FFFD, which prints. NULL is None. */
 PyObject *text(const char *string);
+/* Keeps every byte, so that the file can be opened. NULL is None. */
+PyObject *file_name(const char *path);
 /* NaN is None. */
 PyObject *figure(double value);
 /* A borrowed reference. */

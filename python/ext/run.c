@@ -208,7 +208,7 @@ static PyObject *read_summary(struct run *self, PyObject *Py_UNUSED(args))
     return Py_BuildValue("N(KKNNNNN)(NNN)N", list, (unsigned long long)s.samples,
                          (unsigned long long)s.steps, figure(s.step_energy_j),
                          figure(s.outside_energy_j), text(s.scope), text(s.run_id),
-                         text(s.output_path), figure(mean.sum_error_j),
+                         file_name(s.output_path), figure(mean.sum_error_j),
                          figure(s.mean_step_energy_j), figure(mean.error_j), mean_row(&mean));
 }
 

@@ -2,6 +2,7 @@
 #include "api/config.h"
 
 #include "base/duration.h"
+#include "base/secrets.h"
 #include "record/output.h"
 
 #include <stdlib.h>
@@ -256,6 +257,21 @@ static int set_time_format(joules_config *config, const char *value, struct text
     return replace(&config->time_format, value, strlen(value));
 }
 
+static int store_label(struct strings *labels, const char *key, const char *value, struct text *why)
+{
+    for (size_t i = 0; i < labels->count; i += 2)
+        if (strcmp(labels->items[i], key) == 0)
+            return replace(&labels->items[i + 1], value, strlen(value));
+    if (labels->count == 2 * LABEL_LIMIT) {
+        text_printf(why, "there are more than %d labels", LABEL_LIMIT);
+        return JOULES_EINVAL;
+    }
+    int error = append(labels, key, strlen(key));
+    if (!error && (error = append(labels, value, strlen(value))))
+        shorten(labels, labels->count - 1);
+    return error;
+}
+
 static int set_label(joules_config *config, const char *value, struct text *why)
 {
     const char *key = value + strspn(value, " \t"), *equals = strchr(key, '=');
@@ -265,17 +281,14 @@ static int set_label(joules_config *config, const char *value, struct text *why)
     while (key[length - 1] == ' ' || key[length - 1] == '\t')
         length--;
 
-    struct strings *labels = &config->labels;
-    for (size_t i = 0; i < labels->count; i += 2)
-        if (strlen(labels->items[i]) == length && strncmp(labels->items[i], key, length) == 0)
-            return replace(&labels->items[i + 1], equals + 1, strlen(equals + 1));
-    if (labels->count == 2 * LABEL_LIMIT) {
-        text_printf(why, "there are more than %d labels", LABEL_LIMIT);
-        return JOULES_EINVAL;
-    }
-    int error = append(labels, key, length);
-    if (!error && (error = append(labels, equals + 1, strlen(equals + 1))))
-        shorten(labels, labels->count - 1);
+    struct text name = {0}, masked = {0};
+    text_add_bytes(&name, key, length);
+    secrets_add_value(&masked, text_string(&name), equals + 1);
+    int error = name.failed || masked.failed
+                    ? JOULES_ENOMEM
+                    : store_label(&config->labels, text_string(&name), text_string(&masked), why);
+    text_free(&name);
+    text_free(&masked);
     return error;
 }
 
@@ -407,8 +420,14 @@ int joules_config_set_command(joules_config *config, const char *const *argv)
     int error = config && argv ? 0 : JOULES_EINVAL;
     if (!error)
         shorten(&config->command, 0);
-    for (; !error && *argv; argv++)
-        error = append(&config->command, *argv, strlen(*argv));
+    struct text masked = {0};
+    for (size_t i = 0; !error && argv[i]; i++) {
+        text_clear(&masked);
+        secrets_add_argument(&masked, i > 0 ? argv[i - 1] : "", argv[i]);
+        error = masked.failed ? JOULES_ENOMEM
+                              : append(&config->command, text_string(&masked), masked.length);
+    }
+    text_free(&masked);
     return conclude(error, &(struct text){0});
 }
 

@@ -1,5 +1,6 @@
 #include "cli/child.h"
 
+#include "base/secrets.h"
 #include "cli/message.h"
 #include "cli/system.h"
 #include "cli/witness.h"
@@ -58,18 +59,22 @@ void child_explain_failure(const struct child *child, struct text *out)
     int error = child->exec_error;
     if (error == 0)
         return;
+    struct text masked = {0};
+    secrets_add_line(&masked, command);
+    const char *shown = text_string(&masked);
     if (error == ENOENT && strchr(command, ' ') && !child->argv[1] && access(command, F_OK) != 0)
         message_add(
             out,
             "%s: command not found; if that is a command and its arguments, leave out the quotes",
-            command);
+            shown);
     else if (error == ENOENT && !strchr(command, '/'))
-        message_add(out, "%s: command not found", command);
+        message_add(out, "%s: command not found", shown);
     else if (error == ENOENT && access(command, F_OK) == 0)
         message_add(out, "%s: its interpreter was not found; check its #! line and line endings",
-                    command);
+                    shown);
     else
-        message_add(out, "%s: %s", command, strerror(error));
+        message_add(out, "%s: %s", shown, strerror(error));
+    text_free(&masked);
 }
 
 void child_start(struct child *child)

@@ -27,4 +27,7 @@ extern const struct command all_commands[];
 /* Runs the command's --help, which goes to help_printer. */
 int command_describe(const struct command *command);
 
+/* What to install, if this build cannot read records; or NULL. */
+const char *report_missing(void);
+
 #endif

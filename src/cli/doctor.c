@@ -4,6 +4,7 @@
 #include "cli/message.h"
 #include "cli/probe.h"
 #include "meter/meter.h"
+#include "net/http.h"
 
 #include <errno.h>
 #include <math.h>
@@ -170,6 +171,18 @@ static void note_part_time(joules_meter *meter)
     }
 }
 
+static void note_missing(joules_meter *meter, const char *code, const char *parts,
+                         const char *package)
+{
+    if (!package)
+        return;
+    struct text fix = {0};
+    text_printf(&fix, "Install %s, and build joules again.", package);
+    notices_note(&meter->run.notices, "build", code, text_string(&fix), "This build lacks %s.",
+                 parts);
+    text_free(&fix);
+}
+
 static int check_machine(const joules_config *config, bool json, struct text *out)
 {
     struct checkup checkup;
@@ -182,6 +195,9 @@ static int check_machine(const joules_config *config, bool json, struct text *ou
         nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
     joules_meter_stop(checkup.meter);
     note_part_time(checkup.meter);
+    note_missing(checkup.meter, "no-jansson", "`report` and `diff`", report_missing());
+    note_missing(checkup.meter, "no-libevent", "`serve --socket` and `--prometheus`",
+                 http_missing());
     checkup.results = calloc(count + 1, sizeof *checkup.results);
     if (checkup.results) {
         joules_meter_summary(checkup.meter, &checkup.run, checkup.results);

@@ -48,7 +48,7 @@ bool exporter_check(const struct export_options *options)
     else if (options->textfile && output_expand(options->textfile, &path, &why) && path.length == 0)
         text_add(&why, "--textfile needs a file name, such as joules.prom");
     else if (options->textfile && why.length == 0)
-        output_may_replace(text_string(&path), &why);
+        output_may_replace(text_string(&path), (struct file_kind){".prom", "# HELP "}, &why);
     bool valid = why.length == 0;
     if (!valid)
         say("%s", why.bytes);

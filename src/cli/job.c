@@ -62,7 +62,10 @@ int job_give_up(struct job *job)
     signals_restore(&job->signals);
     execvp(argv[0], argv);
     int error = errno;
-    say("%s: %s", argv[0], strerror(error));
+    struct text why = {0};
+    child_explain_failure(&(struct child){.argv = argv, .exec_error = error}, &why);
+    message_print(&why);
+    text_free(&why);
     return error == ENOENT ? 127 : 126;
 }
 

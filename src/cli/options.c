@@ -81,7 +81,8 @@ static void add_shared_rows(struct table *table, unsigned groups, struct argumen
         {0},
     };
     const struct cli_option volume[] = {
-        {'q', "quiet", NULL, "print nothing but warnings", .flag = &arguments->quiet},
+        {'q', "quiet", NULL, "print no progress or summary, only warnings and results",
+         .flag = &arguments->quiet},
         {'v', "verbose", NULL, "also list each device, and why other sensors are not in use",
          .flag = &arguments->verbose},
         {0},

@@ -8,6 +8,7 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "cli/child.h"
+#include "cli/destination.h"
 #include "cli/message.h"
 #include "cli/probe_report.h"
 
@@ -30,7 +31,7 @@ struct probe {
     struct signals signals;
     struct helper no_witness;
     struct child load; /* Its pid is 0 if there is none. */
-    int save_fd;
+    struct destination fixture;
     int ending_signal;
     bool hung, failed;
 };
@@ -226,7 +227,6 @@ static size_t count_gpus(const struct probe *probe)
     return count;
 }
 
-/* Opened now, so that a bad path is refused at once; emptied only when there is a replacement. */
 static bool open_fixture(struct probe *probe)
 {
     const char *path = probe->options->save_path;
@@ -236,23 +236,14 @@ static bool open_fixture(struct probe *probe)
         say("--save keeps GPU readings, and there is no GPU to probe");
         return false;
     }
-    probe->save_fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (probe->save_fd < 0)
-        say("cannot write to %s: %s", path, strerror(errno));
-    return probe->save_fd >= 0;
+    return destination_open(&probe->fixture, path, (struct file_kind){".csv", "# gpu="}) == 0;
 }
 
 static void save_fixture(struct probe *probe)
 {
     struct text csv = {0};
     probe_add_fixture(&csv, probe->captures, probe->capture_count);
-    errno = ENOMEM;
-    /* A pipe or a device cannot be truncated, and need not be. */
-    if (csv.failed || (ftruncate(probe->save_fd, 0) != 0 && errno != EINVAL) ||
-        !write_all(probe->save_fd, csv.bytes, csv.length) || close(probe->save_fd) != 0) {
-        say("cannot write to %s: %s", probe->options->save_path, strerror(errno));
-        probe->failed = true;
-    }
+    probe->failed |= !destination_write(&probe->fixture, &csv);
     text_free(&csv);
 }
 
@@ -308,7 +299,7 @@ static bool prepare(struct probe *probe, const struct arguments *arguments)
 int probe_machine(const struct probe_options *options, const struct arguments *arguments,
                   struct text *out)
 {
-    struct probe probe = {options, .save_fd = -1};
+    struct probe probe = {options};
     bool ready = prepare(&probe, arguments);
     if (ready) {
         announce(&probe);
@@ -321,8 +312,9 @@ int probe_machine(const struct probe_options *options, const struct arguments *a
     stop_load(&probe);
     if (ready)
         add_report(&probe, out);
-    if (probe.save_fd >= 0)
+    if (ready && options->save_path)
         save_fixture(&probe);
+    destination_close(&probe.fixture);
 
     for (size_t i = 0; i < probe.capture_count; i++) {
         probe_capture_free(probe.captures[i]);

@@ -18,6 +18,7 @@ struct device_figures {
     bool up;
     joules_telemetry state;
     joules_result step;
+    bool coarse; /* Its exact readings are not for everyone. */
 };
 
 struct progress {

@@ -18,8 +18,14 @@
 /* Where a driver's counter is the source, it is read only once a second. */
 #define DRIVER_COUNTER_LAG_NS (1250 * NS_PER_MS)
 #define POWER_SPAN_NS NS_PER_S
-/* However often they are asked for, figures cost no more, and show RAPL no finer, than this. */
+/* However often they are asked for, figures cost no more than this. */
 #define REUSE_NS (50 * NS_PER_MS)
+/*
+ * Anyone may scrape, and fine readings of RAPL leak other users' secrets (CVE-2020-8694). So its
+ * figures are whole numbers, and stand this long: just under a second, so that a scraper which
+ * comes each second always gets fresh ones.
+ */
+#define COARSE_REUSE_NS (950 * NS_PER_MS)
 
 struct metrics {
     const struct dialect *dialect;
@@ -33,7 +39,8 @@ struct metrics {
     struct figures figures;
     joules_result *results;
     struct text page;
-    int64_t page_ns;
+    int64_t page_ns, coarse_ns;
+    bool total_is_coarse;
 
     pthread_mutex_t progress_lock; /* Of these, and only ever held to copy them. */
     struct progress progress;
@@ -108,6 +115,12 @@ static bool overlaps(const joules_meter *meter, size_t index)
     return false;
 }
 
+static bool is_rapl(const joules_device *device)
+{
+    return strcmp(device->sensor, "rapl") == 0 || strcmp(device->sensor, "perf") == 0 ||
+           (strcmp(device->sensor, "relay") == 0 && device->kind != JOULES_KIND_GPU);
+}
+
 /* The slowest device's, since all are read at one time. */
 static int64_t lag_needed_ns(const joules_meter *meter)
 {
@@ -149,9 +162,12 @@ struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *
     metrics->step_results = metrics->results + count;
     metrics->start_ns = figures->run.total.start_ns;
     metrics->lag_ns = lag_needed_ns(meter);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        const joules_device *device = joules_meter_device(meter, i);
         figures->devices[i] =
-            (struct device_figures){joules_meter_device(meter, i), overlaps(meter, i), "", NAN};
+            (struct device_figures){device, overlaps(meter, i), "", NAN, .coarse = is_rapl(device)};
+        metrics->total_is_coarse |= device->in_total && is_rapl(device);
+    }
     return metrics;
 }
 
@@ -186,15 +202,20 @@ void metrics_add_step(struct metrics *metrics, joules_window *settled, int64_t n
 /* ---- Pages ---- */
 
 /* Spans end where the curves do, or before: asking for more would hurry the sampler. */
-static void read_curves(struct metrics *metrics, int64_t now_ns)
+static void read_curves(struct metrics *metrics, int64_t now_ns, bool with_coarse)
 {
     struct figures *figures = &metrics->figures;
     const joules_result *results = metrics->results;
     int64_t settled_ns = joules_meter_settled_ns(metrics->meter);
     int64_t end_ns = figures->running ? min_ns(settled_ns, now_ns - metrics->lag_ns) : settled_ns;
     if (joules_meter_energy(metrics->meter, metrics->start_ns, end_ns, NULL, metrics->results) == 0)
-        for (size_t i = 0; i < figures->device_count; i++)
-            figures->devices[i].energy_j = fmax(figures->devices[i].energy_j, results[i].energy_j);
+        for (size_t i = 0; i < figures->device_count; i++) {
+            struct device_figures *device = &figures->devices[i];
+            double energy_j = results[i].energy_j;
+            if (device->coarse && figures->running)
+                energy_j = with_coarse ? floor(energy_j) : NAN;
+            device->energy_j = fmax(device->energy_j, energy_j);
+        }
 
     bool recent =
         figures->running &&
@@ -202,8 +223,12 @@ static void read_curves(struct metrics *metrics, int64_t now_ns)
                             settled_ns, NULL, metrics->results) == 0;
     for (size_t i = 0; i < figures->device_count; i++) {
         struct device_figures *device = &figures->devices[i];
+        if (device->coarse && !with_coarse)
+            continue;
         device->up = recent && results[i].complete;
         device->power_w = device->up ? results[i].avg_power_w : NAN;
+        if (device->coarse)
+            device->power_w = round(device->power_w);
     }
 }
 
@@ -256,9 +281,14 @@ static bool refresh(struct metrics *metrics)
         return true;
     metrics->figures.running = running;
     metrics->page_ns = now_ns;
-    read_curves(metrics, now_ns);
+    bool with_coarse =
+        !running || metrics->coarse_ns == 0 || now_ns - metrics->coarse_ns >= COARSE_REUSE_NS;
+    if (with_coarse)
+        metrics->coarse_ns = now_ns;
+    read_curves(metrics, now_ns, with_coarse);
     read_states(metrics);
-    read_progress(metrics);
+    if (with_coarse || !metrics->total_is_coarse)
+        read_progress(metrics);
     text_clear(&metrics->page);
     struct exposition page = {&metrics->page, metrics->dialect->prefix, metrics->labels};
     metrics->dialect->write(&page, &metrics->figures);

@@ -121,7 +121,7 @@ bool page_write(const struct report *reports, const joules_footprint *footprints
                 const char *path, struct text *why)
 {
     struct target target;
-    if (!target_open(&target, path, why))
+    if (!target_open(&target, path, (struct file_kind){".html", "<!DOCTYPE html>"}, why))
         return false;
     const struct runs runs = {reports, footprints, count};
     struct text out = {0};

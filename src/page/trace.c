@@ -258,7 +258,7 @@ static void add_report(struct trace *trace, const struct report *report)
 bool trace_write(const struct report *reports, size_t count, const char *path, struct text *why)
 {
     struct trace trace = {.origin_unix_s = reports->start_unix_s, .next_id = 1};
-    if (!target_open(&trace.target, path, why))
+    if (!target_open(&trace.target, path, (struct file_kind){".json", "{\"traceEvents\""}, why))
         return false;
     text_add(&trace.event, "{\"traceEvents\":[");
     for (size_t i = 0; i < count; i++)

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,8 +68,25 @@ int output_make_directories(const char *path)
 
 enum { START_BYTES = 4096 };
 
-/* Empty for anything but a regular file, since reading a pipe would take its bytes. */
-static void read_start(const char *path, char start[START_BYTES])
+bool output_names(const char *path, int fd)
+{
+    struct stat named, opened;
+    return stat(path, &named) == 0 && fstat(fd, &opened) == 0 && !S_ISCHR(named.st_mode) &&
+           named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
+}
+
+int output_stream_named(const char *path)
+{
+    return output_names(path, STDOUT_FILENO)   ? STDOUT_FILENO
+           : output_names(path, STDERR_FILENO) ? STDERR_FILENO
+                                               : 0;
+}
+
+/*
+ * False if there is nothing to lose. Only a regular file is read, since reading a pipe would take
+ * its bytes.
+ */
+static bool read_start(const char *path, char start[START_BYTES])
 {
     struct stat status;
     int fd =
@@ -77,24 +95,41 @@ static void read_start(const char *path, char start[START_BYTES])
     start[count > 0 ? count : 0] = '\0';
     if (fd >= 0)
         close(fd);
+    return count > (ssize_t)strspn(start, " \t\r\n");
 }
 
-bool output_may_replace(const char *path, struct text *why)
+/* A record's first row may have been cut short, or follow a job's own output. */
+static bool is_record(const char *start)
 {
-    char start[START_BYTES];
-    read_start(path, start);
-    if (!strstr(start, "\"type\"") || !strstr(start, "\"run_id\"") || strstr(start, "traceEvents"))
+    static const char opening[] = "{\"type\":\"session_start\"";
+    size_t length = strcspn(start, "\n");
+    if (length > 0 &&
+        strncmp(start, opening, length < strlen(opening) ? length : strlen(opening)) == 0 &&
+        (length > 1 || !start[length]))
         return true;
-    text_printf(why, "'%s' is a record, and would be lost; name a new file after the option", path);
+    for (const char *line = start; *line; line += length) {
+        line += strspn(line, "\r\n\xEF\xBB\xBF");
+        length = strcspn(line, "\n");
+        if (*line == '{' && memmem(line, length, "\"type\"", strlen("\"type\"")) &&
+            memmem(line, length, "\"run_id\"", strlen("\"run_id\"")))
+            return strncmp(start, "{\"traceEvents\"", strlen("{\"traceEvents\"")) != 0;
+    }
     return false;
 }
 
-/* As in `--output ./job.sh ARGUMENT`, where the record's name was forgotten. */
-static bool is_program(const char *path)
+bool output_may_replace(const char *path, struct file_kind kind, struct text *why)
 {
     char start[START_BYTES];
-    read_start(path, start);
-    return strncmp(start, "#!", 2) == 0 || strncmp(start, "\177ELF", 4) == 0;
+    if (!read_start(path, start))
+        return true;
+    const char *suffix = strrchr(path, '.');
+    bool holds_record = is_record(start);
+    if (!holds_record && ((suffix && strcasecmp(suffix, kind.suffix) == 0) ||
+                          strncmp(start, kind.start, strlen(kind.start)) == 0))
+        return true;
+    text_printf(why, "'%s' is %s, and would be lost; name a new file after the option", path,
+                holds_record ? "a record" : "another kind of file");
+    return false;
 }
 
 /* A line that an earlier writer left unfinished must not swallow our first. */
@@ -131,8 +166,10 @@ int output_open(const char *path)
     int shared = share_stream(path);
     if (shared >= 0)
         return shared;
-    if (is_program(path)) {
-        errno = ETXTBSY;
+    /* As in `--output train.py`, where the record's name was forgotten. */
+    char start[START_BYTES];
+    if (read_start(path, start) && !is_record(start) && !output_stream_named(path)) {
+        errno = EEXIST;
         return -1;
     }
     /* Without O_NONBLOCK, a FIFO with no reader would hold up the job. */
@@ -173,19 +210,34 @@ int output_write(int fd, const struct text *line)
     return 0;
 }
 
+int output_draft(const char *path, mode_t mode, struct text *draft)
+{
+    text_printf(draft, "%s.XXXXXX", path);
+    int fd = draft->failed ? -1 : mkostemp(draft->bytes, O_CLOEXEC);
+    if (fd >= 0)
+        (void)fchmod(fd, mode);
+    return fd;
+}
+
+int output_conclude_draft(const struct text *draft, const char *path, int error)
+{
+    if (!error && rename(text_string(draft), path) != 0)
+        error = errno;
+    if (error)
+        unlink(text_string(draft));
+    return error;
+}
+
 int output_replace(const char *path, mode_t mode, int (*fill)(int fd, const void *context),
                    const void *context)
 {
     struct text draft = {0};
-    text_printf(&draft, "%s.XXXXXX", path);
-    int fd = draft.failed ? -1 : mkostemp(draft.bytes, O_CLOEXEC);
+    int fd = output_draft(path, mode, &draft);
     int error = fd < 0 ? errno : fill(fd, context);
     if (fd >= 0) {
-        (void)fchmod(fd, mode);
-        if (!error && (fsync(fd) != 0 || rename(draft.bytes, path) != 0))
+        if (!error && fsync(fd) != 0)
             error = errno;
-        if (error)
-            unlink(draft.bytes);
+        error = output_conclude_draft(&draft, path, error);
         close(fd);
     }
     text_free(&draft);

@@ -1,5 +1,6 @@
 #include "record/spool.h"
 
+#include "base/descriptor.h"
 #include "base/duration.h"
 #include "record/output.h"
 
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,12 +18,15 @@
 #define REWRITTEN_BYTES_PER_S 1e6
 #define LEAST_REWRITE_GAP_NS (900 * NS_PER_MS)
 
+enum { MOST_EARLIER_BYTES = 1000000 };
+
 struct spool {
     pthread_mutex_t lock;
     struct spool_settings settings;
-    char *path; /* Absolute. */
-    int fd;     /* For appending. */
-    mode_t mode;
+    char *path;                    /* Absolute. */
+    bool is_named;                 /* The path is a regular file's, not one such as /dev/fd/3. */
+    struct descriptor file;        /* For appending. */
+    struct text earlier, moved_to; /* What a flight recorder found in its file. */
     bool finished;
     struct text head;
 
@@ -40,30 +45,86 @@ static void drop_first(struct spool *spool)
     spool->count--;
 }
 
-static int write_held(const struct spool *spool, int fd, size_t index)
+static struct text held_line(const struct spool *spool, size_t index)
 {
     char *line = spool->lines[(spool->first + index) % spool->capacity];
-    return output_write(fd, &(struct text){line, strlen(line)});
+    return (struct text){line, strlen(line)};
 }
 
-struct contents {
-    const struct spool *spool;
-    const struct text *tail;
-};
-
-static int write_contents(int fd, const void *context)
+/*
+ * Runs that append share a file, but a flight recorder would drop their rows, so it must be alone.
+ * Where the file system has no locks, all are let in.
+ */
+static int claim(const struct spool *spool, int fd)
 {
-    const struct contents *contents = context;
-    int error = output_write(fd, &contents->spool->head);
-    for (size_t i = 0; !error && i < contents->spool->count; i++)
-        error = write_held(contents->spool, fd, i);
-    return !error && contents->tail ? output_write(fd, contents->tail) : error;
+    int kind = spool->settings.kept_lines ? LOCK_EX : LOCK_SH;
+    return spool->is_named && flock(fd, kind | LOCK_NB) != 0 && errno == EWOULDBLOCK ? EBUSY : 0;
+}
+
+static int write_contents(const struct spool *spool, int fd, const struct text *tail)
+{
+    int error = output_write(fd, &spool->earlier);
+    if (!error)
+        error = output_write(fd, &spool->head);
+    for (size_t i = 0; !error && i < spool->count; i++) {
+        struct text line = held_line(spool, i);
+        error = output_write(fd, &line);
+    }
+    if (!error && tail)
+        error = output_write(fd, tail);
+    return error || fsync(fd) == 0 ? error : errno;
+}
+
+/* A lock outlives its descriptor in a forked child, unless it is given up. */
+static void close_file(struct descriptor *file)
+{
+    if (descriptor_is_ours(file))
+        flock(file->fd, LOCK_UN);
+    descriptor_close(file);
 }
 
 static int rewrite(struct spool *spool, const struct text *tail)
 {
-    return output_replace(spool->path, spool->mode, write_contents,
-                          &(struct contents){spool, tail});
+    struct stat status;
+    if (stat(spool->path, &status) == 0 ? status.st_size == 0 : errno == ENOENT)
+        text_free(&spool->earlier); /* The file was rotated, and they went with it. */
+    struct text draft = {0};
+    struct descriptor file =
+        descriptor_keep(output_draft(spool->path, spool->file.mode & 0777, &draft));
+    int error = file.fd < 0 ? errno : 0;
+    if (file.fd >= 0) {
+        claim(spool, file.fd);
+        error = output_conclude_draft(&draft, spool->path, write_contents(spool, file.fd, tail));
+        close_file(error ? &file : &spool->file);
+        if (!error)
+            spool->file = file;
+    }
+    text_free(&draft);
+    return error;
+}
+
+/* On failure the old file stays in use. */
+static int switch_file(struct spool *spool)
+{
+    struct descriptor file = descriptor_keep(output_open(spool->path));
+    if (file.fd < 0)
+        return errno;
+    bool is_same = file.device == spool->file.device && file.inode == spool->file.inode;
+    if (!is_same && !spool->is_named && !descriptor_is_ours(&spool->file)) {
+        descriptor_close(&file);
+        return EBADF;
+    }
+    if (file.fd != spool->file.fd)
+        close_file(&spool->file);
+    spool->file = file;
+    claim(spool, file.fd);
+    return lseek(file.fd, 0, SEEK_END) == 0 ? output_write(file.fd, &spool->head) : 0;
+}
+
+static int append(struct spool *spool, const struct text *line)
+{
+    int error = spool->finished ? EBADF : descriptor_is_ours(&spool->file) ? 0 : switch_file(spool);
+    return error ? error : output_write(spool->file.fd, line);
 }
 
 /* Lines that cannot be appended stay held, for as long as there is room. */
@@ -73,11 +134,44 @@ static int flush(struct spool *spool, const struct text *tail)
     if (spool->settings.kept_lines)
         return rewrite(spool, tail);
     for (; spool->count > 0; drop_first(spool)) {
-        int error = write_held(spool, spool->fd, 0);
+        struct text line = held_line(spool, 0);
+        int error = append(spool, &line);
         if (error)
             return error;
     }
-    return tail ? output_write(spool->fd, tail) : 0;
+    return tail ? append(spool, tail) : 0;
+}
+
+/* From run.jsonl to run.1.jsonl, or the next such name that is free. */
+static int move_earlier(struct spool *spool)
+{
+    const char *path = spool->path, *dot = strrchr(strrchr(path, '/'), '.');
+    int stem = (int)(dot ? (size_t)(dot - path) : strlen(path)), fd = -1;
+    for (unsigned number = 1; fd < 0; number++) {
+        text_clear(&spool->moved_to);
+        text_printf(&spool->moved_to, "%.*s.%u%s", stem, path, number, path + stem);
+        fd = open(text_string(&spool->moved_to), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (fd < 0 && errno != EEXIST)
+            return errno;
+    }
+    close(fd);
+    return rename(path, text_string(&spool->moved_to)) == 0 ? 0 : errno;
+}
+
+static int keep_earlier(struct spool *spool)
+{
+    FILE *file = fopen(spool->path, "re");
+    if (!file)
+        return errno;
+    char block[4096];
+    while (spool->earlier.length <= MOST_EARLIER_BYTES && !feof(file) && !ferror(file))
+        text_add_bytes(&spool->earlier, block, fread(block, 1, sizeof block, file));
+    int error = ferror(file) ? EIO : spool->earlier.failed ? ENOMEM : 0;
+    fclose(file);
+    if (error || spool->earlier.length <= MOST_EARLIER_BYTES)
+        return error;
+    text_free(&spool->earlier);
+    return move_earlier(spool);
 }
 
 int spool_open(const char *path, struct spool_settings settings, const struct text *head,
@@ -89,21 +183,32 @@ int spool_open(const char *path, struct spool_settings settings, const struct te
     pthread_mutex_init(&spool->lock, NULL);
     spool->settings = settings;
     spool->capacity = settings.kept_lines ? settings.kept_lines : settings.batch_lines;
-    spool->fd = output_open(path);
-    struct stat status;
-    if (spool->fd < 0 || fstat(spool->fd, &status) != 0)
+    spool->file = descriptor_keep(output_open(path));
+    if (spool->file.fd < 0)
         return errno;
-    if (settings.kept_lines && !S_ISREG(status.st_mode))
+    spool->path = S_ISREG(spool->file.mode) ? realpath(path, NULL) : NULL;
+    spool->is_named = spool->path != NULL;
+    if (settings.kept_lines && (!spool->is_named || output_stream_named(path)))
         return ESPIPE;
-    spool->mode = status.st_mode & 0777;
-    spool->path = S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
+    /* A file that has lost its name already was replaced by a flight recorder. */
+    if (claim(spool, spool->file.fd) != 0 ||
+        (spool->is_named && !output_names(spool->path, spool->file.fd)))
+        return EBUSY;
     if (!spool->path)
         spool->path = strdup(path);
     spool->lines = (char **)calloc(spool->capacity + 1, sizeof *spool->lines);
     text_add_bytes(&spool->head, text_string(head), head->length);
     if (!spool->path || !spool->lines || head->failed)
         return ENOMEM;
-    return settings.kept_lines ? rewrite(spool, NULL) : output_write(spool->fd, &spool->head);
+    if (!settings.kept_lines)
+        return append(spool, &spool->head);
+    int error = keep_earlier(spool);
+    return error ? error : rewrite(spool, NULL);
+}
+
+const char *spool_moved_to(const struct spool *spool)
+{
+    return spool->moved_to.bytes;
 }
 
 static int hold(struct spool *spool, const struct text *line, int64_t now_ns)
@@ -117,7 +222,8 @@ static int hold(struct spool *spool, const struct text *line, int64_t now_ns)
     spool->held_bytes += line->length;
     spool->unwritten++;
 
-    int64_t gap_ns = (int64_t)((double)spool->held_bytes / REWRITTEN_BYTES_PER_S * 1e9);
+    int64_t gap_ns = (int64_t)((double)(spool->earlier.length + spool->held_bytes) /
+                               REWRITTEN_BYTES_PER_S * 1e9);
     if (spool->settings.batch_lines
             ? spool->unwritten < spool->settings.batch_lines
             : now_ns - spool->rewritten_ns < max_ns(gap_ns, LEAST_REWRITE_GAP_NS))
@@ -129,7 +235,7 @@ static int hold(struct spool *spool, const struct text *line, int64_t now_ns)
 int spool_add(struct spool *spool, const struct text *line, int64_t now_ns)
 {
     pthread_mutex_lock(&spool->lock);
-    int error = spool->capacity ? hold(spool, line, now_ns) : output_write(spool->fd, line);
+    int error = spool->capacity ? hold(spool, line, now_ns) : append(spool, line);
     pthread_mutex_unlock(&spool->lock);
     return error;
 }
@@ -140,17 +246,6 @@ int spool_flush(struct spool *spool)
     int error = flush(spool, NULL);
     pthread_mutex_unlock(&spool->lock);
     return error;
-}
-
-/* On failure the old file stays in use. */
-static int switch_file(struct spool *spool)
-{
-    int fd = output_open(spool->path);
-    if (fd < 0)
-        return errno;
-    close(spool->fd);
-    spool->fd = fd;
-    return lseek(fd, 0, SEEK_END) == 0 ? output_write(fd, &spool->head) : 0;
 }
 
 int spool_reopen(struct spool *spool)
@@ -168,8 +263,7 @@ int spool_finish(struct spool *spool, const struct text *tail)
     pthread_mutex_lock(&spool->lock);
     int error = flush(spool, tail);
     spool->finished = true;
-    close(spool->fd);
-    spool->fd = -1;
+    close_file(&spool->file);
     pthread_mutex_unlock(&spool->lock);
     return error;
 }
@@ -178,12 +272,13 @@ void spool_free(struct spool *spool)
 {
     if (!spool)
         return;
-    if (spool->fd >= 0)
-        close(spool->fd);
+    close_file(&spool->file);
     while (spool->count > 0)
         drop_first(spool);
     pthread_mutex_destroy(&spool->lock);
     text_free(&spool->head);
+    text_free(&spool->earlier);
+    text_free(&spool->moved_to);
     free((void *)spool->lines);
     free(spool->path);
     free(spool);

@@ -1,7 +1,7 @@
 /*
  * Takes a record's lines to its file: at once, in batches, or as a flight recorder, which keeps
- * only the newest lines and replaces the file each time. Each call returns 0 or an errno value, and
- * is safe from any thread.
+ * only its newest lines, after what the file held before, and replaces the file each time. Each
+ * call returns 0 or an errno value, and is safe from any thread.
  */
 #ifndef JOULES_RECORD_SPOOL_H
 #define JOULES_RECORD_SPOOL_H
@@ -20,6 +20,9 @@ struct spool;
 /* `head` begins every file. *spool is set even on failure, unless out of memory. */
 int spool_open(const char *path, struct spool_settings settings, const struct text *head,
                struct spool **spool);
+
+/* Where a flight recorder put what its file held before, if that was too much to keep; or NULL. */
+const char *spool_moved_to(const struct spool *spool);
 
 int spool_add(struct spool *spool, const struct text *line, int64_t now_ns);
 

@@ -467,13 +467,20 @@ int writer_open(joules_meter *meter, const char *path, const struct description 
     if (error == ENOMEM)
         return JOULES_ENOMEM;
     if (error) {
-        text_printf(why, "cannot write the record '%s': %s; give a file that can be written", path,
-                    error == ENXIO     ? "nothing is reading from it"
-                    : error == ETXTBSY ? "it is a program"
-                    : error == ESPIPE  ? "only a regular file can be replaced"
-                                       : strerror(error));
+        text_printf(
+            why, "cannot write the record '%s': %s; give %s", path,
+            error == ENXIO    ? "nothing is reading from it"
+            : error == EEXIST ? "it holds something other than a record, which would be spoilt"
+            : error == EBUSY  ? "another run is writing it, and a flight recorder cannot share"
+            : error == ESPIPE ? "only a regular file can be replaced"
+                              : strerror(error),
+            error == EEXIST || error == EBUSY ? "a new file's name" : "a file that can be written");
         return JOULES_EIO;
     }
+    if (spool_moved_to(writer->spool))
+        notices_warn(&meter->run.notices, "record", "moved", "",
+                     "the record's earlier runs are too large to rewrite, and are now in '%s'",
+                     spool_moved_to(writer->spool));
     listen_to_meter(writer);
     return 0;
 }

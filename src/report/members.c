@@ -1,5 +1,6 @@
 #include "report/members.h"
 
+#include "base/secrets.h"
 #include "joules.h"
 
 #include <limits.h>
@@ -55,6 +56,16 @@ const char *member_string(const json_t *object, const char *key)
 {
     const char *string = json_string_value(json_object_get(object, key));
     return string ? string : "";
+}
+
+const char *member_name(struct parser *parser)
+{
+    const char *name = member_string(parser->root, "name");
+    if (*name != '#')
+        return name;
+    text_clear(&parser->name);
+    secrets_add_line(&parser->name, name);
+    return text_string(&parser->name);
 }
 
 double member_stamp(const json_t *object)

@@ -16,6 +16,8 @@ double member_needed(struct parser *parser, const json_t *object, const char *ke
 int member_int(const json_t *object, const char *key);
 bool member_bool(const json_t *object, const char *key, bool otherwise);
 const char *member_string(const json_t *object, const char *key);
+/* A window's or a phase's. `bench` names them after commands, whose secrets older records hold. */
+const char *member_name(struct parser *parser);
 double member_stamp(const json_t *object);
 unsigned member_throttles(const json_t *object);
 

@@ -120,7 +120,7 @@ static void read_window(struct parser *parser, const struct record *record, stru
         row->device = -1;
     row->count =
         fmax(1, member_figure(parser, root, row->type == ROW_STEP ? "step_gap" : "summed"));
-    row->name = member_string(root, "name");
+    row->name = member_name(parser);
     const json_t *step = json_object_get(root, "step");
     row->step = json_is_integer(step) ? json_integer_value(step)
                                       : (int64_t)fmax(-9e18, fmin(json_number_value(step), 9e18));
@@ -171,6 +171,7 @@ bool parse_names_others(struct parser *parser, const struct record *record)
 
 void parser_free(struct parser *parser)
 {
+    text_free(&parser->name);
     shapes_free(&parser->shapes);
     free(parser->devices);
     free(parser->metrics);

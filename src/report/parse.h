@@ -3,6 +3,7 @@
 #ifndef JOULES_REPORT_PARSE_H
 #define JOULES_REPORT_PARSE_H
 
+#include "base/text.h"
 #include "report/shapes.h"
 #include "report/source.h"
 
@@ -24,6 +25,7 @@ struct parser {
     struct json_t *root;
     const char *problem; /* Why the last call failed. */
     char message[256];
+    struct text name;
     struct row_device *devices;
     struct row_metric *metrics;
     size_t device_capacity, metric_capacity;

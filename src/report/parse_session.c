@@ -1,4 +1,5 @@
 /* The rows that are kept: session_start, phase and session_end. */
+#include "base/secrets.h"
 #include "report/members.h"
 #include "report/place.h"
 
@@ -20,6 +21,28 @@ static struct texts keep_all(struct pool *pool, const json_t *strings)
         if (json_is_string(json_array_get(strings, i)))
             *POOL_ADD(pool, texts.items, texts.count) =
                 pool_string(pool, json_string_value(json_array_get(strings, i)));
+    return texts;
+}
+
+/* Other tools' records, and our older ones, hold secrets. */
+static struct texts keep_masked(struct pool *pool, struct texts texts, bool are_labels)
+{
+    struct text masked = {0};
+    const char *before = "";
+    for (size_t i = 0; i < texts.count; i++) {
+        const char *text = texts.items[i];
+        text_clear(&masked);
+        if (!are_labels)
+            secrets_add_argument(&masked, before, text);
+        else if (i % 2 == 1)
+            secrets_add_value(&masked, before, text);
+        else
+            text_add(&masked, text);
+        if (strcmp(text, text_string(&masked)) != 0)
+            texts.items[i] = pool_string(pool, text_string(&masked));
+        before = text;
+    }
+    text_free(&masked);
     return texts;
 }
 
@@ -142,8 +165,8 @@ bool parse_start(struct parser *parser, struct record *record, struct pool *pool
             pool_printf(pool, *ours ? "joules %s" : "matcha %s", *ours ? ours : theirs);
     record->driver_version = keep(pool, root, "driver_version");
     record->energy_source = keep(pool, root, "energy_source");
-    record->command = keep_all(pool, json_object_get(root, "cmd"));
-    record->labels = keep_labels(pool, json_object_get(root, "labels"));
+    record->command = keep_masked(pool, keep_all(pool, json_object_get(root, "cmd")), false);
+    record->labels = keep_masked(pool, keep_labels(pool, json_object_get(root, "labels")), true);
     record->pid = member_int(root, "pid");
     record->rank = member_int(root, "rank");
     record->local_rank = member_int(root, "local_rank");
@@ -190,7 +213,7 @@ bool parse_phase(struct parser *parser, struct record *record, struct pool *pool
 {
     const json_t *root = parser->root;
     struct record_phase phase = {
-        keep(pool, root, "name"),
+        pool_string(pool, member_name(parser)),
         member_needed(parser, root, "count"),
         member_figure(parser, root, "start_s"),
         member_energy(parser, root, "energy_j"),

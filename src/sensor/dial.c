@@ -70,10 +70,12 @@ static bool is_denied(const char *path, const char *sensor, struct notices *noti
     struct text shown = {0};
     text_add_printable(&shown, path);
     if (!notices_at(notices, 0))
-        notices_note(notices, sensor, "denied",
-                     "Run as root, or make that file and its like readable with `sudo chmod a+r`.",
-                     "Some energy is not measured: this user may not read %s.",
-                     text_string(&shown));
+        notices_note(
+            notices, sensor, "denied",
+            "Open that file and its like to one group, with `sudo chgrp joules` and `sudo chmod "
+            "g+r`. "
+            "`sudo chmod a+r` works too, but shows every local user what the others are doing.",
+            "Some energy is not measured: this user may not read %s.", text_string(&shown));
     text_free(&shown);
     return true;
 }

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -40,8 +41,24 @@ struct counters {
     struct die dies[DIE_LIMIT];
     size_t die_count;
     int fds[DIE_LIMIT * EVENT_COUNT];
+    uint64_t ids[DIE_LIMIT * EVENT_COUNT];
     size_t fd_count;
 };
+
+/*
+ * The host program may have closed the descriptor, and opened a file of its own under that number.
+ * All events have one inode, so only their ids tell them apart. 0 for any other file.
+ */
+static uint64_t event_id(int fd)
+{
+    uint64_t id = 0;
+    return ioctl(fd, PERF_EVENT_IOC_ID, &id) == 0 ? id : 0;
+}
+
+static bool is_ours(const struct counters *counters, size_t index)
+{
+    return event_id(counters->fds[index]) == counters->ids[index];
+}
 
 /* Reads a list such as "0,24" or "0-3". */
 static int list_dies(struct counters *counters, const char *root)
@@ -123,6 +140,7 @@ static int open_event(struct counters *counters, uint32_t type, size_t event,
         long fd = syscall(SYS_perf_event_open, &attributes, -1, die->cpu, -1, PERF_FLAG_FD_CLOEXEC);
         if (fd < 0)
             return errno;
+        counters->ids[counters->fd_count] = event_id((int)fd);
         counters->fds[counters->fd_count++] = (int)fd;
 
         char id[64];
@@ -140,11 +158,14 @@ static int open_event(struct counters *counters, uint32_t type, size_t event,
 static void explain(int error, struct notices *notices)
 {
     if (error == EACCES || error == EPERM)
-        notices_note(notices, "perf", "denied",
-                     "Run as root or with CAP_PERFMON, or run `sudo sysctl "
-                     "kernel.perf_event_paranoid=0`. A container's seccomp profile must allow "
-                     "perf_event_open.",
-                     "CPU energy is not measured: this user may not open perf's power events.");
+        notices_note(
+            notices, "perf", "denied",
+            "Start the relay (`sudo systemctl enable --now joules-relay`) and set "
+            "JOULES_SOCKET=/run/joules/relay.sock, as docs/relay.md sets out; or run with "
+            "CAP_PERFMON. `sudo sysctl kernel.perf_event_paranoid=0` works too, but exposes a "
+            "side channel (CVE-2020-8694) to every local user. A container's seccomp "
+            "profile must allow perf_event_open.",
+            "CPU energy is not measured: this user may not open perf's power events.");
     else if (error)
         notices_note(notices, "perf", "broken",
                      "See whether `perf stat -a -e power/energy-pkg/` works.",
@@ -160,7 +181,8 @@ static void perf_close(void *state)
 {
     struct counters *counters = state;
     for (size_t i = 0; i < counters->fd_count; i++)
-        close(counters->fds[i]);
+        if (is_ours(counters, i))
+            close(counters->fds[i]);
     free(counters);
 }
 
@@ -193,6 +215,8 @@ static enum read_status perf_read_counter(void *state, size_t handle, size_t rou
     const struct counters *counters = state;
     if (route > 0)
         return READ_UNSUPPORTED;
+    if (!is_ours(counters, handle))
+        return READ_LOST;
     uint64_t count;
     ssize_t length = read(counters->fds[handle], &count, sizeof count);
     if (length != sizeof count)

@@ -2,12 +2,16 @@
 
 #include "base/duration.h"
 #include "base/os.h"
+#include "base/secrets.h"
 #include "sensor/shortage.h"
 #include "sensor/sysfs.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static const struct sensor *const sensors[] = {
 #ifndef __APPLE__ /* Their advice would mislead there. */
@@ -41,6 +45,30 @@ struct channel *discovery_add(struct discovery *found)
     return memset(&grown[found->channel_count++], 0, sizeof *grown);
 }
 
+/* Root also owns the entries of other users' processes that forbid tracing. */
+static bool is_own_process(int pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_uid == geteuid() &&
+           (status.st_uid != 0 || process_kinship(pid) == KIN_OURS);
+}
+
+/* A driver's name for a process is its path, or a title that may hold the whole command line. */
+static void make_name_public(joules_process *process)
+{
+    char *name = process->name;
+    if (strpbrk(name, " /") && !is_own_process(process->pid)) {
+        name[strcspn(name, " ")] = '\0';
+        name += path_name(name) - name;
+    }
+    struct text masked = {0};
+    secrets_add_line(&masked, name);
+    snprintf(process->name, sizeof process->name, "%s", text_string(&masked));
+    text_free(&masked);
+}
+
 bool process_list_add(struct process_list *list, const joules_process *process)
 {
     for (size_t i = 0; process->graphics && i < list->count; i++)
@@ -50,7 +78,8 @@ bool process_list_add(struct process_list *list, const joules_process *process)
     if (!grown)
         return false;
     list->items = grown;
-    grown[list->count++] = *process;
+    grown[list->count] = *process;
+    make_name_public(&grown[list->count++]);
     return true;
 }
 

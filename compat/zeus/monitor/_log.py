@@ -58,19 +58,35 @@ class _Row:
 class WindowLog:
     def __init__(self, path: Path, gpu_indices: list[int]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.file = path.open("w", encoding="utf-8", newline="")
+        self._path = path.resolve()
+        self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        self._status = os.fstat(self._fd)
+        # Programs close `file` after their last window, when rows have yet to settle.
+        self.file = os.fdopen(self._fd, "w", encoding="utf-8", newline="", closefd=False)
         self._gpu_indices = list(gpu_indices)
-        # A descriptor of our own, since programs close `file` after their last window.
-        self._raw = os.fdopen(os.dup(self.file.fileno()), "wb", buffering=0)
-        self._rewritable = stat.S_ISREG(os.fstat(self._raw.fileno()).st_mode)
+        self._rewritable = stat.S_ISREG(self._status.st_mode)
         self._pid: int | None = None  # Of the process whose worker has started.
         columns = ",".join(f"gpu{index}_energy" for index in gpu_indices)
         self._write(f"start_time,window_name,elapsed_time,{columns}\n".encode())
 
     def __del__(self) -> None:
-        for name in ("file", "_raw"):  # Absent if the constructor raised.
-            if file := getattr(self, name, None):
-                file.close()
+        if hasattr(self, "file") and self._is_open():  # It is absent if the constructor raised.
+            self.file.close()
+            os.close(self._fd)
+
+    def _is_open(self) -> bool:
+        """The program may have closed every descriptor, and given the number to another file."""
+        with contextlib.suppress(OSError):
+            return os.path.samestat(os.fstat(self._fd), self._status)
+        return False
+
+    def _descriptor(self) -> int:
+        if not self._is_open():
+            if not (self._rewritable and os.path.samestat(self._path.stat(), self._status)):
+                raise OSError(f"the log {self._path} was closed, and cannot be opened again")
+            self._fd = os.open(self._path, os.O_WRONLY)
+            os.lseek(self._fd, 0, os.SEEK_END)
+        return self._fd
 
     def _start_worker(self, meter: joules.Meter) -> None:
         self._pid = os.getpid()
@@ -82,7 +98,7 @@ class WindowLog:
 
     def _write(self, text: bytes) -> None:
         while text:
-            text = text[self._raw.write(text) :]
+            text = text[os.write(self._descriptor(), text) :]
 
     def add(
         self,
@@ -104,7 +120,7 @@ class WindowLog:
         with self._lock:
             if self._rewritable:
                 if not self._settling:
-                    self._offset = self._raw.seek(0, os.SEEK_CUR)
+                    self._offset = os.lseek(self._descriptor(), 0, os.SEEK_CUR)
                 self._write(row.text())
             self._collector.add(window, row)
             if self._settling:
@@ -131,10 +147,11 @@ class WindowLog:
 
     def _replace_tail(self, length: int, settled: bytes, rest: bytes) -> None:
         # If somebody else has written to the file since, the first figures stay.
-        if os.fstat(self._raw.fileno()).st_size != self._offset + length:
+        fd = self._descriptor()
+        if os.fstat(fd).st_size != self._offset + length:
             return
-        self._raw.seek(self._offset)
+        os.lseek(fd, self._offset, os.SEEK_SET)
         self._write(settled + rest)
         if len(settled + rest) < length:
-            self._raw.truncate()
+            os.ftruncate(fd, self._offset + len(settled + rest))
         self._offset += len(settled)

@@ -5,18 +5,16 @@
 #include "cli/bench/interrupts.h"
 #include "cli/child.h"
 #include "cli/commands.h"
+#include "cli/destination.h"
 #include "cli/message.h"
 #include "cli/options.h"
 #include "cli/summary.h"
-#include "record/output.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define LONGEST_COOLDOWN_NS (86400 * NS_PER_S)
@@ -26,9 +24,9 @@ enum { EXPORT_COUNT = 3 };
 struct export
 {
     void (*add)(struct text * out, struct bench * bench);
+    struct file_kind kind;
     const char *path;
-    int fd; /* 0 until it is open. */
-    bool created;
+    struct destination file;
 };
 
 /* The options as they were typed. */
@@ -110,37 +108,18 @@ static bool understand(struct bench *bench, const struct request *request, char 
 
 /* ---- Exports ---- */
 
-/* A device such as /dev/null or a terminal may be shared. */
-static bool names_file(const char *path, int fd)
-{
-    struct stat named, opened;
-    return stat(path, &named) == 0 && fstat(fd, &opened) == 0 && !S_ISCHR(named.st_mode) &&
-           named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
-}
-
-/* Now, so that a bad path costs no runs. What a file holds stays until there are results. */
 static int open_exports(struct export *exports)
 {
     for (struct export *export = exports; export < exports + EXPORT_COUNT; export ++) {
         if (!export->path)
             continue;
-        bool to_stdout = strcmp(export->path, "-") == 0 || names_file(export->path, STDOUT_FILENO);
-        struct text why = {0};
-        if (!to_stdout && !output_may_replace(export->path, &why)) {
-            say("%s", text_string(&why));
-            text_free(&why);
-            return STATUS_USAGE;
-        }
-        export->created = !to_stdout && access(export->path, F_OK) != 0;
-        int fd =
-            to_stdout ? STDOUT_FILENO : open(export->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-        if (fd < 0) {
-            say("cannot write %s: %s", export->path, strerror(errno));
-            return STATUS_FAILED;
-        }
-        export->fd = fd;
+        struct destination *file = &export->file;
+        int status = destination_open(file, export->path, export->kind);
+        if (status)
+            return status;
         for (const struct export *other = exports; other < export; other++)
-            if (other->fd == fd || (other->fd && names_file(export->path, other->fd))) {
+            if ((file->fd && file->fd == other->file.fd) ||
+                destination_is(&other->file, file->path ? file->path : file->name)) {
                 say("two exports would go to %s; give each its own file", export->path);
                 return STATUS_USAGE;
             }
@@ -154,7 +133,7 @@ static int spare_record(const struct export *exports, joules_meter *meter)
     joules_summary summary;
     joules_meter_summary(meter, &summary, NULL);
     for (const struct export *export = exports; export < exports + EXPORT_COUNT; export ++)
-        if (export->fd && summary.output_path && names_file(summary.output_path, export->fd)) {
+        if (summary.output_path && destination_is(&export->file, summary.output_path)) {
             say("--output and an export would both go to %s; give each its own file",
                 summary.output_path);
             return STATUS_USAGE;
@@ -166,14 +145,7 @@ static bool write_export(const struct export *export, struct bench *bench)
 {
     struct text text = {0};
     export->add(&text, bench);
-    errno = ENOMEM;
-    /* Only regular files can be emptied, and the others need not be. */
-    bool written =
-        !text.failed &&
-        (export->fd == STDOUT_FILENO || ftruncate(export->fd, 0) == 0 || errno == EINVAL) &&
-        write_all(export->fd, text.bytes, text.length);
-    if (!written)
-        say("cannot write %s: %s", export->path, strerror(errno));
+    bool written = destination_write(&export->file, &text);
     text_free(&text);
     return written;
 }
@@ -183,17 +155,12 @@ static bool has_results(const struct bench *bench)
     return bench->plan.subjects[0].count > 0;
 }
 
-static bool finish_exports(const struct export *exports, struct bench *bench)
+static bool write_exports(const struct export *exports, struct bench *bench)
 {
     bool written = true;
-    for (const struct export *export = exports; export < exports + EXPORT_COUNT; export ++) {
-        if (export->fd && has_results(bench))
+    for (const struct export *export = exports; export < exports + EXPORT_COUNT; export ++)
+        if (export->path && has_results(bench))
             written &= write_export(export, bench);
-        else if (export->fd && export->created)
-            unlink(export->path);
-        if (export->fd > STDERR_FILENO)
-            close(export->fd);
-    }
     return written;
 }
 
@@ -202,12 +169,12 @@ static bool finish_exports(const struct export *exports, struct bench *bench)
 static bool print_results(const struct bench *bench, const struct request *request,
                           const struct arguments *arguments)
 {
-    if (arguments->quiet || !has_results(bench))
+    if (!has_results(bench))
         return true;
     struct text text = {0};
     if (arguments->verbose)
         summary_add_details(&text, bench->meter);
-    if (bench->complete)
+    if (bench->complete && !arguments->quiet)
         summary_add_excuse(&text, bench->meter);
     message_print(&text);
     text_clear(&text);
@@ -215,7 +182,7 @@ static bool print_results(const struct bench *bench, const struct request *reque
     results_add(&text, bench);
     int fd = STDOUT_FILENO;
     for (size_t i = 0; i < EXPORT_COUNT; i++)
-        if (request->exports[i].fd == STDOUT_FILENO)
+        if (request->exports[i].file.fd == STDOUT_FILENO)
             fd = STDERR_FILENO;
     bool written = write_all(fd, text.bytes, text.length);
     if (!written)
@@ -237,8 +204,10 @@ static int measure(struct bench *bench, struct request *request, const struct ar
         status = spare_record(request->exports, bench->meter);
     if (!status)
         status = bench_run(bench, arguments->config, arguments->quiet);
-    bool written = finish_exports(request->exports, bench);
+    bool written = write_exports(request->exports, bench);
     written &= print_results(bench, request, arguments);
+    for (size_t i = 0; i < EXPORT_COUNT; i++)
+        destination_close(&request->exports[i].file);
     notices_free(&bench->warnings);
     joules_meter_close(bench->meter);
     return status || written ? status : STATUS_FAILED;
@@ -250,7 +219,9 @@ int command_bench(int argc, char **argv)
     struct request request = {
         .warmup = "1",
         .cooldown = "auto",
-        .exports = {{export_json}, {export_csv}, {export_markdown}},
+        .exports = {{export_json, {".json", "{\"format\":"}},
+                    {export_csv, {".csv", "command,"}},
+                    {export_markdown, {".md", "| Command |"}}},
     };
     const struct cli_option options[] = {
         {'w', "warmup", "N", "unmeasured runs of each command first (default 1)",

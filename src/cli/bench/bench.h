@@ -15,9 +15,10 @@ struct parameter {
 
 /* A command, with one value for each parameter that it uses, at one power limit. */
 struct variant {
-    struct text command, prepare;
-    struct text job;  /* The command, and the parameters that it does not show. */
-    struct text name; /* The job, and the limit. */
+    struct text command, prepare; /* To run. The rest is to show, and has no secrets. */
+    struct text shown;            /* The command. */
+    struct text job;              /* The command, and the parameters that it does not show. */
+    struct text name;             /* The job, and the limit. */
     const char *values[MOST_PARAMETERS]; /* NULL for a parameter that it does not use. */
     double limit_w;                      /* NaN leaves the limit alone. */
     size_t failures;                     /* Measured runs whose failure was ignored. */

@@ -91,7 +91,7 @@ static void add_json_result(struct text *out, const struct bench *bench, size_t 
 {
     const struct variant *variant = &bench->variants[index];
     json_begin_object(out, NULL);
-    json_text(out, "command", text_string(&variant->command));
+    json_text(out, "command", text_string(&variant->shown));
     json_begin_object(out, "parameters");
     for (size_t i = 0; i < bench->parameter_count; i++)
         if (variant->values[i])
@@ -215,7 +215,7 @@ static void add_csv_row(struct text *out, const struct bench *bench, size_t inde
 {
     const struct variant *variant = &bench->variants[index];
     const struct subject *subject = &bench->plan.subjects[index];
-    add_csv_text(out, text_string(&variant->command));
+    add_csv_text(out, text_string(&variant->shown));
     add_csv_numbers(
         out, (double[]){variant->limit_w, (double)subject->count, (double)variant->failures}, 3);
     add_csv_figures(out, bench, index, ENERGY_J, POWER_W);

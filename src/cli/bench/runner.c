@@ -1,6 +1,7 @@
 /* The rig on which commands are tried. Nothing that could block is printed while a limit is
  * changed. */
 #include "base/duration.h"
+#include "base/secrets.h"
 #include "cli/bench/devices.h"
 #include "cli/bench/interrupts.h"
 #include "cli/bench/progress.h"
@@ -99,9 +100,13 @@ static int execute(struct runner *runner, const struct text *command, bool is_be
         shell_update(shell);
     }
     bool ignored = is_benchmark && runner->bench->ignore_failure && !shell->wanted_terminal;
-    return shell->status == 0 || ignored
-               ? 0
-               : explain_failure(runner, text_string(command), is_benchmark);
+    if (shell->status == 0 || ignored)
+        return 0;
+    struct text shown = {0};
+    secrets_add_line(&shown, text_string(command));
+    int status = explain_failure(runner, text_string(&shown), is_benchmark);
+    text_free(&shown);
+    return status;
 }
 
 static void drop_window(struct runner *runner)

@@ -1,5 +1,6 @@
 /* Makes every combination of command, parameter values and power limit. */
 #include "base/duration.h"
+#include "base/secrets.h"
 #include "cli/bench/bench.h"
 #include "cli/message.h"
 
@@ -149,6 +150,35 @@ static double count_variants(const struct bench *bench, const char *command)
     return count;
 }
 
+/* Whether the value has gone from a command once that is masked. */
+static bool is_masked_in(const struct text *command, const char *value)
+{
+    struct text masked = {0};
+    secrets_add_line(&masked, text_string(command));
+    bool gone = strstr(text_string(command), value) && !strstr(text_string(&masked), value);
+    text_free(&masked);
+    return gone;
+}
+
+/* A parameter is a secret by its own name, or by its place in a command. */
+static void mask_variant(const struct bench *bench, const char *command, struct variant *variant)
+{
+    struct text text = {0};
+    for (size_t i = 0; i < bench->parameter_count; i++) {
+        const char *name = bench->parameters[i].name, *value = variant->values[i];
+        if (!value || mentions(bench->units, name))
+            continue;
+        secrets_add_value(&text, name, value);
+        if (strcmp(text_string(&text), value) != 0 || is_masked_in(&variant->command, value) ||
+            is_masked_in(&variant->prepare, value))
+            variant->values[i] = SECRET_MASK;
+        text_clear(&text);
+    }
+    fill_in(&text, command, bench, variant);
+    secrets_add_line(&variant->shown, text_string(&text));
+    text_free(&text);
+}
+
 /* The digits of `number` choose the values: the limit's is the lowest, the first parameter's the
  * highest. */
 static bool make_variant(const struct bench *bench, const char *command, size_t number,
@@ -170,16 +200,17 @@ static bool make_variant(const struct bench *bench, const char *command, size_t 
     }
     fill_in(&variant->command, command, bench, variant);
     fill_in(&variant->prepare, bench->prepare, bench, variant);
+    mask_variant(bench, command, variant);
 
-    text_add(&variant->job, text_string(&variant->command));
+    text_add(&variant->job, text_string(&variant->shown));
     for (size_t i = 0; i < bench->parameter_count; i++)
         if (variant->values[i] && !mentions(command, bench->parameters[i].name))
             text_printf(&variant->job, " (%s=%s)", bench->parameters[i].name, variant->values[i]);
     text_add(&variant->name, text_string(&variant->job));
     if (bench->limit_count > 0)
         text_printf(&variant->name, " at %g W", variant->limit_w);
-    return !variant->command.failed && !variant->prepare.failed && !variant->job.failed &&
-           !variant->name.failed;
+    return !variant->command.failed && !variant->prepare.failed && !variant->shown.failed &&
+           !variant->job.failed && !variant->name.failed;
 }
 
 /* `command` is its place among the commands. One value serves them all. */
@@ -273,6 +304,7 @@ void variants_free(struct bench *bench)
     for (size_t i = 0; i < bench->plan.subject_count; i++) {
         text_free(&bench->variants[i].command);
         text_free(&bench->variants[i].prepare);
+        text_free(&bench->variants[i].shown);
         text_free(&bench->variants[i].job);
         text_free(&bench->variants[i].name);
     }

@@ -263,6 +263,17 @@ static bool configure(struct recorder *recorder, joules_config **config)
     return !error;
 }
 
+static bool may_replace_file(const struct recorder *recorder)
+{
+    struct text why = {0};
+    bool may = output_may_replace(text_string(&recorder->settings.path),
+                                  (struct file_kind){".json", "{"}, &why);
+    if (!may)
+        say("%s", text_string(&why));
+    text_free(&why);
+    return may;
+}
+
 /* On failure it has said why, and the caller cancels the job. */
 static bool open_recorder(struct recorder *recorder)
 {
@@ -273,7 +284,7 @@ static bool open_recorder(struct recorder *recorder)
     joules_meter_summary(job->meter, &run, NULL);
     recorder->start_ns = recorder->latest_ns = run.total.start_ns;
     recorder->device_count = joules_meter_device_count(job->meter);
-    if (!check_devices(recorder))
+    if (!check_devices(recorder) || !may_replace_file(recorder))
         return false;
     recorder->results = calloc(2 * recorder->device_count, sizeof *recorder->results);
     int error = recorder->results ? prepare_file(recorder) : ENOMEM;

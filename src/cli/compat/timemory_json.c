@@ -4,6 +4,7 @@
  */
 #include "base/duration.h"
 #include "base/json.h"
+#include "base/secrets.h"
 #include "cli/compat/timemory.h"
 #include "record/fields.h"
 #include "record/output.h"
@@ -265,8 +266,12 @@ static void add_config(struct text *json, const struct timemory_settings *settin
     json_begin_array(json, "argvector");
     if (!settings->command[0])
         json_text(json, NULL, settings->argv0);
-    for (char *const *word = settings->command; *word; word++)
-        json_text(json, NULL, *word);
+    for (char *const *word = settings->command; *word; word++) {
+        struct text masked = {0};
+        secrets_add_argument(&masked, word > settings->command ? word[-1] : "", *word);
+        json_text(json, NULL, text_string(&masked));
+        text_free(&masked);
+    }
     json_end_array(json);
     json_end_object(json);
 }

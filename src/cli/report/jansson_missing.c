@@ -1,13 +1,19 @@
 /* Stands in for the commands that read records, in a build without jansson. */
+#include "cli/commands.h"
 #include "cli/message.h"
 #include "cli/report/options.h"
 
+const char *report_missing(void)
+{
+    return "libjansson-dev (Debian, Ubuntu), jansson-devel (Fedora) or jansson (conda-forge, "
+           "Homebrew)";
+}
+
 static int refuse(const char *command, int status)
 {
-    say("'joules %s' needs jansson, which this joules was built without; install libjansson-dev "
-        "(Debian, Ubuntu), jansson-devel (Fedora) or jansson (conda-forge, Homebrew), and build "
+    say("'joules %s' needs jansson, which this joules was built without; install %s, and build "
         "again",
-        command);
+        command, report_missing());
     return status;
 }
 

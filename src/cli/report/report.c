@@ -1,5 +1,6 @@
 #include "api/config.h"
 #include "base/json.h"
+#include "cli/commands.h"
 #include "cli/message.h"
 #include "cli/report/options.h"
 #include "page/page.h"
@@ -104,6 +105,11 @@ static bool show(const struct reports *reports, struct text *why)
         for (size_t j = 0; j < lists[i]->count; j++)
             say("warning: %s", lists[i]->items[j]);
     return true;
+}
+
+const char *report_missing(void)
+{
+    return NULL;
 }
 
 int run_report(struct arguments *arguments)
