@@ -64,6 +64,11 @@ def test_a_record_that_is_blank_cut_or_noisy_is_appended_to(cli, before):
     assert path.read_bytes().startswith(before) and b"session_end" in path.read_bytes()
 
 
+def test_the_metrics_never_replace_the_runs_own_record(cli):
+    assert b"is a record" in cli.run("run", "-o", "a", "--textfile", "a", "true").stderr
+    assert rows(cli.directory / "a", "session_start")
+
+
 def test_a_meter_refuses_a_script(cli):
     (path := cli.directory / "train.py").write_text("pass\n")
     done = python("import joules; joules.Meter(output='train.py')", env=cli.env, cwd=cli.directory)

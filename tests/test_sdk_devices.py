@@ -244,6 +244,6 @@ def test_a_meter_gives_telemetry_only_when_asked():
 
 @in_child("datacenter:name=GPU \udcff")
 def test_a_name_that_is_not_utf8_can_be_printed():
-    with joules.Meter() as meter, joules.Devices() as devices:
-        names = [meter.devices[0].name, devices[0].name]
+    with joules.Meter() as meter:
+        names = [meter.devices[0].name, joules.Devices()[0].name]
     assert names == ["GPU \ufffd"] * 2

@@ -10,18 +10,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+bool destination_may_replace(const char *name, struct file_kind kind)
+{
+    struct text why = {0};
+    bool may = output_may_replace(name, kind, &why);
+    if (!may)
+        say("%s", text_string(&why));
+    text_free(&why);
+    return may;
+}
+
 int destination_open(struct destination *destination, const char *name, struct file_kind kind)
 {
     *destination = (struct destination){name};
     destination->fd = strcmp(name, "-") == 0 ? STDOUT_FILENO : output_stream_named(name);
     if (destination->fd)
         return 0;
-    struct text why = {0};
-    if (!output_may_replace(name, kind, &why)) {
-        say("%s", text_string(&why));
-        text_free(&why);
+    if (!destination_may_replace(name, kind))
         return STATUS_USAGE;
-    }
     bool is_new = access(name, F_OK) != 0;
     int fd = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     struct stat status;

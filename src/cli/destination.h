@@ -15,6 +15,9 @@ struct destination {
     int fd; /* Of anything else; or 0. */
 };
 
+/* output_may_replace(), but it says why not. */
+bool destination_may_replace(const char *name, struct file_kind kind);
+
 /* "-" is stdout. Returns 0 or an exit status. */
 int destination_open(struct destination *destination, const char *name, struct file_kind kind);
 

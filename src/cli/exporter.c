@@ -2,6 +2,7 @@
 
 #include "api/config.h"
 #include "base/os.h"
+#include "cli/destination.h"
 #include "cli/message.h"
 #include "net/exposition.h"
 #include "net/http.h"
@@ -20,6 +21,8 @@
 #define LEAST_WRITE_PERIOD_NS (100 * NS_PER_MS)
 /* How long a slow disk may hold up our exit. */
 #define LAST_WRITE_WAIT_NS (2 * NS_PER_S)
+
+static const struct file_kind textfile_kind = {".prom", "# HELP "};
 
 static struct {
     struct export_options options;
@@ -48,7 +51,7 @@ bool exporter_check(const struct export_options *options)
     else if (options->textfile && output_expand(options->textfile, &path, &why) && path.length == 0)
         text_add(&why, "--textfile needs a file name, such as joules.prom");
     else if (options->textfile && why.length == 0)
-        output_may_replace(text_string(&path), (struct file_kind){".prom", "# HELP "}, &why);
+        output_may_replace(text_string(&path), textfile_kind, &why);
     bool valid = why.length == 0;
     if (!valid)
         say("%s", why.bytes);
@@ -178,6 +181,9 @@ bool exporter_start(joules_meter *meter, const joules_config *config, bool quiet
     if (!is_wanted())
         return true;
     const struct export_options *options = &exporter.options;
+    /* The run's own record did not exist yet when the options were checked. */
+    if (options->textfile && !destination_may_replace(text_string(&exporter.path), textfile_kind))
+        return false;
     struct metrics *metrics = exporter.metrics = metrics_new(
         meter, &(struct metrics_settings){options->matcha, !options->of_node, options->has_steps,
                                           config->labels.items, config->labels.count / 2});

@@ -6,6 +6,7 @@
 
 #include "base/duration.h"
 #include "cli/compat/compat.h"
+#include "cli/destination.h"
 #include "cli/job.h"
 #include "cli/message.h"
 #include "record/output.h"
@@ -263,17 +264,6 @@ static bool configure(struct recorder *recorder, joules_config **config)
     return !error;
 }
 
-static bool may_replace_file(const struct recorder *recorder)
-{
-    struct text why = {0};
-    bool may = output_may_replace(text_string(&recorder->settings.path),
-                                  (struct file_kind){".json", "{"}, &why);
-    if (!may)
-        say("%s", text_string(&why));
-    text_free(&why);
-    return may;
-}
-
 /* On failure it has said why, and the caller cancels the job. */
 static bool open_recorder(struct recorder *recorder)
 {
@@ -284,7 +274,8 @@ static bool open_recorder(struct recorder *recorder)
     joules_meter_summary(job->meter, &run, NULL);
     recorder->start_ns = recorder->latest_ns = run.total.start_ns;
     recorder->device_count = joules_meter_device_count(job->meter);
-    if (!check_devices(recorder) || !may_replace_file(recorder))
+    if (!check_devices(recorder) || !destination_may_replace(text_string(&recorder->settings.path),
+                                                             (struct file_kind){".json", "{"}))
         return false;
     recorder->results = calloc(2 * recorder->device_count, sizeof *recorder->results);
     int error = recorder->results ? prepare_file(recorder) : ENOMEM;
