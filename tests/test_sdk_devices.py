@@ -245,5 +245,5 @@ def test_a_meter_gives_telemetry_only_when_asked():
 @in_child("datacenter:name=GPU \udcff")
 def test_a_name_that_is_not_utf8_can_be_printed():
     with joules.Meter() as meter:
-        names = [meter.devices[0].name, joules.Devices()[0].name]
+        names = [meter.devices[0].name, joules.devices()[0].name]
     assert names == ["GPU \ufffd"] * 2

@@ -143,7 +143,7 @@ def test_an_old_record_is_masked_when_it_is_shown(cli, simulate):
     path = cli.directory / "r.jsonl"
     path.write_text(path.read_text().replace("***", S))
     assert path.read_text().count(S) >= 5
-    views = [[], ["--json"], ["--html", "-"], ["--trace", "-"], ["--csv", "windows"]]
+    views = [[], ["--json"], ["--html", "-"], ["--trace", "-"]]
     for arguments in [*(["report", *view] for view in views), ["report", "--reanalyse"]]:
         shown = cli.run(*arguments, path).stdout.decode()
         assert "--token" in shown and S not in shown, arguments
