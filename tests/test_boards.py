@@ -179,6 +179,29 @@ def test_a_meter_with_an_unknown_label_is_in_no_total(machine, measure):
     assert (len(run["devices"]), counted(run)) == (6, ["socket-0/grace"])
 
 
+def test_a_meter_that_averages_over_minutes_is_in_no_total(machine, measure):
+    boards.add_power_meter(machine, "Grace Power Socket 0", Draw(100, 300), interval_ms=300_000)
+    run = measure()
+    assert (run["energy_j"], codes(run)) == (None, ["slow"])
+
+
+@pytest.mark.parametrize(("sockets", "meters"), [(2, 0), (1, 1), (0, 1), (0, 2)])
+def test_an_arm_server_is_measured_by_its_rails_or_its_one_meter(machine, measure, sockets, meters):
+    rails, whole = boards.add_ampere(machine, sockets), Draw(120, 400)
+    for _ in range(meters):
+        boards.add_power_meter(machine, "", whole)
+    work_in_steps(machine)
+    whole_j = near(machine.truth_j(whole, 3), 0.02) if meters == 1 else None
+    assert measure(scope="platform")["energy_j"] == whole_j
+    assert measure()["energy_j"] == (near(machine.truth_j(rails, 3), 0.02) if sockets else whole_j)
+
+
+def test_grace_is_not_read_again_as_another_arm_server(machine, measure):
+    boards.add_ampere(machine, 0)
+    meters = boards.add_grace(machine, 0, None)
+    assert len(measure()["devices"]) == len(meters)
+
+
 def test_an_ordinary_machine_is_left_alone(machine, measure):
     meter = boards.add_power_meter(machine, "Dell Inc.", Draw(300, 300))
     machine.watch(meter)
@@ -213,13 +236,93 @@ def test_an_intel_gpu_counts_once(machine, measure, driver, counters, share):
     assert run["energy_j"] == near(2 * share * machine.truth_j(CARD, 3))
     assert len(run["devices"]) == 2 * len(counters)
     gpus = [(d["index"], d["pci_address"]) for d in run["devices"].values() if d["kind"] == "gpu"]
-    assert gpus == [(0, "0000:18:00.0"), (1, "0000:9a:00.0")]
+    assert gpus == [(0, "0000:18:00.0"), (2 if "gt1" in counters else 1, "0000:9a:00.0")]
+
+
+def intel_buses(run):
+    gpus = [device for device in run["devices"].values() if device["kind"] == "gpu"]
+    return {gpu["index"]: int(gpu["pci_address"][5:7], 16) for gpu in gpus}
+
+
+@pytest.mark.parametrize(
+    ("tiles", "hierarchy", "mask", "buses"),
+    [
+        (1, "", "1", {0: 4}),
+        (1, "", "2,0", {0: 3, 1: 5}),
+        (1, "", "9,1.0,1", {0: 4}),
+        (1, "", "", {0: 3, 1: 4, 2: 5}),
+        (1, "", "7", {}),
+        (2, "", "3", {0: 4}),
+        (2, "FLAT", "0,1,4", {0: 3, 2: 5}),
+        (2, "FLAT", "0.1,2", {0: 4}),
+        (2, "COMPOSITE", "0.1,2", {0: 3, 1: 5}),
+    ],
+)
+def test_the_affinity_mask_chooses_intel_gpus(machine, measure, env, tiles, hierarchy, mask, buses):
+    parts = {"card": CARD, **{f"gt{tile}": CARD * 0.4 for tile in range(tiles)}}
+    for bus in (3, 4, 5):
+        boards.add_intel_gpu(machine, "i915", bus, parts)
+    env.update(ZE_AFFINITY_MASK=mask, ZE_FLAT_DEVICE_HIERARCHY=hierarchy)
+    run = measure()
+    assert (intel_buses(run), len(run["devices"])) == (buses, len(buses) * len(parts))
+    assert (run["energy_j"], codes(run)) == (
+        (near(120 * len(buses)), []) if buses else (None, ["hidden"])
+    )
+    assert intel_buses(measure(numbering="physical")) == {0: 3, 1: 4, 2: 5}
+
+
+def test_the_mask_counts_the_gpus_that_level_zero_does(machine, measure, env):
+    for bus in (3, 4):
+        boards.add_intel_gpu(machine, "xe", bus, {"card": CARD})
+    machine.write("bus/pci/drivers/i915/0000:00:02.0")
+    env["ZE_AFFINITY_MASK"] = "1"
+    assert intel_buses(measure()) == {0: 4}
+    env["ZE_ENABLE_PCI_ID_DEVICE_ORDER"] = "1"
+    assert intel_buses(measure()) == {0: 3}
+    (machine.root.parent / "dev/dri/renderD3").unlink()
+    assert intel_buses(measure()) == {0: 4}
+    (machine.root.parent / "dev/dri/renderD4").unlink()
+    assert codes(measure()) == ["denied"]
+
+
+@pytest.mark.parametrize("spans", [[], [(1.5, 2.5)]])
+@pytest.mark.parametrize("from_s", [-1, 1])
+def test_a_power_that_no_arc_can_draw_is_a_gap(machine, measure, from_s, spans):
+    draw = Draw(40, 3868)
+    boards.add_intel_gpu(machine, "xe", 3, {"card": draw})
+    machine.set_load(1, from_s)
+    run = measure(spans=spans)
+    # The last read that counts comes 2 ms after the change.
+    measured_j = near(machine.truth_j(draw, 1.002)) if from_s > 0 else None
+    assert (run["energy_j"], run["complete"]) == (measured_j, False)
+
+
+@pytest.mark.parametrize("below_top_j", [150, 1000])
+def test_a_rapl_reset_near_the_top_of_the_range_is_no_wrap(machine, measure, below_top_j):
+    counter = add_package(machine, NOTHING)
+    range_uj = int(counter.with_name("max_energy_range_uj").read_text())
+    # The counter has had 11 s at 100 W when it goes back to 0, a second into the run.
+    start_uj = range_uj - (1100 + below_top_j) * 10**6
+    machine.reading(counter, "energy", Draw(100, 100), 1e6, start=start_uj, modulus=range_uj)
+    wrapped = measure(12)
+    assert (wrapped["energy_j"], wrapped["complete"]) == (near(1200), True)
+    top_uj = range_uj - below_top_j * 10**6
+    machine.reading(counter, "energy", Draw(100, 100), 1e6, start=start_uj, modulus=top_uj)
+    run = measure()
+    assert (run["energy_j"], run["complete"], codes(run)) == (near(290, 0.02), False, ["reset"])
 
 
 def test_the_package_stands_in_for_a_card_counter_that_stays_at_0(machine, measure):
     boards.add_intel_gpu(machine, "xe", 3, {"card": NOTHING, "pkg": CARD})
     run = measure()
     assert (list(run["devices"]), run["energy_j"]) == (["intel-0000:03:00.0"], near(120))
+
+
+def test_the_package_stands_in_on_a_gpu_that_was_asleep_at_first(machine, measure):
+    files = boards.add_intel_gpu(machine, "xe", 3, {"card": NOTHING, "pkg": CARD})
+    machine.suspend(files["card"].parents[2], -1, 1)
+    run = measure(spans=[(2, 3)])
+    assert (run["spans"][0]["energy_j"], codes(run)) == (near(40), ["asleep"])
 
 
 def test_choosing_between_card_and_package_wakes_no_gpu(machine, measure):

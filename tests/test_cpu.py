@@ -124,6 +124,15 @@ def test_each_joule_counts_once(sysfs, measure):
     assert (end["scope"], end["complete"], end["warnings"]) == ("cpu,dram", True, [])
 
 
+@pytest.mark.parametrize(("vendor", "counters"), [("amd", 2), ("hygon", 2), ("intel", 4)])
+def test_dies_that_mirror_one_counter_count_once(sysfs, measure, vendor, counters):
+    tree = Powercap(sysfs, vendor)
+    for n, name in enumerate(["1-die-0", "1-die-1", "10-die-2", "10-die-3"]):
+        zone = tree.add(f"intel-rapl:{n}", f"package-{name}", 100)
+    end = measure(lambda: burst(tree))
+    assert end["total_energy_j"] == pytest.approx(counters * zone.true_energy_j, abs=0.01)
+
+
 def test_every_range_wraps(sysfs, measure):
     tree = Powercap(sysfs)
     zones = [

@@ -138,6 +138,51 @@ def test_each_slurm_job_gets_a_record_of_its_own_gpus(cli, simulate):
     assert len(rows(slurm.record(7), "session_end")) == 2
 
 
+CONFINED, FILES = "ConstrainDevices=yes", "Name=gpu Type=h100 File=/dev/nvidia[0-2]"
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "gres", "numbers", "places"),
+    [
+        (CONFINED, FILES, "0", [1]),
+        (CONFINED, f"#AutoDetect=nvml\n{FILES}", "1,2", [0, 2]),
+        (CONFINED, "Name=gpu File=/dev/nvidia2\nname=gpu file=/dev/nvidia1 Cores=0-7", "1", [0]),
+        (CONFINED, f"NodeName=n2 {FILES}\nNodeName=n1 Name=gpu File=/dev/nvidia[1,2]", "0", [2]),
+        (CONFINED, f"AutoDetect=nvml\nNodeName=n1 AutoDetect=off {FILES}", "0", [1]),
+        (CONFINED, f"AutoDetect=nvml\n{FILES}", "0", [0]),
+        ("ConstrainDevices=no", FILES, "0", [0]),
+        (CONFINED, "Name=gpu File=/dev/nvidia7", "0", None),
+    ],
+)
+def test_the_prolog_finds_the_gpus_behind_slurms_numbers(
+    cli, simulate, cgroup, gres, numbers, places
+):
+    sim, slurm = simulate("datacenter*3"), Slurm(cli)
+    (slurm.scripts / "cgroup.conf").write_text(cgroup)
+    (slurm.scripts / "gres.conf").write_text(gres)
+    (slurm.scripts / "scontrol").write_text('#!/bin/sh\necho "$3"\n')
+    (slurm.scripts / "scontrol").chmod(0o755)
+    for bus, minor in (("18", 2), ("2a", 0), ("9b", 1)):
+        gpu = cli.directory / "gpus" / f"0000:{bus}:00.0"
+        gpu.mkdir(parents=True)
+        (gpu / "information").write_text(f"Model: \t\t NVIDIA H100\nDevice Minor: \t {minor}\n")
+    slurm.configure(nvidia_gpus=cli.directory / "gpus", PATH=f"{slurm.scripts}:$PATH")
+    conf = str(slurm.scripts / "slurm.conf")
+    assert slurm.run("prolog", 7, SLURM_JOB_GPUS=numbers, SLURM_CONF=conf) == b""
+    if places:
+        (start,) = cli_harness.wait_until(lambda: rows(slurm.record(7), "session_start"))
+        assert [device["id"] for device in start["devices"]] == [sim.uuid(n) for n in places]
+    else:
+        assert "no GPU '/dev/nvidia7'" in slurm.pid_file(7).with_suffix(".log").read_text()
+
+
+def test_the_prolog_follows_a_uuid(cli, simulate):
+    sim, slurm = simulate("datacenter*3"), Slurm(cli)
+    slurm.run("prolog", 7, SLURM_JOB_GPUS="14", CUDA_VISIBLE_DEVICES=sim.uuid(2))
+    (start,) = cli_harness.wait_until(lambda: rows(slurm.record(7), "session_start"))
+    assert [device["id"] for device in start["devices"]] == [sim.uuid(2)]
+
+
 def test_the_pair_never_fails_a_job_nor_ends_another_process(cli):
     slurm = Slurm(cli)
     slurm.run("epilog", 7)

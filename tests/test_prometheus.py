@@ -15,7 +15,7 @@ from cli_harness import fields, python, rows, wait_until
 from live_sysfs import Draw, Machine
 from platform_harness import add_package
 from rapl import Powercap
-from serve_harness import Endpoint, Page
+from serve_harness import Endpoint, Page, Relay
 
 cli = cli_harness.cli
 
@@ -34,6 +34,38 @@ def page_when(endpoint, condition):
         return condition(page) and page
 
     return wait_until(look)
+
+
+@pytest.mark.parametrize("barrier", ["render node", "cgroup"])
+def test_serve_measures_amd_gpus_that_it_may_not_compute_on(cli, sysfs, barrier):
+    machine = Machine(sysfs)
+    cli.env.update(machine.env)
+    cards = [Card(machine, "mi300x", bus) for bus in (5, 6)]
+    for card, node in zip(cards, sysfs.parent.glob("dev/dri/renderD*")):
+        card.withhold() if barrier == "cgroup" else node.unlink()
+    page = serve(cli).scrape()
+    assert [page.value("joules_device_info", id=card.id) for card in cards] == [1, 1]
+
+
+def test_serve_takes_up_a_driver_that_comes_late(cli, sysfs):
+    machine = Machine(sysfs)
+    cli.env.update(machine.env)
+    add_package(machine, Draw(50, 50))
+    first = serve(cli, "--output", "node.jsonl")
+    assert first.scrape().values("joules_device_info", kind="gpu") == []
+    card = Card(machine, "mi300x", 5)
+    assert Endpoint(first.process).scrape().value("joules_device_info", id=card.id) == 1
+    first.process.terminate()
+    assert first.process.wait() == 0
+    ends = rows(cli.directory / "node.jsonl", "session_end")
+    assert [len(end["devices"]) for end in ends] == [1, 2]
+
+
+def test_a_relay_takes_up_a_driver_that_comes_late(cli, sysfs):
+    relay = Relay(cli, "relay.sock")
+    assert "0 CPU zones" in relay.greeting
+    Powercap(sysfs).add("intel-rapl:0", "package-0")
+    relay.process.err.expect(rb"relay at .* 1 CPU zone,")
 
 
 def test_power_telemetry_and_health(cli, simulate):

@@ -168,17 +168,66 @@ def test_clock_ranges(machine, evaluate):
     assert evaluate("gpus[0].lock_graphics_clocks(400, 900)") == "OutOfRangeError"
 
 
-def test_clocks_are_locked_on_both_dies_and_freed_one_at_a_time(machine, evaluate):
+def test_a_clock_is_locked_on_both_dies(machine, evaluate):
     dies = Card(machine, "mi250", 5), Card(machine, "mi250-die1", 6)
     for die in dies:
         clock_files(machine, die)
-    steps = ["lock_graphics_clocks(800, 900)", "lock_memory_clocks(700, 1200)"]
-    assert evaluate(*(f"gpus[0].{step}" for step in (*steps, "reset_graphics_clocks()"))) is None
-    memory = ["manual", "m 0 700", "m 1 1200", "c"]
-    freed = ["s 0 500", "s 1 1700", "c", "auto"]
+    assert evaluate("gpus[0].lock_graphics_clocks(800, 900)") is None
     for die in dies:
-        locked = ["manual", "s 0 800", "s 1 900", "c"]
-        assert commands(machine, die) == locked + memory + freed + memory
+        assert commands(machine, die) == ["manual", "s 0 800", "s 1 900", "c"]
+
+
+@pytest.mark.parametrize(
+    ("chip", "lowest_mhz", "limits"),
+    [("rdna2", 700, ["m 0 700", "m 1 1200"]), ("mi300x", 400, ["m 1 1200"])],
+)
+def test_clocks_are_freed_one_at_a_time(machine, evaluate, chip, lowest_mhz, limits):
+    card = Card(machine, chip, 5)
+    clock_files(machine, card)
+    steps = ["lock_graphics_clocks(800, 900)", f"lock_memory_clocks({lowest_mhz}, 1200)"]
+    assert evaluate(*(f"gpus[0].{step}" for step in (*steps, "reset_graphics_clocks()"))) is None
+    locked, memory = ["manual", "s 0 800", "s 1 900", "c"], ["manual", *limits, "c"]
+    freed = ["s 0 500", "s 1 1700", "c", "auto"]
+    assert commands(machine, card) == locked + memory + freed + memory
+
+
+@pytest.mark.parametrize(
+    ("chip", "call", "limits"),
+    [
+        ("mi210", "lock_graphics_clocks(900, 900)", ["s 0 899", "s 1 900"]),
+        ("mi300x", "lock_graphics_clocks(1700, 1700)", ["s 0 1699", "s 1 1700"]),
+        ("mi300x", "lock_graphics_clocks(500, 500)", ["s 0 500", "s 1 501"]),
+        ("mi300x", "lock_memory_clocks(400, 400)", ["m 1 401"]),
+        ("rdna2", "lock_graphics_clocks(900, 900)", ["s 0 900", "s 1 900"]),
+        ("mi300x", "lock_memory_clocks(700, 1200)", None),
+        ("mi210", "lock_memory_clocks(400, 1200)", None),
+    ],
+)
+def test_a_lock_is_one_that_the_kernel_takes(machine, evaluate, chip, call, limits):
+    card = Card(machine, chip, 5)
+    clock_files(machine, card)
+    assert evaluate(f"gpus[0].{call}") == (None if limits else "UnsupportedError")
+    assert commands(machine, card) == (["manual", *limits, "c"] if limits else [])
+
+
+@pytest.mark.parametrize(
+    ("chip", "last", "error"),
+    [
+        ("mi300x", "m 0 400", errno.EINVAL),
+        ("mi210", "m 1 1200", errno.ENOSYS),
+        ("mi300x", "c", errno.EINVAL),
+        ("mi210", "c", errno.EINVAL),
+    ],
+)
+def test_the_double_refuses_what_the_kernel_does(machine, evaluate, chip, last, error):
+    _, path = clock_files(machine, Card(machine, chip, 5))
+    assert error == evaluate(
+        "import ctypes, os",
+        "libc = ctypes.CDLL(None, use_errno=True)",
+        f"send = lambda text: libc.write(os.open({str(path)!r}, os.O_WRONLY), text, len(text))",
+        "assert send(b's 0 900') == send(b's 1 900') == 7",
+        f"send(b{last!r}) == -1 and ctypes.get_errno()",
+    )
 
 
 def test_the_highest_clock_is_raised_first_when_the_lowest_would_pass_it(machine, evaluate):

@@ -108,6 +108,70 @@ def test_auto_follows_torch_from_import_to_each_gpu():
     assert torch.waits == [2, 3]
 
 
+@in_child(FOUR)
+def test_the_drivers_numbers_are_not_taken_for_the_frameworks():
+    os.environ["CUDA_VISIBLE_DEVICES"] = "3"
+    torch = fake_torch()
+    torch.use(0)
+    assert waits_of(joules.Meter(numbering="physical", gpus=[3]).step(), torch) == [0, 0]
+
+
+@in_child(None)
+def test_torch_is_waited_for_on_an_intel_gpu():
+    torch, meter = fake_torch(), joules.Meter()
+    xpu = sys.modules["torch"].xpu = module(
+        "torch.xpu",
+        _initialized=False,
+        is_initialized=lambda: xpu._initialized,
+        device_count=lambda: 2,
+        memory_reserved=lambda gpu: 2**21 * gpu,
+        synchronize=torch.waits.append,
+    )
+    assert waits_of(meter.window("x"), torch) == python_calls(meter.window("x")) == []
+    xpu._initialized = True
+    for sync in ("auto", "torch"):
+        assert waits_of(meter.window("x", sync=sync), torch) == [1, 1]
+
+
+def fake_mps(torch, available):
+    def allocated():
+        assert available, "this raises where there is no such device"
+        return torch.mps_bytes
+
+    torch.mps_bytes = 0
+    module("torch.mps", current_allocated_memory=allocated, synchronize=lambda: torch.waits.append(0))
+    mps = SimpleNamespace(is_available=lambda: available)
+    sys.modules["torch"].backends = SimpleNamespace(mps=mps)
+
+
+@in_child(None)
+def test_torch_is_waited_for_on_an_apple_gpu_once_it_holds_memory():
+    torch, meter = fake_torch(), joules.Meter()
+    fake_mps(torch, True)
+    assert waits_of(meter.window("x"), torch) == []
+    torch.mps_bytes = 4096
+    for sync in ("auto", "torch"):
+        assert waits_of(meter.window("x", sync=sync), torch) == [0, 0]
+
+
+@in_child()
+def test_a_torch_without_an_apple_gpu_is_asked_only_once():
+    torch, meter = fake_torch(), joules.Meter()
+    fake_mps(torch, False)
+    assert waits_of(meter.window("x"), torch) == python_calls(meter.window("x")) == []
+
+
+@in_child(None)
+def test_mlx_is_waited_for_on_a_gpu():
+    meter, mlx, device = joules.Meter(), SimpleNamespace(waits=[]), SimpleNamespace(type="cpu")
+    calls = {"default_device": lambda: device, "synchronize": lambda: mlx.waits.append(0)}
+    module("mlx", core=module("mlx.core", gpu="gpu", **calls))
+    assert waits_of(meter.window("x"), mlx) == []
+    device.type = "gpu"
+    for sync in ("auto", "mlx"):
+        assert waits_of(meter.window("x", sync=sync), mlx) == [0, 0]
+
+
 @in_child()
 def test_the_wait_at_the_start_is_outside_the_window_and_the_one_at_the_end_inside():
     torch, meter, times = fake_torch(), joules.Meter(), []
@@ -215,7 +279,7 @@ def test_auto_waits_for_jax_only_on_a_gpu():
 @in_child()
 def test_a_named_framework_that_is_missing_is_a_clear_error():
     meter = joules.Meter()
-    for name in ("torch", "jax", "cupy"):
+    for name in ("torch", "jax", "cupy", "mlx"):
         sys.modules[name] = None
         with raises(ImportError, f'sync="{name}" needs {name}'):
             joules.Meter(sync=name, output="run.jsonl")

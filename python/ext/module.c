@@ -1,6 +1,8 @@
 /* The module object, and how the library's errors become exceptions. */
 #include "core.h"
 
+#include "record/identity.h"
+
 PyObject *run_type, *window_type, *joules_exception;
 
 static PyObject *exception_for(int error)
@@ -38,8 +40,17 @@ static PyObject *add(PyObject *module, const char *name, PyObject *value)
     return value;
 }
 
-static PyMethodDef functions[] = {
-    {"watch", sync_watch, METH_VARARGS}, {"run_trials", run_trials, METH_VARARGS}, {0}};
+/* Whether other ranks of this job may be on this node. */
+static PyObject *has_neighbours(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    struct identity identity = identity_find();
+    return PyBool_FromLong(identity_has_peers(&identity) && identity.local_size != 1);
+}
+
+static PyMethodDef functions[] = {{"has_neighbours", has_neighbours, METH_NOARGS},
+                                  {"watch", sync_watch, METH_VARARGS},
+                                  {"run_trials", run_trials, METH_VARARGS},
+                                  {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "joules._core", NULL, -1, functions};
 

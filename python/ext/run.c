@@ -161,6 +161,18 @@ static PyObject *read_notices(struct run *self, PyObject *Py_UNUSED(args))
     return list;
 }
 
+/* For each device, a process of another job that has computed there; or 0. */
+static PyObject *read_other_pids(struct run *self, PyObject *Py_UNUSED(args))
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < joules_meter_device_count(self->meter); i++) {
+        joules_interference seen = {0};
+        joules_meter_interference(self->meter, i, &seen);
+        append(&list, PyLong_FromLong(seen.other_pid));
+    }
+    return list;
+}
+
 static PyObject *wait_until(struct run *self, PyObject *args)
 {
     long long time_ns, timeout_ns;
@@ -312,6 +324,7 @@ static PyMethodDef methods[] = {
     {"wait_until", (PyCFunction)wait_until, METH_VARARGS},
     {"read_devices", (PyCFunction)read_devices, METH_NOARGS},
     {"read_notices", (PyCFunction)read_notices, METH_NOARGS},
+    {"read_other_pids", (PyCFunction)read_other_pids, METH_NOARGS},
     {"read_energy", (PyCFunction)read_energy, METH_VARARGS},
     {"read_summary", (PyCFunction)read_summary, METH_NOARGS},
     {"read_footprint", (PyCFunction)read_footprint, METH_NOARGS},

@@ -38,7 +38,7 @@ class Meter(_core.Meter):
         scope: What totals cover: "all", "platform", or some of "gpu", "cpu" and "dram".
             Default: the GPUs if there are any, else everything that does not overlap.
         sync: Whose queued work a window's edges wait for: "auto" (any framework that the program
-            is using on a GPU), "torch", "jax", "cupy" or None.
+            is using on a GPU), "torch", "jax", "cupy", "mlx" or None.
         source: What drives a GPU's curve: "auto", "buffer", "instant", "counter" or "average".
         require: Kinds of device without which the meter refuses to start.
         unit: What the units of windows count, such as "token", unless a window says otherwise.
@@ -109,6 +109,8 @@ class Meter(_core.Meter):
             ("interval", None if interval is None else _options.duration_text(interval)),
             ("telemetry", None if telemetry is None else _options.kinds_text(telemetry) or None),
             ("memory_power", "on"),
+            # The job's other ranks cannot be told from another job.
+            ("interference", None if _core.has_neighbours() else "within"),
             *(("label", text) for text in _options.label_texts(labels or {})),
         ]
         run = Run(

@@ -30,6 +30,28 @@ def wait_in_slices(wait: Callable[[int], bool], timeout_s: float | None = None) 
     return True
 
 
+def _framework_numbers(gpus: list[Any], physical: bool) -> frozenset[int]:
+    """The GPUs to wait for. Empty, which means all in use, if a framework may number them otherwise.
+
+    That is so for a board of several parts, and after another vendor's GPUs. NVIDIA's come first.
+    """
+    numbers, sensors = frozenset(row[1] for row in gpus), {row[4] for row in gpus}
+    first = sensors == {"nvml"} or (len(sensors) == 1 and 0 in numbers)
+    return numbers if first and not physical and not any(row[10] for row in gpus) else frozenset()
+
+
+def _overlap_with_ranks(rows: list[Any]) -> list[str]:
+    """A warning if the total is more than one GPU, which a launcher may have given to this rank."""
+    kinds = [row[0] for row in rows if row[8]]
+    if kinds in ([], ["gpu"]) or not _core.has_neighbours():
+        return []
+    fix = "Give each rank its own GPU with gpus=, or merge" if "gpu" in kinds else "Merge"
+    return [
+        "This rank's meter covers devices that the node's other ranks use too, so the ranks' "
+        f"figures must not be added. {fix} their records with `joules report`."
+    ]
+
+
 class Run(_core.Run):
     check_sync = staticmethod(_sync.check)
     unit: str | None = None  # Of the windows that name none.
@@ -38,10 +60,11 @@ class Run(_core.Run):
         _core.watch()  # A new meter looks at the frameworks afresh.
         rows = self.read_devices()
         gpus = [row for row in rows if row[0] == "gpu" and not row[9]]
-        # The framework has other numbers too for a board of several parts, or beside another
-        # vendor's GPUs. Then every GPU in use is waited for.
-        plain = len({row[4] for row in gpus}) == 1 and not any(row[10] for row in gpus)
-        self._gpus = frozenset(row[1] for row in gpus if plain)
+        given = dict(options)
+        self._gpus = _framework_numbers(gpus, given.get("numbering") == b"physical")
+        self._labels = {at: f"{row[0]}{row[1]}" for at, row in enumerate(rows) if row[8]}
+        chose = "per_node" in given or given.get("gpus", b"all") != b"all"
+        self._overlap = [] if chose else _overlap_with_ranks(rows)
         self._devices: tuple[list[Any], tuple[Device, ...]] = ([], ())
         self._said: dict[object, object] = {}
 
@@ -62,7 +85,14 @@ class Run(_core.Run):
 
     def warnings(self) -> list[str]:
         later = self.read_notices()[self._explained :]
-        return self._no_sensor + [sentence(text, fix) for text, fix, warns, *_ in later if warns]
+        noticed = [sentence(text, fix) for text, fix, warns, *_ in later if warns]
+        shared = [
+            f"{self._labels[at]} is shared with another job (process {pid}), whose energy is "
+            "included. gpus= chooses among GPUs."
+            for at, pid in enumerate(self.read_other_pids())
+            if pid and at in self._labels
+        ]
+        return self._no_sensor + self._overlap + noticed + shared
 
     def warn_new(self) -> None:
         for message in self.warnings():

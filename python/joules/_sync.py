@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Literal, Optional
 
-    Sync = Optional[Literal["auto", "torch", "jax", "cupy"]]
+    Sync = Optional[Literal["auto", "torch", "jax", "cupy", "mlx"]]
     Watch = tuple[dict[str, Any], str, object]
 
 
@@ -22,6 +22,8 @@ class Framework:
     module: str
     flag: str | None
     """The variable that changes when it first reaches a device, if there is one."""
+    absent = False
+    """It has been found that it never will."""
 
     def state(self) -> dict[str, Any]:
         """The namespace that holds the flag. Another thread may be halfway through importing it."""
@@ -29,6 +31,8 @@ class Framework:
 
     def watch(self) -> Watch | None:
         """An entry that must change before on_gpu() can; None if it has to be asked each time."""
+        if self.absent:
+            return (vars(self), "absent", True)
         state = self.state()
         return (state, self.flag, state[self.flag]) if self.flag and self.flag in state else None
 
@@ -45,11 +49,8 @@ class Framework:
 
 
 class Torch(Framework):
-    module = "torch"
-    flag = "_initialized"
-
-    def state(self) -> dict[str, Any]:
-        return getattr(super().state().get("cuda"), "__dict__", {})
+    module = "torch.cuda"
+    flag: str | None = "_initialized"
 
     def on_gpu(self) -> bool:
         is_initialized = self.state().get("is_initialized")
@@ -58,7 +59,7 @@ class Torch(Framework):
     def recording(self) -> bool:
         torch = sys.modules["torch"]
         is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)  # From 2.3.
-        return bool(is_compiling() or torch.cuda.is_current_stream_capturing())
+        return bool(is_compiling() or self.state().get("is_current_stream_capturing", bool)())
 
     def wait(self, gpus: frozenset[int]) -> None:
         if not self.on_gpu():
@@ -71,6 +72,52 @@ class Torch(Framework):
                 continue
             if has_context(gpu) if has_context else torch.cuda.memory_reserved(gpu):
                 torch.cuda.synchronize(gpu)
+
+
+class TorchXpu(Torch):
+    module = "torch.xpu"
+
+    def wait(self, gpus: frozenset[int]) -> None:
+        if not self.on_gpu():
+            return
+        xpu = sys.modules["torch"].xpu
+        for gpu in range(xpu.device_count()):
+            if (not gpus or gpu in gpus) and xpu.memory_reserved(gpu):
+                xpu.synchronize(gpu)
+
+
+class TorchMps(Torch):
+    module = "torch.mps"
+    flag = None
+
+    def on_gpu(self) -> bool:
+        torch = sys.modules.get("torch")
+        mps = getattr(getattr(torch, "backends", None), "mps", None)
+        allocated = self.state().get("current_allocated_memory")
+        if self.absent or not allocated or not hasattr(mps, "is_available"):
+            return False
+        self.absent = not mps.is_available()  # type: ignore[union-attr]
+        return not self.absent and allocated() > 0
+
+    def wait(self, gpus: frozenset[int]) -> None:
+        if self.on_gpu():
+            self.state()["synchronize"]()
+
+
+class Mlx(Framework):
+    module = "mlx.core"
+    flag = None
+
+    def on_gpu(self) -> bool:
+        state = self.state()
+        return "synchronize" in state and bool(state["default_device"]().type == state["gpu"])
+
+    def recording(self) -> bool:
+        return False  # A trace queues nothing.
+
+    def wait(self, gpus: frozenset[int]) -> None:
+        if self.on_gpu():
+            self.state()["synchronize"]()
 
 
 class Jax(Framework):
@@ -114,22 +161,17 @@ class Jax(Framework):
 class Cupy(Framework):
     module = "cupy"
     flag = None
-    # Each failed search for the driver takes over 100 microseconds, so the first is remembered.
-    driver_absent = False
-
-    def watch(self) -> Watch | None:
-        return (vars(self), "driver_absent", True) if self.driver_absent else None
 
     def on_gpu(self) -> bool:
         cuda = self.state().get("cuda")
-        if not cuda or self.driver_absent:
+        if not cuda or self.absent:
             return False
         try:
             return bool(cuda.driver.ctxGetCurrent())
         except cuda.driver.CUDADriverError:  # Nothing has initialised the driver yet.
             return False
         except RuntimeError:
-            self.driver_absent = True
+            self.absent = True  # Each failed search for the driver takes over 100 microseconds.
             return False
 
     def recording(self) -> bool:
@@ -148,7 +190,13 @@ class Cupy(Framework):
             runtime.deviceSynchronize()
 
 
-_FRAMEWORKS = {"torch": Torch(), "jax": Jax(), "cupy": Cupy()}
+_FRAMEWORKS: dict[str, list[Framework]] = {
+    "torch": [Torch(), TorchXpu(), TorchMps()],
+    "jax": [Jax()],
+    "cupy": [Cupy()],
+    "mlx": [Mlx()],
+}
+_ALL = [framework for named in _FRAMEWORKS.values() for framework in named]
 
 
 def check(sync: object) -> str:
@@ -156,9 +204,9 @@ def check(sync: object) -> str:
     if sync == "auto":
         return "auto"
     if not isinstance(sync, str) or sync not in _FRAMEWORKS:
-        raise ValueError(f'sync must be "auto", "torch", "jax", "cupy" or None, not {sync!r}')
+        raise ValueError(f'sync must be "auto", "torch", "jax", "cupy", "mlx" or None, not {sync!r}')
     try:
-        __import__(sync)
+        __import__(Mlx.module if sync == "mlx" else sync)
     except ImportError as error:
         message = f'sync="{sync}" needs {sync}: {error}. Install it, or pass sync="auto" or None'
         raise ImportError(message, name=sync) from error
@@ -168,7 +216,7 @@ def check(sync: object) -> str:
 def drain(sync: str, gpus: frozenset[int]) -> None:
     # What is watched is read first, so that a change made meanwhile by another thread shows.
     module_count = len(sys.modules)
-    loaded = [framework for framework in _FRAMEWORKS.values() if framework.module in sys.modules]
+    loaded = [framework for framework in _ALL if framework.module in sys.modules]
     watches = [framework.watch() for framework in loaded]
     active = [framework for framework in loaded if framework.on_gpu()]
     if active or None in watches:
@@ -178,5 +226,5 @@ def drain(sync: str, gpus: frozenset[int]) -> None:
 
     # Frameworks share a GPU's context, so one's wait would ruin another's capture.
     if not any(framework.recording() for framework in active):
-        for framework in active if sync == "auto" else [_FRAMEWORKS[sync]]:
+        for framework in active if sync == "auto" else _FRAMEWORKS[sync]:
             framework.wait(gpus)

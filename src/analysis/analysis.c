@@ -69,8 +69,10 @@ void analysis_warn(struct analysis *analysis, const char *code, const char *what
 /* A GPU that has just woken gives wild readings. Later, they outrank the limit that it states. */
 double analysis_most_w(const struct analysis *analysis)
 {
-    bool awake = analysis->channel->kind == JOULES_KIND_GPU && shape_has_power(&analysis->shape);
-    return analysis->channel->max_power_w * (awake ? 4 : 1);
+    const struct channel *channel = analysis->channel;
+    bool outranks = channel->kind == JOULES_KIND_GPU && channel->power_limit_w > 0 &&
+                    shape_has_power(&analysis->shape);
+    return channel->max_power_w * (outranks ? 4 : 1);
 }
 
 static bool is_allowed(const struct analysis *analysis, enum source source)

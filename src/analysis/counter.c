@@ -12,6 +12,12 @@
 #define OWN_LOSS 0.05
 #define STILL_NS NS_PER_S
 
+/* The most that the device is likely to draw, going by what it has drawn. */
+static double plausible_w(const struct analysis *analysis)
+{
+    return fmin(analysis->channel->max_power_w, fmax(2 * analysis->shape.highest_w, 500));
+}
+
 double count_advance_j(const struct analysis *analysis, const struct count *from, uint64_t ticks,
                        int64_t time_ns)
 {
@@ -22,20 +28,21 @@ double count_advance_j(const struct analysis *analysis, const struct count *from
     uint64_t advance =
         ticks >= previous ? ticks - previous : channel->counter_range - previous + ticks;
     double energy_j = (double)advance * channel->counter_unit_j;
-    /* The slack allows for a value that was late, or a counter that is rewritten in bursts. */
-    double possible_j = analysis_most_w(analysis) * (seconds(time_ns - from->made.time_ns) + 1);
-    return energy_j <= possible_j ? energy_j : NAN;
+    /* A reset near the top of the range differs from a wrap only by the power that it implies. */
+    bool wrapped = ticks < previous && channel->period_ns == 0;
+    double most_w = wrapped ? plausible_w(analysis) : analysis_most_w(analysis);
+    double span_s = seconds(time_ns - from->made.time_ns) + counter_lateness_s(channel);
+    return energy_j <= most_w * span_s ? energy_j : NAN;
 }
 
 bool count_may_have_lapped(const struct analysis *analysis, const struct count *from,
                            int64_t time_ns)
 {
     const struct channel *channel = analysis->channel;
-    double plausible_w = fmin(channel->max_power_w, fmax(2 * analysis->shape.highest_w, 500));
     double lap_j =
         fmax(channel->counter_lap_j, (double)channel->counter_range * channel->counter_unit_j);
     double unread_s = seconds(time_ns - from->read_ns);
-    return lap_j > 0 && unread_s > 1 && unread_s * plausible_w > lap_j;
+    return lap_j > 0 && unread_s > 1 && unread_s * plausible_w(analysis) > lap_j;
 }
 
 void count_add(struct analysis *analysis, int64_t from_ns, struct moment to, double energy_j)
@@ -133,7 +140,7 @@ void counter_take(struct analysis *analysis, const struct reading *reading, bool
         shape_gap(analysis, made.time_ns);
         analysis_warn(analysis, lapped ? "gap" : "reset",
                       lapped ? "was not read for so long that its counter may have wrapped"
-                             : "had its energy counter reset, so some energy is missing",
+                             : "had its energy counter reset or jump, so some energy is missing",
                       "");
     } else {
         if (analysis->channel->counter_lossy)

@@ -195,7 +195,8 @@ static int set_interference(joules_config *config, const char *value, struct tex
     (void)why;
     struct watch_settings *watch = &config->settings.watch;
     watch->throttle_only = strcasecmp(value, "throttle") == 0;
-    return set_switch(&watch->checks, watch->throttle_only ? "on" : value);
+    watch->from_within = strcasecmp(value, "within") == 0;
+    return set_switch(&watch->checks, watch->throttle_only || watch->from_within ? "on" : value);
 }
 
 static int set_readings(joules_config *config, const char *value, struct text *why)
@@ -373,7 +374,7 @@ static const struct option {
     {"telemetry", set_telemetry,
      "none, all, or a list of load, throttle, limit, clocks and processes"},
     {"all_devices", set_all_devices, "on or off"},
-    {"interference", set_interference, "on, throttle or off"},
+    {"interference", set_interference, "on, within, throttle or off"},
     {"max_samples", set_max_samples, "a whole number, 1 or more"},
     {"buffer_count", set_buffer_count, "a whole number from 1 to 1000000"},
     {"dump_interval", set_dump_interval, "a number of samples from 1 to 1000000"},

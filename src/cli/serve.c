@@ -1,6 +1,9 @@
+#include "api/config.h"
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "cli/lookout.h"
 #include "cli/message.h"
+#include "device/machine.h"
 #include "net/listen.h"
 #include "net/relay.h"
 #include "sensor/relay_call.h"
@@ -21,6 +24,9 @@ static struct {
     bool allow_controls;
     int64_t idle_ns;
 } options = {.idle_ns = HTTP_IDLE_NS};
+
+static char **command_line;
+static const struct hardware *relay_hardware;
 
 static const struct usage usage = {
     .command = "serve",
@@ -129,6 +135,7 @@ static bool start_relay(const struct arguments *arguments, struct stat *made)
         say("cannot start the relay: %s", joules_strerror(JOULES_ENOMEM));
         return false;
     }
+    relay_hardware = &machine->hardware;
     announce(arguments, machine, &offer, group);
     return true;
 }
@@ -157,6 +164,17 @@ static void tell_systemd_ready(void)
     close(fd);
 }
 
+static _Noreturn void start_again(struct job *job)
+{
+    if (job->meter)
+        job_stop(job);
+    exporter_stop();
+    if (!job->arguments->quiet)
+        say("a new device has appeared; starting again to measure it");
+    signals_restore(&job->signals);
+    lookout_restart(command_line);
+}
+
 static int serve(struct arguments *arguments)
 {
     struct export_options *export = &arguments->export;
@@ -169,6 +187,7 @@ static int serve(struct arguments *arguments)
         return usage_error(&usage, "--socket needs a path, such as /run/joules/relay.sock");
     export->of_node = true;
     export->idle_ns = options.idle_ns;
+    arguments->config->settings.wish.onlooker = true;
 
     /* A relay alone reads nothing until it is asked to. */
     struct job job;
@@ -183,7 +202,8 @@ static int serve(struct arguments *arguments)
     if (job.meter && joules_meter_device_count(job.meter) == 0)
         message_add(&job.messages, "warning: nothing is measured here; `joules doctor` says why");
     tell_systemd_ready();
-    while (!job_must_end(&job)) {
+    lookout_start(job.meter ? &job.meter->hardware : relay_hardware);
+    while (!job_must_end(&job) && !lookout_has_found()) {
         if (job.meter)
             job_print_messages(&job);
         job_wait(&job, NULL, 0, INT_MAX);
@@ -191,6 +211,8 @@ static int serve(struct arguments *arguments)
             job_suspend(&job);
     }
     remove_socket(&made);
+    if (!job_must_end(&job))
+        start_again(&job);
     if (!job.meter)
         _exit(0); /* The relay's threads may be in the driver, where exit handlers would wait. */
     job_stop(&job);
@@ -199,5 +221,6 @@ static int serve(struct arguments *arguments)
 
 int command_serve(int argc, char **argv)
 {
+    command_line = argv;
     return options_run(&usage, argc, argv, serve);
 }

@@ -33,8 +33,8 @@ static double advance_j(const struct channel *channel, const struct count *from,
         return NAN;
     uint64_t advance = ticks - from->ticks + (ticks < from->ticks ? channel->counter_range : 0);
     double energy_j = (double)advance * channel->counter_unit_j;
-    return energy_j <= channel->max_power_w * (seconds(now_ns - from->changed_ns) + 1) ? energy_j
-                                                                                       : NAN;
+    double span_s = seconds(now_ns - from->changed_ns) + counter_lateness_s(channel);
+    return energy_j <= channel->max_power_w * span_s ? energy_j : NAN;
 }
 
 /* A jump is a reset, as after a suspend; or a garbled read, if the next goes on from before it. */

@@ -54,9 +54,13 @@ void watch_free(struct watch *watch)
     pthread_mutex_destroy(&watch->lock);
 }
 
-/* A pid that cannot be looked up may be our own, as a host numbers it; but not at the start. */
+/*
+ * A pid that cannot be looked up may be our own, as a host numbers it. At the start none is, or
+ * just one if we may be computing already.
+ */
 static int find_stranger(struct watch *watch, const struct process_list *list)
 {
+    int unknown = 0;
     for (size_t i = 0; i < list->count; i++) {
         int pid = list->items[i].pid;
         if (list->items[i].graphics || pid == watch->own_pid)
@@ -64,7 +68,8 @@ static int find_stranger(struct watch *watch, const struct process_list *list)
         enum kinship kinship = process_kinship(pid);
         if (kinship == KIN_OURS)
             watch->own_pid = pid;
-        else if (kinship == KIN_OTHER || !watch->has_listed)
+        else if (kinship == KIN_OTHER ||
+                 (!watch->has_listed && ++unknown > watch->settings.from_within))
             return pid;
     }
     return 0;

@@ -11,6 +11,7 @@ struct watch_settings {
     unsigned groups;    /* What each round reads; 0 for no rounds. */
     bool checks;        /* Also look for throttling and other jobs now and then. */
     bool throttle_only; /* But not for other jobs. */
+    bool from_within;   /* This process may have been computing before the meter opened. */
 };
 
 struct snapshot;

@@ -41,6 +41,8 @@ struct amd_driver {
 };
 
 /* amdgpu_cards.c */
+bool amd_is_mi200(const struct amd_card *card);
+bool amd_is_mi300(const struct amd_card *card); /* Or MI325, MI350 or MI355. */
 bool amd_has_cards(const char *sysfs_root);
 void amd_find_gpus(struct amd_driver *driver, struct discovery *found);
 

@@ -15,7 +15,9 @@
 
 #define PCI_ADDRESS "*:??:??.[0-7]"
 #define FUNCTION_BITS UINT64_C(7)
-#define MAX_POWER_W 5000
+/* Well above what any such card draws. */
+#define MAX_POWER_BEFORE_MI300_W 1500
+#define MAX_POWER_W 3500
 
 /* ---- Cards ---- */
 
@@ -120,9 +122,14 @@ static struct amd_card *card_at(const struct amd_driver *driver, uint64_t locati
 
 /* ---- Dies ---- */
 
-static bool is_mi200(const struct amd_card *card)
+bool amd_is_mi200(const struct amd_card *card)
 {
     return card->model == 0x7408 || card->model == 0x740c || card->model == 0x740f;
+}
+
+bool amd_is_mi300(const struct amd_card *card)
+{
+    return (card->model & ~0x11fUL) == 0x74a0;
 }
 
 /*
@@ -131,7 +138,7 @@ static bool is_mi200(const struct amd_card *card)
  */
 static bool is_second_die(const struct amd_card *card)
 {
-    if (!is_mi200(card) || card->instant.path || !card->table)
+    if (!amd_is_mi200(card) || card->instant.path || !card->table)
         return false;
     if (card->first_verdict != METRICS_READ)
         return !card->average.path;
@@ -212,6 +219,14 @@ static void name_channel(const struct amd_card *card, const struct hip_device *d
                  is_ryzen(card) ? "APU" : "GPU", card->model);
 }
 
+/* A table of a later or an unknown revision may be that of a later, larger card. */
+static double max_power_w(const struct amd_card *card)
+{
+    bool large = amd_is_mi300(card) || card->first_verdict == METRICS_UNKNOWN_REVISION ||
+                 (card->first.format == 1 && card->first.revision >= 4);
+    return large ? MAX_POWER_W : MAX_POWER_BEFORE_MI300_W;
+}
+
 static void add_channel(const struct amd_driver *driver, const struct amd_card *card,
                         const struct hip_device *device, int number, struct discovery *found)
 {
@@ -226,7 +241,7 @@ static void add_channel(const struct amd_driver *driver, const struct amd_card *
         .handle = (size_t)(card - driver->cards),
         .shared = card->has_parts,
         .spare = is_ryzen(card), /* Beside another GPU, its figure is really the CPU's. */
-        .max_power_w = MAX_POWER_W,
+        .max_power_w = max_power_w(card),
         .period_ns = NS_PER_MS,
         .sample_ns = 20 * NS_PER_MS,
         .counter_unit_j = 0x1p-16,
@@ -236,7 +251,7 @@ static void add_channel(const struct amd_driver *driver, const struct amd_card *
     channel->with_cpu = channel->spare || device->has_cpu || card->model == 0x74a0 ||
                         strstr(channel->name, "MI300A");
     /* Before MI200, firmware counts in 32 bits. */
-    if (table->revision < 4 && table->values[METRIC_ENERGY] <= UINT32_MAX && !is_mi200(card))
+    if (table->revision < 4 && table->values[METRIC_ENERGY] <= UINT32_MAX && !amd_is_mi200(card))
         channel->counter_range = UINT64_C(1) << 32;
     if (!sysfs_is_suspended(card->directory))
         channel->power_limit_w = fmax(0, amd_hwmon_value(card, "power1_cap", 1e-6));
@@ -300,6 +315,9 @@ void amd_find_gpus(struct amd_driver *driver, struct discovery *found)
     pair_dies(driver);
     struct hip_devices devices = {0};
     hip_devices_find(&devices, driver->sysfs_root);
+    /* The power files need neither the compute driver nor a render node. */
+    if (found->onlooker && devices.withheld > 0)
+        devices.count = devices.withheld = 0;
     /* Without the compute driver, cards still draw. */
     bool listed = devices.count > 0 || devices.withheld > 0, discrete = false;
     for (size_t i = 0; i < driver->card_count; i++) {

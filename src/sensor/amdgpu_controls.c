@@ -3,6 +3,9 @@
  *
  * A clock is limited by setting the performance level to "manual", giving pp_od_clk_voltage each
  * end, and committing. The only reset is the level "auto", which frees both clocks.
+ *
+ * MI200 and MI300 refuse a range whose ends are equal. MI200 has no limits on the memory clock, and
+ * MI300 only the upper one (the kernel's aldebaran_ppt.c and smu_v13_0_6_ppt.c).
  */
 #include "sensor/amdgpu.h"
 
@@ -142,6 +145,35 @@ static int list_clocks(void *state, size_t handle, joules_control control, doubl
     return 0;
 }
 
+static bool has_only_a_cap(const struct amd_card *die, size_t which)
+{
+    return domains[which].letter == 'm' && amd_is_mi300(die);
+}
+
+/* Makes a lock into one that the driver takes. False, with the reason, if none is as good. */
+static bool fit_lock(const struct amd_card *die, size_t which, joules_range *mhz, struct text *why)
+{
+    double lowest_mhz = die->clocks[which].range_mhz.low;
+    if (lowest_mhz == 0)
+        lowest_mhz = read_pair(die, domains[which].limits_heading).low;
+    if (domains[which].letter == 'm' && amd_is_mi200(die)) {
+        text_add(why, "the driver cannot limit an MI200's memory clock");
+        return false;
+    }
+    if (has_only_a_cap(die, which) && round(mhz->low) > lowest_mhz) {
+        text_printf(why, "the driver can only cap this clock, so give %.0f MHz as the lowest",
+                    lowest_mhz);
+        return false;
+    }
+    if ((amd_is_mi200(die) || amd_is_mi300(die)) && round(mhz->low) == round(mhz->high)) {
+        if (round(mhz->low) > lowest_mhz)
+            mhz->low = round(mhz->low) - 1;
+        else
+            mhz->high = round(mhz->high) + 1;
+    }
+    return true;
+}
+
 /* Returns an errno. The driver refuses a lowest clock above the highest in force. */
 static int send_limits(const struct amd_card *die, size_t which, joules_range mhz)
 {
@@ -149,6 +181,8 @@ static int send_limits(const struct amd_card *die, size_t which, joules_range mh
     int error = 0;
     for (int i = 0; i < 2 && !error; i++) {
         int end = i ^ high_first;
+        if (end == 0 && has_only_a_cap(die, which))
+            continue;
         char command[48];
         snprintf(command, sizeof command, "%c %d %.0f\n", domains[which].letter, end,
                  fmin(end ? mhz.high : mhz.low, 1e6));
@@ -168,6 +202,8 @@ static int lock_clock(struct amd_card *die, size_t which, joules_range mhz, stru
         text_add(why, "the driver's overdrive feature is off (amdgpu.ppfeaturemask)");
         return sysfs_exists("%s", die->directory) ? JOULES_ENOTSUP : JOULES_ELOST;
     }
+    if (!fit_lock(die, which, &mhz, why))
+        return JOULES_ENOTSUP;
     char level[32];
     sysfs_text(level, sizeof level, "%s/" LEVEL_FILE, die->directory);
     joules_range before = read_pair(die, domains[which].limits_heading);

@@ -1,5 +1,7 @@
 #include "sensor/cpu_zone.h"
 
+#include "sensor/sysfs.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,6 +51,30 @@ static int by_id(const void *left, const void *right)
     return strverscmp(((const struct channel *)left)->id, ((const struct channel *)right)->id);
 }
 
+bool zones_are_amd(const char *sysfs_root)
+{
+    char alias[32];
+    return sysfs_line(alias, sizeof alias, "%s/devices/system/cpu/modalias", sysfs_root) == 0 &&
+           (strstr(alias, ",ven0002") || strstr(alias, ",ven0009"));
+}
+
+/* AMD has one counter for a package, which some kernels show again for each of its dies. */
+static void mark_mirrors(struct channel *channels, const struct channel *end)
+{
+    const char *first = "";
+    for (struct channel *channel = channels; channel < end; channel++) {
+        const char *die = strstr(channel->id, "-die-");
+        if (!die || strchr(die, '/'))
+            continue;
+        if (strncmp(first, channel->id, (size_t)(die - channel->id) + strlen("-die-")) != 0) {
+            first = channel->id;
+            continue;
+        }
+        channel->inside = true;
+        snprintf(channel->name, sizeof channel->name, "The same counter as %.60s", first);
+    }
+}
+
 void zones_finish(struct discovery *found)
 {
     if (found->channel_count == 0)
@@ -56,6 +82,8 @@ void zones_finish(struct discovery *found)
     qsort(found->channels, found->channel_count, sizeof *found->channels, by_id);
     struct channel *end = found->channels + found->channel_count;
     int next[JOULES_KIND_PLATFORM + 1] = {0};
+    if (zones_are_amd(found->sysfs_root))
+        mark_mirrors(found->channels, end);
 
     /* Whole zones come first, so that CPU 1 is the second package and not the first one's cores. */
     for (struct channel *channel = found->channels; channel < end; channel++) {

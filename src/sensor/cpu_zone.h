@@ -16,6 +16,9 @@ enum zone_role zone_role_of(const char *name);
 struct channel *zone_add(struct discovery *found, const char *id, enum zone_role role,
                          size_t handle);
 
+/* Whether the processor is AMD's, or Hygon's, which has the same registers. */
+bool zones_are_amd(const char *sysfs_root);
+
 /* Call once every zone is added: sorts them and gives each its number. */
 void zones_finish(struct discovery *found);
 

@@ -59,6 +59,7 @@ static void instrument_free(struct instrument *instrument)
 {
     free(instrument->dial.path);
     free(instrument->factor.path);
+    free(instrument->stand_in.path);
     free(instrument->device);
 }
 
@@ -164,6 +165,16 @@ enum read_status panel_read_counter(void *state, size_t handle, size_t route, ui
         return READ_UNSUPPORTED;
     int64_t value = 0;
     enum read_status status = dial_read(&instrument->dial, instrument->unit, &value);
+    if (status == READ_OK && instrument->stand_in.path) {
+        if (value == 0) {
+            free(instrument->dial.path);
+            instrument->dial.path = instrument->stand_in.path;
+            status = dial_read(&instrument->dial, instrument->unit, &value);
+        } else {
+            free(instrument->stand_in.path);
+        }
+        instrument->stand_in.path = NULL;
+    }
     if (status == READ_OK && value >= 0)
         *ticks = (uint64_t)value;
     return value < 0 ? READ_FAILED : status;

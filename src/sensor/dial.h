@@ -24,8 +24,9 @@ enum read_status read_status_of(int error, const char *path);
 /* One channel's files. */
 struct instrument {
     struct dial dial;
-    struct dial factor; /* A current. If it has a path, power is the product of the two. */
-    double unit_w;      /* 0 for a counter. */
+    struct dial factor;   /* A current. If it has a path, power is the product of the two. */
+    struct dial stand_in; /* It takes a counter's place if that reads 0 at first. */
+    double unit_w;        /* 0 for a counter. */
     enum power_domain domain;
     const char *unit; /* For dial_read(). */
     char *device;     /* The directory of a device that can be suspended; or NULL. */

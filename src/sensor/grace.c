@@ -1,18 +1,10 @@
-/*
- * NVIDIA Grace and Grace Hopper, through ACPI power meters that are told apart by a label.
- *
- * Ordinary servers have such a meter too. What it covers is not stated, and a read may go to the
- * BMC and take long, so it is left alone.
- */
-#include "base/duration.h"
-#include "sensor/dial.h"
+/* NVIDIA Grace and Grace Hopper, through ACPI power meters that are told apart by a label. */
+#include "sensor/acpi_meter.h"
 #include "sensor/shortage.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define USUAL_WINDOW_MS 50
 
 static const struct role {
     const char *label, *id, *name;
@@ -30,11 +22,9 @@ struct meter {
     char label[64];
 };
 
-/* The files are the ACPI device's on some kernels, and hwmon's own on others. */
 static struct meter find_meter(const char *hwmon)
 {
-    bool own = sysfs_exists("%s/power1_average", hwmon);
-    struct meter meter = {sysfs_resolve("%s%s", hwmon, own ? "" : "/device")};
+    struct meter meter = {acpi_meter_directory(hwmon)};
     if (meter.directory)
         sysfs_line(meter.label, sizeof meter.label, "%s/power1_oem_info", meter.directory);
     return meter;
@@ -65,10 +55,7 @@ static void add_meter(struct panel *panel, struct discovery *found, const struct
 {
     long socket = 0;
     const struct role *role = role_of(repeated ? "" : meter->label, &socket);
-    struct instrument instrument = {.unit_w = 1e-6, .domain = POWER_AVERAGE};
-    if (!meter->directory || !dial_find(&instrument.dial, meter->directory, "power1_average"))
-        return;
-    struct channel *channel = panel_add(panel, found, "grace", &instrument, role->kind);
+    struct channel *channel = acpi_meter_add(panel, found, "grace", meter->directory, role->kind);
     if (!channel)
         return;
     if (role->label)
@@ -76,15 +63,6 @@ static void add_meter(struct panel *panel, struct discovery *found, const struct
     else
         snprintf(channel->id, sizeof channel->id, "meter-%zu/%s", channel->handle, meter->label);
     snprintf(channel->name, sizeof channel->name, "%s", role->name);
-    channel->inside = role->kind == JOULES_KIND_OTHER;
-    channel->max_power_w = 30000;
-
-    uint64_t window_ms = 0;
-    sysfs_number(&window_ms, "%s/power1_average_interval", meter->directory);
-    /* Past 2 s, the end of a run could not wait for the reading that speaks of it. */
-    window_ms = window_ms == 0 ? USUAL_WINDOW_MS : window_ms < 2000 ? window_ms : 2000;
-    channel->window_ns = (int64_t)window_ms * NS_PER_MS;
-    channel->sample_ns = clamp_ns(channel->window_ns / 2, 20 * NS_PER_MS, 100 * NS_PER_MS);
 }
 
 static void *grace_open(struct discovery *found)

@@ -15,7 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 enum { ROCR_VARIABLE, HIP_VARIABLE, CUDA_VARIABLE };
 const char *const hip_variables[] = {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
@@ -45,16 +44,6 @@ static uint64_t property(const char *properties, const char *name)
     return 0;
 }
 
-/* Not by opening it, which would wake the card. Without any /dev/dri there is nothing to go by. */
-static bool may_render(const char *sysfs_root, uint64_t minor)
-{
-    char *path = sysfs_resolve("%s/../dev/dri/renderD%" PRIu64, sysfs_root, minor);
-    bool allowed =
-        path ? access(path, R_OK | W_OK) == 0 : !sysfs_exists("%s/../dev/dri", sysfs_root);
-    free(path);
-    return allowed;
-}
-
 static bool is_refusal(int error)
 {
     return error == EPERM || error == EACCES;
@@ -74,7 +63,7 @@ void hip_devices_find(struct hip_devices *devices, const char *sysfs_root)
         uint64_t location =
             property(properties, "domain") << 16 | (property(properties, "location_id") & 0xffff);
         if (is_refusal(error) || is_refusal(other) ||
-            (location && !may_render(sysfs_root, property(properties, "drm_render_minor"))))
+            (location && !sysfs_may_render(sysfs_root, property(properties, "drm_render_minor"))))
             devices->withheld++;
         else if (!error || location) /* Either file shows a GPU, which then keeps its number. */
             hip_devices_add(devices,

@@ -5,6 +5,7 @@
  * card, or for the package within it, or both.
  */
 #include "sensor/dial.h"
+#include "sensor/ze_visible.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,19 +13,30 @@
 
 /* The register has 32 bits of 2^-14 J, and the driver widens it only when it is read. */
 #define LAP_J 262144.0
+/* Well above what any such card draws: Arc's limits reach 225 W, and Data Center GPU Max's 600 W.
+ */
+#define ARC_MAX_POWER_W 600
+#define MAX_POWER_W 1500
 
 struct survey {
     struct discovery *found;
     struct panel panel;
 };
 
+static bool is_arc(const char *model)
+{
+    return strncmp(model, "0x56", 4) == 0 || strncmp(model, "0xe2", 4) == 0;
+}
+
 /* `part` is NULL for the GPU's own figure. False if there is no such counter. */
 static bool add_counter(struct survey *survey, const char *hwmon, const char *file,
-                        const char *part)
+                        const char *part, const char *stand_in)
 {
     struct instrument instrument = {0};
     if (!dial_find(&instrument.dial, hwmon, file))
         return false;
+    if (stand_in)
+        dial_find(&instrument.stand_in, hwmon, stand_in);
     instrument.device = sysfs_resolve("%s/device", hwmon);
     char place[32], model[16];
     snprintf(place, sizeof place, "%s", path_name(instrument.device ? instrument.device : hwmon));
@@ -42,7 +54,7 @@ static bool add_counter(struct survey *survey, const char *hwmon, const char *fi
         snprintf(channel->pci_address, sizeof channel->pci_address, "%.15s", place);
     channel->inside = part != NULL;
     channel->can_rest = part && strcmp(part, "pkg") != 0;
-    channel->max_power_w = 2000;
+    channel->max_power_w = is_arc(model) ? ARC_MAX_POWER_W : MAX_POWER_W;
     channel->counter_unit_j = 1e-6;
     channel->counter_lap_j = LAP_J;
     return true;
@@ -56,7 +68,8 @@ static bool reads_zero(const char *hwmon, const char *file)
 
 /*
  * On some B580s the card's counter stays at 0. One that is merely below the package's proves
- * nothing, since either may have lost laps while nobody read it.
+ * nothing, since either may have lost laps while nobody read it. A GPU that is asleep now is
+ * judged by its first reading.
  */
 static bool counts_only_package(const char *hwmon, const char *card, const char *package)
 {
@@ -71,17 +84,17 @@ static void add_hwmon(struct survey *survey, const char *hwmon)
     char name[32], label[16];
     sysfs_line(name, sizeof name, "%s/name", hwmon);
     if (strcmp(name, "i915") == 0) {
-        add_counter(survey, hwmon, "energy1_input", NULL);
+        add_counter(survey, hwmon, "energy1_input", NULL, NULL);
     } else if (strncmp(name, "i915_", strlen("i915_")) == 0) {
-        add_counter(survey, hwmon, "energy1_input", name + strlen("i915_"));
+        add_counter(survey, hwmon, "energy1_input", name + strlen("i915_"), NULL);
     } else if (strcmp(name, "xe") == 0) {
         sysfs_line(label, sizeof label, "%s/energy2_label", hwmon);
         bool swapped = strcmp(label, "card") == 0;
         const char *card = swapped ? "energy2_input" : "energy1_input";
         const char *package = swapped ? "energy1_input" : "energy2_input";
-        bool has_card =
-            !counts_only_package(hwmon, card, package) && add_counter(survey, hwmon, card, NULL);
-        add_counter(survey, hwmon, package, has_card ? "pkg" : NULL);
+        bool has_card = !counts_only_package(hwmon, card, package) &&
+                        add_counter(survey, hwmon, card, NULL, package);
+        add_counter(survey, hwmon, package, has_card ? "pkg" : NULL, NULL);
     }
 }
 
@@ -108,12 +121,15 @@ static void *intel_open(struct discovery *found)
         channel->index = channel->physical_index = channel->inside ? parts++ : gpus++;
     }
     found->gpu_total = gpus;
+    if (!found->physical)
+        ze_keep_visible(&survey.panel, found);
     return panel_finish(&survey.panel, found);
 }
 
 const struct sensor intel_gpu_sensor = {
     .name = "intel",
     .kinds = 1U << JOULES_KIND_GPU,
+    .visibility_variables = ze_variables,
     .open = intel_open,
     .close = panel_close,
     .read_counter = panel_read_counter,

@@ -12,7 +12,9 @@
 
 /* Instant power overshoots the limit by a fifth on H100, and by more on gaming boards. */
 #define MAX_POWER_PER_LIMIT 2.5
-#define UNKNOWN_MAX_POWER_W 5000.0
+/* For a board that states no limit: the highest of its sort. */
+#define HIGHEST_DESKTOP_LIMIT_W 600.0
+#define HIGHEST_LIMIT_W 1400.0
 
 static void identify(const struct nv_api *api, struct nv_gpu *gpu)
 {
@@ -92,7 +94,9 @@ static void read_limits(const struct nv_api *api, nv_device device, struct chann
     if (NV_CALL(api, limit_range, device, &lowest_mw, &highest_mw) != NV_SUCCESS)
         highest_mw = 0;
     double highest_w = fmax(channel->power_limit_w, highest_mw / 1e3);
-    channel->max_power_w = highest_w > 0 ? MAX_POWER_PER_LIMIT * highest_w : UNKNOWN_MAX_POWER_W;
+    if (highest_w == 0) /* The boards whose counter loses energy are the desktop ones. */
+        highest_w = channel->counter_lossy ? HIGHEST_DESKTOP_LIMIT_W : HIGHEST_LIMIT_W;
+    channel->max_power_w = MAX_POWER_PER_LIMIT * highest_w;
 }
 
 static void add_channel(struct nv_driver *driver, size_t handle, int number,

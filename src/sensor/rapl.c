@@ -123,14 +123,6 @@ static void name_zone(struct zones *zones, struct zone *zone)
     memcpy(zone->id, id, sizeof id);
 }
 
-/* AMD's "core" register is per core, and the kernel reads only one of them. */
-static bool core_is_one_core(const char *sysfs_root)
-{
-    char alias[32];
-    return sysfs_line(alias, sizeof alias, "%s/devices/system/cpu/modalias", sysfs_root) == 0 &&
-           (strstr(alias, ",ven0002") || strstr(alias, ",ven0009")); /* AMD, Hygon */
-}
-
 /* The mmio zones show the same counters through another window, and so does a repeated name. */
 static bool is_twin(const struct zones *zones, const struct zone *zone)
 {
@@ -169,7 +161,8 @@ static void survey(struct zones *zones, const char *sysfs_root, const char *root
     }
     for (size_t i = 0; i < zones->count; i++)
         name_zone(zones, &zones->list[i]);
-    bool hide_core = zones->count > 0 && core_is_one_core(sysfs_root);
+    /* AMD's "core" register is per core, and the kernel reads only one of them. */
+    bool hide_core = zones->count > 0 && zones_are_amd(sysfs_root);
     for (size_t i = 0; i < zones->count; i++) {
         struct zone *zone = &zones->list[i];
         zone->wanted = !is_twin(zones, zone) && !(hide_core && zone->role == ZONE_CORE);

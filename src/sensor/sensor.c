@@ -15,8 +15,8 @@
 
 static const struct sensor *const sensors[] = {
 #ifndef __APPLE__ /* Their advice would mislead there. */
-    &nvml_sensor,  &amdgpu_sensor, &intel_gpu_sensor, &rapl_sensor, &perf_sensor,
-    &relay_sensor, &jetson_sensor, &grace_sensor,     &cray_sensor,
+    &nvml_sensor,  &amdgpu_sensor, &intel_gpu_sensor, &rapl_sensor,       &perf_sensor,
+    &relay_sensor, &jetson_sensor, &grace_sensor,     &arm_server_sensor, &cray_sensor,
 #endif
     &apple_sensor};
 
@@ -274,6 +274,7 @@ static int open_sensor(struct hardware *hardware, size_t slot, struct notices *n
     if (!attempt)
         return JOULES_ENOMEM;
     attempt->found.physical = hardware->wish.physical;
+    attempt->found.onlooker = hardware->wish.onlooker;
 
     shortage_take();
     if (sensor->plausible && !sensor->plausible(attempt->sysfs_root) && !shortage_take()) {

@@ -88,10 +88,17 @@ struct channel {
     double counter_lap_j;   /* The driver hides a wrap after this much, if read that often; or 0. */
 };
 
+/* How old a counter's value may be when it is read. */
+static inline double counter_lateness_s(const struct channel *channel)
+{
+    return channel->period_ns == 0 && channel->batch_ns == 0 ? 0.05 : 1;
+}
+
 /* What a back end's open() fills in. */
 struct discovery {
     const char *sysfs_root; /* "/sys", or what stands in for it. */
     bool physical; /* Ignore the visibility variables, and number GPUs as the driver does. */
+    bool onlooker; /* Include the GPUs that this process can read, but may not compute on. */
     struct channel *channels;
     size_t channel_count;
     int gpu_total; /* How many GPUs the driver has, visible or not. */
@@ -184,7 +191,7 @@ struct sensor {
 extern const struct sensor apple_sensor;
 extern const struct sensor nvml_sensor, rapl_sensor, perf_sensor, relay_sensor;
 extern const struct sensor amdgpu_sensor, intel_gpu_sensor, jetson_sensor, grace_sensor,
-    cray_sensor;
+    arm_server_sensor, cray_sensor;
 
 /* ---- All the back ends together ---- */
 
@@ -220,6 +227,7 @@ struct hardware_wish {
     char sensor[16]; /* Unless empty, the only back end to open. */
     /* Two drivers' own numbers would collide, so only the first back end with GPUs keeps them. */
     bool physical;
+    bool onlooker;
 };
 
 struct hardware {

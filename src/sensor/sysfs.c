@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -169,4 +170,14 @@ bool sysfs_is_suspended(const char *device)
     char status[16];
     sysfs_line(status, sizeof status, "%s/power/runtime_status", device);
     return strcmp(status, "suspended") == 0 || strcmp(status, "suspending") == 0;
+}
+
+/* Not by opening it, which would wake the card. */
+bool sysfs_may_render(const char *sysfs_root, uint64_t minor)
+{
+    char *path = sysfs_resolve("%s/../dev/dri/renderD%" PRIu64, sysfs_root, minor);
+    bool allowed =
+        path ? access(path, R_OK | W_OK) == 0 : !sysfs_exists("%s/../dev/dri", sysfs_root);
+    free(path);
+    return allowed;
 }

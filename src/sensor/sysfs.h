@@ -56,4 +56,7 @@ const char *path_name(const char *path);
 /* Whether a device is powered down while idle. Reading most of its files would wake it. */
 bool sysfs_is_suspended(const char *device);
 
+/* Whether this process may use /dev/dri/renderD`minor`. True if there is no /dev/dri to go by. */
+bool sysfs_may_render(const char *sysfs_root, uint64_t minor);
+
 #endif

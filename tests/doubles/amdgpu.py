@@ -118,6 +118,8 @@ class Card:
             pp_dpm_sclk="S: 95Mhz *\n0: 500Mhz\n1: 1700Mhz",
             pp_dpm_mclk="0: 400Mhz\n1: 700Mhz\n2: 1200Mhz\n3: 1600Mhz *",
         )
+        if chip.startswith(("mi2", "mi3")):
+            machine.script(self.directory / "pp_od_clk_voltage", "instinct", f"{chip[2]}00", 400)
         if self.unique_id:
             machine.write(self.directory, unique_id=f"{self.unique_id:016x}")
         if self.chip.name:

@@ -103,6 +103,19 @@ def add_grace(machine: Machine, socket: int, gpu: Draw | None, **settings: Any) 
     return meters
 
 
+def add_ampere(machine: Machine, sockets: int) -> Draw:
+    """An Arm server whose sockets each have a rail for the cores and one for I/O."""
+    rails = {"CPU power": Draw(16, 150), "IO power": Draw(30, 36)}
+    machine.write("devices/system/cpu", modalias="cpu:type:aarch64:feature:,0000,0001")
+    for socket in range(sockets):
+        device = machine.write(f"devices/platform/APMC0D29:{socket:02x}")
+        hwmon = machine.add_hwmon(device, name="apm_xgene")
+        for n, (label, draw) in enumerate(rails.items(), 1):
+            machine.write(hwmon, **{f"power{n}_label": label})
+            machine.reading(hwmon / f"power{n}_input", "power", draw, 1e6)
+    return sum(rails.values(), NOTHING) * sockets
+
+
 def add_intel_gpu(
     machine: Machine, driver: str, bus: int, counters: dict[str, Draw]
 ) -> dict[str, Path]:
@@ -111,6 +124,8 @@ def add_intel_gpu(
     A part that draws NOTHING has a counter that stays at 0, as the card's does on some B580s.
     """
     device = machine.write(f"devices/pci0000:00/0000:{bus:02x}:00.0", device="0x56c0")
+    machine.write(device / "drm" / f"renderD{bus}")
+    machine.write("../dev/dri", **{f"renderD{bus}": ""})
     hwmon, files = machine.add_hwmon(device, name=driver), {}
     for part, draw in counters.items():
         number = 2 if part == "pkg" else 1

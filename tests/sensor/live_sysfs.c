@@ -9,6 +9,7 @@
  *   bytes FROM_NS UNTIL_NS HEX        the contents are these
  *   cut FROM_NS UNTIL_NS LENGTH       the contents end early
  *   refuse ERRNO                      opening for writing fails
+ *   instinct 200|300 LOWEST_MCLK      clock commands are judged as that generation's driver does
  *   journal                           opens are noted in $LIVE_SYSFS/../journal, with what is
  * written
  *
@@ -112,18 +113,59 @@ static int put_fault(char *line, const char *word, double time_ns, struct conten
     return 0;
 }
 
+/* The clock file that this thread has opened for one command, and the limits that await a commit.
+ */
+static _Thread_local struct {
+    int fd;
+    long generation, lowest_memory_mhz;
+    long graphics_mhz[2], memory_mhz;
+} overdrive = {.fd = -1};
+
+/* Returns an errno, as aldebaran_ppt.c and smu_v13_0_6_ppt.c do. */
+static int judge_clock_command(const char *command)
+{
+    char *rest = NULL;
+    bool high = strtol(command + 1, &rest, 10) == 1;
+    long mhz = strtol(rest, NULL, 10), *graphics_mhz = overdrive.graphics_mhz;
+    if (command[0] == 'm' && (overdrive.generation == 200 || !high))
+        return overdrive.generation == 200 ? ENOSYS : EINVAL;
+    if (command[0] != 'c') {
+        *(command[0] == 'm' ? &overdrive.memory_mhz : &graphics_mhz[high]) = mhz;
+        return 0;
+    }
+    bool empty = (graphics_mhz[1] > 0 && graphics_mhz[0] >= graphics_mhz[1]) ||
+                 (overdrive.memory_mhz > 0 && overdrive.lowest_memory_mhz >= overdrive.memory_mhz);
+    return empty ? EINVAL : 0;
+}
+
+static ssize_t live_write(int fd, const void *bytes, size_t size)
+{
+    if (fd == overdrive.fd && fd >= 0) {
+        char command[64];
+        snprintf(command, sizeof command, "%.*s", (int)size, (const char *)bytes);
+        overdrive.fd = -1;
+        if ((errno = judge_clock_command(command)))
+            return -1;
+    }
+    return syscall(SYS_write, fd, bytes, size);
+}
+
 static int serve(const char *path, int flags, char *script)
 {
     struct contents contents;
     contents.length = read_all(real_open(path, O_RDONLY, 0), contents.bytes, sizeof contents.bytes);
-    bool writing = (flags & O_ACCMODE) != O_RDONLY, journal = false;
+    bool writing = (flags & O_ACCMODE) != O_RDONLY, journal = false, judged = false;
     double time_ns = now_ns();
     int error = 0;
     for (char *line; !error && (line = strsep(&script, "\n")) && *line;) {
         const char *word = strsep(&line, " ");
         if (strcmp(word, "journal") == 0)
             journal = true;
-        else if (strcmp(word, "refuse") == 0)
+        else if (strcmp(word, "instinct") == 0) {
+            judged = true;
+            overdrive.generation = strtol(line, &line, 10);
+            overdrive.lowest_memory_mhz = strtol(line, NULL, 10);
+        } else if (strcmp(word, "refuse") == 0)
             error = writing ? (int)strtol(line, NULL, 10) : 0;
         else if (strcmp(word, "energy") == 0 || strcmp(word, "power") == 0)
             put_reading(line, word[0] == 'p', time_ns, &contents);
@@ -134,16 +176,17 @@ static int serve(const char *path, int flags, char *script)
         errno = error;
         return -1;
     }
-    if (journal) {
-        int fd = open_beside("journal", O_WRONLY | O_APPEND | O_CREAT);
+    int fd = journal ? open_beside("journal", O_WRONLY | O_APPEND | O_CREAT) : -1;
+    if (journal)
         dprintf(fd, "\n%.0f %s ", time_ns, path);
-        if (writing)
-            return fd;
-        close(fd);
+    if (writing) {
+        fd = journal ? fd : real_open(path, flags, 0);
+        overdrive.fd = judged ? fd : -1;
+        return fd;
     }
-    if (writing)
-        return real_open(path, flags, 0);
-    int fd = memfd_create("sysfs", MFD_CLOEXEC);
+    if (journal)
+        close(fd);
+    fd = memfd_create("sysfs", MFD_CLOEXEC);
     return pwrite(fd, contents.bytes, contents.length, 0) < 0 ? -1 : fd;
 }
 
@@ -168,5 +211,6 @@ static int live_open(const char *path, int flags, ...)
     return serve(path, flags, script);
 }
 
+extern __typeof__(live_write) write __attribute__((alias("live_write")));
 extern __typeof__(live_open) open __attribute__((alias("live_open")));
 extern __typeof__(live_open) open64 __attribute__((alias("live_open")));
