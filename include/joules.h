@@ -111,6 +111,7 @@ JOULES_API void joules_config_free(joules_config *config);
  *             row are then at the start. Rounds are at least 50 ms apart.
  *   all_devices   "on" also lists devices that report no power, for their telemetry.
  *   interference  "on" looks for throttling and other jobs, for joules_meter_interference().
+ *                 "within" is the same, for a process that may already be using a GPU.
  *                 "throttle" looks for throttling alone.
  *   max_samples   The most sample rows to write.
  *   buffer_count  Keeps only this many of the run's newest rows, and rewrites the file each time.

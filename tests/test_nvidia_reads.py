@@ -82,7 +82,7 @@ def test_a_driver_that_takes_liberties(env, read_ports):
     assert port["counter_j"] == ["unsupported", "unsupported", "failed"]
     assert port["buffer"] == [[n * MS, n * 10] for n in (1, 2, 3, 4)]
     assert port["buffer_again"] == []
-    assert (port["id"], port["power_limit_w"], port["max_power_w"]) == ("nvml-0", 0, 5000)
+    assert (port["id"], port["power_limit_w"], port["max_power_w"]) == ("nvml-0", 0, 3500)
 
 
 # Name, architecture, period and window in ms, and whether counter reads may lose energy.

@@ -1,6 +1,7 @@
 """--prometheus and --textfile, on `serve`, `run` and `wrap`."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -59,6 +60,21 @@ def test_serve_takes_up_a_driver_that_comes_late(cli, sysfs):
     assert first.process.wait() == 0
     ends = rows(cli.directory / "node.jsonl", "session_end")
     assert [len(end["devices"]) for end in ends] == [1, 2]
+
+
+def test_dies_that_mirror_one_counter_are_all_relayed_but_count_once(cli, sysfs):
+    tree = Powercap(sysfs, "amd")
+    for die in (0, 1):
+        tree.add(f"intel-rapl:{die}", f"package-0-die-{die}", 100)
+    with tree.running():
+        assert "2 CPU zones" in Relay(cli, "relay.sock").greeting
+        client = Powercap(cli.directory / "client", "amd")
+        env = {"JOULES_SOCKET": "relay.sock", "JOULES_SYSFS_ROOT": str(client.root)}
+        found = json.loads(cli.start("doctor", "--json", env=env).out.rest())
+    assert [(d["sensor"], d["in_total"]) for d in found["devices"] if d["kind"] == "cpu"] == [
+        ("relay", True),
+        ("relay", False),
+    ]
 
 
 def test_a_relay_takes_up_a_driver_that_comes_late(cli, sysfs):

@@ -139,7 +139,9 @@ def fake_mps(torch, available):
         return torch.mps_bytes
 
     torch.mps_bytes = 0
-    module("torch.mps", current_allocated_memory=allocated, synchronize=lambda: torch.waits.append(0))
+    module(
+        "torch.mps", current_allocated_memory=allocated, synchronize=lambda: torch.waits.append(0)
+    )
     mps = SimpleNamespace(is_available=lambda: available)
     sys.modules["torch"].backends = SimpleNamespace(mps=mps)
 

@@ -31,9 +31,9 @@ def wait_in_slices(wait: Callable[[int], bool], timeout_s: float | None = None) 
 
 
 def _framework_numbers(gpus: list[Any], physical: bool) -> frozenset[int]:
-    """The GPUs to wait for. Empty, which means all in use, if a framework may number them otherwise.
+    """The GPUs to wait for. Empty, which means all in use, if a framework has other numbers.
 
-    That is so for a board of several parts, and after another vendor's GPUs. NVIDIA's come first.
+    It has for a board of several parts, and after another vendor's GPUs. NVIDIA's come first.
     """
     numbers, sensors = frozenset(row[1] for row in gpus), {row[4] for row in gpus}
     first = sensors == {"nvml"} or (len(sensors) == 1 and 0 in numbers)

@@ -204,7 +204,9 @@ def check(sync: object) -> str:
     if sync == "auto":
         return "auto"
     if not isinstance(sync, str) or sync not in _FRAMEWORKS:
-        raise ValueError(f'sync must be "auto", "torch", "jax", "cupy", "mlx" or None, not {sync!r}')
+        raise ValueError(
+            f'sync must be "auto", "torch", "jax", "cupy", "mlx" or None, not {sync!r}'
+        )
     try:
         __import__(Mlx.module if sync == "mlx" else sync)
     except ImportError as error:

@@ -44,10 +44,12 @@ static unsigned kernel_number(const joules_device *device)
     return (unsigned)device->index;
 }
 
+/* Zeus asks for a die that mirrors another too. Our own client counts it once. */
 static bool is_top_zone(const joules_device *device)
 {
+    bool is_die = strstr(device->id, "-die-") && !strchr(device->id, '/');
     return (strcmp(device->sensor, "rapl") == 0 || strcmp(device->sensor, "perf") == 0) &&
-           device->kind != JOULES_KIND_DRAM && !device->inside;
+           device->kind != JOULES_KIND_DRAM && (!device->inside || is_die);
 }
 
 static void add_cpu(struct devices *devices, size_t index, const joules_device *package)
