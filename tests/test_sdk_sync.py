@@ -116,6 +116,13 @@ def test_the_drivers_numbers_are_not_taken_for_the_frameworks():
     assert waits_of(joules.Meter(numbering="physical", gpus=[3]).step(), torch) == [0, 0]
 
 
+@in_child("datacenter,pascal")
+def test_every_gpu_in_use_is_waited_for_if_cuda_may_order_them_otherwise():
+    torch = fake_torch()
+    torch.use(0)
+    assert waits_of(joules.Meter(gpus=[1]).step(), torch) == [0, 0]
+
+
 @in_child(None)
 def test_torch_is_waited_for_on_an_intel_gpu():
     torch, meter = fake_torch(), joules.Meter()
@@ -274,8 +281,10 @@ def test_auto_waits_for_jax_only_on_a_gpu():
     assert waits_of(meter.window("x"), jax) == []
     assert python_calls(meter.window("x")) == []
     bridge._backends.clear()
-    start("gpu")
-    assert waits_of(meter.window("x"), jax) == ["array", "array"]
+    for platform in ("gpu", "METAL", "sycl"):
+        start(platform)
+        assert waits_of(meter.window("x"), jax) == ["array", "array"]
+        bridge._backends.clear()
 
 
 @in_child()

@@ -30,14 +30,14 @@ def wait_in_slices(wait: Callable[[int], bool], timeout_s: float | None = None) 
     return True
 
 
-def _framework_numbers(gpus: list[Any], physical: bool) -> frozenset[int]:
+def _framework_numbers(gpus: list[Any]) -> frozenset[int]:
     """The GPUs to wait for. Empty, which means all in use, if a framework has other numbers.
 
     It has for a board of several parts, and after another vendor's GPUs. NVIDIA's come first.
     """
     numbers, sensors = frozenset(row[1] for row in gpus), {row[4] for row in gpus}
     first = sensors == {"nvml"} or (len(sensors) == 1 and 0 in numbers)
-    return numbers if first and not physical and not any(row[10] for row in gpus) else frozenset()
+    return numbers if first and not any(row[10] for row in gpus) else frozenset()
 
 
 def _overlap_with_ranks(rows: list[Any]) -> list[str]:
@@ -61,7 +61,9 @@ class Run(_core.Run):
         rows = self.read_devices()
         gpus = [row for row in rows if row[0] == "gpu" and not row[9]]
         given = dict(options)
-        self._gpus = _framework_numbers(gpus, given.get("numbering") == b"physical")
+        unordered = any(notice[4] == "order" for notice in self.read_notices())
+        renumbered = unordered or given.get("numbering") == b"physical"
+        self._gpus = frozenset() if renumbered else _framework_numbers(gpus)
         self._labels = {at: f"{row[0]}{row[1]}" for at, row in enumerate(rows) if row[8]}
         chose = "per_node" in given or given.get("gpus", b"all") != b"all"
         self._overlap = [] if chose else _overlap_with_ranks(rows)

@@ -49,7 +49,8 @@ class Framework:
 
 
 class Torch(Framework):
-    module = "torch.cuda"
+    """What PyTorch's back ends have in common."""
+
     flag: str | None = "_initialized"
 
     def on_gpu(self) -> bool:
@@ -60,6 +61,13 @@ class Torch(Framework):
         torch = sys.modules["torch"]
         is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)  # From 2.3.
         return bool(is_compiling() or self.state().get("is_current_stream_capturing", bool)())
+
+
+class TorchCuda(Torch):
+    module = "torch"
+
+    def state(self) -> dict[str, Any]:
+        return getattr(super().state().get("cuda"), "__dict__", {})
 
     def wait(self, gpus: frozenset[int]) -> None:
         if not self.on_gpu():
@@ -129,7 +137,7 @@ class Jax(Framework):
         return list(self.state().get("_backends", {}).values())
 
     def on_gpu(self) -> bool:
-        return any(backend.platform in ("gpu", "cuda", "rocm") for backend in self._backends())
+        return any(backend.platform not in ("cpu", "interpreter") for backend in self._backends())
 
     def recording(self) -> bool:
         return False  # Waiting for concrete arrays does not disturb a trace.
@@ -191,7 +199,7 @@ class Cupy(Framework):
 
 
 _FRAMEWORKS: dict[str, list[Framework]] = {
-    "torch": [Torch(), TorchXpu(), TorchMps()],
+    "torch": [TorchCuda(), TorchXpu(), TorchMps()],
     "jax": [Jax()],
     "cupy": [Cupy()],
     "mlx": [Mlx()],
