@@ -144,7 +144,7 @@ def test_the_hugging_face_trainer():
 def test_the_hugging_face_trainer_evaluates_fails_and_resumes():
     from joules.hf import EnergyCallback
 
-    models, callback = tiny_models(), EnergyCallback(phases=True)
+    models, callback = tiny_models(), EnergyCallback("run.jsonl", phases=True)
     settings = {
         "eval_strategy": "steps",
         "eval_steps": 1,
@@ -160,6 +160,8 @@ def test_the_hugging_face_trainer_evaluates_fails_and_resumes():
     fail.remove()
     trainer.train(resume_from_checkpoint=True)
     assert (callback.meter.summary().steps, callback.meter.phases()["forward"].count) == (2, 2)
+    ends = sorted(rows_of("run.jsonl", "session_end"), key=lambda end: end["ts"])
+    assert [(end["exit_code"], end["steps"]) for end in ends] == [(1, 2), (None, 2)]
     last = [log for log in trainer.state.log_history if "loss" in log][-1]
     tokens = last["joules/energy_per_step_j"] / last["joules/energy_per_token_j"]
     assert close_to(tokens, models.BATCH * models.LENGTH, 1e-6)
@@ -207,10 +209,11 @@ def test_lightning():
     with raises(ZeroDivisionError):
         models.lightning_fit(callback, 8, "pytorch_lightning", fail_at=1)
     assert callback.meter.summary().steps == 1
-    assert len(rows_of("run.jsonl", "session_end")) == 2
+    assert [end["exit_code"] for end in rows_of("run.jsonl", "session_end")] == [None, 1]
 
-    broken = EnergyCallback(count_tokens=lambda batch: batch["no such key"])
+    broken = EnergyCallback("off.jsonl", count_tokens=lambda batch: batch["no such key"])
     assert (models.lightning_fit(broken, 1).global_step, broken.disabled) == (1, True)
+    assert broken.meter and rows_of("off.jsonl", "session_end")[0]["exit_code"] == 1
 
 
 @frameworks

@@ -4,8 +4,13 @@ import gzip
 import json
 import subprocess
 
+import cli_harness
 import joules
 import pytest
+from made_records import Session, even_steps, gpu
+from report_harness import report
+
+cli = cli_harness.cli
 
 ROWS = [
     {"type": "session_start", "format": 1, "labels": {"modèle": "a\u2028b"}},
@@ -75,19 +80,49 @@ def test_a_run_appended_to_a_cut_record(tmp_path, joules_bin, env):
     assert (rows[2]["type"], rows[-1]["type"]) == ("session_start", "session_end")
 
 
+@pytest.mark.parametrize("line", [b'{"type":"st', b'{"type":"\xff"}', b"Killed", b"[1]", b"{}"])
+@pytest.mark.parametrize("place", range(4))
+def test_a_damaged_line_is_named_and_the_rest_is_kept(load, line, place):
+    with pytest.warns(joules.JoulesWarning, match=f"run.jsonl:{place + 1}: skipped a damaged"):
+        assert load(b"\n".join([*LINES[:place], line, *LINES[place:], b""])) == ROWS
+
+
+def test_much_damage_gives_few_warnings(load):
+    with pytest.warns(joules.JoulesWarning) as caught:
+        assert load(WHOLE + b"junk\n" * 5000 + WHOLE) == 2 * ROWS
+    assert len(caught) == 11
+
+
+@pytest.mark.parametrize("follower", ["nothing", "a run", "another rank's rows"])
+def test_load_and_report_agree_about_a_cut_line(cli, load, follower):
+    def text(rows):
+        return b"".join(json.dumps(row, separators=(",", ":")).encode() + b"\n" for row in rows)
+
+    own = Session([gpu(0, 100)], 0, 3, even_steps(3, 1), killed=True, rank=0).rows()
+    start, *rest = Session([gpu(1, 100)], 0, 3, rank=1).rows()
+    before, after = {
+        "nothing": (b"", b""),
+        "a run": (b"", b"\n" + text([start, *rest])),
+        "another rank's rows": (text([start]), b"\n" + text(rest)),
+    }[follower]
+    before, last = before + text(own[:-1]), text(own[-1:])
+    assert own[-1]["type"] == "step"
+    for length in {*range(1, len(last) - 1, 23), last.index(b"}") + 1}:
+        with pytest.warns(joules.JoulesWarning) as caught:
+            steps = [row for row in load(before + last[:length] + after) if row["type"] == "step"]
+        result = report(cli, "run.jsonl")
+        ours = [text.partition(" (")[0] for text in result["warnings"] if "skipped" in text]
+        theirs = [str(warning.message).partition(" (")[0].rpartition("/")[2] for warning in caught]
+        assert (ours, result["steps"], len(steps)) == (theirs, 2, 2)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (WHOLE + b'{"type":"st\n' + LINES[1], "4: the row is damaged"),
-        (WHOLE + 2 * b'{"type":"st\n', "4: the row is damaged"),
-        (WHOLE + b'{"type":"st' + WHOLE, "4: the row is damaged"),
-        (WHOLE + b'{"type":"\xff"}\n' + LINES[1], "4: .*byte 10 is not UTF-8"),
-        (WHOLE + b"Killed\n", "4: the row is damaged"),
-        (WHOLE + b"[1]\n", "4: not a row"),
         (b"step,energy_j\n1,2\n", "1: not a joules record"),
         (b"step 1 loss=2", "1: not a joules record"),
         (json.dumps(ROWS[0], indent=1).encode(), "1: not a joules record"),
-        (b'{"text":"other JSON Lines"}\n', "1: not a row"),
+        (b'{"text":"other JSON Lines"}\n', "1: not a joules record"),
         (b'{"type":"Feature"}\n', "1: .*'Feature'"),
         (WHOLE.decode().encode("utf-16"), "1: .*not UTF-8"),
         (gzip.compress(WHOLE, mtime=0), "1: not a joules record"),

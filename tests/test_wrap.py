@@ -294,6 +294,21 @@ def test_full_disk_behind_stdout_does_not_end_the_job(cli):
     assert [b"No space left" in line for line in warnings(result.stderr)] == [True]
 
 
+@pytest.mark.parametrize(
+    ("stream", "script", "status"),
+    [
+        ("stdout", "echo result", 1),
+        ("stdout", "true", 0),
+        ("stderr", "echo result >&2", 1),
+        ("stderr", "echo result", 0),
+    ],
+)
+def test_lost_output_fails_as_the_bare_command_does(cli, stream, script, status):
+    with open("/dev/full", "wb") as full:
+        assert cli.spawn(["sh", "-c", script], **{stream: full}).wait(PATIENCE_S) == status
+        assert cli.run("wrap", "sh", "-c", script, **{stream: full}).returncode == status
+
+
 BLOCKED_WRITER = """
 import os, select
 os.set_blocking(1, False)
@@ -331,13 +346,18 @@ def test_non_blocking_stdout_loses_nothing(cli):
 STRAGGLER = "mkfifo go; (read a < go; echo late; touch survived) & echo $!; exit 3"
 
 
-def test_straggler_does_not_hold_a_pipe_open(cli, tmp_path):
-    result = cli.run("wrap", "sh", "-c", STRAGGLER)
-    assert result.returncode == 3
-    assert [b"left a process running" in line for line in warnings(result.stderr)] == [True]
+def test_straggler_still_writes_to_a_pipe_which_ends_with_it(cli, tmp_path):
+    job = cli.start("wrap", "sh", "-c", STRAGGLER)
+    assert job.wait(PATIENCE_S) == 3
     (tmp_path / "go").write_text("\n")
-    wait_until(lambda: has_ended(int(result.stdout)))
+    assert re.fullmatch(rb"\d+\nlate\n", job.out.rest())
+    assert not warnings(job.err.rest())
     assert (tmp_path / "survived").exists()
+
+
+def test_straggler_holds_only_the_streams_that_it_kept(cli):
+    job = cli.start("wrap", "sh", "-c", "mkfifo go; (read a < go) >/dev/null & echo early")
+    assert (job.out.rest(), job.wait(PATIENCE_S)) == (b"early\n", 0)
 
 
 def test_straggler_still_writes_to_a_file(cli, tmp_path):
@@ -352,7 +372,8 @@ def test_straggler_still_writes_to_a_file(cli, tmp_path):
 
 
 def test_straggler_that_never_stops_writing(cli):
-    assert cli.run("wrap", "sh", "-c", "yes & exit 3", stdout=subprocess.DEVNULL).returncode == 3
+    job = cli.start("wrap", "sh", "-c", "yes & exit 3", stdout=subprocess.DEVNULL)
+    assert job.wait(PATIENCE_S) == 3
 
 
 def test_cpu_steps_get_figures_too(cli, sysfs):

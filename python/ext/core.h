@@ -28,6 +28,7 @@ struct run {
     joules_meter *meter;
     pid_t pid;
     int64_t next_step;
+    int status; /* Of a failure, for the record; or 0. A new step shows that it was overcome. */
     bool stopped;
 };
 

@@ -188,7 +188,7 @@ static PyObject *meter_drain(struct meter *self, PyObject *Py_UNUSED(args))
 
 static PyObject *meter_begun(struct meter *self, PyObject *Py_UNUSED(args))
 {
-    return self->begun ? PyDict_Keys(self->begun) : PyList_New(0);
+    return self->begun ? new_ref(self->begun) : PyDict_New();
 }
 
 static PyMethodDef methods[] = {

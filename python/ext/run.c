@@ -11,6 +11,8 @@ bool run_is_inherited(const struct run *run)
 
 void run_stop(struct run *run)
 {
+    if (run->status && !run->stopped)
+        joules_meter_set_outcome(run->meter, run->status, NAN);
     run->stopped = true;
     PyThreadState *thread = PyEval_SaveThread();
     joules_meter_stop(run->meter);
@@ -112,6 +114,11 @@ static PyObject *stop(struct run *self, PyObject *Py_UNUSED(args))
 {
     run_stop(self);
     return new_ref(Py_None);
+}
+
+static PyObject *set_status(struct run *self, PyObject *args)
+{
+    return PyArg_ParseTuple(args, "i", &self->status) ? new_ref(Py_None) : NULL;
 }
 
 static PyObject *keep_fresh(struct run *self, PyObject *Py_UNUSED(args))
@@ -317,6 +324,7 @@ static PyObject *read_telemetry(struct run *self, PyObject *args)
 
 static PyMethodDef methods[] = {
     {"stop", (PyCFunction)stop, METH_NOARGS},
+    {"set_status", (PyCFunction)set_status, METH_VARARGS},
     {"stopped", (PyCFunction)stopped, METH_NOARGS},
     {"inherited", (PyCFunction)inherited, METH_NOARGS},
     {"keep_fresh", (PyCFunction)keep_fresh, METH_NOARGS},

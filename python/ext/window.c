@@ -14,6 +14,7 @@ struct window {
     PyObject *begun;        /* After begin(): the meter's dict, in which it is until it ends. */
     joules_window *handle;  /* NULL if it came too late for the meter, or in a forked child. */
     int64_t given_start_ns; /* After begin(); or 0. */
+    PyObject *aborted;      /* The last figures of a step that an exception cut short. */
     enum state state;
 };
 
@@ -66,6 +67,7 @@ static void window_dealloc(struct window *self)
     Py_XDECREF(self->plan.unit);
     Py_XDECREF(self->plan.sync);
     Py_XDECREF(self->begun);
+    Py_XDECREF(self->aborted);
     Py_XDECREF((PyObject *)self->meter);
     Py_XDECREF((PyObject *)self->run);
     free_instance(&self->base);
@@ -91,6 +93,7 @@ static int begin_handle(struct window *self, const int64_t *at_ns)
     if (!plan->numbered)
         plan->number = run->next_step;
     plan->numbered = true;
+    run->status = 0;
     run->next_step = plan->number + (plan->number < INT64_MAX);
     return at_ns ? joules_step_begin_at(run->meter, plan->number, 1, *at_ns, &self->handle)
                  : joules_step_begin(run->meter, plan->number, &self->handle);
@@ -172,11 +175,32 @@ static PyObject *window_enter(struct window *self, PyObject *Py_UNUSED(args))
     return begun_already || begin(self, NULL) ? new_ref(self) : NULL;
 }
 
+/* Part of a step would pass for a cheap one, so only its own result has its figures. */
+static PyObject *abort_step(struct window *self, PyObject *exception)
+{
+    joules_result *results = run_new_results(self->run);
+    if (results) {
+        int error = joules_window_peek(self->handle, results, results + 1);
+        for (size_t i = 0; i <= joules_meter_device_count(self->run->meter); i++)
+            results[i].complete = false;
+        self->aborted = run_take_results(self->run, results, error);
+    }
+    PyErr_Clear(); /* The program's own exception matters more. */
+    joules_window_cancel(self->handle);
+    detach(self);
+    return PyObject_CallMethod(&self->run->base, "note_exception", "(O)", exception);
+}
+
 static PyObject *window_exit(struct window *self, PyObject *const *args, Py_ssize_t count)
 {
+    if (count < 2 || args[0] == Py_None)
+        return end(self, self->plan.sync, NULL);
+    /* A generator is closed where it yielded, with its work done. */
+    if (!self->plan.name && self->state == OPEN && self->handle && !self->run->stopped &&
+        args[0] != PyExc_GeneratorExit)
+        return abort_step(self, args[1]);
     /* After an exception the GPU may be broken or stuck, and a wait would hide the cause. */
-    bool failed = count > 0 && args[0] != Py_None;
-    return end(self, failed ? Py_None : self->plan.sync, NULL);
+    return end(self, Py_None, NULL);
 }
 
 static PyObject *window_begin(struct window *self, PyObject *at)
@@ -243,6 +267,8 @@ joules_window *window_handle(PyObject *window)
 
 static PyObject *window_peek(struct window *self, PyObject *Py_UNUSED(args))
 {
+    if (self->aborted)
+        return new_ref(self->aborted);
     joules_result *results = has_figures(self) ? run_new_results(self->run) : NULL;
     if (!results)
         return NULL;
@@ -273,6 +299,8 @@ static PyObject *window_wait(struct window *self, PyObject *timeout)
     int64_t timeout_ns = PyLong_AsLongLong(timeout);
     if (PyErr_Occurred() || !has_figures(self))
         return NULL;
+    if (self->aborted)
+        return new_ref(Py_True);
     PyThreadState *thread = PyEval_SaveThread();
     int error = joules_window_wait(self->handle, timeout_ns, NULL, NULL);
     PyEval_RestoreThread(thread);

@@ -12,52 +12,73 @@ if TYPE_CHECKING:
 
 _FORMAT = 1
 _MAX_LINE_BYTES = 16 * 2**20
-_ROW_TYPES = ("session_start", "sample", "step", "window", "phase", "session_end")
+_MAX_LINE_MARKS = 500_000  # Commas and opening brackets, each of which takes memory.
+_PATIENCE_LINES = 100  # A file is not a record if this many come before the first row.
+_DAMAGE_NAMED = 10
+_ROW_TYPES = ("session_start", "sample", "readings", "step", "window", "phase", "session_end")
 _ROW_START = b'{"type"'
 
 
 def load(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """The rows of a JSON Lines record, in order.
 
-    A run's last line is skipped with a JoulesWarning if it was cut short, as by a kill. Any other
-    damage, a line of over 16 MiB or a newer format raises ValueError, naming the file and the line.
+    A line that is damaged or cut short, as by a kill, is skipped with a JoulesWarning, as `joules
+    report` does. Another kind of file, a line past the limits or a newer format raises ValueError,
+    naming the file and the line.
     """
     import json
 
     name = os.fsdecode(path)
     decode = json.JSONDecoder(parse_constant=lambda _: None).decode
     rows: list[dict[str, Any]] = []
-    skipped: list[int] = []
-    unforgiven = ""  # The error for a cut line, until it proves to be the last of its run.
+    skipped: list[str] = []
+    skipped_count = 0
+    foreign = ""  # The error to give unless a row is found.
 
     with open(path, "rb") as file:
         lines = iter(lambda: file.readline(_MAX_LINE_BYTES + 1), b"")
         for number, line in enumerate(lines, 1):
-            if len(line) > _MAX_LINE_BYTES:
-                raise ValueError(f"{name}:{number}: over 16 MiB long, so not a row of a record")
+            place = f"{name}:{number}"
+            if excess := _excess(line):
+                raise ValueError(f"{place}: {excess}, so not a row of a record")
             try:
                 text = line.decode("utf-8-sig").rstrip()
                 if not text:
                     continue
                 row = decode(text)
+                _check_row(row, first=not rows)
             except (ValueError, RecursionError) as error:
-                what = "the row is damaged" if rows else "not a joules record, which is JSON Lines"
-                problem = f"{name}:{number}: {what} ({_reason(error)})"
-                if unforgiven or not _could_be_cut(line, first=not rows):
-                    raise ValueError(unforgiven or problem) from None
-                unforgiven = problem
-                skipped.append(number)
+                reason = _reason(error)
+                what = f"a damaged line ({reason})"
+                if not line.endswith(b"\n"):
+                    what = "the last line, which was cut short"
+                if skipped_count == _DAMAGE_NAMED:
+                    what = "a damaged line; any others in this file are skipped without a word"
+                if skipped_count <= _DAMAGE_NAMED:
+                    skipped.append(f"{place}: skipped {what}")
+                skipped_count += 1
+                if not (rows or foreign or _could_be_cut(line)):
+                    foreign = f"{place}: not a joules record, which is JSON Lines ({reason})"
+                if not rows and foreign and skipped_count >= _PATIENCE_LINES:
+                    break
                 continue
-            if problem := _fault(row, first=not rows):
-                raise ValueError(unforgiven or f"{name}:{number}: {problem}")
-            if unforgiven and row["type"] != "session_start":
-                raise ValueError(unforgiven)
-            unforgiven = ""
+            if problem := _format_fault(row):
+                raise ValueError(f"{place}: {problem}")
             rows.append(row)
 
-    for number in skipped:
-        warn(f"{name}:{number}: skipped the last line of a run, which was cut short")
+    if foreign and not rows:
+        raise ValueError(foreign)
+    for warning in skipped:
+        warn(warning)
     return rows
+
+
+def _excess(line: bytes) -> str:
+    if len(line) > _MAX_LINE_BYTES:
+        return "over 16 MiB long"
+    if len(line) > _MAX_LINE_MARKS and sum(map(line.count, b",[{")) > _MAX_LINE_MARKS:
+        return f"over {_MAX_LINE_MARKS} commas and opening brackets"
+    return ""
 
 
 def _reason(error: Exception) -> str:
@@ -68,25 +89,26 @@ def _reason(error: Exception) -> str:
     return str(error)
 
 
-def _could_be_cut(line: bytes, first: bool) -> bool:
-    if b"\r" in line.strip():  # Several rows, not part of one.
-        return False
+def _could_be_cut(line: bytes) -> bool:
     # After a power failure a file can end in the zeros of blocks that were never written.
-    start = line.strip().rstrip(b"\0")[: len(_ROW_START)]
-    return _ROW_START.startswith(start) and bool(start or not first)
+    start = line.rstrip(b"\0")[: len(_ROW_START)]
+    one_unfinished = not line.endswith((b"\n", b"}")) or line.count(b"{") > line.count(b"}")
+    return bool(start) and _ROW_START.startswith(start) and b"\r" not in line and one_unfinished
 
 
-def _fault(row: object, first: bool) -> str:
-    """Why `row` does not belong in a record that this version can read; or ""."""
+def _check_row(row: object, first: bool) -> None:
     if not isinstance(row, dict) or not isinstance(row.get("type"), str):
-        return 'not a row of a joules record, which is a JSON object with a "type"'
-    if row["type"] == "session_start":
-        version = row.get("format", _FORMAT)
-        if type(version) is not int:
-            return f"the record's format is {version!r}, which is not a whole number"
-        if version > _FORMAT:
-            return f"the record has format {version}, but this joules reads {_FORMAT}; upgrade it"
+        raise ValueError('a row is a JSON object with a "type"')
     # Later rows may be of types that newer writers of the same format have added.
     if first and row["type"] not in _ROW_TYPES:
-        return f"not a joules record, which has no rows of type {row['type']!r}"
+        raise ValueError(f"no record begins with a row of type {row['type']!r}")
+
+
+def _format_fault(row: dict[str, Any]) -> str:
+    """Why this version cannot read the record that `row` begins; or ""."""
+    version = row.get("format", _FORMAT) if row["type"] == "session_start" else _FORMAT
+    if type(version) is not int:
+        return f"the record's format is {version!r}, which is not a whole number"
+    if version > _FORMAT:
+        return f"the record has format {version}, but this joules reads {_FORMAT}; upgrade it"
     return ""

@@ -8,7 +8,8 @@ import time
 
 from . import _core, _options, _sync
 from ._collector import Collector
-from ._run import Run, unfinished
+from ._ending import finish_at_exit, status_of, unfinished
+from ._run import Run
 from ._warn import warn
 from ._window import Window
 
@@ -118,16 +119,23 @@ class Meter(_core.Meter):
             tuple(os.fsencode(str(word)) for word in (sys.executable, *sys.argv)),
         )
         super().__init__(run, Window, checked_sync)
-        self._run, run.unit = run, unit
+        self._run, run.unit, run.begun = run, unit, self._begun()
         if fresh:
             run.keep_fresh()
-        unfinished.add(run)
+        finish_at_exit(run)
         run.warn_new()
 
     def close(self) -> None:
         """Ends the run and its open windows, and finishes the record. Figures stay readable."""
+        self._close(self._run.status_now())
+
+    def _close(self, status: int) -> None:
+        # The Hugging Face Trainer tells nobody of a crash, but leaves its step open.
+        status = status or int(self._run.training and bool(self._run.open_steps()))
+        self._run.conclude(status)
         try:
-            self._drain()
+            if not status:  # As for a window: no wait for a GPU that may be broken or stuck.
+                self._drain()
         finally:
             self._finish()
 
@@ -142,18 +150,16 @@ class Meter(_core.Meter):
         return self
 
     def __exit__(self, exception_type: object, exception: object, traceback: object) -> None:
-        if exception_type is None:
-            self.close()
-        else:
-            self._finish()  # As for a window: no wait for a GPU that may be broken or stuck.
+        self._close(status_of(exception))
 
     def __del__(self) -> None:
         run = getattr(self, "_run", None)  # Absent if the constructor raised.
         if run is None or run.stopped() or run.inherited():
             return
         unfinished.discard(run)
+        run.abandon(0)
         run.warn_new()
-        if begun := self._begun():
+        if begun := list(run.begun):
             warn(f"A meter was dropped, which ends {begun[0]!r}. Keep it until its windows end.")
 
     def begin(
@@ -171,7 +177,7 @@ class Meter(_core.Meter):
 
     def end(self, name: str, *, at: float | None = None) -> Window:
         """Ends and returns the latest window of that name that `begin()` has left open."""
-        begun = self._begun()
+        begun = list(self._run.begun)
         for window in reversed(begun):
             if window.name == name:
                 return window.end(at=at)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
+import sys
 import time
 
 from . import _core, _sync
+from ._ending import exception_mark, status_of
 from ._warn import sentence, warn
 
 TYPE_CHECKING = False
@@ -14,11 +15,10 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ._results import Device, DeviceResult, Result
+    from ._window import Window
 
 # Python handles Ctrl-C only between calls into C, so a wait is made of short ones.
 _SLICE_NS = 50_000_000
-
-unfinished: set[Run] = set()
 
 
 def wait_in_slices(wait: Callable[[int], bool], timeout_s: float | None = None) -> bool:
@@ -55,6 +55,8 @@ def _overlap_with_ranks(rows: list[Any]) -> list[str]:
 class Run(_core.Run):
     check_sync = staticmethod(_sync.check)
     unit: str | None = None  # Of the windows that name none.
+    begun: dict[Window, None]  # The windows that begin() has left open.
+    training = False  # A framework's callback has seen training begin, and not yet end.
 
     def __init__(self, options: tuple[tuple[str, bytes], ...], command: tuple[bytes, ...]) -> None:
         _core.watch()  # A new meter looks at the frameworks afresh.
@@ -68,6 +70,7 @@ class Run(_core.Run):
         chose = "per_node" in given or given.get("gpus", b"all") != b"all"
         self._overlap = [] if chose else _overlap_with_ranks(rows)
         self._devices: tuple[list[Any], tuple[Device, ...]] = ([], ())
+        self._older_exception = exception_mark()
         self._said: dict[object, object] = {}
 
         # Without a sensor, all that the library has to say so far is the reason: one warning.
@@ -80,6 +83,27 @@ class Run(_core.Run):
 
     def drain(self, sync: str) -> None:
         _sync.drain(sync, self._gpus)
+
+    def status_now(self) -> int:
+        """That of an exception which came during the run, in its `finally` or `except` block."""
+        return status_of(sys.exc_info()[1]) if exception_mark() != self._older_exception else 0
+
+    def note_exception(self, exception: object) -> None:
+        self.set_status(status_of(exception))
+
+    def open_steps(self) -> list[Window]:
+        return [window for window in list(self.begun) if window.name is None]
+
+    def conclude(self, status: int) -> None:
+        """Sets the status for the record. After a failure, open steps did not finish."""
+        self.set_status(status)
+        for step in self.open_steps() if status and not self.stopped() else ():
+            step.cancel()
+
+    def abandon(self, status: int) -> None:
+        """As conclude(), for a run that nobody closes. One whose last step raised stays failed."""
+        if status or self.training:
+            self.conclude(status or 1)
 
     def settle(self, time_ns: int) -> None:
         """Waits until the sensors have passed `time_ns`."""
@@ -148,12 +172,3 @@ class Run(_core.Run):
 
         fields: Any = (*rows[0], self.parts(rows, unit), unit)
         return Result(*fields)
-
-
-@atexit.register
-def _finish_runs() -> None:
-    runs = list(unfinished)
-    for run in runs:
-        run.stop()
-    for run in runs:
-        run.warn_new()

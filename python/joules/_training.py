@@ -138,32 +138,36 @@ class Training:
         return self._step is not None
 
     def begin(self) -> None:
-        self.end()
+        self.end(1)
         if self._owns_meter:
             # The last run's meter stays referenced by its thread until it has closed.
             self._meter, self._closing = Meter(**self._options), None
         self._start_s = time.monotonic()
-        self._collector = self._meter.collector() if self._meter else None
+        if self._meter is not None:
+            self._collector = self._meter.collector()
+            self._meter._run.training = True
         self._entries.clear()
         self._since_log, self._logged, self._logged_count = _Steps(), _Steps(), 0
 
-    def end(self) -> None:
-        """A step that is still open did not finish, and is left out of the steps."""
+    def end(self, status: int) -> None:
+        """`status` is 0 if training ran to its end. A step that is still open is left out."""
         if self._meter is None or not self.running:
             return
         self._start_s = None
+        self._meter._run.training = False
+        self._meter._run.set_status(status)
         for window in filter(None, (self._phase, self._step)):
             window.cancel()
         self._step = self._phase = None
         if self._owns_meter:
             self._closing = threading.Thread(
-                target=self._close, args=[self._meter], name="joules-close"
+                target=self._close, args=[self._meter, status], name="joules-close"
             )
             self._closing.start()
 
     @staticmethod
-    def _close(meter: Meter) -> None:
-        meter.close()
+    def _close(meter: Meter, status: int) -> None:
+        meter._close(status)
         run, phases = meter.summary(), meter.phases()
         causes = {f"The phase {name!r}": phase.cause_text for name, phase in phases.items()}
         for what, cause in {"A step": run.step_cause_text, **causes}.items():

@@ -205,10 +205,10 @@ class EnergyCallback(_StepHooks):
         return self._training.figures()
 
     def _abandon(self, state: Any) -> None:
-        self._measuring = self._in_step = False
         self._end()
+        self._measuring = self._in_step = False
 
     def _end(self) -> None:
         while self._model_hooks:
             self._model_hooks.pop().remove()
-        self._training.end()
+        self._training.end(int(self._measuring))  # Only on_train_end clears that first.

@@ -13,6 +13,7 @@ struct joules_config {
     struct rates rates;
     char *time_format;
     unsigned part; /* Numbers the sessions in which a rank takes devices over; else 0. */
+    long command_nodes; /* As in `struct identity`. */
     bool matcha_rows;
     bool per_node;
     bool drops_readings;

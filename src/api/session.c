@@ -56,6 +56,7 @@ static int open_session(joules_meter *meter, const joules_config *config, struct
     struct description description = {
         session->run_id.bytes, id,           session->footprint, &config->command, &config->labels,
         config->time_format,   config->spool};
+    identity.command_nodes = config->command_nodes;
     description.identity = &identity;
     description.part = config->part;
     description.matcha_rows = config->matcha_rows;

@@ -115,6 +115,8 @@ bool job_open(struct job *job, const int outputs[2])
                           identity_has_peers(&job->identity) ? "throttle" : "on");
     if (divides_work(job))
         job->claims = claims_new(&job->identity, config, shows_figures(job));
+    if (job_has_command(job) && !identity_has_peers(&job->identity))
+        config->command_nodes = remote_nodes(argv, job->identity.allocated_nodes, &job->messages);
     int error = joules_config_set_command(config, (const char *const *)argv);
     if (error || (error = joules_meter_open(config, &job->meter))) {
         job->refused = error != JOULES_ENOMEM && !out_of_descriptors();
@@ -125,8 +127,6 @@ bool job_open(struct job *job, const int outputs[2])
     /* What is wrong at the start is mostly the same on every node, and each record has its own. */
     while (is_silent_rank(job) && joules_meter_notice(job->meter, job->notices_seen))
         job->notices_seen++;
-    if (!identity_has_peers(&job->identity))
-        remote_add_warning(&job->messages, argv);
     return exporter_start(job->meter, config, job->arguments->quiet, &job->messages);
 }
 
@@ -305,7 +305,7 @@ void job_exit(struct job *job, const char *remarks)
         if (divides_work(job))
             add_rank_note(lines, job);
         text_add(lines, remarks);
-        summary_add_line(lines, job->meter);
+        summary_add_line(lines, job->meter, job->arguments->config->command_nodes > 1);
     }
     if (lines->length > 0 && wait_for_reader(job, STDERR_FILENO)) {
         if (job->mid_line)

@@ -7,11 +7,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-struct order {
-    int index;
-    enum { ORDER_CLOSE, ORDER_DISCARD } action;
-};
-
 struct charge {
     struct tap *taps;
     const struct outlet *outlets;
@@ -28,7 +23,7 @@ static void copy_some(struct tap *tap)
     static char bytes[64 << 10];
     tap_mirror(tap);
     size_t count = tap_read(tap, bytes, sizeof bytes);
-    if (tap->destination >= 0 && !write_all(tap->destination, bytes, count) && errno == EPIPE)
+    if (count > 0 && !write_all(tap->destination, bytes, count) && errno == EPIPE)
         tap_close(tap);
 }
 
@@ -41,12 +36,14 @@ static void serve(int socket, void *context)
         if (taps[i].child_fd >= 0)
             close(taps[i].child_fd);
 
-    struct order order;
-    while (recv(socket, &order, sizeof order, MSG_WAITALL) == sizeof order)
-        (order.action == ORDER_CLOSE ? tap_close : let_go)(&taps[order.index]);
+    int index;
+    while (recv(socket, &index, sizeof index, MSG_WAITALL) == sizeof index) {
+        tap_close(&taps[index]);
+        let_go(&taps[index]);
+    }
 
     for (int i = 0; i < KEEPER_TAPS; i++)
-        if (taps[i].read_fd >= 0 && taps[i].destination >= 0)
+        if (taps[i].read_fd >= 0)
             outlet_salvage(&charge->outlets[i], taps[i].destination);
 
     while (taps[0].read_fd >= 0 || taps[1].read_fd >= 0) {
@@ -70,10 +67,5 @@ bool keeper_start(struct helper *keeper, struct tap taps[KEEPER_TAPS],
 
 void keeper_close_tap(const struct helper *keeper, int index)
 {
-    send(keeper->socket, &(struct order){index, ORDER_CLOSE}, sizeof(struct order), MSG_NOSIGNAL);
-}
-
-void keeper_discard_tap(const struct helper *keeper, int index)
-{
-    send(keeper->socket, &(struct order){index, ORDER_DISCARD}, sizeof(struct order), MSG_NOSIGNAL);
+    send(keeper->socket, &index, sizeof index, MSG_NOSIGNAL);
 }

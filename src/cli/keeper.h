@@ -19,10 +19,7 @@ enum { KEEPER_TAPS = 2 };
 bool keeper_start(struct helper *keeper, struct tap taps[KEEPER_TAPS],
                   const struct outlet outlets[KEEPER_TAPS]);
 
-/* Makes it close a tap, so that the child learns that its reader has gone. */
+/* Makes it close a tap, and its destination, so that whoever is at either end learns of it. */
 void keeper_close_tap(const struct helper *keeper, int index);
-
-/* Makes it let go of a tap's destination, and throw that tap's bytes away. */
-void keeper_discard_tap(const struct helper *keeper, int index);
 
 #endif

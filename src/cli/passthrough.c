@@ -272,31 +272,17 @@ static void drain(struct passage *passage, int64_t exit_ns)
         handle_write_error(passage, i);
 }
 
-static bool is_pipe_or_socket(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
-}
-
-/* A pipe's reader waits for its end, so only terminals and files stay open for stragglers. */
+/* The keeper carries the output of the processes that the child left running. */
 static void hand_over(struct passage *passage)
 {
-    bool needed = false, discarding = false;
-    for (int i = 0; i < STREAMS; i++) {
-        if (passage->taps[i].read_fd < 0)
-            continue;
-        needed = true;
-        if (is_pipe_or_socket(passage->taps[i].destination)) {
-            keeper_discard_tap(&passage->keeper, i);
-            discarding = true;
-        }
-    }
+    bool needed = false;
+    for (int i = 0; i < STREAMS; i++)
+        if (passage->taps[i].read_fd >= 0)
+            needed = true;
+        else
+            keeper_close_tap(&passage->keeper, i);
     if (!needed)
         helper_stop(&passage->keeper);
-    if (discarding && !job_must_end(passage->job))
-        message_add(&passage->job->messages,
-                    "warning: the command left a process running, and its further output is "
-                    "discarded. To keep it, wait for that process or redirect it to a file.");
 }
 
 bool passthrough_run(struct job *job, struct tally *tally, bool force_pty)
@@ -343,6 +329,10 @@ bool passthrough_run(struct job *job, struct tally *tally, bool force_pty)
     job_stop(job);
     drain(passage, exit_ns);
     hand_over(passage);
+    /* The child's writes succeeded only because they came to us. */
+    for (int i = 0; i < STREAMS; i++)
+        if (passage->failed[i] && passage->read_bytes[i] > 0 && job->child.status == 0)
+            job->child.status = STATUS_FAILED;
     job->mid_line = stderr_outlet(passage) && stderr_outlet(passage)->mid_line;
     return true;
 }

@@ -69,14 +69,18 @@ static bool is_several(const char *count)
 
 #define BLANKS " \t'\""
 
-/* `rest` is strtok_r()'s place among the launcher's arguments. */
-static bool leaves_node(const struct launcher *launcher, char **rest)
+/*
+ * The least number of nodes that a launcher which leaves this one involves, this one included: 1
+ * where that is in doubt. 0 if it stays. `rest` is strtok_r()'s place among its arguments.
+ */
+static long nodes_reached(const struct launcher *launcher, char **rest)
 {
     const char *nodes = getenv("SLURM_JOB_NUM_NODES");
     if (launcher->reach == ALWAYS || (launcher->reach != IF_HOSTS && is_several(nodes)))
-        return true;
+        return 2;
     if (launcher->reach == UNLESS_ONLY_NODE)
-        return !nodes || !getenv("SLURMD_NODENAME");
+        return !nodes || !getenv("SLURMD_NODENAME") ? 2 : 0;
+    long reached = 0;
     const char *flag = "";
     int values_left = 0;
     for (char *word; (word = strtok_r(NULL, BLANKS, rest));) {
@@ -87,16 +91,18 @@ static bool leaves_node(const struct launcher *launcher, char **rest)
         } else if (values_left > 0) {
             values_left--;
         } else if (strcmp(word, "launch") != 0) {
-            return false; /* The program, whose options are its own. */
+            break; /* The program, whose options are its own. */
         }
-        if (value && ((is_among(flag, launcher->host_flags) && names_other_host(value)) ||
-                      (is_among(flag, launcher->count_flags) && is_several(value))))
-            return true;
+        if (value && is_among(flag, launcher->count_flags) && is_several(value))
+            return strtol(value, NULL, 10);
+        /* A file of hosts may list this one alone. */
+        if (value && is_among(flag, launcher->host_flags) && names_other_host(value))
+            reached = access(value, F_OK) == 0 ? 1 : 2;
     }
-    return false;
+    return reached;
 }
 
-static const char *remote_launcher_of(char *command)
+static const char *remote_launcher_of(char *command, long *nodes)
 {
     char *rest = NULL;
     for (char *word = strtok_r(command, BLANKS, &rest); word;
@@ -104,7 +110,7 @@ static const char *remote_launcher_of(char *command)
         const char *slash = strrchr(word, '/'), *name = slash ? slash + 1 : word;
         for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++)
             if (is_among(name, launchers[i].names))
-                return leaves_node(&launchers[i], &rest) ? name : NULL;
+                return (*nodes = nodes_reached(&launchers[i], &rest)) > 0 ? name : NULL;
         if (!is_among(name, preludes) && !strchr(word, '='))
             break;
     }
@@ -112,27 +118,29 @@ static const char *remote_launcher_of(char *command)
 }
 
 /* Takes the line apart much as a shell would, so that `sh -c 'cd x && srun y'` is seen through. */
-static const char *find_remote(char *line)
+static const char *find_remote(char *line, long *nodes)
 {
     for (char *continued = line; (continued = strstr(continued, "\\\n"));)
         continued[0] = continued[1] = ' ';
     const char *name = NULL;
     while (line && !name)
-        name = remote_launcher_of(strsep(&line, ";&|\n"));
+        name = remote_launcher_of(strsep(&line, ";&|\n"), nodes);
     return name;
 }
 
-void remote_add_warning(struct text *out, char *const *argv)
+long remote_nodes(char *const *argv, long allocated_nodes, struct text *warnings)
 {
     struct text line = {0};
     for (; *argv; argv++)
         text_printf(&line, "%s ", *argv);
-    const char *name = line.bytes ? find_remote(line.bytes) : NULL;
-    if (name)
-        message_add(out,
-                    "warning: %s runs work on other nodes, and joules sees only this one. Put "
+    long nodes = 0;
+    const char *name = line.bytes ? find_remote(line.bytes, &nodes) : NULL;
+    if (name || allocated_nodes > 1)
+        message_add(warnings,
+                    "warning: %s %s other nodes, and joules sees only this one. Put "
                     "joules inside the launcher, as in 'srun joules run --output "
                     "job-%%j/%%h-%%r.jsonl COMMAND', and merge the records with 'joules report'.",
-                    name);
+                    name ? name : "this job", name ? "runs work on" : "has");
     text_free(&line);
+    return nodes > allocated_nodes ? nodes : allocated_nodes;
 }

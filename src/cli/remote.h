@@ -4,7 +4,10 @@
 
 #include "base/text.h"
 
-/* Adds a warning if the command does. */
-void remote_add_warning(struct text *out, char *const *argv);
+/*
+ * The least number of nodes that the command involves, with a warning if it may involve others.
+ * A script can use every node that is allocated, so those count.
+ */
+long remote_nodes(char *const *argv, long allocated_nodes, struct text *warnings);
 
 #endif

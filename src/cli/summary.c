@@ -149,7 +149,7 @@ static void add_footprint_note(struct text *out, const joules_footprint *footpri
     text_free(&note);
 }
 
-void summary_add_line(struct text *out, joules_meter *meter)
+void summary_add_line(struct text *out, joules_meter *meter, bool other_nodes)
 {
     struct figures figures = read_figures(meter);
     const joules_summary *run = &figures.run;
@@ -181,7 +181,7 @@ void summary_add_line(struct text *out, joules_meter *meter)
     }
     add_kinds(out, &figures);
     add_gpus(out, &figures);
-    if (run->scope[0] && !run->total.complete)
+    if (run->scope[0] && (!run->total.complete || other_nodes))
         text_add(out, " complete:false");
     if (measured)
         add_figure(out, "estimated", run->estimated_energy_j, 0, "J");

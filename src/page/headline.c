@@ -186,9 +186,9 @@ static void add_warnings(struct text *out, const struct section *section)
     if (report->estimate_model)
         markup(out, "<li>The estimate of %J is a model, not a measurement: %s.",
                report->estimated_energy_j, report->estimate_model);
-    if (report->records[0]->exit_code > 0)
+    if (report_exit_code(report) > 0)
         markup(out, "<li>The command failed, with status %n.",
-               (double)report->records[0]->exit_code);
+               (double)report_exit_code(report));
 }
 
 enum remark { UNLIKE, THROTTLED, IDLE, SHARED };

@@ -38,6 +38,12 @@ void add_launch(struct text *row, const struct identity *identity, unsigned left
     add_count(row, "local_rank", identity->local_rank);
     add_count(row, "node_rank", identity->node_rank);
     add_count(row, "node_count", identity->node_count);
+    if (identity->requeues > 0)
+        json_int(row, "requeues", identity->requeues);
+    if (identity->restarts > 0)
+        json_int(row, "restarts", identity->restarts);
+    if (identity->command_nodes > 1)
+        json_int(row, "command_nodes", identity->command_nodes);
     if (!left_kinds)
         return;
     json_begin_array(row, "left_to_other_ranks");

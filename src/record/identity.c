@@ -97,10 +97,9 @@ static void name_launch(struct identity *identity, const struct launcher *launch
     }
     /* mpirun starts its ranks on other nodes through steps, but on its own node may not. */
     bool own_step = step && (launcher == slurm || strcmp(launcher->rank, "RANK") == 0);
-    long restarts = number_of("SLURM_RESTART_COUNT");
     char again[32] = "";
-    if (restarts > 0)
-        snprintf(again, sizeof again, "-r%ld", restarts);
+    if (identity->requeues > 0)
+        snprintf(again, sizeof again, "-r%ld", identity->requeues);
     if (identity->job)
         snprintf(identity->launch, sizeof identity->launch, "%.60s%s%.20s%s", identity->job,
                  own_step ? "." : "", own_step ? step : "", again);
@@ -121,6 +120,11 @@ struct identity identity_find(void)
         .local_size = number_of(names->local_size),
         .node_rank = number_of(names->node_rank),
         .node_count = number_of(names->node_count),
+        /* A prolog has the second name. */
+        .requeues = number_of(text_of("SLURM_RESTART_COUNT") ? "SLURM_RESTART_COUNT" : "SLURM_JOB_RESTART_COUNT"),
+        .restarts = number_of("TORCHELASTIC_RESTART_COUNT"),
+        .allocated_nodes = is_slurm_task() ? -1 : number_of("SLURM_JOB_NUM_NODES"),
+        .command_nodes = -1,
     };
     gethostname(identity.host, sizeof identity.host - 1);
     for (const char *const *variable = job_variables; *variable && !identity.job; variable++)

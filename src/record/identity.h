@@ -13,6 +13,9 @@ struct identity {
     long rank, world_size;
     long local_rank, local_size;
     long node_rank, node_count;
+    long requeues, restarts; /* Of the job by its scheduler, and of its ranks by their launcher. */
+    long allocated_nodes;    /* Known to a batch script, which may use them all. */
+    long command_nodes;      /* The least that the measured command's work spans. */
 };
 
 struct identity identity_find(void);

@@ -39,8 +39,20 @@ int report_exit_code(const struct report *report)
 {
     int code = -1;
     for (size_t i = 0; i < report->record_count && code <= 0; i++)
-        code = report->records[i]->exit_code > code ? report->records[i]->exit_code : code;
+        if (!report->records[i]->retried && report->records[i]->exit_code > code)
+            code = report->records[i]->exit_code;
     return code;
+}
+
+bool report_phase_is_among_costliest(const struct report *report, size_t index, size_t count)
+{
+    double own_j = fmax(report->phases[index].total.energy_j, -1);
+    size_t ahead = 0;
+    for (size_t i = 0; i < report->phase_count && ahead < count; i++) {
+        double other_j = fmax(report->phases[i].total.energy_j, -1);
+        ahead += other_j > own_j || (other_j == own_j && i < index);
+    }
+    return ahead < count;
 }
 
 enum { PHASES_NAMED = 8 };

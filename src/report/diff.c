@@ -8,9 +8,19 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+enum { MOST_NOTES = 200, LEFT_OUT_NAMED = 10 };
+
 static void add_note(struct diff *diff, const char *note)
 {
     texts_add_once(&diff->notes, &diff->pool, note);
+}
+
+/* Each of many runs may have notes of its own. */
+static void add_run_note(struct diff *diff, const struct side *side, const char *note)
+{
+    add_note(diff, diff->notes.count < MOST_NOTES
+                       ? pool_printf(&diff->pool, "%s: %s", side->name, note)
+                       : "further notes on single runs are left out");
 }
 
 static void free_runs(struct side *side)
@@ -19,33 +29,17 @@ static void free_runs(struct side *side)
         report_free(&side->runs[i]);
 }
 
-/* Slurm's restart count ends the run id that its ranks share, as in 123.0-r1. */
-static bool is_requeued(const struct record *record)
-{
-    const char *mark = strrchr(record->run_id, '-');
-    return *record->job && strncmp(record->run_id, record->job, strlen(record->job)) == 0 && mark &&
-           mark[1] == 'r' && mark[2] && !mark[2 + strspn(mark + 2, "0123456789")];
-}
-
-/* Otherwise its runs are the stages or attempts of one job, and add up. */
+/* Otherwise its runs are the stages of one job, and add up. */
 static bool holds_repeats(const struct side *side)
 {
     struct stat status;
-    bool repeats =
-        side->records.run_by_run && !(stat(side->name, &status) == 0 && S_ISDIR(status.st_mode));
-    for (size_t i = 0; i < side->records.count; i++)
-        repeats &= !is_requeued(side->records.items[i]);
-    return repeats;
+    return side->records.run_by_run && !(stat(side->name, &status) == 0 && S_ISDIR(status.st_mode));
 }
 
-/* Of the last attempt alone, since a requeued job's earlier ones end by a signal. */
 static int failure_of(const struct report *run)
 {
-    const char *last_id = run->records[run->record_count - 1]->run_id;
-    for (size_t i = 0; i < run->record_count; i++)
-        if (run->records[i]->exit_code > 0 && strcmp(run->records[i]->run_id, last_id) == 0)
-            return run->records[i]->exit_code;
-    return 0;
+    int code = report_exit_code(run);
+    return code > 0 ? code : 0;
 }
 
 static bool is_sound(const struct report *run)
@@ -72,11 +66,15 @@ static void build_runs(struct diff *diff, struct side *side, struct report_optio
             side->runs[kept++] = side->runs[i];
             continue;
         }
+        if (i - kept < LEFT_OUT_NAMED)
         add_note(diff, pool_printf(&diff->pool, "run %s of %s %s, and is left out",
                                    side->runs[i].records[0]->run_id, side->name,
                                    side->runs[i].total.complete ? "failed" : "is incomplete"));
         report_free(&side->runs[i]);
     }
+    if (count - kept > LEFT_OUT_NAMED)
+        add_note(diff, pool_printf(&diff->pool, "%zu more runs of %s are left out",
+                                   count - kept - LEFT_OUT_NAMED, side->name));
     side->run_count = kept;
 }
 
@@ -124,20 +122,21 @@ static void describe(struct diff *diff, struct side *side)
     struct texts gpus = {0}, limits = {0};
     bool throttled = false, shared = false;
     for (const struct report *run = side->runs; run < side->runs + side->run_count; run++) {
+        if (gpus.count < MOST_NOTES)
         texts_add_once(&gpus, pool, report_gpus(pool, run));
         for (size_t i = 0; i < run->device_count; i++) {
             const struct record_device *device = &run->devices[i].is;
-            if (device->in_total && !isnan(device->power_limit_w))
+            if (device->in_total && !isnan(device->power_limit_w) && limits.count < MOST_NOTES)
                 texts_add_once(&limits, pool, pool_printf(pool, "%g W", device->power_limit_w));
             throttled |= device->in_total && device->throttle_reasons;
             shared |= device->in_total && device->other_pid > 0;
         }
         for (size_t i = 0; i < run->warnings.count; i++)
-            add_note(diff, pool_printf(pool, "%s: %s", side->name, run->warnings.items[i]));
+            add_run_note(diff, side, run->warnings.items[i]);
         struct texts sentences = {0};
         report_inseparable(run, &sentences, pool);
         for (size_t i = 0; i < sentences.count; i++)
-            add_note(diff, pool_printf(pool, "%s: %s", side->name, sentences.items[i]));
+            add_run_note(diff, side, sentences.items[i]);
     }
     side->gpus = side->power_limits = "";
     for (size_t i = 0; i < gpus.count; i++)

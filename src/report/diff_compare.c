@@ -1,6 +1,7 @@
 /* The figures that are compared, and their noise. */
 #include "report/diff.h"
 
+#include "report/print.h"
 #include <string.h>
 
 enum { MOST_PHASES_COMPARED = 64 };
@@ -280,14 +281,15 @@ void diff_compare(struct diff *diff)
                                        diff->sides[i].unjudged));
     struct texts phases = {0};
     for (const struct side *side = diff->sides; side < diff->sides + diff->side_count; side++)
-        for (size_t i = 0; i < side->runs[0].phase_count && phases.count <= MOST_PHASES_COMPARED;
-             i++)
-            texts_add_once(&phases, &diff->pool, side->runs[0].phases[i].name);
-    for (size_t i = 0; i < phases.count && i < MOST_PHASES_COMPARED; i++)
+        for (size_t i = 0; i < side->runs->phase_count; i++)
+            if (report_phase_is_among_costliest(side->runs, i, MOST_PHASES_COMPARED))
+                texts_add_once(&phases, &diff->pool, side->runs->phases[i].name);
+            else
+                texts_add_once(&diff->notes, &diff->pool,
+                               "only the 64 costliest phases of each side are compared");
+    for (size_t i = 0; i < phases.count; i++)
         for (enum what what = PHASE_ENERGY; what <= PHASE_UNIT_ENERGY; what++)
             add_row(diff, what, phases.items[i]);
-    if (phases.count > MOST_PHASES_COMPARED)
-        texts_add_once(&diff->notes, &diff->pool, "only the first 64 phases are compared");
 }
 
 const struct diff_row *diff_regression(const struct diff *diff, size_t side, double limit)

@@ -173,9 +173,25 @@ static void check_nodes(struct report *report)
     }
 }
 
+static void check_reach(struct report *report)
+{
+    int nodes = 0;
+    for (size_t i = 0; i < report->record_count; i++)
+        if (report->records[i]->command_nodes > nodes)
+            nodes = report->records[i]->command_nodes;
+    if ((size_t)nodes <= report->node_count)
+        return;
+    report->total.complete = false;
+    report_warn(report,
+                "the job had at least %d nodes and there are records of %zu, so the total is "
+                "incomplete; put joules inside the launcher, as in 'srun joules run'",
+                nodes, report->node_count);
+}
+
 void merge_ranks(struct report *report)
 {
     check_ends(report);
     check_launches(report);
     check_nodes(report);
+    check_reach(report);
 }

@@ -173,6 +173,9 @@ bool parse_start(struct parser *parser, struct record *record, struct pool *pool
     record->node_rank = member_int(root, "node_rank");
     record->world_size = member_int(root, "world_size");
     record->node_count = member_int(root, "node_count");
+    record->requeues = member_int(root, "requeues");
+    record->restarts = member_int(root, "restarts");
+    record->command_nodes = member_int(root, "command_nodes");
     struct texts left = keep_all(pool, json_object_get(root, "left_to_other_ranks"));
     for (size_t i = 0; i < left.count; i++)
         record->left_kinds |= kinds_named(left.items[i]);

@@ -348,8 +348,11 @@ static void print_phases(struct text *out, const struct report *report, bool eve
         sheet_column(&sheet, headings[i], true);
     sheet_column(&sheet, "", false);
     size_t shown = 0;
-    for (; shown < report->phase_count && (every_row || shown < MOST_ROWS); shown++) {
-        const struct record_phase *phase = &report->phases[shown];
+    for (size_t i = 0; i < report->phase_count; i++) {
+        if (!every_row && !report_phase_is_among_costliest(report, i, MOST_ROWS))
+            continue;
+        shown++;
+        const struct record_phase *phase = &report->phases[i];
         add_energy_cells(&sheet, phase->name, &phase->total, report->total.energy_j);
         sheet_cell(&sheet, spell(pool, phase->total.duration_s, "s"));
         sheet_cell(&sheet, spell(pool, phase->count, ""));

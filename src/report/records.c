@@ -1,4 +1,5 @@
 /* From the parts that the scan found to records, and from records to runs. */
+#include "report/place.h"
 #include "report/reanalysis.h"
 
 #include <math.h>
@@ -168,13 +169,48 @@ static void unite(struct record **items, size_t a, size_t b)
 }
 
 struct named {
-    const char *run_id;
+    const char *name;
     size_t index;
 };
 
-static int by_run_id(const void *left, const void *right)
+static int by_name(const void *left, const void *right)
 {
-    return strcmp(((const struct named *)left)->run_id, ((const struct named *)right)->run_id);
+    const struct named *a = left, *b = right;
+    int sign = strcmp(a->name, b->name);
+    return sign ? sign : order((double)a->index, (double)b->index);
+}
+
+/* An older record has the count only at the end of its run id, as in 123.0-r1. */
+static long requeues_of(const struct record *record)
+{
+    const char *mark = strrchr(record->run_id, '-');
+    bool in_id = strncmp(record->run_id, record->job, strlen(record->job)) == 0 && mark &&
+                 mark[1] == 'r' && !mark[2 + strspn(mark + 2, "0123456789")];
+    return record->requeues > 0 ? record->requeues : in_id ? strtol(mark + 2, NULL, 10) : 0;
+}
+
+/* The attempts of one job, or of one launch, are one run. `job` is in order of start. */
+static void join_attempts(struct record **items, const struct named *job, size_t count)
+{
+    long last = 0;
+    for (size_t i = 0; *job->name && i < count; i++)
+        if (requeues_of(items[job[i].index]) > last)
+            last = requeues_of(items[job[i].index]);
+    for (size_t i = 0; last > 0 && i < count; i++) {
+        items[job[i].index]->retried = requeues_of(items[job[i].index]) < last;
+        unite(items, job->index, job[i].index);
+    }
+    /* A launcher restarts all its ranks at once, so the attempt before is the run just before. */
+    for (size_t i = 1, unjoined = 0; i < count; i++) {
+        const struct record *before = items[job[i - 1].index], *record = items[job[i].index];
+        if (record->restarts <= 0 || record->restarts <= before->restarts)
+            continue;
+        size_t run = first_of_run(items, job[i - 1].index);
+        for (size_t j = i; j-- > unjoined && first_of_run(items, job[j].index) == run;)
+            items[job[j].index]->retried = true;
+        unite(items, run, job[i].index);
+        unjoined = i;
+    }
 }
 
 static void find_runs(struct records *records)
@@ -183,18 +219,31 @@ static void find_runs(struct records *records)
     struct named *named = pool_array(&records->pool, records->count, sizeof *named);
     for (size_t i = 0; i < records->count; i++)
         named[i] = (struct named){items[i]->run_id, items[i]->run = i};
-    qsort(named, records->count, sizeof *named, by_run_id);
+    qsort(named, records->count, sizeof *named, by_name);
     for (size_t i = 0; i < records->count; i++) {
-        if (i > 0 && by_run_id(&named[i - 1], &named[i]) == 0)
+        if (i > 0 && strcmp(named[i - 1].name, named[i].name) == 0)
             unite(items, named[i - 1].index, named[i].index);
-        for (size_t j = i + 1;
-             j < records->count && items[j]->start_unix_s <= record_end_unix_s(items[i]); j++)
+        for (size_t j = i + 1; j < records->count && j - i <= NEIGHBOURS &&
+                               items[j]->start_unix_s <= record_end_unix_s(items[i]); j++)
             if (items[i]->run != items[j]->run && ran_together(items[i], items[j]))
                 unite(items, i, j);
     }
     for (size_t i = 0; i < records->count; i++)
-        items[i]->run = items[i]->run == i ? records->run_count++ : items[items[i]->run]->run;
+        named[i] = (struct named){items[i]->job, i};
+    qsort(named, records->count, sizeof *named, by_name);
+    for (size_t first = 0, end = 0; first < records->count; first = end) {
+        while (end < records->count && strcmp(named[first].name, named[end].name) == 0)
+            end++;
+        join_attempts(items, named + first, end - first);
+    }
 
+    for (size_t i = 0; i < records->count; i++)
+        items[i]->run = items[i]->run == i ? records->run_count++ : items[items[i]->run]->run;
+    records->runs = (struct record **)pool_array(&records->pool, records->run_count, sizeof(struct record *));
+    for (size_t i = records->count; i-- > 0;) {
+        items[i]->next_in_run = records->runs[items[i]->run];
+        records->runs[items[i]->run] = items[i];
+    }
     for (size_t i = 0; i < records->count; i++) {
         struct source_file *source = items[i]->place->parts[0]->source;
         records->run_by_run |= source->last_run && source->last_run != items[i]->run + 1;

@@ -21,6 +21,8 @@
 #include <stdint.h>
 
 enum { RECORD_FORMAT = 1, RECORD_LINE_MIB = 16 };
+/* A line's marks are its commas and opening brackets, each of which takes memory to parse. */
+enum { RECORD_LINE_MARKS = 500000, RECORDS_IN_FILE = 100000 };
 
 /* The energy of a span of time. */
 struct energy {
@@ -84,6 +86,8 @@ struct record {
     struct texts labels; /* Key, value, key, value... */
     struct texts warnings;
     int pid, rank, local_rank, node_rank, world_size, node_count;
+    int requeues, restarts, command_nodes;
+    bool retried;        /* Its scheduler or launcher made a later attempt. */
     int takeover;        /* From 1 if it only took over devices from a rank that had ended; or 0. */
     unsigned left_kinds; /* A bit for each joules_kind that it left to other ranks. */
     double start_unix_s;
@@ -108,12 +112,14 @@ struct record {
     struct work run_work;
 
     size_t run; /* Shared by records that were made together. Runs are numbered in order of time. */
+    struct record *next_in_run;
     struct record_place *place;
 };
 
 struct records {
     struct record **items; /* In order of start. */
     size_t count;
+    struct record **runs; /* The first record of each. */
     size_t run_count;
     size_t file_count;
     bool run_by_run;       /* Some file holds several runs. */

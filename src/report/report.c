@@ -24,9 +24,11 @@ void report_warn(struct report *report, const char *format, ...)
 static double choose_records(struct report *report, const struct records *records, size_t run)
 {
     double bytes = 0;
-    for (size_t i = 0; i < records->count; i++)
-        if (run == REPORT_ALL_RUNS || records->items[i]->run == run)
-            *POOL_ADD(&report->pool, report->records, report->record_count) = records->items[i];
+    for (size_t i = 0; run == REPORT_ALL_RUNS && i < records->count; i++)
+        *POOL_ADD(&report->pool, report->records, report->record_count) = records->items[i];
+    for (struct record *record = run == REPORT_ALL_RUNS ? NULL : records->runs[run]; record;
+         record = record->next_in_run)
+        *POOL_ADD(&report->pool, report->records, report->record_count) = record;
     report->shares = pool_array(&report->pool, report->record_count, sizeof *report->shares);
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->shares[i].record = report->records[i];

@@ -96,6 +96,11 @@ static struct part *add_part(struct scan *scan, struct record *record)
     struct source_file *source = scan->source;
     struct part *part = pool_array(scan->pool, 1, sizeof *part);
     *part = (struct part){source, record, scan->line.at, scan->line.at.offset, .stride = 1};
+    if (source->part_count == RECORDS_IN_FILE) {
+        text_printf(scan->why, "%s:%" PRIu64 ": the file holds over %d runs or ranks; split it",
+                    source->path, scan->line.at.line, RECORDS_IN_FILE);
+        scan->refused = true;
+    }
     *POOL_ADD(scan->pool, source->parts, source->part_count) = part;
     *POOL_ADD(scan->pool, record->place->parts, record->place->part_count) = part;
     *POOL_ADD(scan->pool, source->records->items, source->records->count) = record;
@@ -129,7 +134,8 @@ static bool begin_record(struct scan *scan)
     struct heading any_rank = scan->heading;
     any_rank.rank = NAN;
     struct part *part = add_part(scan, record);
-    for (size_t i = scan->source->part_count - 1; i-- > 0;) {
+    size_t count = scan->source->part_count;
+    for (size_t i = count - 1; i-- > 0 && count - i <= NEIGHBOURS;) {
         struct part *other = scan->source->parts[i];
         if (!other->record->ended && part_matches(other, &any_rank) &&
             is_alive_at(other, record->start_unix_s)) {
@@ -210,12 +216,28 @@ static void count_step(struct part *part, const struct heading *heading)
     }
 }
 
+static size_t count_of(const struct line *line, char byte)
+{
+    size_t count = 0;
+    const char *end = line->bytes + line->length;
+    for (const char *at = line->bytes; (at = memchr(at, byte, (size_t)(end - at))); at++)
+        count++;
+    return count;
+}
+
+/* A row that was cut just after an inner object ends as a whole one does. */
+static bool peek(struct scan *scan)
+{
+    return heading_peek(&scan->line, ~0U, &scan->heading) &&
+           count_of(&scan->line, '{') == count_of(&scan->line, '}');
+}
+
 /* False if the line is damaged. */
 static bool take_line(struct scan *scan)
 {
     const struct heading *heading = &scan->heading;
     scan->parsed = false;
-    if (!heading_peek(&scan->line, ~0U, &scan->heading) && !ensure_parsed(scan))
+    if (!peek(scan) && !ensure_parsed(scan))
         return false;
     if (!heading->type)
         return true;
@@ -254,6 +276,9 @@ static void explain(const struct source_file *source, const struct lines *lines,
     if (lines->error == E2BIG)
         text_printf(why, "%s:%" PRIu64 ": the line is over %d MiB long, so not a row of a record",
                     source->path, lines->next.line, RECORD_LINE_MIB);
+    else if (lines->error == EMSGSIZE)
+        text_printf(why, "%s:%" PRIu64 ": the line has over %d commas and opening brackets, so is not a row of a record",
+                    source->path, lines->next.line, RECORD_LINE_MARKS);
     else if (lines->error)
         text_printf(why, "cannot read %s: %s", source->path, strerror(lines->error));
     else if (empty)

@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A longer row's tree is not kept, since several would take much memory. */
+enum { LONGEST_KEPT_BYTES = 128 << 10 };
+
 /* A value in the tree, and where it is in the text. */
 struct slot {
     json_t *leaf;
@@ -137,7 +140,7 @@ static struct shape *new_shape(const char *bytes, size_t length, json_error_t *e
 {
     /* A repeated key would put the tree out of step with the text. */
     json_t *root = json_loadb(bytes, length, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, error);
-    bool reusable = root && !memchr(bytes, '\0', length);
+    bool reusable = root && length <= LONGEST_KEPT_BYTES && !memchr(bytes, '\0', length);
     if (!root && !(root = json_loadb(bytes, length, JSON_ALLOW_NUL, error)))
         return NULL;
     struct shape *shape = must_resize(NULL, 1, sizeof *shape);
@@ -153,6 +156,11 @@ static struct shape *new_shape(const char *bytes, size_t length, json_error_t *e
 json_t *shapes_load(struct shapes *shapes, const char *bytes, size_t length, json_error_t *error)
 {
     struct shape **recent = shapes->recent, *shape = NULL;
+    if (recent[0] && !recent[0]->text) {
+        free_shape(recent[0]);
+        for (size_t i = 0; i < SHAPES_KEPT; i++)
+            recent[i] = i + 1 < SHAPES_KEPT ? recent[i + 1] : NULL;
+    }
     size_t place = 0;
     for (; place < SHAPES_KEPT && !shape; place++)
         if (recent[place] && recent[place]->text && fill(recent[place], bytes, bytes + length))

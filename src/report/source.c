@@ -173,6 +173,14 @@ static void trim(struct line *line)
         line->length--;
 }
 
+static bool has_too_many_marks(const char *bytes, size_t length)
+{
+    size_t marks = 0;
+    for (size_t i = 0; length > RECORD_LINE_MARKS && i < length; i++)
+        marks += bytes[i] == ',' || bytes[i] == '[' || bytes[i] == '{';
+    return marks > RECORD_LINE_MARKS;
+}
+
 bool lines_next(struct lines *lines, struct line *line)
 {
     while (!lines->error && lines->next.offset < lines->source->size) {
@@ -189,6 +197,8 @@ bool lines_next(struct lines *lines, struct line *line)
             lines->error = E2BIG;
         } else if (!newline && lines->next.offset + (off_t)left < lines->source->size) {
             lines->error = fill(lines, 2 * left);
+        } else if (has_too_many_marks(start, length)) {
+            lines->error = EMSGSIZE;
         } else {
             *line = (struct line){start, length, lines->next, newline != NULL};
             lines->next.offset += (off_t)length + 1;

@@ -51,7 +51,7 @@ struct line {
 struct lines {
     struct source_file *source;
     struct position next;
-    int error; /* An errno, or E2BIG for a line over the limit. */
+    int error; /* An errno, or for a line E2BIG if too long and EMSGSIZE if it has too many marks. */
     char *buffer;
     size_t capacity, length;
     off_t buffer_offset;
