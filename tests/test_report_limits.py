@@ -67,9 +67,16 @@ def many_runs(cli, count, apart_s=2, killed=False, **end):
 def test_diff_takes_time_in_proportion_to_the_runs(cli, kind):
     many_runs(cli, 40_000, **kind)
     Session([gpu(0, 100)], 0, 1).save(cli.directory / "one.jsonl")
-    status, output, error = capped(cli, [cli.binary, "diff", "one.jsonl", "r.jsonl"], 512)
+    status, output, error = capped(cli, [cli.binary, "diff", "one.jsonl", "r.jsonl"], 384)
     assert status == 0, error
     assert "r.jsonl holds 40000 runs" in output and len(output) < 100_000
+
+
+def test_a_directory_of_many_runs_adds_up_as_quickly(cli):
+    many_runs(cli, 40_000, units=5, units_of="run")
+    status, output, error = capped(cli, [cli.binary, "diff", "--json", ".", "."], 384)
+    assert status == 0, error
+    assert json.loads(output)["candidates"][0]["total_energy_j"]["value"] == 4_000_000
 
 
 def test_a_file_of_too_many_runs_is_refused(cli):

@@ -104,5 +104,8 @@ def test_an_aborted_step_keeps_a_result_of_its_own():
         with raises(KeyError), meter.step(units=100) as step:
             raise KeyError
         assert not step.result().complete and step.result().duration_s > 0
+        collector = meter.collector()
+        collector.add(step)
+        assert collector.tags == []
         next(batches())  # The generator is closed with its step's work done.
     assert meter.summary().steps == 1

@@ -12,7 +12,6 @@ from cli_harness import (
     PATIENCE_S,
     SUFFIX,
     fields,
-    has_ended,
     number,
     peak_memory_kib,
     python,

@@ -386,6 +386,11 @@ static PyObject *get_run(struct window *self, void *Py_UNUSED(closure))
     return new_ref(self->run);
 }
 
+static PyObject *get_aborted(struct window *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(self->aborted != NULL);
+}
+
 static PyGetSetDef attributes[] = {
     {"name", (getter)get_name, NULL, "The window's name; None for a step."},
     {"n", (getter)get_number, NULL, "The step's number; None for a named window."},
@@ -394,6 +399,7 @@ static PyGetSetDef attributes[] = {
     {"unit", (getter)get_unit, (setter)set_unit,
      "What the units count, such as 'token'. It can be set until the window ends."},
     {"_run", (getter)get_run},
+    {"_aborted", (getter)get_aborted},
     {0},
 };
 

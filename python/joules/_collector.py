@@ -26,7 +26,8 @@ class Collector:
 
     def add(self, window: Window, tag: object = None) -> None:
         """Adds one of the meter's windows that has ended. `tag` comes back with its result."""
-        self._queue.add(window, (tag, getattr(window, "unit", None)))
+        if not getattr(window, "_aborted", False):  # Such a step never settles.
+            self._queue.add(window, (tag, getattr(window, "unit", None)))
 
     def take(self, *, wait: bool = False) -> list[tuple[Any, Result]]:
         """Removes the windows that have settled, in the order added, and gives (tag, result)s.

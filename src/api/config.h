@@ -12,7 +12,7 @@ struct joules_config {
     char *run_id;
     struct rates rates;
     char *time_format;
-    unsigned part; /* Numbers the sessions in which a rank takes devices over; else 0. */
+    unsigned part;      /* Numbers the sessions in which a rank takes devices over; else 0. */
     long command_nodes; /* As in `struct identity`. */
     bool matcha_rows;
     bool per_node;

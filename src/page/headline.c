@@ -187,8 +187,7 @@ static void add_warnings(struct text *out, const struct section *section)
         markup(out, "<li>The estimate of %J is a model, not a measurement: %s.",
                report->estimated_energy_j, report->estimate_model);
     if (report_exit_code(report) > 0)
-        markup(out, "<li>The command failed, with status %n.",
-               (double)report_exit_code(report));
+        markup(out, "<li>The command failed, with status %n.", (double)report_exit_code(report));
 }
 
 enum remark { UNLIKE, THROTTLED, IDLE, SHARED };

@@ -121,7 +121,8 @@ struct identity identity_find(void)
         .node_rank = number_of(names->node_rank),
         .node_count = number_of(names->node_count),
         /* A prolog has the second name. */
-        .requeues = number_of(text_of("SLURM_RESTART_COUNT") ? "SLURM_RESTART_COUNT" : "SLURM_JOB_RESTART_COUNT"),
+        .requeues = number_of(text_of("SLURM_RESTART_COUNT") ? "SLURM_RESTART_COUNT"
+                                                             : "SLURM_JOB_RESTART_COUNT"),
         .restarts = number_of("TORCHELASTIC_RESTART_COUNT"),
         .allocated_nodes = is_slurm_task() ? -1 : number_of("SLURM_JOB_NUM_NODES"),
         .command_nodes = -1,

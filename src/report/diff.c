@@ -67,9 +67,9 @@ static void build_runs(struct diff *diff, struct side *side, struct report_optio
             continue;
         }
         if (i - kept < LEFT_OUT_NAMED)
-        add_note(diff, pool_printf(&diff->pool, "run %s of %s %s, and is left out",
-                                   side->runs[i].records[0]->run_id, side->name,
-                                   side->runs[i].total.complete ? "failed" : "is incomplete"));
+            add_note(diff, pool_printf(&diff->pool, "run %s of %s %s, and is left out",
+                                       side->runs[i].records[0]->run_id, side->name,
+                                       side->runs[i].total.complete ? "failed" : "is incomplete"));
         report_free(&side->runs[i]);
     }
     if (count - kept > LEFT_OUT_NAMED)
@@ -123,7 +123,7 @@ static void describe(struct diff *diff, struct side *side)
     bool throttled = false, shared = false;
     for (const struct report *run = side->runs; run < side->runs + side->run_count; run++) {
         if (gpus.count < MOST_NOTES)
-        texts_add_once(&gpus, pool, report_gpus(pool, run));
+            texts_add_once(&gpus, pool, report_gpus(pool, run));
         for (size_t i = 0; i < run->device_count; i++) {
             const struct record_device *device = &run->devices[i].is;
             if (device->in_total && !isnan(device->power_limit_w) && limits.count < MOST_NOTES)

@@ -29,10 +29,17 @@ void choose_workers(const struct report *report, bool *has_units)
     const struct share *shares = report->shares;
     for (size_t i = 0; i < report->record_count; i++)
         has_units[i] &= !shares[i].record->takeover;
-    for (size_t i = 0; i < report->record_count; i++)
-        for (size_t j = 0; has_units[i] && j < report->record_count; j++)
+    /* Records are in order of start, and only those that overlap can hold each other's work. */
+    for (size_t i = 0, first = 0; i < report->record_count; i++) {
+        const struct record *record = shares[i].record;
+        while (first < i && record_end_unix_s(shares[first].record) < record->start_unix_s)
+            first++;
+        for (size_t j = first; has_units[i] && j < report->record_count &&
+                               shares[j].record->start_unix_s <= record_end_unix_s(record);
+             j++)
             has_units[i] = !(has_units[j] && shares[j].node == shares[i].node &&
                              includes_work_of(&shares[j], &shares[i]));
+    }
 }
 
 void merge_work(struct report *report)
@@ -43,17 +50,18 @@ void merge_work(struct report *report)
     choose_workers(report, works);
 
     struct work run = work_unknown();
-    size_t runs = 0;
+    size_t first = report->records[0]->run, runs = 0; /* Runs are numbered in order of time. */
     for (size_t i = 0; i < report->record_count; i++)
-        runs = report->records[i]->run < runs ? runs : report->records[i]->run + 1;
+        if (report->records[i]->run - first >= runs)
+            runs = report->records[i]->run - first + 1;
     bool *told = pool_array(&report->pool, runs, sizeof *told), all_told = true;
     for (size_t i = 0; i < report->record_count; i++)
         if (works[i]) {
             work_add_units(&run, &report->records[i]->run_work);
-            told[report->records[i]->run] = true;
+            told[report->records[i]->run - first] = true;
         }
     for (size_t i = 0; i < report->record_count; i++)
-        all_told &= told[report->records[i]->run];
+        all_told &= told[report->records[i]->run - first];
 
     /* Part of a total, or a total that also paid for other runs, is not what the units cost. */
     if (all_told && report->total.complete)

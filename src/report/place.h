@@ -6,7 +6,8 @@
 
 enum { MARKS = 32, RECENT = 3, MOST_PHASES = 4096 };
 
-/* A record is tested for overlap with this many others, so that time grows with their number alone. */
+/* A record is tested for overlap with this many others, so that time grows with their number alone.
+ */
 enum { NEIGHBOURS = 1024 };
 
 struct sample_mark {

@@ -32,7 +32,8 @@ const char *report_gpus(struct pool *pool, const struct report *report);
 /* Adds a sentence for the steps, and for the phases of each cause, that are not separable. */
 void report_inseparable(const struct report *report, struct texts *sentences, struct pool *pool);
 
-/* The first that is not 0, else 0; or -1 if none is known. Attempts that were retried do not count. */
+/* The first that is not 0, else 0; or -1 if none is known. Attempts that were retried do not count.
+ */
 int report_exit_code(const struct report *report);
 /* Ties go to the earlier phase, so it is true of no more than `count`. */
 bool report_phase_is_among_costliest(const struct report *report, size_t index, size_t count);

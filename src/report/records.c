@@ -224,7 +224,8 @@ static void find_runs(struct records *records)
         if (i > 0 && strcmp(named[i - 1].name, named[i].name) == 0)
             unite(items, named[i - 1].index, named[i].index);
         for (size_t j = i + 1; j < records->count && j - i <= NEIGHBOURS &&
-                               items[j]->start_unix_s <= record_end_unix_s(items[i]); j++)
+                               items[j]->start_unix_s <= record_end_unix_s(items[i]);
+             j++)
             if (items[i]->run != items[j]->run && ran_together(items[i], items[j]))
                 unite(items, i, j);
     }
@@ -239,7 +240,8 @@ static void find_runs(struct records *records)
 
     for (size_t i = 0; i < records->count; i++)
         items[i]->run = items[i]->run == i ? records->run_count++ : items[items[i]->run]->run;
-    records->runs = (struct record **)pool_array(&records->pool, records->run_count, sizeof(struct record *));
+    records->runs =
+        (struct record **)pool_array(&records->pool, records->run_count, sizeof(struct record *));
     for (size_t i = records->count; i-- > 0;) {
         items[i]->next_in_run = records->runs[items[i]->run];
         records->runs[items[i]->run] = items[i];

@@ -277,8 +277,11 @@ static void explain(const struct source_file *source, const struct lines *lines,
         text_printf(why, "%s:%" PRIu64 ": the line is over %d MiB long, so not a row of a record",
                     source->path, lines->next.line, RECORD_LINE_MIB);
     else if (lines->error == EMSGSIZE)
-        text_printf(why, "%s:%" PRIu64 ": the line has over %d commas and opening brackets, so is not a row of a record",
-                    source->path, lines->next.line, RECORD_LINE_MARKS);
+        text_printf(
+            why,
+            "%s:%" PRIu64
+            ": the line has over %d commas and opening brackets, so is not a row of a record",
+            source->path, lines->next.line, RECORD_LINE_MARKS);
     else if (lines->error)
         text_printf(why, "cannot read %s: %s", source->path, strerror(lines->error));
     else if (empty)

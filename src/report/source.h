@@ -51,7 +51,8 @@ struct line {
 struct lines {
     struct source_file *source;
     struct position next;
-    int error; /* An errno, or for a line E2BIG if too long and EMSGSIZE if it has too many marks. */
+    int error; /* An errno, or for a line E2BIG if too long and EMSGSIZE if it has too many marks.
+                */
     char *buffer;
     size_t capacity, length;
     off_t buffer_offset;
