@@ -51,7 +51,7 @@ def test_lines_just_within_the_limit_are_read(cli):
     assert capped(cli, LOAD)[:2] == (0, "9\n")
 
 
-def many_runs(cli, count, apart_s=2, killed=False, **end):
+def many_runs(cli, count, apart_s=2, killed=False, headless=False, **end):
     rows = [ROWS[0], {**ROWS[1], "elapsed_s": 1, "total_energy_j": 100} if killed else ROWS[-1]]
     save(
         cli.directory / "r.jsonl",
@@ -59,17 +59,21 @@ def many_runs(cli, count, apart_s=2, killed=False, **end):
             {**row, "run_id": f"r{n}", "pid": n, "ts": stamp(n * apart_s + last), **end}
             for n in range(count)
             for last, row in enumerate(rows)
+            if last or not headless
         ),
     )
 
 
-@pytest.mark.parametrize("kind", [{}, {"exit_code": 1}, {"killed": True}, {"apart_s": 0}], ids=str)
+@pytest.mark.parametrize(
+    "kind", [{}, {"exit_code": 1}, {"killed": True}, {"headless": True}, {"apart_s": 0}], ids=str
+)
 def test_diff_takes_time_in_proportion_to_the_runs(cli, kind):
     many_runs(cli, 40_000, **kind)
     Session([gpu(0, 100)], 0, 1).save(cli.directory / "one.jsonl")
     status, output, error = capped(cli, [cli.binary, "diff", "one.jsonl", "r.jsonl"], 384)
     assert status == 0, error
-    assert "r.jsonl holds 40000 runs" in output and len(output) < 100_000
+    assert "r.jsonl holds 40000 runs" in output
+    assert len(output) < 100_000
 
 
 def test_a_directory_of_many_runs_adds_up_as_quickly(cli):

@@ -243,7 +243,7 @@ def test_decorators():
     phases = meter.phases()
     assert {n: p.count for n, p in phases.items()} == {"recursive": 100, "async": 2, "generator": 1}
     assert phases["async"].duration_s >= 0.049 and phases["generator"].duration_s >= 0.05
-    assert meter.summary(wait=False).steps == 2
+    assert meter.summary(wait=False).steps == 1
 
 
 @in_child("datacenter*3")

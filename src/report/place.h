@@ -19,6 +19,7 @@ struct sample_mark {
 struct part {
     struct source_file *source;
     struct record *record; /* As this part alone describes it. */
+    struct part *earlier;  /* The one before it in the scan's chain for its run id. */
     struct position first;
     off_t last_offset;
     off_t bytes;

@@ -8,6 +8,7 @@
 
 /* A file is not a record if this many lines come before the first row. */
 enum { PATIENCE_LINES = 100 };
+enum { CHAINS = 4096 };
 
 /* Times are written to the millisecond. */
 #define STAMP_SLACK_S 0.0015
@@ -23,7 +24,16 @@ struct scan {
     bool parsed; /* The parser holds this line. */
     struct text *why;
     bool refused;
+    struct part *chains[CHAINS]; /* The latest part, by a hash of its run id. */
 };
+
+static struct part **chain_of_line(struct scan *scan)
+{
+    size_t hash = 0;
+    for (size_t i = 0; i < scan->heading.run_id_length; i++)
+        hash = hash * 31 + (unsigned char)scan->heading.run_id[i];
+    return &scan->chains[hash % CHAINS];
+}
 
 static bool ensure_parsed(struct scan *scan)
 {
@@ -95,7 +105,9 @@ static struct part *add_part(struct scan *scan, struct record *record)
 {
     struct source_file *source = scan->source;
     struct part *part = pool_array(scan->pool, 1, sizeof *part);
-    *part = (struct part){source, record, scan->line.at, scan->line.at.offset, .stride = 1};
+    struct part **chain = chain_of_line(scan);
+    *part = (struct part){source, record, *chain, scan->line.at, scan->line.at.offset, .stride = 1};
+    *chain = part;
     if (source->part_count == RECORDS_IN_FILE) {
         text_printf(scan->why, "%s:%" PRIu64 ": the file holds over %d runs or ranks; split it",
                     source->path, scan->line.at.line, RECORDS_IN_FILE);
@@ -134,9 +146,8 @@ static bool begin_record(struct scan *scan)
     struct heading any_rank = scan->heading;
     any_rank.rank = NAN;
     struct part *part = add_part(scan, record);
-    size_t count = scan->source->part_count;
-    for (size_t i = count - 1; i-- > 0 && count - i <= NEIGHBOURS;) {
-        struct part *other = scan->source->parts[i];
+    struct part *other = part->earlier;
+    for (size_t i = 0; other && i < NEIGHBOURS; i++, other = other->earlier) {
         if (!other->record->ended && part_matches(other, &any_rank) &&
             is_alive_at(other, record->start_unix_s)) {
             other->shares_id = part->shares_id = true;
@@ -147,12 +158,12 @@ static bool begin_record(struct scan *scan)
     return true;
 }
 
-static struct part *latest_match(const struct scan *scan)
+static struct part *latest_match(struct scan *scan)
 {
-    for (size_t i = scan->source->part_count; i-- > 0;)
-        if (part_matches(scan->source->parts[i], &scan->heading))
-            return scan->source->parts[i];
-    return NULL;
+    struct part *part = *chain_of_line(scan);
+    while (part && !part_matches(part, &scan->heading))
+        part = part->earlier;
+    return part;
 }
 
 /* NULL if the row is damaged. */
