@@ -19,11 +19,11 @@ CROSS_PACKAGES := binutils-aarch64-linux-gnu qemu-user
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
 SELF_CONTAINED = -m 'not (frameworks or peers or cluster or browser or rehearsal)'
 # The stress tests replace the allocator, as the sanitizers do. The others left out load the SDK.
-NATIVE_TESTS = $(addprefix --ignore-glob=tests/test_,'sdk*' 'nvsim*' install.py 'packaging*' docs.py \
+NATIVE_TESTS = $(addprefix --ignore-glob='tests/*/test_','sdk*' 'nvsim*' install.py 'packaging*' docs.py \
 	stress.py hardware.py)
 DETAILED_BENCHMARKS = background comparing overhead platform_accuracy python_window watching wrap_throughput \
 	reports scaling scrape zeus_window
-SDK_TESTS = tests/test_sdk.py tests/test_sdk_guest.py
+SDK_TESTS = tests/python/test_sdk.py tests/python/test_sdk_guest.py
 
 # $(call compile,DIRECTORY,OPTIONS)
 compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DJOULES_TESTS=ON -DJOULES_PYTHON=ON \

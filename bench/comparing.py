@@ -7,7 +7,7 @@ import sys
 
 from machine import ROOT, show
 
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(ROOT / "tests" / "support"))
 from trial_scenario import (
     PROFILE,
     comparisons,

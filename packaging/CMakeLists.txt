@@ -3,6 +3,7 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/joules)
 
 install(TARGETS joules_cli)
+add_subdirectory(links)
 install(TARGETS joules joules_static EXPORT joules)
 install(FILES ../include/joules.h TYPE INCLUDE)
 

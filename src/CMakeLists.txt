@@ -1,4 +1,6 @@
-joules_sources(sources base sensor device acquire analysis meter trial carbon record api)
+# ---- The library, which needs only libc ----
+
+joules_sources(sources base sensor acquire analysis meter trial carbon record api)
 add_library(joules_objects OBJECT ${sources})
 set(system_libraries pthread ${CMAKE_DL_LIBS} m)
 target_include_directories(joules_objects PUBLIC . ../include)
@@ -49,3 +51,48 @@ foreach(library joules joules_static)
 endforeach()
 add_library(joules::joules ALIAS joules)
 add_library(joules::static ALIAS joules_static)
+
+# ---- What reads records, which needs jansson ----
+
+if(TARGET jansson)
+  set(assets page.html page.css page.js)
+  list(TRANSFORM assets PREPEND render/page/ OUTPUT_VARIABLE asset_paths)
+  add_custom_command(OUTPUT assets.c
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${assets}" -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/assets.c
+            -P embed.cmake
+    DEPENDS render/page/embed.cmake ${asset_paths}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/render/page VERBATIM)
+  joules_sources(sources record/read merge render/report render/page)
+  add_library(joules_reports STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/assets.c)
+  target_link_libraries(joules_reports PUBLIC joules_render jansson)
+endif()
+
+joules_sources(sources render)
+add_library(joules_render STATIC ${sources})
+target_link_libraries(joules_render PUBLIC joules_core)
+
+# ---- The command ----
+
+# Takes the files that need a library out of `sources` if it is absent, or else their stand-ins,
+# which are named *_missing.c and tell the user what to install.
+macro(joules_optional library files)
+  if(TARGET ${library})
+    list(FILTER sources EXCLUDE REGEX "${library}_missing\\.c$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "/(${files})\\.c$")
+  endif()
+endmacro()
+
+joules_sources(sources net steps launch process bench probe monitor compat)
+joules_optional(jansson "net/relay_body|compat/matcha_runs")
+joules_optional(libevent "net/(http|connections|relay|relay_[a-z]+|jansson_missing)")
+add_library(joules_commands STATIC ${sources})
+target_link_libraries(joules_commands PUBLIC joules_render $<$<PLATFORM_ID:Linux>:util>
+                      $<TARGET_NAME_IF_EXISTS:joules_reports> $<TARGET_NAME_IF_EXISTS:libevent>)
+
+joules_sources(sources cli)
+joules_optional(jansson "cli/(report|diff|matcha_diff)")
+add_executable(joules_cli ${sources})
+target_link_libraries(joules_cli PRIVATE joules_commands)
+set_target_properties(joules_cli PROPERTIES
+  OUTPUT_NAME joules RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,19 +1,33 @@
 import os
 import sys
-from pathlib import Path
 
 import pytest
+from cli_harness import Cli
+from paths import BUILD, DOUBLES, ROOT, SUPPORT
 
-ROOT = Path(__file__).resolve().parent.parent
-BUILD = Path(os.environ.get("JOULES_BUILD_DIR", ROOT / "build")).resolve()
 os.environ["JOULES_BUILD_DIR"] = str(BUILD)  # Absolute: tests run in other directories.
-DOUBLES = ROOT / "tests" / "doubles"
-sys.path[:0] = [str(DOUBLES), str(BUILD / "python"), str(ROOT / "compat")]
+sys.path[:0] = [str(BUILD / "python"), str(ROOT / "compat")]
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("darwin_too"):
+        metafunc.parametrize("system", ["linux", "darwin"], indirect=True)
 
 
 @pytest.fixture
-def joules_bin():
-    return str(BUILD / "bin" / "joules")
+def system(request):
+    return getattr(request, "param", "linux")
+
+
+@pytest.fixture
+def joules_bin(system):
+    """For "darwin", the command with the macOS files' own logic, but on Linux's kernel."""
+    if system == "linux":
+        return str(BUILD / "bin" / "joules")
+    binary = BUILD / "tests" / "doubles" / "darwin" / "joules"
+    if b"__tsan_init" in binary.read_bytes():
+        pytest.skip("ThreadSanitizer supports no thread in the child of a process with threads")
+    return str(binary)
 
 
 @pytest.fixture(scope="session")
@@ -39,7 +53,7 @@ def env(sysfs):
     prefixes += ("LOCAL_", "WORLD_SIZE", "MASTER_", "MPI_", "CROSS_", "GROUP_")
     prefixes += ("JOULES_SOCKET", "ZEUSD_", "NOTIFY_SOCKET", "ZE_")
     clean = {key: value for key, value in os.environ.items() if not key.startswith(prefixes)}
-    path = os.pathsep.join(map(str, [BUILD / "python", ROOT / "compat", DOUBLES]))
+    path = os.pathsep.join(map(str, [BUILD / "python", ROOT / "compat", DOUBLES, SUPPORT]))
     return {**clean, "JOULES_SYSFS_ROOT": str(sysfs), "PYTHONPATH": path}
 
 
@@ -63,3 +77,12 @@ def simulate(tmp_path, env):
         return sim
 
     return make
+
+
+@pytest.fixture
+def cli(joules_bin, env, simulate, tmp_path):
+    """joules on a machine whose simulated driver has no boards, until the test makes some."""
+    simulate("")
+    driver = Cli(joules_bin, env, tmp_path)
+    with driver.cleanup:
+        yield driver

@@ -155,3 +155,9 @@ size_t text_slips(const char *a, const char *b)
         }
     return cost[rows][columns];
 }
+
+const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

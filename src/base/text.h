@@ -41,4 +41,7 @@ size_t text_slips(const char *a, const char *b);
 /* The length of the valid UTF-8 character at `string`, or 0 if there is none. */
 size_t utf8_length(const char *string);
 
+/* What follows the last slash. */
+const char *base_name(const char *path);
+
 #endif

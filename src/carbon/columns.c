@@ -1,6 +1,6 @@
 #include "carbon/columns.h"
 
-#include "carbon/spelling.h"
+#include "carbon/cells.h"
 
 #include <string.h>
 

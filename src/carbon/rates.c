@@ -1,7 +1,7 @@
 #include "carbon/rates.h"
 
+#include "carbon/cells.h"
 #include "carbon/regions.h"
-#include "carbon/spelling.h"
 #include "joules.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "carbon/table.h"
 
 #include "base/duration.h"
+#include "carbon/cells.h"
 #include "carbon/columns.h"
-#include "carbon/spelling.h"
 #include "joules.h"
 
 #include <errno.h>

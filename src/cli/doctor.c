@@ -1,10 +1,11 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/message.h"
-#include "cli/probe.h"
+#include "cli/options.h"
 #include "meter/meter.h"
 #include "net/http.h"
+#include "probe/probe.h"
+#include "render/message.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "cli/help.h"
 
-#include "cli/message.h"
+#include "render/message.h"
 
 #include <ctype.h>
 #include <stdarg.h>

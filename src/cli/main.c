@@ -1,10 +1,10 @@
 #include "cli/commands.h"
-#include "cli/compat/compat.h"
 #include "cli/help.h"
-#include "cli/message.h"
 #include "cli/options.h"
-#include "cli/system.h"
+#include "cli/other_names.h"
 #include "joules.h"
+#include "process/system.h"
+#include "render/message.h"
 
 #include <errno.h>
 #include <fcntl.h>

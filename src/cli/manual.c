@@ -1,8 +1,8 @@
 /* joules manual: the option tables as man pages. */
 #include "cli/commands.h"
 #include "cli/help.h"
-#include "cli/message.h"
 #include "record/output.h"
+#include "render/message.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,9 +2,9 @@
 
 #include "base/duration.h"
 #include "cli/commands.h"
-#include "cli/dashboard.h"
-#include "cli/job.h"
-#include "cli/message.h"
+#include "monitor/dashboard.h"
+#include "process/job.h"
+#include "render/message.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -3,7 +3,7 @@
 #define JOULES_CLI_MONITOR_H
 
 #include "cli/options.h"
-#include "cli/view.h"
+#include "monitor/view.h"
 
 typedef void view_layout(struct text *out, const struct view *view);
 

@@ -2,7 +2,7 @@
 
 #include "base/duration.h"
 #include "cli/help.h"
-#include "cli/message.h"
+#include "render/message.h"
 
 #include <assert.h>
 #include <ctype.h>

@@ -2,10 +2,7 @@
 #ifndef JOULES_CLI_OPTIONS_H
 #define JOULES_CLI_OPTIONS_H
 
-#include "cli/exporter.h"
-#include "joules.h"
-
-enum { STATUS_FAILED = 1, STATUS_USAGE = 2 };
+#include "process/arguments.h"
 
 /* A table ends with {0}. Each row sets one of the last six members, or a setting and one other. */
 struct cli_option {
@@ -65,16 +62,6 @@ struct usage {
     bool options_first;     /* The first operand ends the options, because the rest is a child's. */
     bool takes_environment; /* JOULES_SOME_OPTION stands in for --some-option. */
     const char *const *defaults; /* Keys and values for joules_config_set(), then NULL. */
-};
-
-struct arguments {
-    joules_config *config; /* Holds the options that are settings of the meter. */
-    bool quiet;
-    bool verbose;
-    bool every_rank;
-    const char *output; /* As given; or NULL. */
-    struct export_options export;
-    char **operands; /* Ends with NULL. */
 };
 
 /*

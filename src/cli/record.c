@@ -1,9 +1,10 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/job.h"
-#include "cli/message.h"
+#include "cli/options.h"
+#include "process/job.h"
 #include "record/fields.h"
+#include "render/message.h"
 
 #include <stdlib.h>
 #include <string.h>

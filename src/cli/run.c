@@ -1,5 +1,6 @@
 #include "cli/commands.h"
-#include "cli/job.h"
+#include "cli/options.h"
+#include "process/job.h"
 
 static const struct usage usage = {
     .command = "run",

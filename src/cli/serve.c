@@ -1,11 +1,12 @@
 #include "api/config.h"
+#include "api/machine.h"
 #include "cli/commands.h"
-#include "cli/job.h"
-#include "cli/lookout.h"
-#include "cli/message.h"
-#include "device/machine.h"
+#include "cli/options.h"
+#include "net/device_search.h"
 #include "net/listen.h"
 #include "net/relay.h"
+#include "process/job.h"
+#include "render/message.h"
 #include "sensor/relay_call.h"
 
 #include <grp.h>

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "cli/message.h"
 #include "cli/options.h"
+#include "render/message.h"
 #include "steps/scanner.h"
 
 #include <errno.h>

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
-#include "cli/follow.h"
-#include "cli/passthrough.h"
+#include "cli/options.h"
+#include "process/follow.h"
+#include "process/passthrough.h"
 
 #include <stdlib.h>
 

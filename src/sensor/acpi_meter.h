@@ -2,7 +2,7 @@
 #ifndef JOULES_SENSOR_ACPI_METER_H
 #define JOULES_SENSOR_ACPI_METER_H
 
-#include "sensor/dial.h"
+#include "sensor/sysfs_channel.h"
 
 /* Where its files are, which the caller frees. NULL if it has gone. */
 char *acpi_meter_directory(const char *hwmon);

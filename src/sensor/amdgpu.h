@@ -3,7 +3,7 @@
 #define JOULES_SENSOR_AMDGPU_H
 
 #include "sensor/amdgpu_metrics.h"
-#include "sensor/dial.h"
+#include "sensor/sysfs_channel.h"
 
 enum { MOST_DIES = 2, MOST_KFD_IDS = 8 };
 

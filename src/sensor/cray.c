@@ -6,7 +6,7 @@
  * matter if a scan falls between two reads, which is what `freshness` is there to show.
  */
 #include "base/duration.h"
-#include "sensor/dial.h"
+#include "sensor/sysfs_channel.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  * i915 has a hwmon for the device and one for each of its tiles. xe has one, with a counter for the
  * card, or for the package within it, or both.
  */
-#include "sensor/dial.h"
+#include "sensor/sysfs_channel.h"
 #include "sensor/ze_visible.h"
 
 #include <stdio.h>

@@ -6,7 +6,7 @@
  * use the same chips, so a rail means something only if its whole name is known.
  */
 #include "base/duration.h"
-#include "sensor/dial.h"
+#include "sensor/sysfs_channel.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -6,8 +6,8 @@
  * and a container may have only the nested form mounted, so both are walked.
  */
 #include "sensor/cpu_zone.h"
-#include "sensor/dial.h"
 #include "sensor/shortage.h"
+#include "sensor/sysfs_channel.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -2,7 +2,7 @@
 #ifndef JOULES_SENSOR_ZE_VISIBLE_H
 #define JOULES_SENSOR_ZE_VISIBLE_H
 
-#include "sensor/dial.h"
+#include "sensor/sysfs_channel.h"
 
 extern const char *const ze_variables[];
 

@@ -7,7 +7,7 @@
 #ifndef JOULES_STEPS_READING_H
 #define JOULES_STEPS_READING_H
 
-#include "steps/sieve.h"
+#include "steps/block_scan.h"
 #include "steps/tokens.h"
 
 enum grade {

@@ -2,8 +2,8 @@
 #ifndef JOULES_TRIAL_FINDINGS_H
 #define JOULES_TRIAL_FINDINGS_H
 
+#include "base/stats.h"
 #include "base/text.h"
-#include "trial/stats.h"
 #include "trial/trial.h"
 
 /* What is unknown is NaN. */

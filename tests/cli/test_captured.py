@@ -10,10 +10,9 @@ from pathlib import Path
 
 import cli_harness
 import pytest
-from conftest import BUILD, ROOT
 from made_records import Session, Span, even_steps, gpu, zone
+from paths import BUILD, ROOT, SAMPLES
 
-cli = cli_harness.cli
 CAPTURED = Path(__file__).parent / "captured"
 COMMANDS = "run wrap steps monitor record serve bench report diff doctor completion manual"
 
@@ -39,7 +38,8 @@ ON_FIXED_INPUT = {
     "diff-markdown": "joules diff --markdown before.jsonl after.jsonl",
     "diff-regression": "joules diff --fail-above 2% after.jsonl before.jsonl; echo status $?",
     "matcha-diff": "matcha diff before.jsonl after.jsonl",
-    "probe": f"{BUILD}/tests/sensor/virtual_probe 4 started | sed '/^#/,$d'",
+    "probe": "env -i NVSIM_BOARDS=datacenter JOULES_SYSFS_ROOT=. "
+    f"{BUILD}/tests/probe/virtual_probe 4 started | sed '/^#/,$d'",
 }
 
 # These follow the real clock, so only the words and their order are held.
@@ -67,7 +67,7 @@ def training(watts, step_s):
 def shell(cli, simulate):
     simulate("datacenter")
     for name in ("format-1.jsonl", "job.jsonl", "readings.jsonl"):
-        shutil.copy(next((ROOT / "tests").rglob(name)), cli.directory)
+        shutil.copy(SAMPLES / name, cli.directory)
     shutil.copy(ROOT / "tests" / "steps" / "logs" / "nanogpt.log", cli.directory)
     training(600, 0.5).save(cli.directory / "before.jsonl")
     training(560, 0.45).save(cli.directory / "after.jsonl")

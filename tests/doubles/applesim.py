@@ -1,4 +1,4 @@
-"""A simulated Mac: the channels and the load behind the fake IOReport in tests/apple.
+"""A simulated Mac: the channels and the load behind the fake IOReport in tests/doubles/apple.
 
 As a script it is a workload. Started with a Mac's environment,
 
@@ -110,7 +110,7 @@ class Mac:
     @property
     def env(self) -> dict[str, str]:
         build = os.environ.get("JOULES_BUILD_DIR") or Path(__file__).resolve().parents[2] / "build"
-        folder = Path(build).resolve() / "tests" / "apple"
+        folder = Path(build).resolve() / "tests" / "doubles" / "apple"
         preload = f"{folder}/libfoundation_double.so {folder}/libioreport_double.so"
         return {
             "APPLESIM": str(self.directory),

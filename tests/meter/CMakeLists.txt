@@ -22,3 +22,9 @@ if(JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang")
   instrument_for_fuzzing(fuzz_readings -fno-sanitize=float-divide-by-zero)
   add_fuzz_test(readings fuzz_readings 20000 4000 ${CMAKE_CURRENT_SOURCE_DIR}/readings)
 endif()
+
+add_executable(test_collector test_collector.c)
+target_link_libraries(test_collector PRIVATE joules_core ${CMOCKA_LIBRARY})
+add_test(NAME collector COMMAND test_collector)
+set_tests_properties(collector PROPERTIES ENVIRONMENT
+  "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/doubles/nvml;NVSIM_BOARDS=datacenter;CUDA_VISIBLE_DEVICES=0")

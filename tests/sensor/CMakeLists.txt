@@ -1,11 +1,6 @@
-# Programs and libraries that the pytest modules for the back ends and the probe drive.
+# Programs and libraries that the pytest modules for the back ends drive.
 add_executable(read_ports read_ports.c)
 target_link_libraries(read_ports PRIVATE joules_core)
-
-set(probe_sources probe_capture.c probe_findings.c probe_fixture.c probe_report.c probe_series.c)
-list(TRANSFORM probe_sources PREPEND ${PROJECT_SOURCE_DIR}/src/cli/)
-add_executable(virtual_probe virtual_probe.c ${probe_sources})
-target_link_libraries(virtual_probe PRIVATE joules_core nvsim)
 
 foreach(driver unruly stub)
   add_library(${driver}_driver MODULE ${driver}_driver.c)
@@ -14,7 +9,7 @@ foreach(driver unruly stub)
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${driver})
 endforeach()
 
-# tests/test_nvidia_abi.py compiles this file. The target only shows the linters how.
+# test_nvidia_abi.py compiles this file. The target only shows the linters how.
 file(GLOB nvml_hints ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/nvidia/*/include)
 find_path(NVML_INCLUDE_DIR nvml.h HINTS ${nvml_hints})
 if(NVML_INCLUDE_DIR)

@@ -1,5 +1,5 @@
 /* The expected figures are SciPy's. */
-#include "trial/stats.h"
+#include "base/stats.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 /*
  * Runs the library's trials with a real meter, on simulated boards and a virtual clock, and prints
- * the findings beside the truth as JSON. tests/trial_scenario.py supplies the arguments.
+ * the findings beside the truth as JSON. trial_scenario.py supplies the arguments.
  *
  *     virtual_trials NAME VALUE... WATTS...
  *

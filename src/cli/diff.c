@@ -1,0 +1,87 @@
+#include "merge/diff.h"
+#include "cli/report_options.h"
+#include "render/message.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* NaN if it is wrong. A bare 0.05 could mean either 5% or 0.05%. */
+static double parse_limit(const char *string)
+{
+    char *end;
+    double percent = strtod(string, &end);
+    bool marked = strcmp(end + strspn(end, " "), "%") == 0;
+    bool good = end != string && isfinite(percent) && percent >= 0 &&
+                (marked || (!*end && (percent == 0 || percent >= 1)));
+    return good ? percent / 100 : NAN;
+}
+
+static int judge(const struct diff *diff, double limit)
+{
+    int status = 0;
+    for (size_t i = 0; i < diff->side_count; i++)
+        if (!diff->sides[i].complete || diff->sides[i].failure) {
+            say("--fail-above cannot judge %s, %s; measure it again", diff->sides[i].name,
+                diff->sides[i].complete ? "whose command failed" : "which is incomplete");
+            return STATUS_TROUBLE;
+        }
+    for (size_t i = 1; i < diff->side_count; i++) {
+        if (diff->sides[i].unjudged) {
+            say("--fail-above cannot judge %s: %s", diff->sides[i].name, diff->sides[i].unjudged);
+            status = STATUS_TROUBLE;
+        }
+        const struct diff_row *worse = diff_regression(diff, i, limit);
+        if (!worse)
+            continue;
+        say("regression: %s is %.1f%% higher in %s, which is above %g%%", worse->title,
+            100 * worse->changes[i].share, diff->sides[i].name, 100 * limit);
+        status = status ? status : STATUS_WORSE;
+    }
+    return status;
+}
+
+static int show(const struct diff *diff, double limit)
+{
+    struct text out = {0};
+    if (reading.json)
+        diff_print_json(&out, diff, limit);
+    else
+        diff_print_table(&out, diff, reading.markdown);
+    /* Not through stdio, whose failure main() would report with the status of a regression. */
+    bool written = !out.failed && write_all(STDOUT_FILENO, out.bytes, out.length);
+    if (!written)
+        say("cannot write to standard output: %s", strerror(errno));
+    text_free(&out);
+    for (const struct side *side = diff->sides; side < diff->sides + diff->side_count; side++)
+        for (size_t i = 0; i < side->records.warnings.count; i++)
+            say("warning: %s", side->records.warnings.items[i]);
+    return !written ? STATUS_TROUBLE : reading.limit ? judge(diff, limit) : 0;
+}
+
+int run_diff(struct arguments *arguments)
+{
+    double limit = reading.limit ? parse_limit(reading.limit) : NAN;
+    if (reading.limit && isnan(limit))
+        return usage_error(&diff_usage,
+                           "--fail-above: '%s' is not a percentage; write it as 5%% or 0.5%%",
+                           reading.limit);
+    if (reading.json && reading.markdown)
+        return usage_error(&diff_usage,
+                           "--json and --markdown both print to standard output; choose one");
+    if (!arguments->operands[0] || !arguments->operands[1])
+        return usage_error(&diff_usage, "give two records at least; 'joules report' shows one");
+
+    struct diff diff;
+    struct text why = {0};
+    int status = STATUS_TROUBLE;
+    struct report_options how = {reading.scope, reading.detail ? REPORT_DETAILS : REPORT_AUTO};
+    if (diff_read(&diff, arguments->operands, how, &why))
+        status = show(&diff, limit);
+    else
+        say("%s", text_string(&why));
+    diff_free(&diff);
+    text_free(&why);
+    return status;
+}

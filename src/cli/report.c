@@ -1,0 +1,140 @@
+#include "api/config.h"
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/report_options.h"
+#include "merge/rated.h"
+#include "render/message.h"
+#include "render/page/page.h"
+#include "render/report/print.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* Each run if a file holds several, and then the whole. */
+struct reports {
+    struct records records;
+    struct report *items;
+    joules_footprint *footprints;
+    size_t count;
+};
+
+static bool build(struct reports *reports, const struct rates *rates, struct text *why)
+{
+    struct records *records = &reports->records;
+    size_t runs = records->run_by_run ? records->run_count : 0;
+    reports->items = pool_array(&records->pool, runs + 1, sizeof *reports->items);
+    reports->footprints = pool_array(&records->pool, runs + 1, sizeof *reports->footprints);
+    /* Only the rows of an older record say which of its ranks have units. */
+    bool needs_rows = reading.html || (reading.csv && strcasecmp(reading.csv, "steps") == 0);
+    struct report_options how = {reading.scope,
+                                 reading.detail || needs_rows ? REPORT_DETAILS : REPORT_AUTO};
+    for (size_t i = 0; i <= runs; i++) {
+        bool only_totals = (reading.csv && !needs_rows) || (i == runs && runs > 0 && !reading.json);
+        how.depth = only_totals ? REPORT_TOTALS : how.depth;
+        report_build(&reports->items[reports->count++], records, i < runs ? i : REPORT_ALL_RUNS,
+                     how);
+        if (!report_footprint(&reports->items[i], rates, &reports->footprints[i], why))
+            return false;
+    }
+    return true;
+}
+
+static void print_reports(const struct reports *reports)
+{
+    struct text out = {0};
+    size_t whole = reports->count - 1;
+    if (reading.json) {
+        json_begin_object(&out, NULL);
+        print_json(&out, &reports->items[whole], &reports->footprints[whole],
+                   &reports->records.warnings);
+        json_begin_array(&out, "runs");
+        for (size_t i = 0; i < whole; i++) {
+            json_begin_object(&out, NULL);
+            print_json(&out, &reports->items[i], &reports->footprints[i], NULL);
+            json_end_object(&out);
+        }
+        text_add(&out, "]}\n");
+    }
+    for (size_t i = 0; !reading.json && i <= whole; i++) {
+        text_add(&out, i ? "\n" : "");
+        print_headline(&out, &reports->items[i], &reports->footprints[i]);
+        if (i < whole || whole == 0)
+            print_tables(&out, &reports->items[i], reading.verbose);
+    }
+    fputs(text_string(&out), stdout);
+    text_free(&out);
+}
+
+static bool is_stdout(const char *path)
+{
+    return path && strcmp(path, "-") == 0;
+}
+
+/* Whoever is sent the page does not see stderr, so it also gets the reader's warnings. */
+static bool write_page(const struct reports *reports, size_t runs, struct text *why)
+{
+    struct pool pool = {0};
+    struct report *shown = memcpy(pool_array(&pool, reports->count, sizeof *shown), reports->items,
+                                  reports->count * sizeof *shown);
+    const struct texts *lists[] = {&reports->records.warnings, &reports->items->warnings};
+    shown->warnings = (struct texts){0};
+    for (size_t i = 0; i < 2; i++)
+        for (size_t j = 0; j < lists[i]->count; j++)
+            *POOL_ADD(&pool, shown->warnings.items, shown->warnings.count) = lists[i]->items[j];
+    bool written = page_write(shown, reports->footprints, runs, reading.html, why);
+    pool_free(&pool);
+    return written;
+}
+
+static bool show(const struct reports *reports, struct text *why)
+{
+    size_t runs = reports->count > 1 ? reports->count - 1 : 1;
+    if ((reading.html && !write_page(reports, runs, why)) ||
+        (reading.trace && !trace_write(reports->items, runs, reading.trace, why)))
+        return false;
+    if (reading.csv)
+        (strcasecmp(reading.csv, "steps") == 0 ? print_steps_csv
+                                               : print_samples_csv)(stdout, reports->items, runs);
+    else if (!is_stdout(reading.html) && !is_stdout(reading.trace))
+        print_reports(reports);
+
+    fflush(stdout);
+    const struct texts *lists[] = {&reports->records.warnings,
+                                   &reports->items[reports->count - 1].warnings};
+    for (size_t i = 0; i < 2; i++)
+        for (size_t j = 0; j < lists[i]->count; j++)
+            say("warning: %s", lists[i]->items[j]);
+    return true;
+}
+
+const char *report_missing(void)
+{
+    return NULL;
+}
+
+int run_report(struct arguments *arguments)
+{
+    if (reading.csv && strcasecmp(reading.csv, "steps") != 0 &&
+        strcasecmp(reading.csv, "samples") != 0)
+        return usage_error(&report_usage, "--csv: '%s' is neither steps nor samples", reading.csv);
+    if (!!reading.csv + reading.json + is_stdout(reading.html) + is_stdout(reading.trace) > 1)
+        return usage_error(
+            &report_usage,
+            "only one of --csv, --json, --html and --trace can have standard output");
+    if (!arguments->operands[0])
+        return usage_error(&report_usage,
+                           "no record to read; 'joules run --output FILE' writes one");
+
+    struct reports reports = {0};
+    struct text why = {0};
+    bool good = records_read(&reports.records, arguments->operands,
+                             (struct records_wish){reading.run_id, reading.reanalyse}, &why) &&
+                build(&reports, &arguments->config->rates, &why) && show(&reports, &why);
+    if (!good)
+        say("%s", text_string(&why));
+    for (size_t i = 0; i < reports.count; i++)
+        report_free(&reports.items[i]);
+    records_free(&reports.records);
+    text_free(&why);
+    return good ? 0 : STATUS_FAILED;
+}

@@ -1,7 +1,0 @@
-target_sources(joules_cli PRIVATE options.c)
-if(TARGET jansson)
-  target_sources(joules_cli PRIVATE report.c diff.c)
-  target_link_libraries(joules_cli PRIVATE joules_report joules_page)
-else()
-  target_sources(joules_cli PRIVATE jansson_missing.c)
-endif()

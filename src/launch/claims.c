@@ -1,0 +1,255 @@
+#include "launch/claims.h"
+
+#include "api/config.h"
+#include "base/duration.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define STANDBY_POLL_NS (100 * NS_PER_MS)
+#define FIRST_RANK_WAIT_NS (250 * NS_PER_MS)
+#define HAND_OVER_WAIT_NS (500 * NS_PER_MS)
+
+enum { POLL_MS = 2, MOST_DEVICES = 256 };
+
+/* Each device has a byte for each of these. */
+enum byte { CLAIMED, MEASURED, AWAITED, BYTES_PER_DEVICE = 4 };
+
+enum stage { LEFT, TAKEN, OURS };
+
+struct claims {
+    int fd;
+    uint64_t job_hash;
+    bool insists, leads;
+    joules_config *config;
+    struct device {
+        off_t place;
+        enum stage stage;
+    } devices[MOST_DEVICES];
+    size_t device_count;
+
+    bool standing_by;
+    pthread_t standby;
+    atomic_bool ending;
+    struct event wake;
+    joules_meter *takeovers[MOST_DEVICES];
+    size_t takeover_count;
+};
+
+/* FNV-1a, over the terminator too, so that adjacent texts stay apart. */
+static uint64_t hash_on(uint64_t hash, const char *text)
+{
+    const char *at = text ? text : "";
+    do
+        hash = (hash ^ (unsigned char)*at) * UINT64_C(0x100000001B3);
+    while (*at++);
+    return hash;
+}
+
+static off_t place_of(const struct claims *claims, const char *device_id)
+{
+    return (off_t)(hash_on(claims->job_hash, device_id) >> 8) * BYTES_PER_DEVICE;
+}
+
+static bool set_lock(const struct claims *claims, off_t byte, short type)
+{
+    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    /* A file system that has no locks refuses nobody. */
+    return fcntl(claims->fd, F_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
+}
+
+static bool held_by_another(const struct claims *claims, off_t byte)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    return fcntl(claims->fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+static int open_lock_file(const char *host)
+{
+    const char *directory = getenv("TMPDIR");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/joules-%ld-%s.lock",
+             directory && *directory ? directory : "/tmp", (long)geteuid(), host);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    struct stat status;
+    if (fd < 0 || (fstat(fd, &status) == 0 && status.st_uid == geteuid()))
+        return fd;
+    close(fd); /* Its owner could claim every device, and measure none. */
+    return -1;
+}
+
+/* Only ranks whose records will be merged may rely on each other. */
+static uint64_t hash_job(const struct identity *identity, const joules_config *config)
+{
+    char parent[32] = "";
+    bool has_step = strcmp(identity->launcher, "slurm") == 0;
+    if (!getenv("MASTER_PORT") && !getenv("PMIX_NAMESPACE") && !has_step)
+        snprintf(parent, sizeof parent, "%ld", (long)getppid());
+    const char *parts[] = {identity->launcher,
+                           identity->launch,
+                           getenv("MASTER_PORT"),
+                           parent,
+                           config->run_id,
+                           config->output ? "recorded" : "",
+                           getenv("JOULES_SYSFS_ROOT")};
+    uint64_t hash = UINT64_C(0xCBF29CE484222325);
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        hash = hash_on(hash, parts[i]);
+    return hash;
+}
+
+/* The node's first rank is the one whose summary and steps people read. */
+static void await_first_rank(const struct claims *claims)
+{
+    int64_t deadline_ns = joules_now_ns() + FIRST_RANK_WAIT_NS;
+    while (!held_by_another(claims, place_of(claims, "")) && joules_now_ns() < deadline_ns)
+        poll(NULL, 0, POLL_MS);
+}
+
+static bool claim_at_start(void *context, const struct channel *channel)
+{
+    struct claims *claims = context;
+    if (claims->device_count == MOST_DEVICES)
+        return true;
+    if (claims->device_count == 0 && !claims->leads)
+        await_first_rank(claims);
+    off_t place = place_of(claims, channel->id);
+    bool ours = set_lock(claims, place + CLAIMED, F_WRLCK) || claims->insists;
+    claims->devices[claims->device_count++] = (struct device){place, ours ? TAKEN : LEFT};
+    return ours;
+}
+
+static bool claim_if_taken(void *context, const struct channel *channel)
+{
+    const struct claims *claims = context;
+    for (size_t i = 0; i < claims->device_count; i++)
+        if (claims->devices[i].place == place_of(claims, channel->id))
+            return claims->devices[i].stage == TAKEN;
+    return false;
+}
+
+struct claims *claims_new(const struct identity *identity, joules_config *config, bool insists)
+{
+    if (!identity_has_peers(identity) || identity->local_size == 1)
+        return NULL;
+    struct claims *claims = calloc(1, sizeof *claims);
+    if (!claims || (claims->fd = open_lock_file(identity->host)) < 0) {
+        free(claims);
+        return NULL;
+    }
+    claims->job_hash = hash_job(identity, config);
+    /* Even if it came late: the node's metrics are its own. */
+    claims->insists = insists || identity->local_rank == 0;
+    claims->leads = identity->local_rank <= 0;
+    claims->config = config;
+    config->settings.claim = claim_at_start;
+    config->settings.claim_context = claims;
+    return claims;
+}
+
+/* Says which devices we now measure, and which we wait for. Returns how many those are. */
+static size_t announce(struct claims *claims)
+{
+    size_t left_count = 0;
+    for (struct device *device = claims->devices; device < claims->devices + claims->device_count;
+         device++) {
+        if (device->stage == TAKEN) {
+            device->stage = OURS;
+            set_lock(claims, device->place + MEASURED, F_RDLCK);
+        }
+        set_lock(claims, device->place + AWAITED, device->stage == LEFT ? F_RDLCK : F_UNLCK);
+        left_count += device->stage == LEFT;
+    }
+    return left_count;
+}
+
+static bool take_abandoned(struct claims *claims)
+{
+    bool any = false;
+    for (struct device *device = claims->devices; device < claims->devices + claims->device_count;
+         device++)
+        if (device->stage == LEFT && set_lock(claims, device->place + CLAIMED, F_WRLCK)) {
+            device->stage = TAKEN;
+            any = true;
+        }
+    return any;
+}
+
+static void *stand_by(void *argument)
+{
+    struct claims *claims = argument;
+    joules_config config = *claims->config;
+    config.settings.claim = claim_if_taken;
+    for (bool awaits_any = true; awaits_any;) {
+        event_wait(&claims->wake, 0, joules_now_ns() + STANDBY_POLL_NS);
+        if (claims->ending)
+            break;
+        if (!take_abandoned(claims))
+            continue;
+        config.part++;
+        joules_meter_open(&config, &claims->takeovers[claims->takeover_count++]);
+        awaits_any = announce(claims) > 0;
+    }
+    return NULL;
+}
+
+void claims_start(struct claims *claims, joules_meter *meter)
+{
+    if (!claims)
+        return;
+    if (claims->leads)
+        set_lock(claims, place_of(claims, ""), F_RDLCK);
+    /* Without a record, nobody would see what a takeover measures. */
+    joules_summary run;
+    if (joules_meter_summary(meter, &run, NULL) != 0 || !run.output_path || announce(claims) == 0)
+        return;
+    joules_config_set(claims->config, "run_id", run.run_id);
+    claims->standing_by = thread_start(&claims->standby, "joules-standby", stand_by, claims);
+}
+
+static bool has_gap(const struct claims *claims)
+{
+    for (size_t i = 0; i < claims->device_count; i++) {
+        off_t place = claims->devices[i].place;
+        if (claims->devices[i].stage == OURS && held_by_another(claims, place + AWAITED) &&
+            !held_by_another(claims, place + MEASURED))
+            return true;
+    }
+    return false;
+}
+
+void claims_hand_over(struct claims *claims, bool patient)
+{
+    if (!claims)
+        return;
+    claims->ending = true;
+    event_signal(&claims->wake);
+    if (claims->standing_by)
+        pthread_join(claims->standby, NULL);
+    claims->standing_by = false;
+
+    /* All at once, so that one rank takes them all. A length of 0 is the whole file. */
+    fcntl(claims->fd, F_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
+    int64_t deadline_ns = joules_now_ns() + HAND_OVER_WAIT_NS;
+    while (patient && has_gap(claims) && joules_now_ns() < deadline_ns)
+        poll(NULL, 0, POLL_MS);
+}
+
+void claims_free(struct claims *claims)
+{
+    if (!claims)
+        return;
+    claims_hand_over(claims, false);
+    for (size_t i = 0; i < claims->takeover_count; i++)
+        joules_meter_close(claims->takeovers[i]);
+    claims->config->settings.claim = NULL;
+    close(claims->fd);
+    free(claims);
+}

@@ -1,0 +1,310 @@
+/* The figures that are compared, and their noise. */
+#include "merge/diff.h"
+
+#include "render/report/print.h"
+#include <string.h>
+
+enum { MOST_PHASES_COMPARED = 64 };
+
+/* One run's figure. */
+struct figure {
+    double value;
+    double error;           /* The meter's bound. */
+    struct moments scatter; /* Of stretches of the run, in the figure's unit. */
+};
+
+/* A figure of which `part` varies as the steps or windows do. */
+static struct figure figure_of(double value, double error, struct moments scatter, double part)
+{
+    double scale = part / scatter.mean;
+    scatter.squares *= scale * scale;
+    scatter.mean = value;
+    if (!isfinite(scale))
+        scatter.count = 0;
+    return (struct figure){value, error, scatter};
+}
+
+enum what {
+    ENERGY,
+    DURATION,
+    POWER,
+    PEAK,
+    KIND,
+    STEPS,
+    STEP_ENERGY,
+    STEP_DURATION,
+    STEP_POWER,
+    UNITS,
+    UNIT_ENERGY,
+    PHASE_ENERGY,
+    PHASE_DURATION,
+    PHASE_POWER,
+    PHASE_UNIT_ENERGY
+};
+
+static const struct diff_row templates[] = {
+    [ENERGY] = {"total_energy_j", "energy", "J"},
+    [DURATION] = {"duration_s", "time", "s"},
+    [POWER] = {"avg_power_w", "power", "W"},
+    [PEAK] = {"peak_power_w", "peak power", "W"},
+    [KIND] = {"energy_j", "energy", "J"},
+    [STEPS] = {"steps", "steps", "", .is_count = true},
+    [STEP_ENERGY] = {"mean_step_energy_j", "energy a step", "J"},
+    [STEP_DURATION] = {"mean_step_duration_s", "time a step", "s"},
+    [STEP_POWER] = {"step_power_w", "power in steps", "W"},
+    [UNITS] = {"units", "units", "", .is_count = true},
+    [UNIT_ENERGY] = {"energy_per_unit_j", "energy a unit", "J"},
+    [PHASE_ENERGY] = {"mean_energy_j", "energy each", "J"},
+    [PHASE_DURATION] = {"mean_duration_s", "time each", "s"},
+    [PHASE_POWER] = {"avg_power_w", "power", "W"},
+    [PHASE_UNIT_ENERGY] = {"energy_per_unit_j", "energy a unit", "J"},
+};
+
+static bool is_of_units(enum what what)
+{
+    return what == UNITS || what == UNIT_ENERGY || what == PHASE_UNIT_ENERGY;
+}
+
+static const struct record_phase *phase_named(const struct report *run, const char *name)
+{
+    for (size_t i = 0; i < run->phase_count; i++)
+        if (strcmp(run->phases[i].name, name) == 0)
+            return &run->phases[i];
+    return NULL;
+}
+
+/* The run's own, or a phase's. */
+static struct work work_of(const struct report *run, const char *name)
+{
+    const struct record_phase *phase = name ? phase_named(run, name) : NULL;
+    return phase ? phase->work : name ? work_unknown() : run->work;
+}
+
+/* The units that are compared: the baseline's, under the first name that any run gives them. */
+static struct work common_work(const struct diff *diff, const char *name)
+{
+    struct work common = work_unknown();
+    for (const struct side *side = diff->sides; side < diff->sides + diff->side_count; side++)
+        for (size_t i = 0; i < side->run_count; i++) {
+            struct work work = work_of(&side->runs[i], name);
+            if (!works_clash(&common, &work))
+                work_add_units(&common, &work);
+        }
+    return common;
+}
+
+static struct figure phase_figure(const struct record_phase *phase, enum what what)
+{
+    const struct energy *total = &phase->total;
+    double unit_j = energy_per_unit_j(&phase->work);
+    if (what == PHASE_UNIT_ENERGY)
+        return figure_of(unit_j, error_per_unit_j(&phase->work), phase->scatter.energy, unit_j);
+    if (what == PHASE_POWER)
+        return figure_of(total->avg_power_w, total->error_j / total->duration_s,
+                         phase->scatter.power, total->avg_power_w);
+    double each = (what == PHASE_ENERGY ? total->energy_j : total->duration_s) / phase->count;
+    return what == PHASE_ENERGY
+               ? figure_of(each, total->error_j / phase->count, phase->scatter.energy, each)
+               : figure_of(each, NAN, phase->scatter.duration, each);
+}
+
+static struct figure find_figure(const struct report *run, enum what what, const char *name)
+{
+    const struct energy *total = &run->total;
+    const struct report_steps *steps = &run->steps;
+    const struct scatter *scatter = &steps->scatter;
+    double step_j = steps->step_energy_j.mean, step_s = steps->step_duration_s.mean;
+    const struct sums *sums = &steps->sums;
+    const struct work *work = &run->work;
+    /* Under another scope steps have no bound, and only the run's own is known. */
+    double step_error_j =
+        isnan(sums->mean_error_j) ? total->error_j / sums->count : sums->mean_error_j;
+    double unit_error_j = (isnan(work->error_j) ? total->error_j : work->error_j) / work->units;
+    switch (what) {
+    case ENERGY:
+        return figure_of(total->energy_j, total->error_j, scatter->energy, sums->total.energy_j);
+    case DURATION:
+        return figure_of(total->duration_s, NAN, scatter->duration, step_s * sums->count);
+    case POWER:
+        return figure_of(total->avg_power_w, total->error_j / total->duration_s, scatter->power,
+                         total->avg_power_w);
+    case PEAK:
+        return (struct figure){total->peak_power_w, NAN};
+    case STEPS:
+        return (struct figure){sums->count ? sums->count : NAN, NAN};
+    case STEP_ENERGY:
+        return figure_of(step_j, step_error_j, scatter->energy, step_j);
+    case STEP_DURATION:
+        return figure_of(step_s, NAN, scatter->duration, step_s);
+    case STEP_POWER:
+        return figure_of(step_j / step_s, step_error_j / step_s, scatter->power, step_j / step_s);
+    case UNITS:
+        return (struct figure){work->units, NAN};
+    case UNIT_ENERGY:
+        return figure_of(energy_per_unit_j(work), unit_error_j, scatter->energy,
+                         work->of_run ? sums->total.energy_j / work->units
+                                      : energy_per_unit_j(work));
+    case KIND:
+        for (size_t i = 0; i < run->kind_count; i++)
+            if (strcmp(run->kinds[i].name, name) == 0)
+                return (struct figure){run->kinds[i].total.energy_j, run->kinds[i].total.error_j};
+        break;
+    default:
+        if (phase_named(run, name))
+            return phase_figure(phase_named(run, name), what);
+    }
+    return (struct figure){NAN, NAN};
+}
+
+/* A side's figure: its one run's, or the mean of its repeats with their scatter. */
+struct estimate {
+    struct figure figure;
+    bool repeated;
+};
+
+static struct estimate estimate(const struct side *side, enum what what, const char *name,
+                                const struct work *common)
+{
+    struct figure figure = {NAN, NAN};
+    struct moments runs = {0};
+    for (size_t i = 0; i < side->run_count; i++) {
+        struct work work = is_of_units(what) ? work_of(&side->runs[i], name) : work_unknown();
+        if (works_clash(common, &work))
+            return (struct estimate){{NAN, NAN}};
+        struct figure own = find_figure(&side->runs[i], what, name);
+        figure = isfinite(own.value) ? own : figure;
+        moments_add(&runs, isfinite(own.value) ? own.value : NAN);
+    }
+    return runs.count > 1 ? (struct estimate){{runs.mean, NAN, runs}, true}
+                          : (struct estimate){figure};
+}
+
+static double noise_between(const struct estimate *a, const struct estimate *b)
+{
+    const struct moments *first = &a->figure.scatter, *second = &b->figure.scatter;
+    if (a->repeated != b->repeated) {
+        /* Where one more of the repeats would be expected to fall. */
+        const struct moments *runs = a->repeated ? first : second;
+        return moments_margin(runs, CONFIDENCE) * sqrt((double)runs->count + 1);
+    }
+    double margin = contrast_welch(first, second, CONFIDENCE).margin;
+    return sqrt(plus(margin * margin, plus(pow(a->figure.error, 2), pow(b->figure.error, 2))));
+}
+
+static void add_row(struct diff *diff, enum what what, const char *name)
+{
+    struct diff_row row = templates[what];
+    row.changes = pool_array(&diff->pool, diff->side_count, sizeof *row.changes);
+    struct work common = is_of_units(what) ? common_work(diff, name) : work_unknown();
+    row.work_unit = common.unit;
+    if (*common.unit)
+        row.title = what == UNITS
+                        ? pool_printf(&diff->pool, "units (%s)", common.unit)
+                        : pool_printf(&diff->pool, "energy %s", work_one(&diff->pool, &common));
+    struct estimate baseline = estimate(diff->sides, what, name, &common);
+    size_t known = 0;
+    for (size_t i = 0; i < diff->side_count; i++) {
+        struct estimate own = estimate(&diff->sides[i], what, name, &common);
+        double difference = own.figure.value - baseline.figure.value;
+        double noise = row.is_count || isnan(difference) ? NAN : noise_between(&baseline, &own);
+        row.changes[i] =
+            (struct change){own.figure.value, difference / baseline.figure.value, noise,
+                            fabs(difference) > noise + 1e-9 * baseline.figure.value};
+        known += !isnan(own.figure.value);
+    }
+    if (what == KIND) {
+        row.key = pool_printf(&diff->pool, "%s_%s", name, row.key);
+        row.title = pool_printf(&diff->pool, "%s %s", name, row.title);
+    } else {
+        row.phase = name;
+    }
+    if (known >= (what == KIND ? diff->side_count : 1))
+        *POOL_ADD(&diff->pool, diff->rows, diff->row_count) = row;
+}
+
+/* NULL unless both the baseline and the side have it. */
+static const struct diff_row *row_of(const struct diff *diff, enum what what, size_t side)
+{
+    for (const struct diff_row *row = diff->rows; row < diff->rows + diff->row_count; row++)
+        if (!row->phase && strcmp(row->key, templates[what].key) == 0)
+            return isnan(row->changes[side].share) ? NULL : row;
+    return NULL;
+}
+
+static bool differs(const struct diff *diff, enum what what, size_t side)
+{
+    const struct diff_row *row = row_of(diff, what, side);
+    return row && fabs(row->changes[side].share) > 1e-9;
+}
+
+static bool did_other_work(const struct diff *diff, size_t side)
+{
+    return differs(diff, UNITS, side) || differs(diff, STEPS, side);
+}
+
+static bool has_other_units(const struct side *side, const struct work *common)
+{
+    bool clash = false;
+    for (size_t i = 0; i < side->run_count; i++)
+        clash |= works_clash(common, &side->runs[i].work);
+    return clash;
+}
+
+/* Fewer steps may be larger ones, so the energy of a step says nothing by itself. */
+static const char *why_unjudged(const struct diff *diff, size_t side)
+{
+    struct work common = common_work(diff, NULL);
+    if (has_other_units(diff->sides, &common) || has_other_units(&diff->sides[side], &common))
+        return "its units and the baseline's are not of one kind; give both the same --unit, and "
+               "count both by the step or both by the run";
+    if (did_other_work(diff, side) && !row_of(diff, UNIT_ENERGY, side))
+        return "it did other work than the baseline, and they do not both have units; give them "
+               "with --units-per-step or --units-per-run, or with step(units=) in Python";
+    return NULL;
+}
+
+void diff_compare(struct diff *diff)
+{
+    const struct report *baseline = diff->sides[0].runs;
+    diff->rows = pool_array(&diff->pool, 0, sizeof *diff->rows);
+    for (enum what what = ENERGY; what < PHASE_ENERGY; what++) {
+        if (what != KIND)
+            add_row(diff, what, NULL);
+        for (size_t i = 0; what == KIND && i < baseline->kind_count; i++)
+            if (strcmp(baseline->kinds[i].name, diff->scope) != 0)
+                add_row(diff, what, baseline->kinds[i].name);
+    }
+    for (size_t i = 1; i < diff->side_count; i++)
+        if ((diff->sides[i].unjudged = why_unjudged(diff, i)))
+            texts_add_once(&diff->notes, &diff->pool,
+                           pool_printf(&diff->pool, "cannot judge %s: %s", diff->sides[i].name,
+                                       diff->sides[i].unjudged));
+    struct texts phases = {0};
+    for (const struct side *side = diff->sides; side < diff->sides + diff->side_count; side++)
+        for (size_t i = 0; i < side->runs->phase_count; i++)
+            if (report_phase_is_among_costliest(side->runs, i, MOST_PHASES_COMPARED))
+                texts_add_once(&phases, &diff->pool, side->runs->phases[i].name);
+            else
+                texts_add_once(&diff->notes, &diff->pool,
+                               "only the 64 costliest phases of each side are compared");
+    for (size_t i = 0; i < phases.count; i++)
+        for (enum what what = PHASE_ENERGY; what <= PHASE_UNIT_ENERGY; what++)
+            add_row(diff, what, phases.items[i]);
+}
+
+const struct diff_row *diff_regression(const struct diff *diff, size_t side, double limit)
+{
+    if (diff->sides[side].unjudged)
+        return NULL;
+    const struct diff_row *judged[] = {row_of(diff, ENERGY, side), row_of(diff, STEP_ENERGY, side)};
+    /* Runs that did different amounts of work are judged by what a piece of it cost. */
+    if (did_other_work(diff, side))
+        judged[0] = judged[1] = row_of(diff, UNIT_ENERGY, side);
+    for (size_t i = 0; i < 2; i++) {
+        const struct change *change = judged[i] ? &judged[i]->changes[side] : NULL;
+        if (change && change->share > limit + 1e-12 &&
+            (change->exceeds_noise || isnan(change->noise)))
+            return judged[i];
+    }
+    return NULL;
+}

@@ -1,0 +1,160 @@
+/*
+ * The figures of some records, merged: one run, the ranks of a job, or all that was given.
+ *
+ * Devices are joined by identity. Each moment of a device is taken from one record, as a piece, so
+ * that time which overlaps counts once and time which does not is added. Unknowns are as in
+ * records.h.
+ */
+#ifndef JOULES_MERGE_REPORT_H
+#define JOULES_MERGE_REPORT_H
+
+#include "record/read/records.h"
+
+/* A stretch of one device's time, and the record that it is taken from. */
+struct piece {
+    const struct record *record;
+    size_t device;       /* Among the record's. */
+    double from_s, to_s; /* Since the record's start. */
+    double from_j, to_j; /* The device's energy since the record's start, at those times. */
+};
+
+struct report_device {
+    struct record_device is; /* The identity, with the merged figures and `in_total`. */
+    const char *label;       /* Such as "gpu0", or "node3:gpu0" if there are several nodes. */
+    size_t node;
+    struct piece *pieces; /* In order of time. */
+    size_t piece_count;
+    double throttled_s, idle_s; /* From samples. */
+    double peer_ratio;          /* A GPU's power over the median of those of its model. */
+    bool unlike_peers;
+};
+
+struct report_node {
+    const char *hostname;
+    const char *ranks;   /* Such as "0-7". */
+    size_t device_count; /* In the total. */
+    struct energy total;
+    double step_duration_s;       /* The mean. */
+    double time_ratio;            /* Its time, a step or in all, over the nodes' median. */
+    double power_ratio;           /* Likewise its power a device. */
+    bool straggler, unlike_peers; /* By those two ratios. */
+};
+
+/* One step row of the whole job, with the energy of every device in the total. */
+struct report_step {
+    const struct record *record; /* The one whose steps are followed. */
+    const struct row *row;       /* Its row: the number, count and metrics. */
+    double start_s;              /* Since the report's start. */
+    struct energy total;         /* For all the `row->count` steps. */
+    struct energy rest;          /* The part of it that is from devices which were not `held`. */
+    struct work work;            /* The units of all the ranks, with no energy. */
+};
+
+/* How a figure varies from one step row to the next. */
+struct spread {
+    double mean; /* Over steps. The rest is over rows. */
+    double median, p05, p95, least, most, deviation;
+    double trend;       /* The change from start to end along a fitted line, over the mean. */
+    bool trend_is_real; /* It exceeds the noise. */
+};
+
+struct report_costly {
+    int64_t step;
+    double count, start_s;
+    double energy_j, error_j, duration_s; /* Per step. */
+};
+
+enum { REPORT_COSTLIEST = 5 };
+
+struct report_steps {
+    double rows;      /* 0 if there are none. */
+    struct sums sums; /* From the whole fit, where the records have it. */
+    double outside_energy_j;
+    double row_error_j; /* The mean bound of a single step. */
+    struct spread step_energy_j, step_duration_s;
+    struct scatter scatter;
+    struct report_costly costliest[REPORT_COSTLIEST];
+    size_t costliest_count;
+};
+
+struct report_kind {
+    const char *name;
+    struct energy total; /* Of its measured devices that do not lie inside another. */
+    bool in_total;
+};
+
+struct report {
+    const struct record **records; /* In order of start. */
+    size_t record_count;
+    const char *scope;
+    double start_unix_s, end_unix_s;
+    struct energy total; /* Its duration leaves out time that no record covers. */
+    double estimated_energy_j;
+    const char *estimate_model; /* Or NULL. */
+    bool is_modelled;           /* The total includes a device that is. */
+    struct report_kind *kinds;
+    size_t kind_count;
+    struct report_device *devices; /* By node, then as the records list them. */
+    size_t device_count;
+    struct report_node *nodes;
+    size_t node_count;
+    struct report_steps steps;
+    struct work work; /* The runs' own units if they were given, or else the steps'. */
+    struct record_phase *phases;
+    size_t phase_count;
+    int *missing_ranks, *killed_ranks;
+    size_t missing_rank_count, killed_rank_count;
+    bool phases_partial;   /* They cover only some of the devices in the total. */
+    bool detailed;         /* False if a large job's steps and samples were left unread. */
+    struct texts warnings; /* The records' own, and why the total is incomplete. */
+    struct share *shares;  /* One for each record. */
+    struct pool pool;
+};
+
+#define REPORT_ALL_RUNS SIZE_MAX
+
+enum report_depth {
+    REPORT_AUTO,   /* Details, unless the records are of several nodes and large. */
+    REPORT_TOTALS, /* Reads only the rows that totals need. */
+    REPORT_DETAILS,
+};
+
+struct report_options {
+    const char *scope; /* Such as "gpu,cpu" or "all"; NULL for the records' own. */
+    enum report_depth depth;
+};
+
+/* `run` is below records->run_count, or REPORT_ALL_RUNS. The records must outlive the report. */
+void report_build(struct report *report, const struct records *records, size_t run,
+                  struct report_options options);
+void report_free(struct report *report);
+
+/* Streams the job's steps, in order. */
+void report_each_step(const struct report *report,
+                      void (*visit)(void *context, const struct report_step *step), void *context);
+
+/* A device's energy between two of its samples, or between one and the edge of a piece. */
+struct report_interval {
+    size_t device;       /* Among the report's. */
+    double from_s, to_s; /* Since the report's start. */
+    double energy_j;
+    const struct row_device *sample; /* The one that ends it, with peak and telemetry; or NULL. */
+    const struct record *record;
+};
+
+/*
+ * Streams every device's intervals, record by record, and within a record in order of time. A
+ * device's intervals never overlap, and add up to its energy. This parses every sample.
+ */
+void report_each_interval(const struct report *report,
+                          void (*visit)(void *context, const struct report_interval *interval),
+                          void *context);
+
+/*
+ * Stores the total's energy from the report's start up to each time: 0 before the start, and the
+ * total after the end. Times ascend. This parses only the samples on either side of each.
+ */
+void report_energy_until(const struct report *report, const double *times_unix_s, size_t count,
+                         double *energy_j);
+
+#endif

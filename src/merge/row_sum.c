@@ -1,0 +1,166 @@
+#include "merge/row_sum.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A start and a duration are each rounded to the microsecond. */
+#define ROUNDING_S 2e-6
+
+enum { WHOLE_ROW = -1 };
+
+struct span {
+    int device;  /* Or WHOLE_ROW. */
+    int extents; /* How many of them it belongs to. */
+    double start_s, duration_s;
+    double energy_j, error_j, peak_power_w;
+};
+
+static void clear_extents(struct row_sum *sum)
+{
+    for (int i = 0; i < EXTENT_COUNT; i++)
+        sum->extents[i] = (struct extent){energy_unknown(), -INFINITY};
+}
+
+struct row_sum row_sum_start(const struct report *report, const struct share *share)
+{
+    struct row_sum sum = {report, share, .start_s = NAN, .complete = true, .work = work_unknown()};
+    clear_extents(&sum);
+    return sum;
+}
+
+/* A span that is partly covered gives the rest at its mean power, which its peak bounds. */
+static void extent_add(struct extent *extent, const struct span *span)
+{
+    double old_s = extent->end_s - span->start_s, energy_j = span->energy_j, cut_j = 0;
+    double new_s = span->duration_s;
+    if (old_s > ROUNDING_S) {
+        if ((new_s -= old_s) <= ROUNDING_S)
+            return;
+        energy_j *= new_s / span->duration_s;
+        cut_j = fmax(0, fmax(fmin(span->energy_j, span->peak_power_w * new_s) - energy_j,
+                             energy_j - fmax(0, span->energy_j - span->peak_power_w * old_s)));
+    }
+    bool abuts = fabs(old_s) <= ROUNDING_S;
+    extent->edges_j += abuts ? 0 : extent->last_j + span->error_j + cut_j;
+    extent->last_j = abuts ? span->error_j : 0;
+    extent->end_s = span->start_s + span->duration_s;
+    energy_add(&extent->total, energy_j, span->error_j + cut_j);
+    extent->total.duration_s = plus(extent->total.duration_s, new_s);
+}
+
+static void collect(struct row_sum *sum, const struct row *row, struct span span)
+{
+    *POOL_ADD(&sum->pool, sum->spans, sum->span_count) = span;
+    for (size_t i = 0; sum->by_device && i < sum->share->record->device_count; i++) {
+        double energy_j = row->devices[i].energy_j;
+        bool counts = row->device >= 0 ? (size_t)row->device == i
+                                       : sum->report->devices[sum->share->devices[i]].is.in_total;
+        if (!counts || isnan(span.energy_j))
+            continue;
+        struct span *part = POOL_ADD(&sum->pool, sum->spans, sum->span_count);
+        *part = span;
+        part->device = (int)i;
+        if (row->device < 0) {
+            part->energy_j = energy_j;
+            part->error_j *= span.energy_j > 0 ? energy_j / span.energy_j : 1;
+        }
+    }
+}
+
+void row_sum_add(struct row_sum *sum, const struct row *row, const struct energy *total)
+{
+    /* A rank that measures nothing still did its units. */
+    bool measured = total->complete && !isnan(total->energy_j);
+    bool has_units = row->units > 0 && (measured || isnan(sum->share->record->total.energy_j));
+    struct span span = {WHOLE_ROW,          measured ? 2 + has_units : 1,
+                        row->start_s,       total->duration_s,
+                        total->energy_j,    total->error_j,
+                        total->peak_power_w};
+    if (sum->collecting) {
+        collect(sum, row, span);
+        return;
+    }
+    sum->count += row->count;
+    sum->complete_count += measured ? row->count : 0;
+    sum->start_s = fmin(sum->start_s, row->start_s);
+    sum->complete &= total->complete;
+    /* Within one record, as in the meter, units with no name are a kind of their own. */
+    sum->work.mixed |= has_units && sum->work.units > 0 && strcmp(sum->work.unit, row->unit) != 0;
+    if (has_units)
+        work_add_units(&sum->work, &(struct work){row->units, row->unit});
+    if (sum->work.unit == row->unit && *row->unit)
+        sum->work.unit = pool_string(&sum->pool, row->unit);
+
+    double end_s = sum->extents[ALL_ROWS].end_s;
+    /* matcha's steps only seem to overlap, since it stamps them after they end. */
+    if (row->type == ROW_STEP && row->start_implied)
+        span.start_s = fmax(span.start_s, end_s);
+    sum->tangled |= span.start_s < end_s - ROUNDING_S;
+    sum->by_device |= row->device >= 0;
+    for (int i = 0; i < span.extents; i++)
+        extent_add(&sum->extents[i], &span);
+}
+
+bool row_sum_again(struct row_sum *sum)
+{
+    bool again = sum->tangled && !sum->collecting;
+    sum->collecting = true;
+    return again;
+}
+
+/* The longest comes first, so that those which lie inside it need no cut. */
+static int by_place(const void *left, const void *right)
+{
+    const struct span *a = left, *b = right;
+    int sign = order(a->device, b->device);
+    sign = sign ? sign : order(a->start_s, b->start_s);
+    sign = sign ? sign : order(b->duration_s, a->duration_s);
+    return sign ? sign : order(fmax(b->energy_j, -1), fmax(a->energy_j, -1));
+}
+
+/* Returns the time that the whole rows cover. */
+static double add_in_order(struct row_sum *sum)
+{
+    qsort(sum->spans, sum->span_count, sizeof *sum->spans, by_place);
+    clear_extents(sum);
+    double duration_s = NAN;
+    int device = WHOLE_ROW;
+    for (const struct span *span = sum->spans; span < sum->spans + sum->span_count; span++) {
+        if (span->device != device && device == WHOLE_ROW)
+            clear_extents(sum);
+        for (int i = 0; span->device != device && i < EXTENT_COUNT; i++)
+            sum->extents[i].end_s = -INFINITY;
+        device = span->device;
+        for (int i = 0; i < span->extents; i++)
+            extent_add(&sum->extents[i], span);
+        if (device == WHOLE_ROW)
+            duration_s = sum->extents[ALL_ROWS].total.duration_s;
+    }
+    return duration_s;
+}
+
+/* Where one row ends as the next begins, their errors there cancel, which leaves the run's own. */
+static double bound_j(const struct extent *extent, double run_error_j)
+{
+    double joined_j = extent->edges_j + extent->last_j + run_error_j;
+    return joined_j < extent->total.error_j ? joined_j : extent->total.error_j;
+}
+
+struct sums row_sum_finish(struct row_sum *sum, double run_error_j, struct pool *pool)
+{
+    const struct extent *extents = sum->extents;
+    struct sums sums = sums_unknown();
+    sums.total.duration_s = sum->spans ? add_in_order(sum) : extents[ALL_ROWS].total.duration_s;
+    sums.count = sum->count;
+    sums.total.energy_j = extents[ALL_ROWS].total.energy_j;
+    sums.total.error_j = bound_j(&extents[ALL_ROWS], run_error_j);
+    sums.total.complete = sum->complete;
+    sums.mean_j = extents[COMPLETE_ROWS].total.energy_j / sum->complete_count;
+    sums.mean_error_j = bound_j(&extents[COMPLETE_ROWS], run_error_j) / sum->complete_count;
+    sums.work = sum->work;
+    sums.work.unit = pool_string(pool, sum->work.unit);
+    sums.work.energy_j = extents[ROWS_WITH_UNITS].total.energy_j;
+    sums.work.error_j = bound_j(&extents[ROWS_WITH_UNITS], run_error_j);
+    pool_free(&sum->pool);
+    return sums;
+}

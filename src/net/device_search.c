@@ -1,0 +1,91 @@
+/* A meter's devices are fixed, and so are a record's, so a new device takes a new process. */
+#include "net/device_search.h"
+
+#include "base/duration.h"
+#include "base/os.h"
+#include "base/status.h"
+#include "net/system.h"
+#include "render/message.h"
+#include "sensor/sysfs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A driver is most likely to be late just after the machine has started. */
+#define FIRST_GAP_NS (2 * NS_PER_S)
+#define LONGEST_GAP_NS (60 * NS_PER_S)
+
+static struct {
+    char *program;
+    struct hardware_wish wish;
+    size_t known_count;
+    atomic_bool found;
+} lookout;
+
+static size_t count_devices(const struct hardware *hardware)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < hardware->port_count; i++)
+        count += !hardware->ports[i].channel.inside;
+    return count;
+}
+
+static bool tells_of_a_hang(struct notices *notices)
+{
+    const joules_notice *notice;
+    for (size_t i = 0; (notice = notices_at(notices, i)); i++)
+        if (strcmp(notice->code, "hung") == 0)
+            return true;
+    return false;
+}
+
+static void *keep_looking(void *unused)
+{
+    /* Each look at a driver that hangs would leave a thread behind. */
+    bool hung = false;
+    for (int64_t gap_ns = FIRST_GAP_NS; !lookout.found && !hung;
+         gap_ns = min_ns(2 * gap_ns, LONGEST_GAP_NS)) {
+        sleep_until_ns(joules_now_ns() + gap_ns);
+        struct hardware hardware;
+        struct notices notices = {0};
+        hardware_open_as(&hardware, lookout.wish, &notices);
+        bool more = count_devices(&hardware) > lookout.known_count;
+        hung = tells_of_a_hang(&notices);
+        hardware_close(&hardware);
+        notices_free(&notices);
+        lookout.found = more;
+    }
+    return unused;
+}
+
+void lookout_start(const struct hardware *known)
+{
+    lookout.wish = known->wish;
+    lookout.known_count = count_devices(known);
+    /* macOS has no such link, and no driver that comes late. */
+    lookout.program = sysfs_resolve("/proc/self/exe");
+    if (lookout.program)
+        thread_detach("joules-lookout", keep_looking, NULL);
+}
+
+bool lookout_has_found(void)
+{
+    return lookout.found;
+}
+
+void lookout_restart(char **argv)
+{
+    size_t count = 0;
+    while (argv[count])
+        count++;
+    char **words = (char **)calloc(count + 2, sizeof *words);
+    if (words) {
+        words[0] = lookout.program;
+        memcpy((void *)(words + 1), (void *)argv, count * sizeof *words);
+        execv(lookout.program, words);
+    }
+    say("cannot start %s again: %s", lookout.program, strerror(errno));
+    _exit(STATUS_FAILED);
+}

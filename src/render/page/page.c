@@ -1,0 +1,142 @@
+/* Fills in page.html. Figures and tables are plain HTML, so that a preview without scripts has
+ * them. */
+#include "render/page/page.h"
+
+#include "render/page/parts.h"
+#include "render/page/target.h"
+
+#include <string.h>
+
+/* Embedded by embed.cmake. */
+extern const char page_html[], page_css[], page_js[];
+
+enum { MOST_SECTIONS = 20, MOST_LISTED_RUNS = 300 };
+
+struct runs {
+    const struct report *reports;
+    const joules_footprint *footprints;
+    size_t count;
+};
+
+/* The first of the latest `most`. */
+static size_t first_of(const struct runs *runs, size_t most)
+{
+    return runs->count > most ? runs->count - most : 0;
+}
+
+static void add_overview_row(struct text *out, const struct runs *runs, size_t index,
+                             double longest_j, bool with_carbon)
+{
+    const struct report *report = &runs->reports[index];
+    struct text title = {0};
+    section_add_title(&title, report);
+    if (index >= first_of(runs, MOST_SECTIONS))
+        markup(out, "<tr><td><a href=\"#run-%z\">%s</a>", index + 1, report->records[0]->run_id);
+    else
+        markup(out, "<tr><td>%s", report->records[0]->run_id);
+    markup(out, "%m<td>%J<td class=\"wide\">%b<td>%t<td>%W<td>%J",
+           report->total.complete ? "" : " <em>incomplete</em>", report->total.energy_j,
+           report->total.energy_j / longest_j, report->total.duration_s, report->total.avg_power_w,
+           report->steps.sums.mean_j);
+    if (with_carbon)
+        markup(out, "<td>%G", runs->footprints[index].co2e_g);
+    markup(out, "<td class=\"words\">%s<td class=\"words\">%s<td class=\"words\">%d", report->scope,
+           text_string(&title), report->start_unix_s);
+    text_free(&title);
+}
+
+static void add_overview(struct text *out, const struct runs *runs)
+{
+    size_t first = first_of(runs, MOST_LISTED_RUNS);
+    double longest_j = 0;
+    bool with_carbon = false;
+    for (size_t i = first; i < runs->count; i++) {
+        longest_j = fmax(longest_j, runs->reports[i].total.energy_j);
+        with_carbon |= isfinite(runs->footprints[i].co2e_g);
+    }
+    markup(
+        out,
+        "<section><header><h2>%z runs</h2></header><div class=\"card\"><div class=\"scroll\">"
+        "<table><tr><th>Run<th>Energy<th class=\"wide\"><th>Duration<th>Mean power<th>Mean step%m"
+        "<th class=\"words\">Scope<th class=\"words\">What<th class=\"words\">Began",
+        runs->count, with_carbon ? "<th>CO₂e" : "");
+    for (size_t i = first; i < runs->count; i++)
+        add_overview_row(out, runs, i, longest_j, with_carbon);
+    text_add(out, "</table></div><p class=\"note\">");
+    const struct report *whole = &runs->reports[runs->count];
+    if (isfinite(whole->total.energy_j)) {
+        markup(out, "Together they used %m<b>%J</b> (%s) in %t",
+               whole->total.complete ? "" : "at least ", whole->total.energy_j, whole->scope,
+               whole->total.duration_s);
+        double co2e_g = runs->footprints[runs->count].co2e_g;
+        markup(out, isfinite(co2e_g) ? ", for %G of CO₂e. " : ". ", co2e_g);
+    }
+    if (first > 0)
+        markup(out, "The latest %z are listed. ", runs->count - first);
+    if (runs->count > MOST_SECTIONS)
+        markup(out, "The latest %z are shown below; <code>--run-id</code> picks another.",
+               (size_t)MOST_SECTIONS);
+    text_add(out, "</p></div></section>\n");
+}
+
+static void add_body(struct text *out, const struct runs *runs)
+{
+    static void (*const parts[])(const struct section *) = {
+        section_add_heading, section_add_headline, section_add_findings,
+        section_add_power,   section_add_steps,    section_add_phases,
+        section_add_nodes,   section_add_devices,  section_add_details};
+    if (runs->count > 1)
+        add_overview(out, runs);
+    size_t first = first_of(runs, MOST_SECTIONS);
+    for (size_t i = first; i < runs->count; i++) {
+        struct section section = {out, &runs->reports[i], &runs->footprints[i],
+                                  runs->count - first};
+        markup(out, "<section id=\"run-%z\">\n", i + 1);
+        for (size_t part = 0; part < sizeof parts / sizeof *parts; part++)
+            parts[part](&section);
+        text_add(out, "</section>\n");
+    }
+}
+
+static void add_title(struct text *out, const struct runs *runs)
+{
+    struct text title = {0};
+    if (runs->count == 1)
+        section_add_title(&title, runs->reports);
+    else
+        text_printf(&title, "%zu runs", runs->count);
+    markup(out, "%s", text_string(&title));
+    text_free(&title);
+}
+
+/* Copies the template up to `mark`, and returns what follows that. */
+static const char *copy_until(struct text *out, const char *template, const char *mark)
+{
+    const char *at = strstr(template, mark);
+    text_add_bytes(out, template, (size_t)(at - template));
+    return at + strlen(mark);
+}
+
+bool page_write(const struct report *reports, const joules_footprint *footprints, size_t count,
+                const char *path, struct text *why)
+{
+    struct target target;
+    if (!target_open(&target, path, (struct file_kind){".html", "<!DOCTYPE html>"}, why))
+        return false;
+    const struct runs runs = {reports, footprints, count};
+    struct text out = {0};
+    const char *rest = copy_until(&out, page_html, "{{title}}");
+    add_title(&out, &runs);
+    rest = copy_until(&out, rest, "{{style}}");
+    text_add(&out, page_css);
+    rest = copy_until(&out, rest, "{{body}}");
+    add_body(&out, &runs);
+    rest = copy_until(&out, rest, "{{version}}");
+    text_add(&out, JOULES_VERSION);
+    rest = copy_until(&out, rest, "{{script}}");
+    text_add(&out, page_js);
+    text_add(&out, rest);
+    target_take(&target, &out);
+    text_free(&out);
+    return target_close(&target, why);
+}

@@ -1,0 +1,225 @@
+/* The page's tables. A long one starts with the rows that stand out, and says what it leaves out.
+ */
+#include "render/page/parts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ROW_BUDGET = 200, LEAST_ROWS = 16 };
+
+struct ranked {
+    size_t index;
+    double weight;
+};
+
+static int compare_indices(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+    const struct ranked *a = left, *b = right;
+    return a->weight == b->weight ? compare_indices(a, b) : a->weight < b->weight ? 1 : -1;
+}
+
+struct table {
+    const char *title, *headings, *note;
+    size_t count;
+    /* The heaviest rows are kept. */
+    double (*weigh)(const struct report *report, size_t index);
+    void (*add_row)(struct text *out, const struct report *report, size_t index, double longest_j);
+    double (*energy_j)(const struct report *report, size_t index);
+};
+
+static void add_table(const struct section *section, const struct table *table)
+{
+    if (table->count == 0)
+        return;
+    struct ranked *rows = must_resize(NULL, table->count, sizeof *rows);
+    double longest_j = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        rows[i] = (struct ranked){i, fmax(0, table->weigh(section->report, i))};
+        longest_j = fmax(longest_j, table->energy_j(section->report, i));
+    }
+    size_t shown = allowance(section, ROW_BUDGET, LEAST_ROWS);
+    shown = shown < table->count ? shown : table->count;
+    qsort(rows, table->count, sizeof *rows, compare_weights);
+    if (shown <= LEAST_ROWS)
+        qsort(rows, shown, sizeof *rows, compare_indices);
+
+    markup(section->out, "<div class=\"card\"><h3>%m</h3><div class=\"scroll\"><table><tr>%m",
+           table->title, table->headings);
+    for (size_t i = 0; i < shown; i++)
+        table->add_row(section->out, section->report, rows[i].index, longest_j);
+    markup(section->out, "</table></div><p class=\"note\">%m", table->note);
+    if (shown < table->count)
+        markup(section->out, " These are %z of %z; <code>joules report --json</code> has them all.",
+               shown, table->count);
+    text_add(section->out, "</p></div>\n");
+    free(rows);
+}
+
+static void add_tag(struct text *out, bool applies, const char *words)
+{
+    if (applies)
+        markup(out, " <em>%m</em>", words);
+}
+
+static void add_energy_cells(struct text *out, const struct energy *energy, double total_j,
+                             double longest_j)
+{
+    markup(out, "<td>%J<td class=\"wide\">%b<td>%p<td>%e", energy->energy_j,
+           energy->energy_j / longest_j, energy->energy_j / total_j,
+           energy->error_j / energy->energy_j);
+}
+
+#define ENERGY_HEADINGS "<th>Energy<th class=\"wide\"><th>Share<th>Bound"
+
+/* ---- Phases ---- */
+
+static double phase_energy_j(const struct report *report, size_t index)
+{
+    return report->phases[index].total.energy_j;
+}
+
+static void add_phase(struct text *out, const struct report *report, size_t index, double longest_j)
+{
+    const struct record_phase *phase = &report->phases[index];
+    markup(out, "<tr><td>%s", phase->name);
+    add_tag(out, !phase->separable, "not separable");
+    add_tag(out, !phase->total.complete, "incomplete");
+    add_energy_cells(out, &phase->total, report->total.energy_j, longest_j);
+    markup(out, "<td>%n<td>%t<td>%W", phase->count, phase->total.duration_s,
+           phase->total.energy_j / phase->total.duration_s);
+    const struct work *work = &phase->work;
+    if (isfinite(energy_per_unit_j(work)))
+        markup(out, "<td>%J per %s<td>%e", energy_per_unit_j(work),
+               *work->unit ? work->unit : "unit", work->error_j / work->energy_j);
+}
+
+#define PHASE_HEADINGS "<th>Name" ENERGY_HEADINGS "<th>Count<th>Time<th>Mean power"
+
+void section_add_phases(const struct section *section)
+{
+    bool has_units = false;
+    for (size_t i = 0; i < section->report->phase_count; i++)
+        has_units |= isfinite(energy_per_unit_j(&section->report->phases[i].work));
+    add_table(
+        section,
+        &(struct table){"Phases", has_units ? PHASE_HEADINGS "<th>A unit<th>Bound" : PHASE_HEADINGS,
+                        section->report->phases_partial
+                            ? "Phases cover only some of the devices in the total."
+                            : "Phases may lie inside one another, so their shares need not add up.",
+                        section->report->phase_count, phase_energy_j, add_phase, phase_energy_j});
+}
+
+/* ---- Nodes ---- */
+
+static double node_energy_j(const struct report *report, size_t index)
+{
+    return report->nodes[index].total.energy_j;
+}
+
+static double weigh_node(const struct report *report, size_t index)
+{
+    const struct report_node *node = &report->nodes[index];
+    return node->straggler || node->unlike_peers || !node->total.complete;
+}
+
+static void add_node(struct text *out, const struct report *report, size_t index, double longest_j)
+{
+    const struct report_node *node = &report->nodes[index];
+    markup(out, "<tr><td>%s", node->hostname);
+    add_tag(out, node->straggler, "straggler");
+    add_tag(out, node->unlike_peers, "unlike its peers");
+    add_tag(out, !node->total.complete, "incomplete");
+    add_energy_cells(out, &node->total, report->total.energy_j, longest_j);
+    markup(out, "<td>%W<td>%t<td>%s", node->total.avg_power_w, node->total.duration_s, node->ranks);
+}
+
+void section_add_nodes(const struct section *section)
+{
+    if (section->report->node_count > 1)
+        add_table(
+            section,
+            &(struct table){"Nodes", "<th>Host" ENERGY_HEADINGS "<th>Mean power<th>Time<th>Ranks",
+                            "A device that several ranks measured is counted once.",
+                            section->report->node_count, weigh_node, add_node, node_energy_j});
+}
+
+/* ---- Devices ---- */
+
+static double device_energy_j(const struct report *report, size_t index)
+{
+    return report->devices[index].is.total.energy_j;
+}
+
+static double weigh_device(const struct report *report, size_t index)
+{
+    const struct report_device *device = &report->devices[index];
+    return 2 * (device->unlike_peers || !device->is.total.complete) + device->is.in_total;
+}
+
+static void add_device(struct text *out, const struct report *report, size_t index,
+                       double longest_j)
+{
+    const struct report_device *device = &report->devices[index];
+    const struct record_device *is = &device->is;
+    markup(out, "<tr%m><td>%s", is->in_total ? "" : " class=\"aside\"", device->label);
+    add_tag(out, device->unlike_peers, "unlike its peers");
+    add_tag(out, is->throttle_reasons != 0 || device->throttled_s > 0, "throttled");
+    add_tag(out, !is->total.complete, "incomplete");
+    add_tag(out, is->estimate, "estimate only");
+    add_energy_cells(out, &is->total, is->in_total ? report->total.energy_j : NAN, longest_j);
+    markup(out, "<td>%W<td>%W<td>%W<td class=\"words\">%s<td class=\"words\">%s %s",
+           is->total.avg_power_w, is->total.peak_power_w, is->power_limit_w, is->name, is->sensor,
+           is->source);
+}
+
+void section_add_devices(const struct section *section)
+{
+    const struct report *report = section->report;
+    bool has_aside = false;
+    for (size_t i = 0; i < report->device_count; i++)
+        has_aside |= !report->devices[i].is.in_total;
+    add_table(section,
+              &(struct table){"Devices",
+                              "<th>Device" ENERGY_HEADINGS "<th>Mean<th>Peak<th>Limit"
+                              "<th class=\"words\">Name<th class=\"words\">Source",
+                              has_aside ? "Those in grey are not in the total." : "",
+                              report->device_count, weigh_device, add_device, device_energy_j});
+}
+
+/* ---- The run's particulars ---- */
+
+static void add_detail(struct text *out, const char *name, const char *value)
+{
+    if (value && *value)
+        markup(out, "<dt>%m<dd>%s", name, value);
+}
+
+void section_add_details(const struct section *section)
+{
+    const struct record *record = section->report->records[0];
+    struct text *out = section->out, command = {0};
+    for (size_t i = 0; i < record->command.count; i++) {
+        const char *word = record->command.items[i];
+        const char *quote = !*word || strpbrk(word, " \t\n") ? "'" : "";
+        text_printf(&command, "%s%s%s%s", i ? " " : "", quote, word, quote);
+    }
+    text_add(out, "<div class=\"card\"><h3>This run</h3><dl class=\"details\">");
+    add_detail(out, "Command", command.bytes);
+    add_detail(out, "Run", record->run_id);
+    add_detail(out, "Job", record->job);
+    markup(out, "<dt>Ended<dd>%d", section->report->end_unix_s);
+    add_detail(out, "Driver", record->driver_version);
+    add_detail(out, "Recorded by", record->writer);
+    const char *slash = strrchr(record->path, '/');
+    add_detail(out, "Record", slash ? slash + 1 : record->path);
+    if (section->report->record_count > 1)
+        markup(out, " and %z more", section->report->record_count - 1);
+    text_add(out, "</dl></div>\n");
+    text_free(&command);
+}

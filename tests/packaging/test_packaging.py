@@ -1,0 +1,113 @@
+"""Builds the packages, installs them into clean environments and measures something with them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+from paths import ROOT
+
+pytestmark = pytest.mark.packaging
+
+VERSION = re.search(r'JOULES_VERSION "(.*)"', (ROOT / "include" / "joules.h").read_text())[1]
+
+# The build tools come from the tests' own environment, so that no test needs a network.
+BUILD_ENV = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-cache-dir"]
+
+MEASURE = """
+import importlib.metadata, json, time, joules
+with joules.Meter() as meter, meter.window("nap") as nap:
+    time.sleep(0.2)
+version = importlib.metadata.version("joules")
+print(json.dumps([joules.__file__, joules.__version__, version, nap.result().avg_power_w]))
+"""
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a new repository, so that uncommitted changes are tested too."""
+    path = tmp_path_factory.mktemp("repository")
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in filter(None, listed.stdout.split("\0")):
+        if (ROOT / name).is_file():
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, path / name)
+    git = ["git", "-C", path, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    run(*git, "init")
+    run(*git, "add", ".")
+    run(*git, "commit", "--no-gpg-sign", "--message", "Snapshot")
+    return path
+
+
+@pytest.fixture(scope="module")
+def dist(repository, tmp_path_factory):
+    """With neither --sdist nor --wheel, `build` makes the sdist and then the wheel from it."""
+    path = tmp_path_factory.mktemp("dist")
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", path, repository]
+    run(*build, env=BUILD_ENV, cwd=path)
+    return path
+
+
+def check_install(prefix, env, simulate):
+    simulate(noise_w=0).set_power(250)
+    del env["PYTHONPATH"]
+    options = {"env": env, "cwd": prefix}
+
+    path, *versions, power_w = json.loads(run("bin/python", "-c", MEASURE, **options).stdout)
+    assert Path(path).is_relative_to(prefix)
+    assert versions == [VERSION, VERSION]
+    assert power_w == pytest.approx(250, rel=0.25)
+
+    assert (prefix / "bin" / "joules").read_bytes().startswith(b"\x7fELF")
+    summary = run("bin/joules", "run", "sleep", "0.3", **options).stderr
+    assert float(re.search(r"avg_power:([\d.]+)W", summary)[1]) == pytest.approx(250, rel=0.05)
+
+
+def test_contents(dist, tmp_path):
+    with tarfile.open(dist / f"joules-{VERSION}.tar.gz") as sdist:
+        sources = {name.partition("/")[2] for name in sdist.getnames()}
+    assert {"LICENSE", "include/joules.h", "python/ext/window.c", "src/cli/main.c"} <= sources
+
+    [wheel] = dist.glob(f"joules-{VERSION}-cp39-abi3-*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = {name for name in archive.namelist() if not name.endswith("/")}
+        metadata = archive.read(f"joules-{VERSION}.dist-info/METADATA").decode()
+        extension = archive.extract("joules/_core.abi3.so", tmp_path)
+    assert {"joules/py.typed", "joules/_core.pyi"} <= names
+    others = {name for name in names if not re.match(r"joules/|joules-.*\.dist-info/", name)}
+    manuals = {name for name in others if name.startswith(f"joules-{VERSION}.data/data/share/")}
+    assert others - manuals == {f"joules-{VERSION}.data/scripts/joules"}
+    assert {"joules-run.1", "joules", "_joules", "joules.fish"} <= {Path(n).name for n in manuals}
+    assert "License-Expression: Apache-2.0" in metadata and "Requires-Dist" not in metadata
+
+    symbols = run("nm", "--dynamic", "--defined-only", "--format=posix", extension).stdout
+    assert [line.split()[0] for line in symbols.splitlines()] == ["PyInit__core"]
+
+
+def test_install_from_the_wheel(dist, tmp_path, env, simulate):
+    prefix = tmp_path / "venv"
+    venv.create(prefix, symlinks=True)
+    run(*PIP, "--python", prefix, "install", "--no-index", *dist.glob("*.whl"))
+    check_install(prefix, env, simulate)
+
+
+def test_install_from_a_git_url(repository, tmp_path, env, simulate):
+    prefix = tmp_path / "venv"
+    venv.create(prefix, symlinks=True)
+    install = ["install", "--no-index", "--no-build-isolation", "--ignore-installed"]
+    run(*PIP, *install, "--prefix", prefix, f"git+{repository.as_uri()}", env=BUILD_ENV)
+    check_install(prefix, env, simulate)

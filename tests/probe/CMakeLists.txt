@@ -1,0 +1,2 @@
+add_executable(virtual_probe virtual_probe.c)
+target_link_libraries(virtual_probe PRIVATE joules_commands nvsim)

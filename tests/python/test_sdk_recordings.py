@@ -1,0 +1,108 @@
+"""The command and the Python package on recordings of real boards, from $JOULES_DATA/traces."""
+
+import csv
+import json
+import time
+
+import pytest
+from cli_harness import rows
+from loads import TRACES
+from scenario import Scenario
+from sdk_child import python
+
+pytestmark = pytest.mark.skipif(not TRACES, reason="JOULES_DATA is not set")
+
+NAMES = {
+    "a100": "NVIDIA A100-PCIE-40GB",
+    "rtx3090": "NVIDIA GeForce RTX 3090",
+    "v100": "Tesla V100-SXM2-16GB",
+}
+# No counter was recorded. The A100's is made from its external meter, with either gain.
+METERED = [
+    (f"{board}_{load}", counter)
+    for load in ("square", "step")
+    for board, counter in [
+        ("a100", ":counter=1"),
+        ("a100", ":counter=1:counter_gain=0.95"),
+        ("rtx3090", ""),
+    ]
+]
+UNMETERED = ["a100_cadence", "v100_cadence"]
+# Both boards read 5 to 6% below the external meter under a steady load.
+GAIN_ERROR = 0.06
+
+WINDOWS = """
+    import json, time, joules
+    with joules.Meter(sync=None) as meter:
+        windows = []
+        # A new window every quarter of a second, each a second long.
+        for turn in range(32):
+            if turn >= 4:
+                windows[turn - 4].__exit__(None, None, None)
+            if turn < 28:
+                windows.append(meter.window(f"lane {turn % 4}").__enter__())
+            time.sleep(0.25)
+    results = [meter.summary(), *(window.result() for window in windows)]
+    keys = "duration_s", "energy_j", "error_j", "complete"
+    print(json.dumps([[round(r.start_s * 1e9), *(getattr(r, k) for k in keys)] for r in results]))
+"""
+
+
+def boards(recording, more=""):
+    name = NAMES[recording.partition("_")[0]]
+    return f"replay:file={TRACES}/{recording}_nvml.csv:name={name}{more}"
+
+
+def replaying(simulate, recording, counter):
+    sim = simulate(boards(recording, f":meter={TRACES}/{recording}_meter.csv{counter}"))
+    sim.replay_start(time.monotonic_ns() + 600_000_000)
+    return sim
+
+
+def assert_within_bound(sim, start_ns, duration_s, energy_j, error_j, complete):
+    true_j = sim.true_energy_j(start_ns, start_ns + round(duration_s * 1e9))
+    assert complete
+    assert abs(energy_j - true_j) <= error_j + GAIN_ERROR * true_j
+
+
+def test_every_recording_is_replayed():
+    replayed = {*UNMETERED, *(recording for recording, _ in METERED)}
+    assert {path.name for path in TRACES.glob("*_nvml.csv")} == {f"{r}_nvml.csv" for r in replayed}
+
+
+@pytest.mark.parametrize(("recording", "counter"), METERED)
+def test_the_total_of_a_run(cli, simulate, tmp_path, recording, counter):
+    sim = replaying(simulate, recording, counter)
+    assert cli.run("run", "-o", tmp_path / "run.jsonl", "sleep", "8").returncode == 0
+    start, *_, end = rows(tmp_path / "run.jsonl")
+    figures = [end[key] for key in ("duration_s", "total_energy_j", "error_j", "complete")]
+    assert_within_bound(sim, start["analysis"]["start_ns"], *figures)
+    assert end["error_j"] <= 0.15 * end["total_energy_j"]
+
+
+@pytest.mark.parametrize(("recording", "counter"), METERED)
+def test_the_total_and_every_one_second_window_in_python(env, simulate, recording, counter):
+    sim = replaying(simulate, recording, counter)
+    done = python(WINDOWS, env=env)
+    assert done.returncode == 0, done.stderr
+    results = json.loads(done.stdout)
+    assert len(results) == 29
+    for result in results:
+        assert_within_bound(sim, *result)
+
+
+@pytest.mark.parametrize("recording", UNMETERED)
+def test_a_long_recording_gives_the_integral_of_its_readings(recording):
+    with (TRACES / f"{recording}_nvml.csv").open() as file:
+        polls = [
+            (float(row["t_ms"]) / 1e3, float(row["instant_w"])) for row in csv.DictReader(file)
+        ]
+    held_j = sum(
+        power_w * (end_s - start_s) for (start_s, power_w), (end_s, _) in zip(polls, polls[1:])
+    )
+    scenario = Scenario(boards(recording)).open()
+    scenario.do("replay", 0)
+    scenario.wait(polls[-1][0])
+    run = scenario.run(after_w=None)
+    assert (run.total.complete, run.warnings) == (True, [])
+    assert run.total.energy_j == pytest.approx(held_j, rel=0.005)

@@ -1,0 +1,18 @@
+if(NOT (TARGET jansson AND JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang"))
+  return()
+endif()
+
+set(folders record/read merge render/report)
+list(TRANSFORM folders PREPEND ${PROJECT_SOURCE_DIR}/src/)
+joules_sources(sources ${folders})
+add_library(report_fuzzed STATIC ${sources})
+target_link_libraries(report_fuzzed PUBLIC joules_render jansson)
+instrument_for_fuzzing(report_fuzzed -fno-sanitize=float-divide-by-zero)
+
+function(add_report_fuzzer name runs)
+  add_executable(fuzz_${name} fuzz_${name}.c mutate.c)
+  target_link_libraries(fuzz_${name} PRIVATE report_fuzzed)
+  add_fuzz_test(${name} fuzz_${name} ${runs} 30000 ${CMAKE_CURRENT_SOURCE_DIR}/samples)
+endfunction()
+add_report_fuzzer(records 2000)
+add_report_fuzzer(shapes 3000)
