@@ -7,7 +7,7 @@ void joules_meter_keep_fresh(joules_meter *meter)
     if (meter_forked(meter))
         return;
     meter->run.hurry_until_ns = NEVER;
-    event_signal(&meter->demand);
+    wakeup_signal(&meter->demand);
 }
 
 int64_t joules_meter_reached_ns(joules_meter *meter, size_t device)

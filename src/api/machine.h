@@ -32,7 +32,7 @@ struct joules_machine {
     /* The thread that reads counters often enough to see every wrap. */
     pthread_t wrap_watcher;
     atomic_bool watching_wraps, closing;
-    struct event wake;
+    struct wakeup wake;
 };
 
 /* One public call on a device: call_begin(), the work unless that failed, and call_end(). */

@@ -86,7 +86,7 @@ static int64_t wrap_check_ns(const struct channel *channel)
 static void *watch_wraps(void *argument)
 {
     joules_machine *machine = argument;
-    for (unsigned seen; seen = event_count(&machine->wake), !machine->closing;) {
+    for (unsigned seen; seen = wakeup_count(&machine->wake), !machine->closing;) {
         int64_t pause_ns = 30 * NS_PER_S;
         for (size_t i = 0; i < machine->member_count; i++) {
             struct member *member = &machine->members[i];
@@ -99,7 +99,7 @@ static void *watch_wraps(void *argument)
                 read_energy(member, &energy_j);
             pthread_mutex_unlock(&member->lock);
         }
-        event_wait(&machine->wake, seen, joules_now_ns() + pause_ns);
+        wakeup_wait(&machine->wake, seen, joules_now_ns() + pause_ns);
     }
     return NULL;
 }
@@ -116,7 +116,7 @@ static int wrap_watcher_start(joules_machine *machine)
 void wrap_watcher_stop(joules_machine *machine)
 {
     machine->closing = true;
-    event_signal(&machine->wake);
+    wakeup_signal(&machine->wake);
     if (machine->watching_wraps)
         pthread_join(machine->wrap_watcher, NULL);
 }

@@ -4,16 +4,16 @@
 #include <signal.h>
 #include <unistd.h>
 
-unsigned event_count(struct event *event)
+unsigned wakeup_count(struct wakeup *wakeup)
 {
-    return atomic_load(&event->count);
+    return atomic_load(&wakeup->count);
 }
 
 void sleep_until_ns(int64_t deadline_ns)
 {
-    struct event never = {0};
+    struct wakeup never = {0};
     while (system_clock.now_ns() < deadline_ns)
-        event_wait(&never, 0, deadline_ns);
+        wakeup_wait(&never, 0, deadline_ns);
 }
 
 bool thread_start_unnamed(pthread_t *thread, void *(*run)(void *), void *argument)
@@ -60,4 +60,10 @@ void fork_watch(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_fork_handler);
+}
+
+bool thread_start_detached(const char *name, void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    return thread_start(&thread, name, run, argument) && pthread_detach(thread) == 0;
 }

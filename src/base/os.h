@@ -21,14 +21,14 @@ extern const struct clock system_clock;
  * Wakes threads without a lock, so that a workload's thread never waits for one of ours. A waiter
  * reads the count, checks its condition, then waits for the count to move.
  */
-struct event {
+struct wakeup {
     atomic_uint count;
 };
 
-unsigned event_count(struct event *event);
-void event_signal(struct event *event);
+unsigned wakeup_count(struct wakeup *wakeup);
+void wakeup_signal(struct wakeup *wakeup);
 /* Returns once the count has left `seen` or the system clock has reached the deadline, or early. */
-void event_wait(struct event *event, unsigned seen, int64_t deadline_ns);
+void wakeup_wait(struct wakeup *wakeup, unsigned seen, int64_t deadline_ns);
 
 /* Returns once the system clock has reached the deadline. */
 void sleep_until_ns(int64_t deadline_ns);
@@ -36,6 +36,8 @@ void sleep_until_ns(int64_t deadline_ns);
 /* Starts a thread with every signal blocked: the host program's signals are not ours to take. */
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 bool thread_start_unnamed(pthread_t *thread, void *(*run)(void *), void *argument);
+/* As thread_start(), for a thread that nobody joins. */
+bool thread_start_detached(const char *name, void *(*run)(void *), void *argument);
 
 /* write(), except that a closed pipe or a file size limit is only an error, never a signal. */
 ssize_t write_without_signal(int fd, const void *bytes, size_t length);

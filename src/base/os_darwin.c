@@ -34,20 +34,20 @@ static int64_t realtime_ns(void)
 
 const struct clock system_clock = {monotonic_ns, realtime_ns};
 
-void event_signal(struct event *event)
+void wakeup_signal(struct wakeup *wakeup)
 {
-    atomic_fetch_add(&event->count, 1);
-    __ulock_wake(UL_COMPARE_AND_WAIT | ULF_WAKE_ALL, &event->count, 0);
+    atomic_fetch_add(&wakeup->count, 1);
+    __ulock_wake(UL_COMPARE_AND_WAIT | ULF_WAKE_ALL, &wakeup->count, 0);
 }
 
-void event_wait(struct event *event, unsigned seen, int64_t deadline_ns)
+void wakeup_wait(struct wakeup *wakeup, unsigned seen, int64_t deadline_ns)
 {
     int64_t now_ns = monotonic_ns();
     if (deadline_ns <= now_ns)
         return;
     /* Rounded up, since 0 would mean for ever. */
     int64_t timeout_us = min_ns((deadline_ns - now_ns) / NS_PER_US + 1, INT32_MAX);
-    __ulock_wait(UL_COMPARE_AND_WAIT, &event->count, seen, (uint32_t)timeout_us);
+    __ulock_wait(UL_COMPARE_AND_WAIT, &wakeup->count, seen, (uint32_t)timeout_us);
 }
 
 struct launch {

@@ -32,16 +32,16 @@ static int64_t realtime_ns(void)
 
 const struct clock system_clock = {monotonic_ns, realtime_ns};
 
-void event_signal(struct event *event)
+void wakeup_signal(struct wakeup *wakeup)
 {
-    atomic_fetch_add(&event->count, 1);
-    syscall(SYS_futex, &event->count, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+    atomic_fetch_add(&wakeup->count, 1);
+    syscall(SYS_futex, &wakeup->count, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-void event_wait(struct event *event, unsigned seen, int64_t deadline_ns)
+void wakeup_wait(struct wakeup *wakeup, unsigned seen, int64_t deadline_ns)
 {
     struct timespec deadline = {deadline_ns / NS_PER_S, deadline_ns % NS_PER_S};
-    syscall(SYS_futex, &event->count, FUTEX_WAIT_BITSET_PRIVATE, seen, &deadline, NULL,
+    syscall(SYS_futex, &wakeup->count, FUTEX_WAIT_BITSET_PRIVATE, seen, &deadline, NULL,
             FUTEX_BITSET_MATCH_ANY);
 }
 

@@ -38,7 +38,7 @@ struct claims {
     bool standing_by;
     pthread_t standby;
     atomic_bool ending;
-    struct event wake;
+    struct wakeup wake;
     joules_meter *takeovers[MOST_DEVICES];
     size_t takeover_count;
 };
@@ -188,7 +188,7 @@ static void *stand_by(void *argument)
     joules_config config = *claims->config;
     config.settings.claim = claim_if_taken;
     for (bool awaits_any = true; awaits_any;) {
-        event_wait(&claims->wake, 0, joules_now_ns() + STANDBY_POLL_NS);
+        wakeup_wait(&claims->wake, 0, joules_now_ns() + STANDBY_POLL_NS);
         if (claims->ending)
             break;
         if (!take_abandoned(claims))
@@ -230,7 +230,7 @@ void claims_hand_over(struct claims *claims, bool patient)
     if (!claims)
         return;
     claims->ending = true;
-    event_signal(&claims->wake);
+    wakeup_signal(&claims->wake);
     if (claims->standing_by)
         pthread_join(claims->standby, NULL);
     claims->standing_by = false;

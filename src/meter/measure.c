@@ -143,14 +143,14 @@ void meter_hurry(joules_meter *meter)
     int64_t now_ns = meter->run.clock->now_ns();
     if (atomic_compare_exchange_strong(&meter->run.hurry_until_ns, &until_ns, now_ns + HURRY_NS) &&
         until_ns <= now_ns)
-        event_signal(&meter->demand);
+        wakeup_signal(&meter->demand);
 }
 
 int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
 {
     int64_t began_ns = system_clock.now_ns();
     for (;;) {
-        unsigned seen = event_count(&meter->progress);
+        unsigned seen = wakeup_count(&meter->progress);
         bool passed = meter_horizon_ns(meter) >= min_ns(time_ns, meter->run.stop_ns);
         if (passed && (ledger_try(meter) || !meter->run.has_windows))
             return 0;
@@ -161,7 +161,7 @@ int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
         if (left_ns <= 0)
             return JOULES_ETIMEDOUT;
         /* Neither a stall nor the ledger signals anything, and both have to be looked at. */
-        event_wait(&meter->progress, seen,
-                   now_ns + min_ns(left_ns, (passed ? 1 : 100) * NS_PER_MS));
+        wakeup_wait(&meter->progress, seen,
+                    now_ns + min_ns(left_ns, (passed ? 1 : 100) * NS_PER_MS));
     }
 }

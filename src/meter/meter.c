@@ -115,7 +115,7 @@ bool meter_stop(joules_meter *meter)
     int64_t running = NEVER;
     if (!atomic_compare_exchange_strong(&meter->run.stop_ns, &running, meter->run.clock->now_ns()))
         return false;
-    event_signal(&meter->demand);
+    wakeup_signal(&meter->demand);
     return true;
 }
 
@@ -130,7 +130,7 @@ void meter_finish(joules_meter *meter)
             track_warn_stalled(track);
     }
     meter->finished = true;
-    event_signal(&meter->progress);
+    wakeup_signal(&meter->progress);
     ledger_tick(meter);
 }
 

@@ -87,8 +87,8 @@ struct joules_meter {
 
     struct ledger ledger;
     struct listener listener;
-    struct event demand;   /* Wakes the sampler. */
-    struct event progress; /* A curve has grown. */
+    struct wakeup demand;   /* Wakes the sampler. */
+    struct wakeup progress; /* A curve has grown. */
     atomic_bool finished;
 
     double cpu_time_s; /* Of the measured command; NaN if there is none. */

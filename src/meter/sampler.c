@@ -27,7 +27,7 @@ struct watcher {
 
 struct sampler {
     struct watcher *watchers; /* One for each device. */
-    struct event stopping;
+    struct wakeup stopping;
     atomic_bool stop_ledger;
     bool has_ledger;
     pthread_t ledger;
@@ -40,17 +40,17 @@ static void *run_lane(void *argument)
     struct lane *lane = argument;
     joules_meter *meter = lane->meter;
     for (;;) {
-        unsigned seen = event_count(&meter->demand);
+        unsigned seen = wakeup_count(&meter->demand);
         int64_t due_ns = NEVER;
         for (size_t i = 0; i < lane->track_count && !meter->finished; i++)
             due_ns = min_ns(due_ns, track_poll(&lane->tracks[i]));
         lane->done = due_ns == NEVER;
         if (lane->done || meter->run.start_ns == NEVER ||
             system_clock.now_ns() < meter->run.hurry_until_ns)
-            event_signal(&meter->progress);
+            wakeup_signal(&meter->progress);
         if (due_ns == NEVER)
             return NULL;
-        event_wait(&meter->demand, seen, due_ns);
+        wakeup_wait(&meter->demand, seen, due_ns);
     }
 }
 
@@ -61,7 +61,7 @@ static void *run_ledger(void *argument)
     while (!sampler->stop_ledger) {
         int64_t due_ns = ledger_tick(meter);
         due_ns = max_ns(due_ns, system_clock.now_ns());
-        event_wait(&sampler->stopping, 0, due_ns);
+        wakeup_wait(&sampler->stopping, 0, due_ns);
         /* A driver call that was stopped along with this thread has not hung. */
         int64_t now_ns = system_clock.now_ns();
         if (now_ns - due_ns > OVERSLEPT_NS)
@@ -91,12 +91,12 @@ static void *run_watcher(void *argument)
     joules_meter *meter = watcher->meter;
     struct watch *watch = &meter->watches[watcher->device];
     for (bool first = true;;) {
-        unsigned seen = event_count(&meter->sampler->stopping);
+        unsigned seen = wakeup_count(&meter->sampler->stopping);
         int64_t due_ns = watch_due_ns(watch);
         if (due_ns == NEVER || meter->finished)
             break;
         if (system_clock.now_ns() < due_ns) {
-            event_wait(&meter->sampler->stopping, seen, due_ns);
+            wakeup_wait(&meter->sampler->stopping, seen, due_ns);
             continue;
         }
         if (first)
@@ -105,7 +105,7 @@ static void *run_watcher(void *argument)
         watch_poll(watch);
     }
     watcher->done = true;
-    event_signal(&meter->progress);
+    wakeup_signal(&meter->progress);
     return NULL;
 }
 
@@ -115,9 +115,9 @@ static bool join_watchers(joules_meter *meter, int64_t deadline_ns)
     bool ended = true;
     for (size_t i = 0; meter->sampler->watchers && i < meter->device_count;) {
         struct watcher *watcher = &meter->sampler->watchers[i];
-        unsigned seen = event_count(&meter->progress);
+        unsigned seen = wakeup_count(&meter->progress);
         if (watcher->started && !watcher->done && system_clock.now_ns() < deadline_ns) {
-            event_wait(&meter->progress, seen, deadline_ns);
+            wakeup_wait(&meter->progress, seen, deadline_ns);
             continue;
         }
         if (watcher->started && watcher->done && pthread_join(watcher->thread, NULL) == 0)
@@ -134,12 +134,12 @@ static void wait_for_lanes(joules_meter *meter, bool (*ready)(struct lane *), in
     struct sampler *sampler = meter->sampler;
     int64_t deadline_ns = system_clock.now_ns() + timeout_ns;
     for (size_t i = 0; i < sampler->lane_count;) {
-        unsigned seen = event_count(&meter->progress);
+        unsigned seen = wakeup_count(&meter->progress);
         int64_t now_ns = system_clock.now_ns();
         if (ready(&sampler->lanes[i]) || now_ns >= deadline_ns)
             i++;
         else
-            event_wait(&meter->progress, seen, min_ns(deadline_ns, now_ns + 50 * NS_PER_MS));
+            wakeup_wait(&meter->progress, seen, min_ns(deadline_ns, now_ns + 50 * NS_PER_MS));
     }
 }
 
@@ -199,7 +199,7 @@ void sampler_stop(joules_meter *meter)
 {
     struct sampler *sampler = meter->sampler;
     sampler->stop_ledger = true;
-    event_signal(&sampler->stopping);
+    wakeup_signal(&sampler->stopping);
     int64_t deadline_ns = system_clock.now_ns() + LAST_ROUND_WAIT_NS;
     int64_t batch_ns = 0;
     for (size_t i = 0; i < meter->all_track_count; i++)
@@ -219,7 +219,7 @@ bool sampler_close(joules_meter *meter)
     if (!sampler)
         return true;
     if (!atomic_exchange(&meter->finished, true)) {
-        event_signal(&meter->demand);
+        wakeup_signal(&meter->demand);
         sampler_stop(meter);
     }
     bool ended = join_watchers(meter, 0);

@@ -1,7 +1,7 @@
 #include "net/connections.h"
 
+#include "base/os.h"
 #include "joules.h"
-#include "net/system.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -47,9 +47,12 @@ static void drop(struct connections *connections, size_t index)
 
 static long identify(struct connection *connection)
 {
-    if (!connection->identified)
-        connection->uid = caller_uid(bufferevent_getfd(connection->stream));
-    connection->identified = true;
+    if (!connection->identified) {
+        uid_t uid = 0;
+        bool known = socket_peer(bufferevent_getfd(connection->stream), &uid) && uid != (uid_t)-1;
+        connection->uid = known ? (long)uid : -1;
+        connection->identified = true;
+    }
     return connection->uid;
 }
 

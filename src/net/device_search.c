@@ -4,7 +4,6 @@
 #include "base/duration.h"
 #include "base/os.h"
 #include "base/status.h"
-#include "net/system.h"
 #include "render/message.h"
 #include "sensor/sysfs.h"
 
@@ -67,7 +66,7 @@ void lookout_start(const struct hardware *known)
     /* macOS has no such link, and no driver that comes late. */
     lookout.program = sysfs_resolve("/proc/self/exe");
     if (lookout.program)
-        thread_detach("joules-lookout", keep_looking, NULL);
+        thread_start_detached("joules-lookout", keep_looking, NULL);
 }
 
 bool lookout_has_found(void)

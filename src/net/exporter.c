@@ -6,7 +6,6 @@
 #include "net/http.h"
 #include "net/listen.h"
 #include "net/metrics.h"
-#include "net/system.h"
 #include "record/output.h"
 #include "render/destination.h"
 #include "render/message.h"
@@ -34,7 +33,7 @@ static struct {
     int64_t write_period_ns;
     bool writing;
     atomic_bool stopping, written;
-    struct event changed;
+    struct wakeup changed;
     atomic_int write_error; /* The first. */
     bool error_told;
 } exporter;
@@ -131,7 +130,7 @@ static void *keep_writing(void *metrics)
 {
     struct text page = {0};
     for (bool last = false; !last;) {
-        unsigned seen = event_count(&exporter.changed);
+        unsigned seen = wakeup_count(&exporter.changed);
         last = exporter.stopping;
         text_clear(&page);
         /* node_exporter runs as another user. */
@@ -140,11 +139,11 @@ static void *keep_writing(void *metrics)
                                   : 0;
         atomic_compare_exchange_strong(&exporter.write_error, &none, error);
         if (!last)
-            event_wait(&exporter.changed, seen, joules_now_ns() + exporter.write_period_ns);
+            wakeup_wait(&exporter.changed, seen, joules_now_ns() + exporter.write_period_ns);
     }
     text_free(&page);
     exporter.written = true;
-    event_signal(&exporter.changed);
+    wakeup_signal(&exporter.changed);
     return NULL;
 }
 
@@ -190,7 +189,7 @@ bool exporter_start(joules_meter *meter, const joules_config *config, bool quiet
     int64_t idle_ns = options->idle_ns ? options->idle_ns : HTTP_IDLE_NS;
     exporter.write_period_ns = max_ns(config->settings.interval_ns, LEAST_WRITE_PERIOD_NS);
     if (metrics && options->textfile)
-        exporter.writing = thread_detach("joules-textfile", keep_writing, metrics);
+        exporter.writing = thread_start_detached("joules-textfile", keep_writing, metrics);
     if (!metrics || (options->textfile && !exporter.writing) ||
         (options->prometheus && !http_start(exporter.fd, idle_ns, answer, metrics))) {
         say("cannot serve metrics: %s", joules_strerror(JOULES_ENOMEM));
@@ -226,13 +225,13 @@ void exporter_stop(void)
         return;
     metrics_finish(exporter.metrics);
     exporter.stopping = true;
-    event_signal(&exporter.changed);
+    wakeup_signal(&exporter.changed);
     int64_t deadline_ns = joules_now_ns() + LAST_WRITE_WAIT_NS;
     for (unsigned seen = 0; exporter.writing && joules_now_ns() < deadline_ns;) {
-        seen = event_count(&exporter.changed);
+        seen = wakeup_count(&exporter.changed);
         if (exporter.written)
             break;
-        event_wait(&exporter.changed, seen, deadline_ns);
+        wakeup_wait(&exporter.changed, seen, deadline_ns);
     }
     metrics_release(exporter.metrics);
 }

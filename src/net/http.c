@@ -1,7 +1,7 @@
 #include "net/http.h"
 
+#include "base/os.h"
 #include "net/connections.h"
-#include "net/system.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -131,7 +131,7 @@ bool http_start(int fd, int64_t idle_ns, http_handler *handler, void *context)
         return false;
     *server = (struct server){event_base_new(), .handler = handler, .context = context};
     if (server->base && assemble(server, fd, idle_ns) &&
-        thread_detach("joules-http", serve, server))
+        thread_start_detached("joules-http", serve, server))
         return true;
     free(server);
     return false;

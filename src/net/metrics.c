@@ -32,7 +32,7 @@ struct metrics {
     struct label *labels;
     int64_t start_ns, lag_ns;
     atomic_bool finished;
-    struct event ended;
+    struct wakeup ended;
 
     pthread_mutex_t lock; /* Of these. */
     joules_meter *meter;
@@ -270,7 +270,7 @@ static bool refresh(struct metrics *metrics)
 {
     int64_t ready_ns = metrics->start_ns + metrics->lag_ns + REUSE_NS;
     while (!metrics->finished && joules_now_ns() < ready_ns)
-        event_wait(&metrics->ended, 0, ready_ns);
+        wakeup_wait(&metrics->ended, 0, ready_ns);
 
     pthread_mutex_lock(&metrics->lock);
     int64_t now_ns = joules_now_ns();
@@ -330,7 +330,7 @@ bool metrics_health(struct metrics *metrics, struct text *out)
 void metrics_finish(struct metrics *metrics)
 {
     metrics->finished = true;
-    event_signal(&metrics->ended);
+    wakeup_signal(&metrics->ended);
 }
 
 void metrics_release(struct metrics *metrics)

@@ -4,7 +4,7 @@
  */
 #include "net/relay_request.h"
 
-#include "net/system.h"
+#include "base/os.h"
 
 #include <stdlib.h>
 
@@ -112,7 +112,7 @@ static bool start_lane(struct relay *relay, struct lane *lane)
     lane->relay = relay;
     pthread_mutex_init(&lane->lock, NULL);
     pthread_cond_init(&lane->filled, NULL);
-    return thread_detach("joules-relay", run_lane, lane);
+    return thread_start_detached("joules-relay", run_lane, lane);
 }
 
 bool relay_start(int fd, joules_machine *machine, const struct relay_settings *settings,

@@ -41,10 +41,10 @@ static void *write_forever(void *argument)
     pthread_sigmask(SIG_UNBLOCK, &background_write, NULL);
 
     for (;;) {
-        unsigned seen = event_count(&outlet->work);
+        unsigned seen = wakeup_count(&outlet->work);
         size_t length = atomic_load(&outlet->sending_bytes);
         if (length == 0) {
-            event_wait(&outlet->work, seen, JOULES_FOREVER);
+            wakeup_wait(&outlet->work, seen, JOULES_FOREVER);
             continue;
         }
         write_buffer(outlet, length);
@@ -145,7 +145,7 @@ void outlet_send(struct outlet *outlet, uint64_t offset)
     atomic_store(&outlet->handed_bytes, 0);
     atomic_store(&outlet->sending_bytes, length);
     atomic_store(&outlet->rearranging, false);
-    event_signal(&outlet->work);
+    wakeup_signal(&outlet->work);
 }
 
 bool outlet_has_sent(const struct outlet *outlet, uint64_t offset)

@@ -33,7 +33,7 @@ struct outlet {
     char *sending;
     atomic_size_t sending_bytes; /* 0 while the thread is idle. */
     atomic_size_t handed_bytes;  /* Those of them that a write has been given. */
-    struct event work;
+    struct wakeup work;
     atomic_int error;            /* The errno of the last write that failed; its bytes are lost. */
     _Atomic int64_t progress_ns; /* When the reader last took something. */
 

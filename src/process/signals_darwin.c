@@ -39,7 +39,7 @@ static void set_handler(int number, void (*handler)(int))
 static void *catch_forever(void *argument)
 {
     pthread_sigmask(SIG_UNBLOCK, &taken, NULL);
-    event_signal(argument);
+    wakeup_signal(argument);
     for (;;)
         pause();
     return NULL;
@@ -47,8 +47,8 @@ static void *catch_forever(void *argument)
 
 static bool start_catcher(struct signals *signals)
 {
-    static struct event ready;
-    unsigned seen = event_count(&ready);
+    static struct wakeup ready;
+    unsigned seen = wakeup_count(&ready);
     pthread_t thread;
     if (!bell_open(&caught))
         return false;
@@ -58,8 +58,8 @@ static bool start_catcher(struct signals *signals)
         return false;
     }
     pthread_detach(thread);
-    while (event_count(&ready) == seen)
-        event_wait(&ready, seen, INT64_MAX);
+    while (wakeup_count(&ready) == seen)
+        wakeup_wait(&ready, seen, INT64_MAX);
     /* Those that came before the catcher are waiting on this thread. */
     pthread_sigmask(SIG_UNBLOCK, &taken, NULL);
     pthread_sigmask(SIG_BLOCK, &taken, NULL);

@@ -52,7 +52,7 @@ enum read_status port_try_counter(const struct port *port)
     for (int64_t ns = TRIAL_STEP_NS; status == READ_OK; ns += TRIAL_STEP_NS) {
         if (ns > TRIAL_LONGEST_NS)
             return READ_UNSUPPORTED;
-        event_wait(&(struct event){0}, 0, sample.time_ns + TRIAL_STEP_NS);
+        wakeup_wait(&(struct wakeup){0}, 0, sample.time_ns + TRIAL_STEP_NS);
         status = read_both(port, &ticks, &sample);
         counter_trial_add(&trial, sample);
         double counter_j = (double)(ticks - first_ticks) * port->channel.counter_unit_j;

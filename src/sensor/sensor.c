@@ -153,7 +153,7 @@ struct attempt {
     void *state;
     bool ran_short;
     atomic_int stage;
-    struct event finished;
+    struct wakeup finished;
     char sysfs_root[];
 };
 
@@ -194,7 +194,7 @@ static void *open_on_helper(void *argument)
     if (atomic_exchange(&attempt->stage, OPENED) == ABANDONED)
         attempt_free(attempt);
     else
-        event_signal(&attempt->finished); /* The waiter joins us before it frees the attempt. */
+        wakeup_signal(&attempt->finished); /* The waiter joins us before it frees the attempt. */
     return NULL;
 }
 
@@ -206,7 +206,7 @@ static bool await_helper(struct attempt *attempt, pthread_t helper)
     int64_t stalled_ns = 0;
     while (stalled_ns < PATIENCE_NS && atomic_load(&attempt->stage) == OPENING) {
         int64_t before_ns = system_clock.now_ns();
-        event_wait(&attempt->finished, 0, before_ns + PROGRESS_POLL_NS);
+        wakeup_wait(&attempt->finished, 0, before_ns + PROGRESS_POLL_NS);
         stalled_ns += min_ns(system_clock.now_ns() - before_ns, 5 * PROGRESS_POLL_NS);
         unsigned latest = atomic_load(&attempt->found.progress);
         if (latest != progress)

@@ -24,10 +24,10 @@ static int64_t wall_ns(void)
 const struct clock virtual_clock = {now_ns, wall_ns};
 
 /* Returns early if `wake` is signalled. */
-static void pass(int64_t end_ns, struct event *wake)
+static void pass(int64_t end_ns, struct wakeup *wake)
 {
     static bool acting;
-    unsigned seen = wake ? event_count(wake) : 0;
+    unsigned seen = wake ? wakeup_count(wake) : 0;
     /* A driver call made by the world is another process's, and takes none of our time. */
     if (acting)
         return;
@@ -36,7 +36,7 @@ static void pass(int64_t end_ns, struct event *wake)
         acting = true;
         act_ns = world->act(time_ns);
         acting = false;
-        if (wake && event_count(wake) != seen)
+        if (wake && wakeup_count(wake) != seen)
             return;
     }
     time_ns = max_ns(time_ns, end_ns);
@@ -105,7 +105,7 @@ void virtual_run(joules_meter *meter, int64_t end_ns)
     static unsigned short seed[3] = {1, 2, 3};
     int64_t tick_ns = time_ns;
     while (time_ns < end_ns) {
-        unsigned seen = event_count(&meter->demand);
+        unsigned seen = wakeup_count(&meter->demand);
         int64_t due_ns = poll_tracks(meter), stop_ns = meter->run.stop_ns;
         if (stop_ns != NEVER && (due_ns == NEVER || time_ns > stop_ns + METER_STOP_WAIT_NS)) {
             meter_finish(meter);
@@ -113,7 +113,7 @@ void virtual_run(joules_meter *meter, int64_t end_ns)
         }
         if (time_ns >= tick_ns && stop_ns == NEVER)
             tick_ns = ledger_tick(meter);
-        if (event_count(&meter->demand) == seen)
+        if (wakeup_count(&meter->demand) == seen)
             pass(min_ns(min_ns(due_ns, stop_ns == NEVER ? tick_ns : NEVER), end_ns),
                  &meter->demand);
         spend_ns((int64_t)(-log(1 - erand48(seed)) * (double)world->mean_delay_ns));
