@@ -1,8 +1,8 @@
 """Errors and bounds against the truth of the simulated driver, on a virtual clock.
 
-    JOULES_BUILD_DIR=build python bench/accuracy.py [--plot docs/phases.svg]
+    JOULES_BUILD_DIR=build python bench/accuracy.py [--plot docs/internals/phases.svg]
 
-It prints the tables of docs/accuracy.md and docs/phases.md. The seeds are fixed.
+It prints the tables of accuracy.md and phases.md in docs/internals. The seeds are fixed.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Trials against the truth, on a virtual clock: the figures of docs/comparing.md."""
+"""Trials against the truth, on a virtual clock: the figures of docs/internals/benchmarks.md."""
 
 from __future__ import annotations
 

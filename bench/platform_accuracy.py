@@ -1,6 +1,6 @@
 """Errors of a total on the doubles of AMD, Jetson, Grace, Intel and Cray, on a virtual clock.
 
-The load starts and ends with the run. It prints the table in docs/hardware.md.
+The load starts and ends with the run. It prints the table in docs/internals/accuracy.md.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""matcha's Python interface, measured by joules. docs/migration-matcha.md lists the differences."""
+"""matcha's Python interface, on joules. docs/reference/drop-ins.md lists the differences."""
 
 import joules
 

@@ -1,4 +1,4 @@
-"""Zeus's measuring API, on joules. The differences are listed in joules' docs/migration.md."""
+"""Zeus's measuring API, on joules. docs/reference/drop-ins.md lists the differences."""
 
 import logging
 

@@ -1,4 +1,4 @@
-/* Readings as compact text, a few letters each. docs/record.md gives the format. */
+/* Readings as compact text, a few letters each. docs/reference/record.md gives the format. */
 #ifndef JOULES_ACQUIRE_READING_TEXT_H
 #define JOULES_ACQUIRE_READING_TEXT_H
 

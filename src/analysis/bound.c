@@ -1,4 +1,4 @@
-/* Reads a span's energy and its error bound off the curve. docs/accuracy.md derives the terms. */
+/* Reads a span's energy and its bound off the curve, as docs/internals/accuracy.md derives. */
 #include "analysis/state.h"
 
 /* A curve is extended beyond its end at its mean power over this long. */

@@ -1,4 +1,4 @@
-/* The results for programs and documents. docs/comparing.md lists the fields. */
+/* The results for programs and documents. docs/reference/trials.md lists the fields. */
 #include "base/json.h"
 #include "bench/bench.h"
 

@@ -1,4 +1,4 @@
-/* gCO2e/kWh, as yearly means. docs/carbon.md gives each table's edition and licence. */
+/* gCO2e/kWh, as yearly means. docs/reference/carbon.md gives each table's edition and licence. */
 #include "carbon/regions.h"
 
 /* clang-format off */

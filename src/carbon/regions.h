@@ -4,7 +4,7 @@
 
 #include "carbon/rates.h"
 
-/* A table of figures, and its credit. docs/carbon.md gives the editions and licences. */
+/* A table of figures, and its credit. docs/reference/carbon.md gives the editions and licences. */
 struct publisher {
     const char *name;
     const char *basis;

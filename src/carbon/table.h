@@ -1,4 +1,4 @@
-/* Carbon intensity against time, from a CSV file. docs/carbon.md says what is accepted. */
+/* Carbon intensity against time, from a CSV file. docs/reference/carbon.md gives the forms. */
 #ifndef JOULES_CARBON_TABLE_H
 #define JOULES_CARBON_TABLE_H
 

@@ -1,4 +1,4 @@
-/* matcha's step markers: fixed forms, each believed at once. docs/migration-matcha.md lists them.
+/* matcha's step markers: fixed forms, each believed at once. docs/reference/drop-ins.md lists them.
  */
 #ifndef JOULES_COMPAT_MATCHA_MARKERS_H
 #define JOULES_COMPAT_MATCHA_MARKERS_H

@@ -1,4 +1,4 @@
-/* Compares the records of a baseline with those of candidates. docs/reports.md gives the rules. */
+/* Compares a baseline's records with candidates'. docs/reference/reports.md gives the rules. */
 #ifndef JOULES_MERGE_DIFF_H
 #define JOULES_MERGE_DIFF_H
 

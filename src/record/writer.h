@@ -1,4 +1,4 @@
-/* Writes a meter's record: JSON Lines in format 1, which docs/record.md describes. */
+/* Writes a meter's record: JSON Lines in format 1, which docs/reference/record.md describes. */
 #ifndef JOULES_RECORD_WRITER_H
 #define JOULES_RECORD_WRITER_H
 

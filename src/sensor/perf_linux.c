@@ -161,7 +161,8 @@ static void explain(int error, struct notices *notices)
         notices_note(
             notices, "perf", "denied",
             "Start the relay (`sudo systemctl enable --now joules-relay`) and set "
-            "JOULES_SOCKET=/run/joules/relay.sock, as docs/relay.md sets out; or run with "
+            "JOULES_SOCKET=/run/joules/relay.sock, as docs/reference/relay.md sets out; or run "
+            "with "
             "CAP_PERFMON. `sudo sysctl kernel.perf_event_paranoid=0` works too, but exposes a "
             "side channel (CVE-2020-8694) to every local user. A container's seccomp "
             "profile must allow perf_event_open.",

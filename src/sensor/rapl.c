@@ -212,7 +212,8 @@ static void explain(const struct zones *zones, struct notices *notices)
         cause = "only root may read RAPL's energy counters";
         fix = "Start the relay (`sudo systemctl enable --now joules-relay`, which runs `joules "
               "serve --socket`) and set JOULES_SOCKET=/run/joules/relay.sock; or open the counters "
-              "to one group with the udev rule 70-joules-rapl.rules. docs/relay.md sets up both. "
+              "to one group with the udev rule 70-joules-rapl.rules. docs/reference/relay.md sets "
+              "up both. "
               "`sudo chmod a+r /sys/class/powercap/intel-rapl*/energy_uj` or `sudo sysctl "
               "kernel.perf_event_paranoid=0` works until the next boot, but exposes a side "
               "channel (CVE-2020-8694) to every local user.";

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The refusals below, and docs/steps.md, state these. */
+/* The refusals below, and docs/reference/steps.md, state these. */
 enum { MOST_BYTES = 4096, MOST_DEPTH = 32, MOST_ANCHORS = 16, MOST_GROUPS = 1024 };
 
 #define TOO_LARGE                                                                                  \

@@ -1,5 +1,5 @@
 /*
- * Finds training steps in a program's output. docs/steps.md describes the evidence it weighs.
+ * Finds training steps in a program's output. docs/reference/steps.md describes the evidence.
  *
  * Bytes go in as they are read, and steps come out through a callback. The steps do not depend on
  * how a stream is cut into chunks. Any bytes are acceptable, memory is fixed at creation, and
@@ -66,7 +66,7 @@ struct step_scanner;
 /*
  * `pattern` is NULL to detect steps, or a POSIX extended regex that marks them, in which \d, \s, \w
  * and (?: also work. The number is the first digits of its first capture group, or of the whole
- * match if it has no group. docs/steps.md gives the limits on its size.
+ * match if it has no group. docs/reference/steps.md gives the limits on its size.
  * Returns NULL if the pattern is invalid or memory is short, with the cause written to `why`.
  */
 struct step_scanner *step_scanner_new(const char *pattern, step_callback *on_step, void *context,

@@ -1,6 +1,6 @@
 """The same scripts and commands under the released Zeus and under the drop-in.
 
-Each difference that is allowed here is in docs/migration.md.
+Each difference that is allowed here is in docs/reference/drop-ins.md.
 """
 
 import json

@@ -15,7 +15,7 @@ import pytest
 from paths import BUILD, ROOT
 from sdk_child import python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -128,7 +128,7 @@ int main(void) {{ {} }}
 """
 
 
-@pytest.mark.parametrize("page", [p for p in pages_with("python") if p.id != "frameworks.md"])
+@pytest.mark.parametrize("page", [p for p in pages_with("python") if p.id != "callbacks.md"])
 def test_python(desk, page):
     # A meter that an example has closed is opened again for the next.
     code = "\nmeter = joules.Meter()\n".join([PYTHON_NAMES, *blocks(page, "python")])
@@ -150,7 +150,7 @@ def test_c(desk, page):
 
 @pytest.mark.frameworks
 def test_callbacks(desk):
-    under_trainer, under_lightning = blocks(ROOT / "docs" / "frameworks.md", "python")
+    under_trainer, under_lightning = blocks(ROOT / "docs/reference/callbacks.md", "python")
     desk.env["PYTHONPATH"] += f":{cli_harness.WORKLOADS}"
     for names, example in [
         ("Trainer, model, args = for_trainer()", under_trainer),

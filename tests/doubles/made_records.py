@@ -1,4 +1,4 @@
-"""Writes records of devices whose true energy is known, as docs/record.md describes them.
+"""Writes records of devices whose true energy is known, as docs/reference/record.md describes them.
 
 Times are seconds since EPOCH, on one true clock.
 """

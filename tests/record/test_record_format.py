@@ -121,7 +121,7 @@ def test_every_field_of_the_schema_is_documented():
         return set(own).union(*map(fields, inner))
 
     def documented(page):
-        return set(re.findall(r"`(\w+)`", (ROOT / "docs" / page).read_text()))
+        return set(re.findall(r"`(\w+)`", (ROOT / "docs/reference" / page).read_text()))
 
     rates = fields(SCHEMA["$defs"]["rates"])
     assert rates - documented("carbon.md") == set()
@@ -145,7 +145,9 @@ def test_the_sample_of_format_1_stays_readable(cli):
 
 def as_documented(word):
     """The one line of the manual's Python that holds this word."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "reports.md").read_text(), re.S)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/reports.md").read_text(), re.S
+    )
     (line,) = [line for block in blocks for line in block.splitlines() if word in line]
     return line
 

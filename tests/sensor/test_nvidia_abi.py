@@ -55,7 +55,7 @@ def find_nvidias_stub():
     for prefix in filter(None, prefixes):
         for stub in Path(prefix).glob("lib*/stubs/libnvidia-ml.so"):
             return stub
-    pytest.skip("NVIDIA's stub is not installed: see 'Tests' in docs/hardware.md")
+    pytest.skip("NVIDIA's stub is not installed: see docs/internals/contributing.md")
 
 
 @pytest.mark.parametrize("maker", ["nvidia", "lookalike"])

@@ -8,7 +8,7 @@ from scenario import IDLE_W, PHASES, Scenario
 
 RAPL = ""
 STEPPED = [(300, 0.7), (650, 1.1), (150, 0.5), (480, 0.7)]
-# Recordings that are not ours to ship: see docs/accuracy.md.
+# Recordings that are not ours to ship: see docs/internals/contributing.md.
 TRACES = Path(os.environ["JOULES_DATA"], "traces") if os.environ.get("JOULES_DATA") else None
 SQUARE_WAVES = {
     "A100": ("a100", "NVIDIA A100-PCIE-40GB"),

@@ -1,4 +1,4 @@
-/* Reports as files to pass on. docs/html.md describes both. */
+/* Reports as files to pass on. docs/reference/reports.md describes both. */
 #ifndef JOULES_RENDER_PAGE_PAGE_H
 #define JOULES_RENDER_PAGE_PAGE_H
 

@@ -1,4 +1,4 @@
-/* A report as text, JSON or CSV. docs/reports.md describes each. */
+/* A report as text, JSON or CSV. docs/reference/reports.md describes each. */
 #ifndef JOULES_RENDER_REPORT_PRINT_H
 #define JOULES_RENDER_REPORT_PRINT_H
 
