@@ -10,20 +10,16 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
 BUILD_PACKAGES := gcc libc6-dev libcmocka-dev libevent-dev libjansson-dev python3-dev python3-venv
-TEST_PACKAGES := g++ git pkgconf tmux fish mandoc zsh
+TEST_PACKAGES := ccache g++ git pkgconf tmux fish mandoc zsh
 BROWSER_PACKAGES := chromium
 CLUSTER_PACKAGES := iproute2 mpich openmpi-bin prometheus slurm-client slurmctld slurmd
 CLANG_PACKAGES := clang clang-format clang-tidy g++ libclang-rt-dev
 CROSS_PACKAGES := binutils-aarch64-linux-gnu qemu-user
 
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
-SELF_CONTAINED = -m 'not (frameworks or peers or cluster or browser or rehearsal)'
-# The stress tests replace the allocator, as the sanitizers do. The others left out load the SDK.
-NATIVE_TESTS = $(addprefix --ignore-glob='tests/*/test_','sdk*' 'nvsim*' install.py 'packaging*' docs.py \
-	stress.py hardware.py)
+SELF_CONTAINED = not (frameworks or peers or cluster or browser or rehearsal)
 DETAILED_BENCHMARKS = background comparing overhead platform_accuracy python_window watching wrap_throughput \
 	reports scaling scrape zeus_window
-SDK_TESTS = tests/python/test_sdk.py tests/python/test_sdk_guest.py
 
 # $(call compile,DIRECTORY,OPTIONS)
 compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DJOULES_TESTS=ON -DJOULES_PYTHON=ON \
@@ -46,7 +42,7 @@ demo: build
 test: build nvidia-stub kernel-header
 	@packaging/apt-install $(TEST_PACKAGES)
 	$(call ctest,$(BUILD))
-	$(call pytest,$(BUILD)) $(SELF_CONTAINED)
+	$(call pytest,$(BUILD)) -m '$(SELF_CONTAINED)'
 	$(call pytest,$(BUILD)) --numprocesses 0 -m rehearsal
 
 # One at a time: they keep a processor busy, and check figures that depend on timing.
@@ -109,9 +105,9 @@ sanitize-address sanitize-thread: setup
 	rm -f $(DIRECTORY)/report.*
 	export $(foreach tool,ASAN TSAN UBSAN,$(tool)_OPTIONS=log_path=$(DIRECTORY)/report); \
 	TSAN_OPTIONS=$$TSAN_OPTIONS:atexit_sleep_ms=0; \
-	setarch -R $(call pytest,$(DIRECTORY)) $(SELF_CONTAINED) $(NATIVE_TESTS) && \
+	setarch -R $(call pytest,$(DIRECTORY)) --ignore tests/python -m '$(SELF_CONTAINED) and not (unsanitized or packaging)' && \
 	setarch -R env LD_PRELOAD=$$($(CC) -print-file-name=$(RUNTIME)) LSAN_OPTIONS=detect_leaks=0 \
-		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) -k 'not forked' $(SDK_TESTS); \
+		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) -m 'extension and not forks' tests/python; \
 	status=$$?; \
 	for report in $(DIRECTORY)/report.*; do [ ! -e $$report ] || { cat $$report; status=1; }; done; \
 	exit $$status

@@ -1,5 +1,7 @@
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from cli_harness import Cli
@@ -7,6 +9,22 @@ from paths import BUILD, DOUBLES, ROOT, SUPPORT
 
 os.environ["JOULES_BUILD_DIR"] = str(BUILD)  # Absolute: tests run in other directories.
 sys.path[:0] = [str(BUILD / "python"), str(ROOT / "compat")]
+
+# Every test of these folders has these markers, which pyproject.toml describes.
+FOLDER_MARKERS = {
+    "analysis": ["virtual_clock"],
+    "trial": ["virtual_clock"],
+    "docs": ["unsanitized"],
+    "doubles": ["unsanitized"],
+    "hardware": ["unsanitized"],
+    "python": ["unsanitized"],
+    "stress": ["unsanitized"],
+}
+
+
+def pytest_itemcollected(item):
+    for marker in FOLDER_MARKERS.get(item.path.relative_to(ROOT / "tests").parts[0], []):
+        item.add_marker(marker)
 
 
 def pytest_generate_tests(metafunc):
@@ -36,6 +54,16 @@ def peers():
     directory = ROOT / ".venv" / "peers" / "bin"
     assert (directory / "matcha").exists(), "run `make test-peers`, which installs the peers"
     return directory
+
+
+@pytest.fixture
+def public():
+    """A directory that any user can reach, with a path short enough for a socket."""
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory).chmod(0o755)
+        mask = os.umask(0o022)
+        yield Path(directory)
+        os.umask(mask)
 
 
 @pytest.fixture

@@ -13,12 +13,9 @@ import amdgpu
 import live_sysfs
 import nvsim
 import pytest
-import serve_harness
 from cli_harness import PATIENCE_S, has_ended, process_state, wait_until
 from serve_harness import Relay
 from zeusd import Zeusd
-
-public = serve_harness.public
 
 LOAD = shlex.join([sys.executable, "-S", nvsim.__file__])
 ORIGINALS_W = [650, 450]

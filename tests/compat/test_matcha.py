@@ -6,15 +6,12 @@ import signal
 import sys
 import urllib.request
 
-import compat_harness
 import nvsim
 import pytest
 from amdgpu import Card
 from cli_harness import PATIENCE_S, SUFFIX, make_zone, python, rows, wait_until
 from compat_harness import MATCHA_SUMMARY, interrupt_after, logging
 from live_sysfs import Draw, Machine
-
-matcha, sim = compat_harness.matcha, compat_harness.sim
 
 
 def summary(stdout):

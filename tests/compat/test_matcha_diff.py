@@ -1,10 +1,7 @@
 """`matcha diff`. test_matcha_peers.py also holds it against the original, byte for byte."""
 
-import compat_harness
 import pytest
 from compat_harness import logging, write_matcha_record
-
-matcha, sim = compat_harness.matcha, compat_harness.sim
 
 STEPS = [([90, 110], {"loss": 3, "acc": 50}), ([100, 100], {"loss": 1, "lr": 1})]
 

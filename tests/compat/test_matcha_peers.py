@@ -10,14 +10,12 @@ import signal
 import subprocess
 import sys
 
-import compat_harness
 import pytest
 from cli_harness import PATIENCE_S, Cli, rows
 from compat_harness import interrupt_after, logging, write_matcha_record
 from paths import BUILD, SUPPORT
 
 pytestmark = pytest.mark.peers
-matcha, sim = compat_harness.matcha, compat_harness.sim
 
 
 class Release(Cli):

@@ -5,11 +5,8 @@ import re
 import signal
 import time
 
-import compat_harness
 import pytest
 from cli_harness import PATIENCE_S, wait_until
-
-timemory, sim = compat_harness.timemory, compat_harness.sim
 
 DEFAULT = "timemory-nvml-output.json"
 CV = "cereal_class_version"

@@ -9,6 +9,7 @@ from datetime import datetime
 
 import pytest
 from cli_harness import WORKLOADS, rows, wait_until
+from paths import ROOT
 
 pytestmark = pytest.mark.cluster
 
@@ -77,7 +78,7 @@ def test_slurm(cli, nodes, gpus):
 
 
 def test_the_prolog_and_epilog_record_a_job_that_knows_nothing_of_joules(cli, nodes):
-    hooks = shutil.copytree(WORKLOADS.parents[1] / "packaging" / "slurm", cli.directory / "hooks")
+    hooks = shutil.copytree(ROOT / "packaging" / "slurm", cli.directory / "hooks")
     # Slurm gives these scripts no environment.
     shared = {**nodes[0].env, "JOULES_SYSFS_ROOT": cli.env["JOULES_SYSFS_ROOT"]}
     with open(hooks / "joules-slurm.conf", "a") as settings:

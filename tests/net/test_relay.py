@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-import serve_harness
 from cli_harness import Reader, python, wait_until
 from rapl import Powercap
 from serve_harness import (
@@ -20,8 +19,6 @@ from serve_harness import (
     needs_root,
     two_sockets,
 )
-
-public = serve_harness.public
 
 ENERGY = "/cpu/get_cumulative_energy?cpu=true&dram=true"
 SET_LIMIT = "/gpu/set_power_limit?gpu_ids=0&power_limit_mw=300000&block=true"

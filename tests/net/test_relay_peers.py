@@ -4,10 +4,8 @@ import json
 import time
 
 import pytest
-import serve_harness
 from serve_harness import GROUP, Relay, denied_view, needs_root, two_sockets
 
-public = serve_harness.public
 pytestmark = [pytest.mark.peers, needs_root]
 
 # The interpreter may lie where only root can read, so root is given up after the imports, before

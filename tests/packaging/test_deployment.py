@@ -10,12 +10,9 @@ import time
 
 import cli_harness
 import pytest
-import serve_harness
 from cli_harness import has_ended, rows
 from paths import ROOT
-from serve_harness import GROUP, MEMBER, Endpoint, needs_root, two_sockets
-
-public = serve_harness.public
+from serve_harness import GROUP, MEMBER, Endpoint, as_user, needs_root, two_sockets
 
 PACKAGING = ROOT / "packaging"
 
@@ -39,7 +36,7 @@ def test_the_units_work_with_the_privileges_that_they_give(cli, public, sysfs, r
             [*confined, "--no-new-privs", cli.binary, *unit_command(relay_unit, path)]
         )
         relay.err.expect(b"2 CPU zones")
-        binary, user = serve_harness.as_user(cli, public, MEMBER, path)
+        binary, user = as_user(cli, public, MEMBER, path)
         exporter = cli.spawn([binary, *unit_command("joules-exporter.service", path)], **user)
         page = Endpoint(exporter).scrape()
     assert page.values("joules_device_info", sensor="relay") == [1, 1, 1]
@@ -48,7 +45,7 @@ def test_the_units_work_with_the_privileges_that_they_give(cli, public, sysfs, r
 
 @needs_root
 def test_the_udev_rules_commands_open_the_counters_to_the_group(cli, public):
-    binary, user = serve_harness.as_user(cli, public, MEMBER, "")
+    binary, user = as_user(cli, public, MEMBER, "")
     rule = (PACKAGING / "udev" / "70-joules-rapl.rules").read_text()
 
     def sees_cpu():

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from paths import BUILD, ROOT
 
+pytestmark = pytest.mark.unsanitized
+
 HEADER = (ROOT / "include" / "joules.h").read_text()
 VERSION = re.search(r'JOULES_VERSION "(.*)"', HEADER)[1]
 SONAME = "libjoules.so." + VERSION.rpartition(".")[0]

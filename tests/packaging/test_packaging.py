@@ -19,7 +19,15 @@ pytestmark = pytest.mark.packaging
 VERSION = re.search(r'JOULES_VERSION "(.*)"', (ROOT / "include" / "joules.h").read_text())[1]
 
 # The build tools come from the tests' own environment, so that no test needs a network.
-BUILD_ENV = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+BUILD_ENV = {
+    **os.environ,
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    # The builds differ only in their place, so with relative paths ccache compiles once.
+    "CMAKE_C_COMPILER_LAUNCHER": "ccache",
+    "CCACHE_BASEDIR": "/",
+    "CCACHE_NOHASHDIR": "1",
+    "SKBUILD_BUILD_DIR": "build",
+}
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-cache-dir"]
 
 MEASURE = """
@@ -28,6 +36,16 @@ with joules.Meter() as meter, meter.window("nap") as nap:
     time.sleep(0.2)
 version = importlib.metadata.version("joules")
 print(json.dumps([joules.__file__, joules.__version__, version, nap.result().avg_power_w]))
+"""
+
+MEASURE_AS_ZEUS = """
+import importlib.metadata, time, matcha, zeus.profile, zeus.show_env
+from zeus.monitor import ZeusMonitor
+monitor = ZeusMonitor()
+monitor.begin_window("nap", sync_execution=False)
+time.sleep(0.3)
+nap = monitor.end_window("nap", sync_execution=False)
+print(zeus.__file__, importlib.metadata.version("joules-compat"), nap.total_energy / nap.time)
 """
 
 
@@ -111,3 +129,26 @@ def test_install_from_a_git_url(repository, tmp_path, env, simulate):
     install = ["install", "--no-index", "--no-build-isolation", "--ignore-installed"]
     run(*PIP, *install, "--prefix", prefix, f"git+{repository.as_uri()}", env=BUILD_ENV)
     check_install(prefix, env, simulate)
+
+
+def test_install_compat_beside_joules(repository, tmp_path, env, simulate):
+    prefix = tmp_path / "venv"
+    venv.create(prefix, symlinks=True)
+    # The build tools are in this environment, and the scripts must name the new one's Python.
+    wheel = ["wheel", "--no-index", "--no-build-isolation", "--wheel-dir", tmp_path]
+    run(*PIP, *wheel, ".", "./compat", env=BUILD_ENV, cwd=repository)
+    run(*PIP, "--python", prefix, "install", "--no-index", *tmp_path.glob("*.whl"))
+    assert list(tmp_path.glob(f"joules_compat-{VERSION}-py3-none-any.whl"))
+
+    simulate(noise_w=0).set_power(250)
+    del env["PYTHONPATH"]
+    options = {"env": env, "cwd": prefix}
+    path, version, power_w = run("bin/python", "-c", MEASURE_AS_ZEUS, **options).stdout.split()
+    assert Path(path).is_relative_to(prefix) and Path(path).with_name("py.typed").exists()
+    assert version == VERSION and float(power_w) == pytest.approx(250, rel=0.02)
+
+    line = run("bin/matcha", "run", "sleep", "0.3", **options).stdout
+    power_w = re.fullmatch(r"matcha_energy .*avg_power:([\d.]+)W.*\n", line)[1]
+    assert float(power_w) == pytest.approx(250, rel=0.05)
+    usage = subprocess.run(["bin/timemory-nvml", "--help"], capture_output=True, **options)
+    assert b"timemory-nvml" in usage.stdout + usage.stderr

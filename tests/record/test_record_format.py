@@ -4,8 +4,8 @@ import json
 import re
 import signal
 import subprocess
+from pathlib import Path
 
-import compat_harness
 import jsonschema
 import pytest
 from cli_harness import make_zone, python, rows, wait_until
@@ -13,8 +13,6 @@ from made_records import Session, Span, even_steps, gpu, save, stamp
 from paths import ROOT, SAMPLES
 from record_schema import SCHEMA, check
 from report_harness import near, report, succeed, table
-
-matcha, sim = compat_harness.matcha, compat_harness.sim
 
 SAMPLE = SAMPLES / "format-1.jsonl"
 LOOP = python(
@@ -49,10 +47,12 @@ def test_every_command_writes_to_the_schema(cli, simulate, sysfs, tmp_path, argu
 
 
 @pytest.mark.parametrize("command", ["run", "wrap"])
-def test_the_matcha_command_writes_to_the_schema(matcha, command):
-    done = matcha.run(command, "--output", "r.jsonl", *LOOP)
+def test_the_matcha_command_writes_to_the_schema(cli, simulate, command):
+    simulate("datacenter*2")
+    cli.binary = Path(cli.binary).parents[1] / "compat-bin" / "matcha"
+    done = cli.run(command, "--output", "r.jsonl", *LOOP)
     assert done.returncode == 0, done.stderr
-    assert {"session_start", "session_end"} <= check(matcha.directory / "r.jsonl")
+    assert {"session_start", "session_end"} <= check(cli.directory / "r.jsonl")
 
 
 def test_the_daemon_writes_to_the_schema_while_a_gpu_is_lost(cli, simulate, tmp_path):

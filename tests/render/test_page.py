@@ -7,17 +7,10 @@ import re
 import cli_harness
 import pytest
 from made_records import Session, gpu, save
-from page_records import START_S, Record
+from page_records import HOSTILE, START_S, Record, hostile, training, write_job
+from report_harness import make_page
 
 LIMIT_BYTES = 2_000_000
-HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;%s{{body}}<!--"
-
-
-def make_page(cli, *arguments):
-    path = cli.directory / "out" / "page.html"
-    done = cli.run("report", "--html", path, *arguments, timeout=120)
-    assert done.returncode == 0, done.stderr
-    return path
 
 
 def charts(path):
@@ -35,34 +28,6 @@ def drawn_energy_j(chart):
     widths_s = [chart["width_s"]] * (len(means[0]) - 1)
     widths_s.append(chart["span_s"] - sum(widths_s))
     return sum((mean or 0) * width_s for row in means for mean, width_s in zip(row, widths_s))
-
-
-def training(gpus=2, **heading):
-    """Twenty steps of 5 s. Each GPU draws 100 W, then 400 W more from 50 s on."""
-    record = Record(lambda gpu, t: 100 + gpu + 400 * (t >= 50), 100, gpus, **heading)
-    for n in range(20):
-        record.step(n + 1, 5 * n, 5 * n + 5, loss=4 - n / 10, loss_scale=1024)
-    record.phase("forward", 12000)
-    return record
-
-
-def hostile():
-    record = training(cmd=[HOSTILE], labels={HOSTILE: HOSTILE}, run_id=HOSTILE, hostname=HOSTILE)
-    record.devices[0]["name"] = HOSTILE
-    record.phase(HOSTILE, 10)
-    record.step(21, 99, 100)
-    for _, row in record.spans:
-        row["train_metrics"] = {f"loss{HOSTILE}": 1.5}
-    return record
-
-
-def write_job(directory, nodes, gpus=4, duration_s=60):
-    directory.mkdir()
-    for node in range(nodes):
-        heading = {"hostname": f"n{node:03}", "job": "9", "rank": node}
-        record = Record(lambda _, t, n=node: 300 + n + t % 7, duration_s, gpus, **heading)
-        record.write(directory / f"{node}.jsonl")
-    return directory
 
 
 def test_figures_and_charts_match_the_run(cli, tmp_path):

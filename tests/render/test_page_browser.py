@@ -2,8 +2,8 @@
 
 import pytest
 from chromium import Chromium
-from page_records import START_S, Record
-from test_page import HOSTILE, hostile, make_page, training, write_job
+from page_records import HOSTILE, START_S, Record, hostile, training, write_job
+from report_harness import make_page
 
 pytestmark = pytest.mark.browser
 

@@ -4,8 +4,7 @@ import json
 from collections import defaultdict
 
 import pytest
-from page_records import START_S, Record
-from test_page import HOSTILE, training
+from page_records import HOSTILE, START_S, Record, training
 
 NEEDS = {
     "M": {"args"},

@@ -3,7 +3,6 @@
 import errno
 import shutil
 
-import platform_harness
 import pytest
 from amdgpu import LAYOUTS, Card
 from live_sysfs import Draw
@@ -16,8 +15,6 @@ from platform_harness import (
     near,
     work_in_steps,
 )
-
-machine, measure = platform_harness.machine, platform_harness.measure
 
 
 def numbers(run):

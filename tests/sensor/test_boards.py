@@ -4,7 +4,6 @@ import errno
 import shutil
 
 import boards
-import platform_harness
 import pytest
 from amdgpu import Card
 from boards import CARRIER, GPU, JETSONS, MODULE
@@ -19,8 +18,6 @@ from platform_harness import (
     work_in_steps,
 )
 from platforms import PLATFORMS
-
-machine, measure = platform_harness.machine, platform_harness.measure
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

@@ -11,14 +11,12 @@ import struct
 import subprocess
 from pathlib import Path
 
-import platform_harness
 import pytest
 from paths import BUILD
 from platform_harness import codes, near
 
 DATA = os.environ.get("JOULES_DATA")
 pytestmark = pytest.mark.skipif(not DATA, reason="JOULES_DATA is not set")
-machine, measure = platform_harness.machine, platform_harness.measure
 
 
 class Snapshot:

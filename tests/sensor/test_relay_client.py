@@ -6,7 +6,6 @@ import threading
 import time
 
 import pytest
-import serve_harness
 from cli_harness import make_zone, rows, wait_until, warnings
 from rapl import Powercap
 from serve_harness import (
@@ -19,8 +18,6 @@ from serve_harness import (
     two_sockets,
 )
 from zeusd import Zeusd
-
-public = serve_harness.public
 
 WAITS = ["sh", "-c", "echo started; cat; exit 7"]
 

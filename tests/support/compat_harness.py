@@ -1,41 +1,15 @@
-"""The joules binary under the names of the tools that it stands in for."""
+"""What the tests of the `matcha` and `timemory-nvml` commands share."""
 
 import json
 import re
 import signal
-from pathlib import Path
 
-import pytest
-from cli_harness import PATIENCE_S, Cli
+from cli_harness import PATIENCE_S
 
 MATCHA_SUMMARY = re.compile(
     rb"matcha_energy total:(\d+)J \((\d+\.\d\d)Wh\) duration:(\d+\.\d)s avg_power:(\d+)W "
     rb"peak_power:(\d+)W samples:(\d+)\n"
 )
-
-
-def _under_name(name, joules_bin, env, directory):
-    for key in [key for key in env if key.startswith(("MATCHA_", "TIMEMORY_"))]:
-        del env[key]
-    driver = Cli(str(Path(joules_bin).parent.parent / "compat-bin" / name), env, directory)
-    with driver.cleanup:
-        yield driver
-
-
-@pytest.fixture
-def sim(simulate):
-    """Two quiet boards, which idle at 70 W and 100 W."""
-    return simulate("datacenter:overshoot_pct=0,datacenter:overshoot_pct=0:idle_w=100", noise_w=0)
-
-
-@pytest.fixture
-def matcha(joules_bin, env, sim, tmp_path):
-    yield from _under_name("matcha", joules_bin, env, tmp_path)
-
-
-@pytest.fixture
-def timemory(joules_bin, env, sim, tmp_path):
-    yield from _under_name("timemory-nvml", joules_bin, env, tmp_path)
 
 
 def logging(*lines, pause_s=0.05):

@@ -4,6 +4,7 @@ import json
 from datetime import datetime, timezone
 
 START_S = datetime(2025, 3, 1, 22, 30, tzinfo=timezone.utc).timestamp()
+HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;%s{{body}}<!--"
 
 
 def stamp(unix_s):
@@ -110,3 +111,31 @@ class Record:
         with path.open("a") as file:
             file.writelines(json.dumps(row, separators=(",", ":")) + "\n" for row in rows)
         return path
+
+
+def training(gpus=2, **heading):
+    """Twenty steps of 5 s. Each GPU draws 100 W, then 400 W more from 50 s on."""
+    record = Record(lambda gpu, t: 100 + gpu + 400 * (t >= 50), 100, gpus, **heading)
+    for n in range(20):
+        record.step(n + 1, 5 * n, 5 * n + 5, loss=4 - n / 10, loss_scale=1024)
+    record.phase("forward", 12000)
+    return record
+
+
+def hostile():
+    record = training(cmd=[HOSTILE], labels={HOSTILE: HOSTILE}, run_id=HOSTILE, hostname=HOSTILE)
+    record.devices[0]["name"] = HOSTILE
+    record.phase(HOSTILE, 10)
+    record.step(21, 99, 100)
+    for _, row in record.spans:
+        row["train_metrics"] = {f"loss{HOSTILE}": 1.5}
+    return record
+
+
+def write_job(directory, nodes, gpus=4, duration_s=60):
+    directory.mkdir()
+    for node in range(nodes):
+        heading = {"hostname": f"n{node:03}", "job": "9", "rank": node}
+        record = Record(lambda _, t, n=node: 300 + n + t % 7, duration_s, gpus, **heading)
+        record.write(directory / f"{node}.jsonl")
+    return directory

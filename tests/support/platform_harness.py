@@ -15,17 +15,6 @@ NOBODY = 65534
 H100 = Draw(70, 70)
 
 
-@pytest.fixture
-def machine(sysfs):
-    """On the virtual clock."""
-    return Machine(sysfs, virtual=True)
-
-
-@pytest.fixture
-def measure(machine, env):
-    return lambda *arguments, **options: machine.measure(env, *arguments, **options)
-
-
 def near(true_j, share=0.01):
     return pytest.approx(true_j, rel=share)
 

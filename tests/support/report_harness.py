@@ -34,3 +34,10 @@ def refusal(cli, *arguments, status=1):
     done = cli.run(*arguments)
     assert (done.returncode, done.stdout) == (status, b""), done.stderr
     return done.stderr.decode()
+
+
+def make_page(cli, *arguments):
+    path = cli.directory / "out" / "page.html"
+    done = cli.run("report", "--html", path, *arguments, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return path

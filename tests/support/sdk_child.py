@@ -31,7 +31,13 @@ def python(code, *options, env=None, cwd=None):
     return subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=300)
 
 
-def in_child(boards="datacenter"):
+def marks(*names):
+    """A value for `pytestmark` that does not need pytest in the child."""
+    pytest = sys.modules.get("pytest")
+    return [getattr(pytest.mark, name) for name in names] if pytest else []
+
+
+def in_child(boards="datacenter", markers=()):
     """The body runs in an empty directory, on these simulated boards; None means no sensor."""
 
     def decorate(body):
@@ -40,13 +46,13 @@ def in_child(boards="datacenter"):
                 simulate(boards, noise_w=0)
             else:
                 env["CUDA_VISIBLE_DEVICES"] = ""
-            directory = str(Path(sys.modules[body.__module__].__file__).parent)
-            code = _MAIN.format(directory=directory, module=body.__module__, name=body.__name__)
+            path = Path(body.__globals__["__file__"])
+            code = _MAIN.format(directory=str(path.parent), module=path.stem, name=body.__name__)
             done = python(code, env=env, cwd=tmp_path)
             assert done.returncode == 0, done.stderr + done.stdout
             assert "Exception ignored" not in done.stderr
 
-        test.body = body
+        test.body, test.pytestmark = body, marks(*markers)
         return test
 
     return decorate

@@ -6,8 +6,6 @@ import os
 import re
 import shutil
 import socket
-import tempfile
-from pathlib import Path
 
 import pytest
 from cli_harness import PATIENCE_S
@@ -17,16 +15,6 @@ GROUP = 64123
 MEMBER = {"user": 65534, "group": 65534, "extra_groups": [GROUP]}
 OUTSIDER = {"user": 65534, "group": 65534, "extra_groups": []}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
-
-
-@pytest.fixture
-def public():
-    """A directory that any user can reach, with a path short enough for a socket."""
-    with tempfile.TemporaryDirectory() as directory:
-        Path(directory).chmod(0o755)
-        mask = os.umask(0o022)
-        yield Path(directory)
-        os.umask(mask)
 
 
 def two_sockets(root):

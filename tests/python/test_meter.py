@@ -5,7 +5,18 @@ import time
 from pathlib import Path
 
 import joules
-from sdk_child import caught_warnings, close_to, eventually, in_child, raises, rows_of, steady_sim
+from sdk_child import (
+    caught_warnings,
+    close_to,
+    eventually,
+    in_child,
+    marks,
+    raises,
+    rows_of,
+    steady_sim,
+)
+
+pytestmark = marks("extension")
 
 TWO = "datacenter*2"
 

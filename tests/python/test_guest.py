@@ -14,12 +14,15 @@ from sdk_child import (
     close_to,
     eventually,
     in_child,
+    marks,
     python,
     raises,
     rows_of,
     steady_sim,
     thread_count,
 )
+
+pytestmark = marks("extension")
 
 
 def status(*names):
@@ -118,7 +121,7 @@ def test_opening_and_closing_release_the_gil():
     assert seen == {"open", "close"}
 
 
-@in_child()
+@in_child(markers=["forks"])
 def test_a_forked_child_leaves_the_meter_and_record_alone():
     code = """
         import os, sys, joules

@@ -4,12 +4,9 @@ import textwrap
 
 import cli_harness
 import pytest
-import serve_harness
 from nvsim import Sim
 from serve_harness import Relay, two_sockets
 from zeusd import Zeusd
-
-public = serve_harness.public
 
 
 @pytest.fixture

@@ -5,14 +5,11 @@ import textwrap
 import amdgpu
 import boards
 import pytest
-import serve_harness
 from applesim import Mac
 from live_sysfs import Draw, Machine
 from nvsim import Sim
 from sdk_child import python
 from serve_harness import Relay, two_sockets
-
-public = serve_harness.public
 
 PRELUDE = """
 import os, sys, time

@@ -78,7 +78,6 @@ ENDINGS = {
 @pytest.mark.parametrize("code", ENDINGS, ids=lambda code: code.replace(TRAINER, "Trainer: "))
 def test_the_record_says_how_the_program_ended(code, env, simulate, tmp_path, joules_bin):
     simulate("datacenter")
-    env["PYTHONPATH"] += f":{__file__.rpartition('/')[0]}"
     done = python(PRELUDE + code, env=env, cwd=tmp_path)
     assert "Exception ignored" not in done.stderr
     path = tmp_path / "run.jsonl"
