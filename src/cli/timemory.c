@@ -5,6 +5,7 @@
 #include "compat/timemory.h"
 
 #include "base/duration.h"
+#include "cli/options.h"
 #include "cli/other_names.h"
 #include "process/job.h"
 #include "record/output.h"
