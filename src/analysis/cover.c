@@ -23,17 +23,10 @@ bool cover_copy(struct cover *copy, const struct cover *cover)
 
 size_t cover_find(const struct cover *cover, int64_t time_ns)
 {
-    size_t low = 0, high = cover->count;
-    if (high > 0 && cover->stretches[high - 1].end_ns < time_ns)
-        return high;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (cover->stretches[middle].end_ns < time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t count = cover->count;
+    if (count > 0 && cover->stretches[count - 1].end_ns < time_ns)
+        return count;
+    return COUNT_BEFORE(cover->stretches, count, end_ns, time_ns);
 }
 
 bool cover_add(struct cover *cover, struct stretch stretch)

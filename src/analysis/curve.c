@@ -1,5 +1,6 @@
 #include "analysis/curve.h"
 
+#include "base/array.h"
 #include "base/duration.h"
 
 #include <math.h>
@@ -123,15 +124,7 @@ size_t curve_split(struct curve *curve, int64_t time_ns)
 
 size_t curve_find(const struct curve *curve, int64_t time_ns)
 {
-    size_t low = 0, high = curve->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (curve->points[middle].time_ns < time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_BEFORE(curve->points, curve->count, time_ns, time_ns);
 }
 
 struct mark curve_at(const struct curve *curve, int64_t time_ns)

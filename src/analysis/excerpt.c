@@ -1,19 +1,12 @@
 #include "analysis/state.h"
+#include "base/array.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 size_t cells_find(const struct cell *cells, size_t count, int64_t time_ns)
 {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (cells[middle].end_ns <= time_ns)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    return COUNT_UP_TO(cells, count, end_ns, time_ns);
 }
 
 static bool is_usable(const struct curve *curve, const struct cell *cell, const struct cover *blind)

@@ -162,20 +162,6 @@ double confidence_of_each(size_t count)
     return 1 - (1 - CONFIDENCE) / (double)(count > 0 ? count : 1); /* Bonferroni. */
 }
 
-static int ascending(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-double median_of(double *values, size_t count)
-{
-    if (count == 0)
-        return NAN;
-    qsort(values, count, sizeof *values, ascending);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
 struct trend trend_of(const double *values, size_t count)
 {
     struct moments x = {0}, y = {0};

@@ -47,9 +47,6 @@ struct contrast contrast_paired(const double *a, const double *b, size_t count, 
 /* The confidence that each of `count` intervals needs for all to hold with CONFIDENCE. */
 double confidence_of_each(size_t count);
 
-/* Sorts the values, of which none may be NaN. */
-double median_of(double *values, size_t count);
-
 /* The least-squares line through values against their positions. */
 struct trend {
     double change; /* From the first position to the last. */

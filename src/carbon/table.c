@@ -1,6 +1,8 @@
 #include "carbon/table.h"
 
+#include "base/array.h"
 #include "base/duration.h"
+#include "base/timestamp.h"
 #include "carbon/cells.h"
 #include "carbon/columns.h"
 #include "joules.h"
@@ -393,23 +395,12 @@ int table_read(const char *path, struct intensity_table **table, struct text *wh
 
 double table_at(const struct intensity_table *table, int64_t wall_ns, int64_t *until_ns)
 {
-    size_t low = 0, high = table->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->periods[middle].start_ns <= wall_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_UP_TO(table->periods, table->count, start_ns, wall_ns);
     *until_ns = low < table->count ? table->periods[low].start_ns : INT64_MAX;
     return low > 0 ? table->periods[low - 1].g_per_kwh : NAN;
 }
 
 void table_add_time(struct text *out, int64_t wall_ns)
 {
-    time_t whole_s = (time_t)(wall_ns / NS_PER_S);
-    struct tm utc = {0};
-    char words[64];
-    gmtime_r(&whole_s, &utc);
-    text_add_bytes(out, words, strftime(words, sizeof words, "%Y-%m-%d %H:%M UTC", &utc));
+    text_add(out, timestamp(wall_ns, TIMESTAMP_MINUTES).text);
 }

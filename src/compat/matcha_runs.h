@@ -2,7 +2,7 @@
 #ifndef JOULES_COMPAT_MATCHA_RUNS_H
 #define JOULES_COMPAT_MATCHA_RUNS_H
 
-#include "merge/quantiles.h"
+#include "base/quantiles.h"
 #include "record/read/records.h"
 
 enum quantity {

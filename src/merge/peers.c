@@ -1,6 +1,6 @@
 /* What stands out: time throttled or idle, GPUs unlike their peers, and stragglers. */
+#include "base/quantiles.h"
 #include "merge/merge.h"
-#include "merge/quantiles.h"
 
 #include "joules.h"
 

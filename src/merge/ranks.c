@@ -1,6 +1,7 @@
 /* Finds and names what is missing from a total: ranks, nodes and the ends of records. */
 #include "merge/merge.h"
 
+#include "base/quantiles.h"
 #include "base/stats.h"
 
 #include <stdlib.h>
@@ -82,7 +83,7 @@ static void find_absent(struct pool *pool, const struct record **launch, size_t 
     for (int i = 0; i < size; i++)
         if (records[i] > 0)
             present[present_count++] = records[i];
-    double usual = present_count ? floor(median_of(present, present_count)) : 0;
+    double usual = present_count ? floor(quantile_of(present, present_count, 0.5)) : 0;
     for (int i = 0; usual > 0 && i < size; i++)
         if (records[i] < (nodes ? 1 : usual))
             *POOL_ADD(pool, absent->items, absent->count) = i;

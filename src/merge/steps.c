@@ -1,6 +1,6 @@
 /* The statistics of a job's steps, in one pass and bounded memory. */
+#include "base/quantiles.h"
 #include "merge/batches.h"
-#include "merge/quantiles.h"
 #include "merge/step_sums.h"
 
 /* Stricter than 5%, or one steady run in ten would show a trend in its energy or its time. */

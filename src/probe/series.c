@@ -1,6 +1,8 @@
 #include "probe/series.h"
 
+#include "base/array.h"
 #include "base/duration.h"
+#include "base/quantiles.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,29 +26,17 @@ bool series_append(struct probe_series *series, struct probe_reading reading)
     return true;
 }
 
-static size_t count_by(const struct probe_series *series, int64_t time_ns)
-{
-    size_t low = 0, high = series->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (series->at[middle].time_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 double series_held(const struct probe_series *series, int64_t time_ns)
 {
-    size_t count = count_by(series, time_ns);
+    size_t count = COUNT_UP_TO(series->at, series->count, time_ns, time_ns);
     return count > 0 ? series->at[count - 1].value : NAN;
 }
 
 double series_integral_j(const struct probe_series *series, int64_t start_ns, int64_t end_ns)
 {
     double energy_j = 0;
-    for (size_t i = count_by(series, start_ns); i > 0 && i < series->count; i++) {
+    for (size_t i = COUNT_UP_TO(series->at, series->count, time_ns, start_ns);
+         i > 0 && i < series->count; i++) {
         const struct probe_reading *reading = &series->at[i];
         energy_j += reading->value * seconds(min_ns(reading->time_ns, end_ns) -
                                              max_ns(reading[-1].time_ns, start_ns));
@@ -59,7 +49,8 @@ double series_integral_j(const struct probe_series *series, int64_t start_ns, in
 struct probe_spread series_spread(const struct probe_series *series, int64_t start_ns,
                                   int64_t end_ns)
 {
-    size_t first = count_by(series, start_ns), end = count_by(series, end_ns);
+    size_t first = COUNT_UP_TO(series->at, series->count, time_ns, start_ns),
+           end = COUNT_UP_TO(series->at, series->count, time_ns, end_ns);
     if (first >= end)
         return (struct probe_spread){NAN, NAN};
     double sum = 0, squares = 0, count = (double)(end - first);
@@ -81,28 +72,13 @@ double series_change_rate_hz(const struct probe_series *series)
     return (double)changes / seconds(series->at[series->count - 1].time_ns - series->at[0].time_ns);
 }
 
-static int ascending(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-/* Sorts the values. NaN if there are none. */
-static double quantile(double *values, size_t count, double share)
-{
-    if (count == 0)
-        return NAN;
-    qsort(values, count, sizeof *values, ascending);
-    return values[(size_t)(share * (double)(count - 1))];
-}
-
 double series_spacing_ns(const struct probe_series *series)
 {
     double *gaps_ns = calloc(series->count + 1, sizeof *gaps_ns);
     size_t count = 0;
     for (size_t i = 1; gaps_ns && i < series->count; i++)
         gaps_ns[count++] = (double)(series->at[i].time_ns - series->at[i - 1].time_ns);
-    double spacing_ns = quantile(gaps_ns, count, 0.5);
+    double spacing_ns = quantile_of(gaps_ns, count, 0.5);
     free(gaps_ns);
     return spacing_ns;
 }
@@ -143,8 +119,8 @@ struct probe_cost series_cost(const struct probe_series *series, size_t route)
             cpu_ns[calls++] = (double)series->at[i].cpu_ns;
         }
     }
-    struct probe_cost cost = {calls, quantile(wall_ns, calls, 0.5), quantile(wall_ns, calls, 1),
-                              quantile(cpu_ns, calls, 0.5)};
+    struct probe_cost cost = {calls, quantile_of(wall_ns, calls, 0.5),
+                              quantile_of(wall_ns, calls, 1), quantile_of(cpu_ns, calls, 0.5)};
     free(wall_ns);
     free(cpu_ns);
     return cost;
@@ -180,7 +156,7 @@ static double rough_period_ns(const struct edge *edges, size_t count)
         return NAN;
     for (size_t i = 1; i < count; i++)
         gaps_ns[i - 1] = edges[i].time_ns - edges[i - 1].time_ns;
-    double period_ns = quantile(gaps_ns, count - 1, 0.3);
+    double period_ns = quantile_of(gaps_ns, count - 1, 0.3);
     for (int round = 0; round < 2; round++) {
         double sum_ns = 0, near = 0;
         for (size_t i = 0; i + 1 < count; i++) {

@@ -1,22 +1,13 @@
 #include "record/fields.h"
 
-#include "base/duration.h"
 #include "base/json.h"
+#include "base/timestamp.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <time.h>
 
 void add_stamp(struct text *row, const char *key, int64_t wall_ns)
 {
-    time_t whole_s = (time_t)(wall_ns / NS_PER_S);
-    struct tm utc = {0};
-    gmtime_r(&whole_s, &utc);
-    char stamp[96];
-    snprintf(stamp, sizeof stamp, "%04d-%02d-%02dT%02d:%02d:%02d.%03dZ", utc.tm_year + 1900,
-             utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
-             (int)(wall_ns % NS_PER_S / NS_PER_MS));
-    json_text(row, key, stamp);
+    json_text(row, key, timestamp(wall_ns, TIMESTAMP_ISO).text);
 }
 
 /* Three decimals, and more for a figure that would otherwise lose its digits or read as 0. */

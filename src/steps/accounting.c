@@ -182,6 +182,7 @@ void tally_free(struct tally *tally)
         interval_free(pending_at(tally, i));
     joules_collector_free(tally->pending);
     step_scanner_free(tally->scanner);
+    costly_free(&tally->costly);
     text_free(&tally->burst.last_line);
     free(tally);
 }

@@ -8,9 +8,8 @@
 #define COSTLY_RATIO 1.5
 
 enum {
-    BIN_COUNT = COSTLY_BINS_PER_OCTAVE * COSTLY_OCTAVES,
-    LOWEST_OCTAVE = -16,
-    MIN_INTERVALS = 5, /* Fewer have no median worth the name. */
+    SAMPLED_STEPS = 8192, /* Enough for a median, and little memory beside a long job. */
+    MIN_INTERVALS = 5,    /* Fewer have no median worth the name. */
 };
 
 /* A short step's reading is mostly noise, so steps are ranked by what they surely cost. */
@@ -21,9 +20,8 @@ static double least_j(const struct costly_step *step)
 
 void costly_add(struct costly *costly, struct costly_step step)
 {
-    double bin = (log2(step.energy_j) - LOWEST_OCTAVE) * COSTLY_BINS_PER_OCTAVE;
-    costly->histogram[(size_t)fmin(fmax(bin, 0), BIN_COUNT - 1)]++;
-    costly->count++;
+    costly->energies_j.most = SAMPLED_STEPS;
+    quantiles_add(&costly->energies_j, step.energy_j);
 
     for (size_t i = 0; i < COSTLY_NAMED; i++)
         if (least_j(&step) > least_j(&costly->top[i])) {
@@ -33,19 +31,11 @@ void costly_add(struct costly *costly, struct costly_step step)
         }
 }
 
-static double median_j(const struct costly *costly)
+void costly_report(struct costly *costly, struct text *out)
 {
-    size_t bin = 0;
-    for (uint64_t below = costly->histogram[0]; 2 * below < costly->count && bin + 1 < BIN_COUNT;)
-        below += costly->histogram[++bin];
-    return exp2(((double)bin + 0.5) / COSTLY_BINS_PER_OCTAVE + LOWEST_OCTAVE);
-}
-
-void costly_report(const struct costly *costly, struct text *out)
-{
-    if (costly->count < MIN_INTERVALS)
+    if (costly->energies_j.seen < MIN_INTERVALS)
         return;
-    double typical_j = median_j(costly);
+    double typical_j = quantiles_at(&costly->energies_j, 0.5);
     struct text list = {0};
     for (size_t i = 0; i < COSTLY_NAMED; i++) {
         const struct costly_step *step = &costly->top[i];
@@ -57,4 +47,9 @@ void costly_report(const struct costly *costly, struct text *out)
         message_add(out, "costliest steps, against a median of about %.*fJ: %s",
                     typical_j < 10 ? 2 : 0, typical_j, list.bytes);
     text_free(&list);
+}
+
+void costly_free(struct costly *costly)
+{
+    quantiles_free(&costly->energies_j);
 }

@@ -2,11 +2,12 @@
 #ifndef JOULES_STEPS_COSTLY_H
 #define JOULES_STEPS_COSTLY_H
 
+#include "base/quantiles.h"
 #include "base/text.h"
 
 #include <stdint.h>
 
-enum { COSTLY_NAMED = 5, COSTLY_BINS_PER_OCTAVE = 64, COSTLY_OCTAVES = 48 };
+enum { COSTLY_NAMED = 5 };
 
 struct costly_step {
     int64_t number;
@@ -16,14 +17,15 @@ struct costly_step {
 };
 
 struct costly {
-    uint32_t histogram[COSTLY_BINS_PER_OCTAVE * COSTLY_OCTAVES];
-    uint64_t count;
-    struct costly_step top[COSTLY_NAMED]; /* Dearest first. */
+    struct quantiles energies_j;
+    struct costly_step top[COSTLY_NAMED]; /* Costliest first. */
 };
 
 void costly_add(struct costly *costly, struct costly_step step);
 
 /* Adds a line if any step stands out. */
-void costly_report(const struct costly *costly, struct text *out);
+void costly_report(struct costly *costly, struct text *out);
+
+void costly_free(struct costly *costly);
 
 #endif

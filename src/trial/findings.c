@@ -1,5 +1,7 @@
 #include "trial/findings.h"
 
+#include "base/quantiles.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -108,10 +110,10 @@ static size_t count_outliers(const double *values, size_t total)
     for (size_t i = 0; sorted && i < total; i++)
         if (!isnan(values[i]))
             sorted[count++] = values[i];
-    double median = median_of(sorted, count);
+    double median = quantile_of(sorted, count, 0.5);
     for (size_t i = 0; i < count; i++)
         sorted[i] = fabs(sorted[i] - median);
-    double limit = fmax(OUTLIER_DEVIATIONS * MAD_TO_DEVIATION * median_of(sorted, count),
+    double limit = fmax(OUTLIER_DEVIATIONS * MAD_TO_DEVIATION * quantile_of(sorted, count, 0.5),
                         OUTLIER_SHARE * median);
     for (size_t i = 0; count > 3 && i < count; i++)
         outliers += sorted[i] > limit;
