@@ -11,9 +11,10 @@
 
 enum { VALUE_LIMIT = 65536, LABEL_LIMIT = 1024, HELD_ROW_LIMIT = 1000000, TIME_FORMAT_LIMIT = 200 };
 
-const joules_config default_config = {
-    .settings = {.source = SOURCE_AUTO, .history_ns = 300 * NS_PER_S, .interval_ns = NS_PER_S},
-    .rates = RATES_UNSET};
+const joules_config default_config = {.settings = {&system_clock, .source = SOURCE_AUTO,
+                                                   .history_ns = 300 * NS_PER_S,
+                                                   .interval_ns = NS_PER_S},
+                                      .rates = RATES_UNSET};
 
 static int replace(char **field, const char *value, size_t length)
 {

@@ -1,4 +1,6 @@
 /* Opening and closing: where a meter gets its threads and its record. */
+#include "api/session.h"
+
 #include "api/config.h"
 #include "carbon/live.h"
 #include "meter/sampler.h"
@@ -27,6 +29,21 @@ const char *joules_version(void)
 int64_t joules_now_ns(void)
 {
     return system_clock.now_ns();
+}
+
+int64_t session_now_ns(const joules_meter *meter)
+{
+    return meter->run.clock->now_ns();
+}
+
+int64_t session_wall_ns(const joules_meter *meter, int64_t time_ns)
+{
+    return meter->run.clock->wall_ns() - (session_now_ns(meter) - time_ns);
+}
+
+void session_wait(joules_meter *meter, struct wakeup *wakeup, unsigned seen, int64_t deadline_ns)
+{
+    meter_sleep(meter, wakeup, seen, deadline_ns);
 }
 
 static int open_session(joules_meter *meter, const joules_config *config, struct text *why)
@@ -86,7 +103,7 @@ int joules_meter_open(const joules_config *config, joules_meter **out)
     config = config ? config : &default_config;
     struct text why = {0};
     joules_meter *meter = NULL;
-    int error = meter_create(&config->settings, &system_clock, &meter, &why);
+    int error = meter_create(&config->settings, &meter, &why);
     if (!error)
         error = sampler_open(meter);
     if (!error)
@@ -115,7 +132,8 @@ void joules_meter_stop(joules_meter *meter)
         return;
     struct session *session = meter->session;
     pthread_mutex_lock(&session->stopping);
-    if (meter_stop(meter)) {
+    meter_stop(meter);
+    if (!meter->finished) {
         sampler_stop(meter);
         meter_finish(meter);
         live_footprint_finish(session->footprint);

@@ -146,9 +146,17 @@ void meter_hurry(joules_meter *meter)
         wakeup_signal(&meter->demand);
 }
 
+void meter_sleep(joules_meter *meter, struct wakeup *wakeup, unsigned seen, int64_t deadline_ns)
+{
+    if (meter->drive)
+        meter->drive(meter, deadline_ns);
+    else
+        wakeup_wait(wakeup, seen, deadline_ns);
+}
+
 int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
 {
-    int64_t began_ns = system_clock.now_ns();
+    int64_t began_ns = meter->run.clock->now_ns();
     for (;;) {
         unsigned seen = wakeup_count(&meter->progress);
         bool passed = meter_horizon_ns(meter) >= min_ns(time_ns, meter->run.stop_ns);
@@ -156,12 +164,12 @@ int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
             return 0;
         if (!passed)
             meter_hurry(meter);
-        int64_t now_ns = system_clock.now_ns();
+        int64_t now_ns = meter->run.clock->now_ns();
         int64_t left_ns = max_ns(timeout_ns, 0) - (now_ns - began_ns);
         if (left_ns <= 0)
             return JOULES_ETIMEDOUT;
         /* Neither a stall nor the ledger signals anything, and both have to be looked at. */
-        wakeup_wait(&meter->progress, seen,
+        meter_sleep(meter, &meter->progress, seen,
                     now_ns + min_ns(left_ns, (passed ? 1 : 100) * NS_PER_MS));
     }
 }

@@ -38,14 +38,15 @@ static void leave_unclaimed(joules_meter *meter, const struct meter_settings *se
     }
 }
 
-joules_meter *meter_new(const struct meter_settings *settings, const struct clock *clock)
+joules_meter *meter_new(const struct meter_settings *settings)
 {
     joules_meter *meter = calloc(1, sizeof *meter);
     if (!meter)
         return NULL;
     fork_watch();
     meter->generation = fork_generation;
-    meter->run.clock = clock;
+    meter->run.clock = settings->clock;
+    meter->drive = settings->drive;
     meter->run.source = settings->source;
     meter->run.memory_power = settings->memory_power;
     meter->run.keeps_readings = settings->keeps_readings;
@@ -61,10 +62,9 @@ joules_meter *meter_new(const struct meter_settings *settings, const struct cloc
     return meter;
 }
 
-int meter_create(const struct meter_settings *settings, const struct clock *clock,
-                 joules_meter **out, struct text *why)
+int meter_create(const struct meter_settings *settings, joules_meter **out, struct text *why)
 {
-    joules_meter *meter = *out = meter_new(settings, clock);
+    joules_meter *meter = *out = meter_new(settings);
     if (!meter)
         return JOULES_ENOMEM;
     int error = hardware_open_as(&meter->hardware, settings->wish, &meter->run.notices);
@@ -77,7 +77,7 @@ int meter_create(const struct meter_settings *settings, const struct clock *cloc
     if (!error) {
         leave_unclaimed(meter, settings, chosen);
         error = meter_add_tracks(meter, meter->hardware.ports, meter->hardware.port_count, chosen,
-                                 clock->now_ns() - PROLOGUE_NS);
+                                 settings->clock->now_ns() - PROLOGUE_NS);
     }
     free(chosen);
     return error;

@@ -22,6 +22,9 @@
 #define METER_STOP_WAIT_NS INT64_C(1300000000)
 
 struct meter_settings {
+    const struct clock *clock;
+    /* Unless NULL, the meter starts no thread, and calls this wherever it would wait for one. */
+    void (*drive)(joules_meter *meter, int64_t until_ns);
     const char *gpus;  /* NULL for all. */
     unsigned scope;    /* A bit for each kind; 0 for the default. */
     unsigned required; /* Likewise. */
@@ -67,6 +70,7 @@ struct joules_meter {
     double run_units;
     unsigned char unit;
     bool is_replay;
+    void (*drive)(joules_meter *meter, int64_t until_ns);
     struct names names;
 
     struct hardware hardware;
@@ -111,8 +115,7 @@ static inline int64_t meter_now_ns(const joules_meter *meter)
 /* ---- meter.c: the life cycle, in order. On failure `why` gives the cause and the fix. ---- */
 
 /* Finds the channels. *meter is set even on failure, unless out of memory. */
-int meter_create(const struct meter_settings *settings, const struct clock *clock,
-                 joules_meter **meter, struct text *why);
+int meter_create(const struct meter_settings *settings, joules_meter **meter, struct text *why);
 /* Once each track has been polled: settles on the devices and the scope, and starts the run. */
 int meter_start(joules_meter *meter, const struct meter_settings *settings, struct text *why);
 /* Ends the run. False if it had ended already. */
@@ -122,7 +125,7 @@ void meter_finish(joules_meter *meter);
 void meter_free(joules_meter *meter);
 
 /* The parts of the first two that need no hardware. `chosen` is NULL for every port. */
-joules_meter *meter_new(const struct meter_settings *settings, const struct clock *clock);
+joules_meter *meter_new(const struct meter_settings *settings);
 int meter_add_tracks(joules_meter *meter, const struct port *ports, size_t count,
                      const bool *chosen, int64_t origin_ns);
 int meter_begin_run(joules_meter *meter, const struct meter_settings *settings);
@@ -167,7 +170,9 @@ int64_t meter_horizon_ns(joules_meter *meter);
 
 /* Makes the sampler keep the curves fresh for a while. */
 void meter_hurry(joules_meter *meter);
-/* Blocks, on the system clock, until every window that ended by `time_ns` has settled. */
+/* As wakeup_wait(), on the meter's clock. */
+void meter_sleep(joules_meter *meter, struct wakeup *wakeup, unsigned seen, int64_t deadline_ns);
+/* Blocks until every window that ended by `time_ns` has settled. */
 int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns);
 
 /* ---- peak.c: the highest total power ---- */

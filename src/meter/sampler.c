@@ -155,6 +155,10 @@ static bool has_ended(struct lane *lane)
 
 int sampler_open(joules_meter *meter)
 {
+    if (meter->drive) {
+        meter->drive(meter, meter->run.clock->now_ns());
+        return 0;
+    }
     size_t count = meter->all_track_count;
     struct sampler *sampler = calloc(1, sizeof *sampler + count * sizeof *sampler->lanes);
     if (!sampler)
@@ -179,6 +183,8 @@ int sampler_open(joules_meter *meter)
 int sampler_start_ledger(joules_meter *meter)
 {
     struct sampler *sampler = meter->sampler;
+    if (!sampler)
+        return 0;
     sampler->watchers = calloc(meter->device_count + 1, sizeof *sampler->watchers);
     if (!sampler->watchers)
         return JOULES_ENOMEM;
@@ -198,6 +204,10 @@ static bool join(struct lane *lane)
 void sampler_stop(joules_meter *meter)
 {
     struct sampler *sampler = meter->sampler;
+    if (!sampler) {
+        meter->drive(meter, meter->run.stop_ns + METER_STOP_WAIT_NS);
+        return;
+    }
     sampler->stop_ledger = true;
     wakeup_signal(&sampler->stopping);
     int64_t deadline_ns = system_clock.now_ns() + LAST_ROUND_WAIT_NS;

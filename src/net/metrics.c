@@ -1,5 +1,6 @@
 #include "net/metrics.h"
 
+#include "api/session.h"
 #include "base/duration.h"
 #include "base/os.h"
 #include "meter/meter.h"
@@ -268,15 +269,15 @@ static void read_progress(struct metrics *metrics)
 /* Takes the lock. False if there is no meter any more. */
 static bool refresh(struct metrics *metrics)
 {
-    int64_t ready_ns = metrics->start_ns + metrics->lag_ns + REUSE_NS;
-    while (!metrics->finished && joules_now_ns() < ready_ns)
-        wakeup_wait(&metrics->ended, 0, ready_ns);
-
     pthread_mutex_lock(&metrics->lock);
-    int64_t now_ns = joules_now_ns();
-    bool running = !metrics->finished;
     if (!metrics->meter)
         return false;
+    int64_t ready_ns = metrics->start_ns + metrics->lag_ns + REUSE_NS;
+    while (!metrics->finished && session_now_ns(metrics->meter) < ready_ns)
+        session_wait(metrics->meter, &metrics->ended, 0, ready_ns);
+
+    int64_t now_ns = session_now_ns(metrics->meter);
+    bool running = !metrics->finished;
     if (running && metrics->page_ns != 0 && now_ns - metrics->page_ns < REUSE_NS)
         return true;
     metrics->figures.running = running;

@@ -64,11 +64,10 @@ static int by_time(const void *left, const void *right)
 static bool create_meter(struct replay *replay)
 {
     const struct replay_setup *setup = &replay->setup;
-    struct meter_settings settings = {.source = setup->source,
-                                      .history_ns = setup->history_ns,
-                                      .interval_ns = setup->interval_ns,
-                                      .run_units = setup->run_units};
-    joules_meter *meter = replay->meter = meter_new(&settings, &replay_clock);
+    struct meter_settings settings = {
+        &replay_clock, .source = setup->source, .history_ns = setup->history_ns,
+        .interval_ns = setup->interval_ns, .run_units = setup->run_units};
+    joules_meter *meter = replay->meter = meter_new(&settings);
     if (!meter ||
         meter_add_tracks(meter, replay->ports, setup->device_count, NULL, setup->origin_ns))
         return false;

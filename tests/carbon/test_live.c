@@ -1,10 +1,10 @@
 /* A meter's carbon from a table, over hours of the virtual clock. */
 #include "base/duration.h"
-#include "carbon/live.h"
 #include "nvsim.h"
 #include "virtual_meter.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -39,24 +39,20 @@ static void test_a_table_is_weighed_before_the_curve_is_thinned(void **state)
     memcpy(config->rates.grid.source, "a test", sizeof "a test");
 
     joules_meter *meter = virtual_open(config);
-    struct live_footprint *live = NULL;
-    assert_int_equal(live_footprint_open(meter, &config->rates, &live, &why), 0);
-    live_footprint_listen(live);
     virtual_run(meter, meter->run.start_ns + MINUTES * MINUTE_NS);
     joules_footprint footprint;
-    live_footprint_read(live, &footprint);
+    joules_meter_footprint(meter, &footprint);
     double true_g = MINUTES / 2.0 * 60 * (BUSY_W * DIRTY + CALM_W * CLEAN) / 3.6e6;
     assert_float_equal(footprint.co2e_g, true_g, true_g * 0.005);
     assert_null(joules_meter_notice(meter, meter->discovery_notices));
 
     virtual_run(meter, meter->run.start_ns + (MINUTES + 3) * MINUTE_NS);
-    live_footprint_finish(live);
+    joules_meter_stop(meter);
     assert_string_equal(joules_meter_notice(meter, meter->discovery_notices)->code, "uncovered");
-    live_footprint_read(live, &footprint);
+    joules_meter_footprint(meter, &footprint);
     assert_true(isnan(footprint.co2e_g));
 
-    live_footprint_free(live);
-    meter_free(meter);
+    joules_meter_close(meter);
     joules_config_free(config);
     text_free(&csv);
 }

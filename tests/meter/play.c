@@ -286,22 +286,13 @@ int main(int argc, char **argv)
 
     static struct world world = {act, publish_zone};
     world.mean_delay_ns = strtoll(argv[1], NULL, 10);
+    joules_config_set(config, "run_id", "test");
     zone.since_ns = virtual_clock.now_ns();
     virtual_begin(&world);
     virtual_pass(virtual_clock.now_ns() + strtoll(argv[2], NULL, 10));
     meter = virtual_open(config);
     note_truth(-1);
-    struct writer *writer = NULL;
-    struct description description = {
-        "test",           "0123456789ab",  NULL,
-        &config->command, &config->labels, .identity = &(struct identity){.rank = -1}};
-    if (config->output &&
-        writer_open(meter, config->output, &description, &writer, &(struct text){0}) != 0)
-        abort();
-
     virtual_run(meter, NEVER);
-    if (writer)
-        writer_finish(writer, -1);
     print_usage();
     print_run();
     for (size_t id = 0; id < span_count; id++)
@@ -310,8 +301,7 @@ int main(int argc, char **argv)
         print_window("window", id);
         joules_window_release(windows[id].handle);
     }
-    writer_free(writer);
-    meter_free(meter);
+    joules_meter_close(meter);
     joules_config_free(config);
     return 0;
 }

@@ -84,33 +84,32 @@ static int64_t poll_tracks(joules_meter *meter)
     return due_ns;
 }
 
-joules_meter *virtual_open(const joules_config *config)
+static int64_t poll_watches(joules_meter *meter)
 {
-    joules_meter *meter = NULL;
-    struct text why = {0};
-    int error = meter_create(&config->settings, &virtual_clock, &meter, &why);
-    if (!error) {
-        poll_tracks(meter);
-        error = meter_start(meter, &config->settings, &why);
+    int64_t due_ns = NEVER;
+    for (size_t i = 0; i < meter->device_count; i++) {
+        if (watch_due_ns(&meter->watches[i]) <= time_ns)
+            watch_poll(&meter->watches[i]);
+        due_ns = min_ns(due_ns, watch_due_ns(&meter->watches[i]));
     }
-    if (error) {
-        fprintf(stderr, "%s\n", text_string(&why));
-        _Exit(1);
-    }
-    return meter;
+    return due_ns;
 }
 
-void virtual_run(joules_meter *meter, int64_t end_ns)
+/* Does the work of the meter's threads until then, or until a stopped meter's tracks are done. */
+static void drive(joules_meter *meter, int64_t end_ns)
 {
     static unsigned short seed[3] = {1, 2, 3};
+    if (meter->run.start_ns == NEVER) {
+        poll_tracks(meter);
+        return;
+    }
     int64_t tick_ns = time_ns;
     while (time_ns < end_ns) {
         unsigned seen = wakeup_count(&meter->demand);
         int64_t due_ns = poll_tracks(meter), stop_ns = meter->run.stop_ns;
-        if (stop_ns != NEVER && (due_ns == NEVER || time_ns > stop_ns + METER_STOP_WAIT_NS)) {
-            meter_finish(meter);
+        due_ns = min_ns(due_ns, poll_watches(meter));
+        if (stop_ns != NEVER && (due_ns == NEVER || time_ns > stop_ns + METER_STOP_WAIT_NS))
             return;
-        }
         if (time_ns >= tick_ns && stop_ns == NEVER)
             tick_ns = ledger_tick(meter);
         if (wakeup_count(&meter->demand) == seen)
@@ -119,4 +118,28 @@ void virtual_run(joules_meter *meter, int64_t end_ns)
         spend_ns((int64_t)(-log(1 - erand48(seed)) * (double)world->mean_delay_ns));
         virtual_pass(starved_until_ns);
     }
+}
+
+void virtual_configure(joules_config *config)
+{
+    config->settings.clock = &virtual_clock;
+    config->settings.drive = drive;
+}
+
+joules_meter *virtual_open(joules_config *config)
+{
+    joules_meter *meter = NULL;
+    virtual_configure(config);
+    if (joules_meter_open(config, &meter) != 0) {
+        fprintf(stderr, "%s\n", joules_last_error());
+        _Exit(1);
+    }
+    return meter;
+}
+
+void virtual_run(joules_meter *meter, int64_t end_ns)
+{
+    drive(meter, end_ns);
+    if (meter->run.stop_ns != NEVER && time_ns < end_ns)
+        joules_meter_stop(meter);
 }

@@ -27,10 +27,16 @@ void virtual_pass(int64_t end_ns);
 void virtual_starve(int64_t end_ns);
 void virtual_step_wall_clock(int64_t step_ns);
 
-/* Exits with a message on failure. */
-joules_meter *virtual_open(const joules_config *config);
+/*
+ * A meter that is opened with this config runs on the virtual clock, with no threads. Calls that
+ * wait, such as joules_window_wait() and joules_meter_stop(), make the time pass themselves.
+ */
+void virtual_configure(joules_config *config);
 
-/* Samples until `end_ns`, or until the world has stopped the meter; then finishes it. */
+/* That, and joules_meter_open(). Exits with a message on failure. */
+joules_meter *virtual_open(joules_config *config);
+
+/* Samples until `end_ns`, or until the world has stopped the meter, which is then finished. */
 void virtual_run(joules_meter *meter, int64_t end_ns);
 
 #endif

@@ -110,7 +110,7 @@ int main(int argc, char **argv)
     json_end_object(&out);
     puts(text_string(&out));
     text_free(&out);
-    meter_free(meter);
+    joules_meter_close(meter);
     joules_config_free(config);
     return 0;
 }

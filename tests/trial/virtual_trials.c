@@ -237,7 +237,7 @@ int main(int argc, char **argv)
     joules_window_release(window);
     meter_stop(meter);
     virtual_run(meter, NEVER);
-    meter_free(meter);
+    joules_meter_close(meter);
     trials_free(&plan);
     joules_machine_close(machine);
     joules_config_free(config);
