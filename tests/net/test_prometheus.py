@@ -136,13 +136,14 @@ def test_the_counter_climbs_evenly_between_rare_readings(cli, simulate, sysfs, s
     else:
         simulate("datacenter").set_power(300)
         endpoint, power_w = serve(cli, "--source", "counter"), 300
+    name = "joules_estimated_energy_joules_total" if sensor == "apple" else ENERGY
 
     def is_even():
         ahead_s = []
         for _ in range(25):
             time.sleep(0.1)
             page = endpoint.scrape()
-            ahead_s += [sum(page.values(ENERGY)) / power_w - page.value("joules_duration_seconds")]
+            ahead_s += [sum(page.values(name)) / power_w - page.value("joules_duration_seconds")]
         return max(ahead_s) - min(ahead_s) < 0.12
 
     assert is_even() or is_even()  # A busy machine can keep the sampler waiting.

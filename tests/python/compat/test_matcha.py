@@ -66,7 +66,7 @@ def test_step_end_does_not_wait_and_finish_holds_the_settled_figure():
     meter.step_start()
     start_ns = time.monotonic_ns()
     sim.set_power(600)
-    time.sleep(0.3)
+    time.sleep(1)  # The edges alone leave up to 17 J in doubt.
     meter.step_end(0)
     end_ns = time.monotonic_ns()
     sim.set_power(100)
@@ -80,7 +80,7 @@ def test_step_end_does_not_wait_and_finish_holds_the_settled_figure():
     sim.fault(0, "none")
     time.sleep(0.3)
     first, second = meter.finish().steps
-    assert close_to(first.energy_j, sim.true_energy_j(start_ns, end_ns), 0.05)
+    assert close_to(first.energy_j, sim.true_energy_j(start_ns, end_ns), 0.04)
     assert early.avg_power_w < 150 < 450 < second.avg_power_w
 
 
