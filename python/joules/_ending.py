@@ -8,10 +8,13 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
+
     from ._run import Run
 
 unfinished: set[Run] = set()
 _hooked_pid = 0
+_worker_frame: FrameType | None = None
 
 
 def status_of(exception: object) -> int:
@@ -32,15 +35,29 @@ def exception_mark() -> object:
 
 
 def finish_at_exit(run: Run) -> None:
-    global _hooked_pid
+    global _hooked_pid, _worker_frame
     unfinished.add(run)
     # A forked worker leaves by os._exit(), which calls no atexit function.
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process() and _hooked_pid != os.getpid():
         from multiprocessing.util import Finalize
 
-        _hooked_pid = os.getpid()
+        _hooked_pid, _worker_frame = os.getpid(), _find_worker_frame()
         Finalize(None, _leave_worker, exitpriority=-100)
+
+
+def _find_worker_frame() -> FrameType | None:
+    """The call in which multiprocessing runs this worker."""
+    threading, process = sys.modules["threading"], sys.modules["multiprocessing.process"]
+    frame = sys._current_frames().get(threading.main_thread().ident)
+    while frame and frame.f_code is not process.BaseProcess._bootstrap.__code__:
+        frame = frame.f_back
+    return frame
+
+
+def worker_status() -> int:
+    """Newer Pythons have handled a worker's exception by the time that they call its exit hooks."""
+    return int(_worker_frame.f_locals.get("exitcode", 0)) % 256 if _worker_frame else 0
 
 
 def _leave_worker() -> None:
@@ -48,6 +65,8 @@ def _leave_worker() -> None:
         run.abandon(run.status_now())
     # A spawned one exits as any program does, once its threads have ended.
     if sys.modules["multiprocessing"].get_start_method(allow_none=True) != "spawn":
+        if unfinished and not sys.exc_info()[1]:
+            sys.modules["threading"]._shutdown()  # Older Pythons wait for its threads only later.
         _finish_runs()
 
 
@@ -62,7 +81,7 @@ def _uncaught() -> BaseException | None:
 def _finish_runs() -> None:
     runs = list(unfinished)
     for run in runs:
-        run.abandon(status_of(_uncaught()))
+        run.abandon(status_of(_uncaught()) or worker_status())
         run.stop()
     for run in runs:
         run.warn_new()

@@ -8,7 +8,7 @@ import time
 
 from . import _core, _options, _sync
 from ._collector import Collector
-from ._ending import finish_at_exit, status_of, unfinished
+from ._ending import finish_at_exit, status_of, unfinished, worker_status
 from ._run import Run
 from ._warn import warn
 from ._window import Window
@@ -157,7 +157,7 @@ class Meter(_core.Meter):
         if run is None or run.stopped() or run.inherited():
             return
         unfinished.discard(run)
-        run.abandon(0)
+        run.abandon(worker_status())
         run.warn_new()
         if begun := list(run.begun):
             warn(f"A meter was dropped, which ends {begun[0]!r}. Keep it until its windows end.")

@@ -8,7 +8,7 @@ import pytest
 from sdk_child import in_child, python, raises, rows_of
 
 PRELUDE = """
-import contextlib, multiprocessing, sys, time, joules
+import contextlib, multiprocessing, os, sys, threading, time, joules
 
 def new():
     return joules.Meter("run.jsonl")
@@ -31,6 +31,16 @@ def in_worker(body, method="fork"):
 def keep():
     global meter
     meter = train(new())
+
+def hooks_last():
+    '''As in Python 3.13, whose workers call their exit hooks just before os._exit().'''
+    from multiprocessing import util
+    hooks, leave = util._exit_function, os._exit
+    util._exit_function, os._exit = lambda: None, lambda code: (hooks(), leave(code))
+
+def fail_with_own_meter():
+    meter = train(new())
+    raise MemoryError
 """
 TRAINER = """
 import types, trainer_stub
@@ -65,6 +75,10 @@ ENDINGS = {
     "in_worker(keep)": None,
     "in_worker(lambda: (keep(), 1 / 0))": 1,
     "in_worker(lambda: (keep(), sys.exit(3)))": 3,
+    "in_worker(lambda: (hooks_last(), keep()))": None,
+    "in_worker(lambda: (hooks_last(), keep(), sys.exit(3)))": 3,
+    "in_worker(lambda: (hooks_last(), fail_with_own_meter()))": 1,
+    "in_worker(lambda: threading.Timer(0.5, train, [new()]).start())": None,
     "m = train(new()); in_worker(lambda: (joules.Meter(), abort(m)))": None,
     "pool = multiprocessing.get_context('fork').Pool(1, keep); pool.close(); pool.join()": None,
     TRAINER + "fit(EnergyCallback('run.jsonl'))": 1,
