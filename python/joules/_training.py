@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import logging
+import os
 import threading
 import time
 from collections import Counter
@@ -21,6 +22,13 @@ if TYPE_CHECKING:
     from ._window import Window
 
 Hook = TypeVar("Hook", bound=Callable[..., None])
+
+_VISIBILITY = (
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "ZE_AFFINITY_MASK",
+)
 
 
 class Guarded:
@@ -95,6 +103,12 @@ class _Steps:
         return figures
 
 
+def _sees_too_few_gpus(processes: int) -> bool:
+    """Whether a launcher has shown this process fewer GPUs than its node has processes."""
+    counts = [len(os.environ[name].split(",")) for name in _VISIBILITY if os.environ.get(name)]
+    return min(counts, default=processes) < processes
+
+
 class Training:
     """The steps and phases of one training run after another. Nothing here waits for a sensor."""
 
@@ -107,6 +121,7 @@ class Training:
         self._options = {"fresh": True, "per_node": True, **given, "sync": None}
         self.with_phases = phases
         self._owns_meter = meter is None
+        self._covers_node = True
         self._meter = meter
         self._closing: threading.Thread | None = None
         self._start_s: float | None = None
@@ -137,11 +152,20 @@ class Training:
     def in_step(self) -> bool:
         return self._step is not None
 
-    def begin(self) -> None:
+    def begin(self, node_processes: int) -> None:
         self.end(1)
+        physical = self._options.get("numbering") == "physical"
+        self._covers_node = physical or not _sees_too_few_gpus(node_processes)
+        if not self._covers_node:
+            Guarded._logger.warning(
+                "This process sees fewer GPUs than its node has processes, so the energy covers "
+                "only its own, and there is none per token. For the whole job, put joules inside "
+                "the launcher, as in `srun joules run`."
+            )
         if self._owns_meter:
             # The last run's meter stays referenced by its thread until it has closed.
-            self._meter, self._closing = Meter(**self._options), None
+            options = self._options if self._covers_node else {**self._options, "per_node": False}
+            self._meter, self._closing = Meter(**options), None
         self._start_s = time.monotonic()
         if self._meter is not None:
             self._collector = self._meter.collector()
@@ -193,7 +217,7 @@ class Training:
         step, self._step = self._step, None
         if step is None or self._collector is None:
             return
-        if tokens:
+        if tokens and self._covers_node:
             step.units, step.unit = tokens, "token"
         early = step.end().peek()
         self._entries[""] += 1

@@ -170,8 +170,9 @@ class EnergyCallback(_StepHooks):
         return self._training.meter
 
     def _begin(self, args: Any, state: Any, model: Any) -> None:
-        self._training.begin()
         self._share = _node_share(args)
+        share = self._share or 1 / int(os.environ.get("SLURM_NNODES") or 1)
+        self._training.begin(round(share * getattr(args, "world_size", 1)))
         self._tokens_before = getattr(state, "num_input_tokens_seen", 0)  # Not 0 when resuming.
         if self._training.with_phases and model is not None:
             self._model_hooks = [

@@ -71,7 +71,7 @@ class EnergyCallback(Guarded, _Callback):
     @guarded
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         if trainer.local_rank == 0:
-            self._training.begin()
+            self._training.begin(trainer.world_size // trainer.num_nodes)
 
     @guarded
     def on_train_batch_start(

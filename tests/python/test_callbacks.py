@@ -1,6 +1,7 @@
 """joules.hf and joules.lightning: with hooks called by hand, then under the real trainers."""
 
 import json
+import logging
 import os
 import pickle
 import socket
@@ -77,6 +78,22 @@ def test_a_record_stands_for_its_node_and_takes_the_nodes_share_of_the_tokens():
     [start], [step] = rows_of("run.jsonl", "session_start"), rows_of("run.jsonl", "step")
     assert (start["world_size"], start["node_rank"], start["node_count"]) == (None, 1, 2)
     assert step["units"] == 400
+
+
+@in_child("datacenter*4")
+def test_a_task_that_sees_only_its_own_gpu_does_not_stand_for_its_node():
+    os.environ.update(RANK="0", WORLD_SIZE="4", LOCAL_RANK="0", LOCAL_WORLD_SIZE="4")
+    said = []
+    logging.getLogger("joules").addFilter(lambda record: said.append(record.getMessage()))
+    for visible, units, world_size in (("0,1,2,3", 800, None), ("0", None, 4)):
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible
+        callback = stubbed_callback(visible, tokens_per_step=800)
+        arguments, state = type("A", (), {"world_size": 4}), type("S", (), {"global_step": 0})
+        for hook in ("train_begin", "step_begin", "step_end", "train_end"):
+            getattr(callback, f"on_{hook}")(arguments, state, None)
+        assert callback.meter.summary().units == units
+        assert rows_of(visible, "session_start")[0]["world_size"] == world_size
+        assert any("fewer GPUs" in message for message in said) == (not units)
 
 
 def tiny_models():
