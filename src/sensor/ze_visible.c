@@ -2,13 +2,14 @@
  * Level Zero lists the GPUs whose render nodes it may open, in PCI order, and as a rule an
  * integrated one last. Each tile of a card is a device, unless the hierarchy is COMPOSITE.
  * ZE_AFFINITY_MASK then picks among them. It never reorders cards, and skips what names nothing.
+ * SYCL picks among those again, and numbers them afresh, by ONEAPI_DEVICE_SELECTOR=level_zero:LIST.
  */
 #include "sensor/ze_visible.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-const char *const ze_variables[] = {"ZE_AFFINITY_MASK", NULL};
+const char *const ze_variables[] = {"ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR", NULL};
 
 static bool variable_is(const char *name, const char *value)
 {
@@ -43,12 +44,9 @@ static int count_tiles(const char *device)
     return count > 1 ? count : 1;
 }
 
-/* Whether the mask has the entry "DEVICE", or "DEVICE.TILE" unless `tile` is negative. */
-static bool shows(long device, long tile)
+/* Whether the list has the entry "DEVICE", or "DEVICE.TILE" unless `tile` is negative. */
+static bool lists(const char *entry, long device, long tile)
 {
-    const char *entry = getenv(ze_variables[0]);
-    if (!entry || !*entry || strcmp(entry, "default") == 0)
-        return true;
     for (; *entry; entry += *entry == ',') {
         char *end;
         if (strtol(entry, &end, 10) == device && end != entry &&
@@ -59,9 +57,26 @@ static bool shows(long device, long tile)
     return false;
 }
 
-/* How many devices have been counted, before the mask and after it. */
+static bool shows(long device, long tile)
+{
+    const char *mask = getenv(ze_variables[0]);
+    return !mask || !*mask || strcmp(mask, "default") == 0 || lists(mask, device, tile);
+}
+
+/* A selector of any other form is taken to keep every GPU. */
+static bool selects(long device)
+{
+    static const char prefix[] = "level_zero:";
+    const char *selector = getenv(ze_variables[1]);
+    if (!selector || strncmp(selector, prefix, strlen(prefix)) != 0)
+        return true;
+    const char *list = selector + strlen(prefix);
+    return list[strspn(list, "0123456789,")] || lists(list, device, -1);
+}
+
+/* How many devices have been counted: before the mask, after it, and after the selector. */
 struct numbering {
-    int listed, shown;
+    int listed, offered, shown;
 };
 
 /* False if the card is hidden. */
@@ -70,7 +85,10 @@ static bool number_card(struct numbering *numbering, struct channel *channel, in
     bool flat = tiles > 1 && !variable_is("ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE");
     int seen = 0;
     for (int tile = 0; tile < tiles; tile++)
-        seen += flat ? shows(numbering->listed + tile, -1) : shows(numbering->listed, tile);
+        seen += flat ? shows(numbering->listed + tile, -1) && selects(numbering->offered++)
+                     : shows(numbering->listed, tile);
+    if (!flat && seen > 0 && !selects(numbering->offered++))
+        seen = 0;
     numbering->listed += flat ? tiles : 1;
     channel->index = numbering->shown;
     channel->aliases = flat && seen < ALIAS_LIMIT ? (UINT64_C(1) << seen) - 1 : 0;
@@ -89,7 +107,7 @@ static struct numbering start_numbering(const char *sysfs_root)
     if (!device)
         device = sysfs_resolve("%s/bus/pci/drivers/xe/0000:00:02.0", sysfs_root);
     if (device && may_use(sysfs_root, device))
-        numbering = (struct numbering){1, shows(0, 0)};
+        numbering = (struct numbering){1, shows(0, 0), shows(0, 0) && selects(0)};
     free(device);
     return numbering;
 }
@@ -113,7 +131,8 @@ void ze_keep_visible(const struct panel *panel, struct discovery *found)
     if (kept == 0 && any_usable)
         notices_note(&found->notices, "intel", "hidden",
                      "List numbers from `sycl-ls` in it, or unset it.",
-                     "ZE_AFFINITY_MASK hides every Intel GPU that has a meter.");
+                     "ZE_AFFINITY_MASK or ONEAPI_DEVICE_SELECTOR hides every Intel GPU that has "
+                     "a meter.");
     else if (kept == 0 && found->channel_count > 0)
         notices_note(&found->notices, "intel", "denied",
                      "Ask for GPUs in the job or container (`--gres=gpu:N`, `--device /dev/dri`), "

@@ -268,6 +268,24 @@ def test_the_affinity_mask_chooses_intel_gpus(machine, measure, env, tiles, hier
     assert intel_buses(measure(numbering="physical")) == {0: 3, 1: 4, 2: 5}
 
 
+@pytest.mark.parametrize(
+    ("tiles", "mask", "selector", "buses"),
+    [
+        (1, "", "level_zero:1", {0: 4}),
+        (1, "1,2", "level_zero:1", {0: 5}),
+        (2, "", "level_zero:3,4", {0: 4, 1: 5}),
+        (1, "", "level_zero:gpu", {0: 3, 1: 4, 2: 5}),
+    ],
+)
+def test_the_selector_chooses_among_those(machine, measure, env, tiles, mask, selector, buses):
+    parts = {"card": CARD, **{f"gt{tile}": CARD * 0.4 for tile in range(tiles)}}
+    for bus in (3, 4, 5):
+        boards.add_intel_gpu(machine, "i915", bus, parts)
+    env.update(ZE_AFFINITY_MASK=mask, ONEAPI_DEVICE_SELECTOR=selector)
+    assert intel_buses(measure()) == buses
+    assert intel_buses(measure(numbering="physical")) == {0: 3, 1: 4, 2: 5}
+
+
 def test_the_mask_counts_the_gpus_that_level_zero_does(machine, measure, env):
     for bus in (3, 4):
         boards.add_intel_gpu(machine, "xe", bus, {"card": CARD})
