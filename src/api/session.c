@@ -123,6 +123,8 @@ int joules_meter_open(const joules_config *config, joules_meter **out)
 void joules_meter_set_outcome(joules_meter *meter, int exit_code, double cpu_time_s)
 {
     meter->session->exit_code = exit_code;
+    if (exit_code > 0) /* How much of its work a failed run did is unknown. */
+        meter->run_units = NAN;
     meter->cpu_time_s = cpu_time_s;
 }
 

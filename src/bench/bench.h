@@ -53,6 +53,9 @@ void variants_free(struct bench *bench);
 
 /* ---- runner.c ---- */
 
+/* Before the meter opens: marks the results and the record if the commands may use other nodes. */
+void bench_check_nodes(struct bench *bench, joules_config *config, char *const *commands);
+
 /* Runs the trials, and leaves every power limit as it was. Returns the exit status. */
 int bench_run(struct bench *bench, const joules_config *config, bool quiet);
 

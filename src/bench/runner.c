@@ -1,5 +1,6 @@
 /* The rig on which commands are tried. Nothing that could block is printed while a limit is
  * changed. */
+#include "api/config.h"
 #include "base/duration.h"
 #include "base/secrets.h"
 #include "base/status.h"
@@ -7,6 +8,8 @@
 #include "bench/interrupts.h"
 #include "bench/progress.h"
 #include "bench/shell.h"
+#include "launch/remote.h"
+#include "record/identity.h"
 #include "render/message.h"
 
 #include <errno.h>
@@ -269,6 +272,20 @@ static int run_guarded(struct runner *runner)
         status = STATUS_SIGNALLED + interrupts_signal();
     }
     return status ? status : restored;
+}
+
+void bench_check_nodes(struct bench *bench, joules_config *config, char *const *commands)
+{
+    struct identity identity = identity_find();
+    struct text advice_for_run = {0};
+    for (; *commands && config->command_nodes < 2 && !identity_has_peers(&identity); commands++)
+        config->command_nodes = remote_nodes((char *const[]){*commands, NULL},
+                                             identity.allocated_nodes, &advice_for_run);
+    text_free(&advice_for_run);
+    if (config->command_nodes > 1)
+        notices_warn(&bench->warnings, "bench", "nodes",
+                     "Repeat 'srun joules run --output FILE COMMAND', and use 'joules diff'.",
+                     "The work may run on other nodes, and the figures cover only this one.");
 }
 
 int bench_run(struct bench *bench, const joules_config *config, bool quiet)

@@ -193,6 +193,7 @@ static bool print_results(const struct bench *bench, const struct request *reque
 
 static int measure(struct bench *bench, struct request *request, const struct arguments *arguments)
 {
+    bench_check_nodes(bench, arguments->config, arguments->operands);
     int status = open_exports(request->exports);
     if (!status && (joules_config_set_command(arguments->config,
                                               (const char *const *)arguments->operands) != 0 ||

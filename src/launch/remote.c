@@ -3,6 +3,7 @@
 #include "render/message.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -128,8 +129,26 @@ static const char *find_remote(char *line, long *nodes)
     return name;
 }
 
+/* PBS has a file with a host on each line, and LSF a list of hosts and their slots. */
+static bool is_given_several_hosts(void)
+{
+    char first[256] = "", host[256];
+    const char *path = getenv("PBS_NODEFILE"), *slots = getenv("LSB_MCPU_HOSTS");
+    bool several = slots && sscanf(slots, "%255s %*s %255s", first, host) == 2;
+    FILE *file = path ? fopen(path, "re") : NULL;
+    if (!file)
+        return several;
+    if (fscanf(file, "%255s", first) == 1)
+        while (!several && fscanf(file, "%255s", host) == 1)
+            several = strcmp(host, first) != 0;
+    fclose(file);
+    return several;
+}
+
 long remote_nodes(char *const *argv, long allocated_nodes, struct text *warnings)
 {
+    if (allocated_nodes < 0 && is_given_several_hosts())
+        allocated_nodes = 2;
     struct text line = {0};
     for (; *argv; argv++)
         text_printf(&line, "%s ", *argv);

@@ -45,8 +45,13 @@ void choose_workers(const struct report *report, bool *has_units)
 void merge_work(struct report *report)
 {
     bool *works = pool_array(&report->pool, report->record_count, sizeof *works);
-    for (size_t i = 0; i < report->record_count; i++)
-        works[i] = report->records[i]->run_work.units > 0;
+    /* Every attempt of a job is given the units of all of it. */
+    bool failed = false;
+    for (size_t i = 0; i < report->record_count; i++) {
+        const struct record *record = report->records[i];
+        works[i] = record->run_work.units > 0 && !record->retried;
+        failed |= record->exit_code > 0 && !record->retried;
+    }
     choose_workers(report, works);
 
     struct work run = work_unknown();
@@ -64,7 +69,7 @@ void merge_work(struct report *report)
         all_told &= told[report->records[i]->run - first];
 
     /* Part of a total, or a total that also paid for other runs, is not what the units cost. */
-    if (all_told && report->total.complete)
+    if (all_told && report->total.complete && !failed)
         work_add_energy(&run, report->total.energy_j, report->total.error_j);
     report->work = all_told ? run : report->steps.sums.work;
     bool mixed = report->work.mixed;

@@ -64,10 +64,10 @@ struct joules_meter {
     struct run run;
     unsigned generation; /* Of fork(). */
     joules_window *_Atomic inbox;
-    atomic_int credit;      /* How many more windows may be followed one by one. */
-    atomic_int late_credit; /* Likewise, of those that are given long after their start. */
-    double step_units;      /* Both NaN unless they are given for the whole run. */
-    double run_units;
+    atomic_int credit;        /* How many more windows may be followed one by one. */
+    atomic_int late_credit;   /* Likewise, of those that are given long after their start. */
+    double step_units;        /* Both NaN unless they are given for the whole run. */
+    _Atomic double run_units; /* Withdrawn if the command fails. */
     unsigned char unit;
     bool is_replay;
     void (*drive)(joules_meter *meter, int64_t until_ns);

@@ -76,10 +76,16 @@ def test_a_failed_rank_or_stage_is_not_hidden_by_a_later_one(cli, second_start_s
         ({}, "./mpirun -H far a.out", 2),
         ({}, "./mpirun --hostfile job.sh a.out", None),
         ({}, "./srun a.out", 2),
+        ({"PBS_NODEFILE": "two"}, "./job.sh", 2),
+        ({"PBS_NODEFILE": "one"}, "./job.sh", None),
+        ({"LSB_MCPU_HOSTS": "n1 8 n2 8"}, "./job.sh", 2),
+        ({"LSB_MCPU_HOSTS": "n1 8"}, "./job.sh", None),
     ],
 )
 def test_one_node_of_several_is_not_the_whole_job(cli, simulate, variables, command, nodes):
     simulate("datacenter")
+    (cli.directory / "one").write_text("n1\nn1\n")
+    (cli.directory / "two").write_text("n1\nn1\nn2\n")
     for name in {"job.sh", command.split()[0]}:
         (cli.directory / name).write_text("#!/bin/sh\nsleep 0.1\n")
         (cli.directory / name).chmod(0o755)
@@ -90,6 +96,32 @@ def test_one_node_of_several_is_not_the_whole_job(cli, simulate, variables, comm
     assert not nodes or b"sees only this one" in warnings(done.stderr)[0]
     assert report(cli, "r.jsonl")["complete"] == (not nodes)
     assert gate(cli, "r.jsonl") == (2 if nodes else 0)
+
+
+@pytest.mark.parametrize("nodes", [1, 4])
+def test_bench_says_that_it_sees_one_node_of_several(cli, simulate, nodes):
+    simulate("datacenter")
+    cli.env.update(BATCH, SLURM_JOB_NUM_NODES=str(nodes))
+    done = cli.run("bench", "-r", "2", "-c", "0", "-o", "r.jsonl", "--export-json", "-", "true")
+    assert [b"other nodes" in text for text in (done.stdout, done.stderr)] == [nodes > 1] * 2
+    assert report(cli, "r.jsonl")["complete"] == (nodes == 1)
+
+
+def test_a_failed_run_has_no_energy_per_unit(cli, simulate):
+    simulate("datacenter")
+    done = cli.run("run", "--units-per-run", "500", "-o", "r.jsonl", "sh", "-c", "exit 3")
+    assert "energy_per_unit" not in fields(done.stderr)
+    assert report(cli, "r.jsonl")["energy_per_unit_j"] is None
+
+
+@pytest.mark.parametrize(("statuses", "unit_j"), [((0, 0), 4), ((143, 0), 4), ((0, 1), None)])
+def test_the_attempts_of_a_job_do_its_units_once(cli, statuses, unit_j):
+    for n, status in enumerate(statuses):
+        start = {"job": "7", "requeues": n}
+        end = {"exit_code": status, "units": 500, "units_of": "run"}
+        attempt = Session([gpu(0, 100)], 20 * n, 20 * n + 10, run_id=f"a{n}", start=start, end=end)
+        attempt.save(cli.directory / "r.jsonl")
+    assert report(cli, "r.jsonl")["energy_per_unit_j"] == unit_j
 
 
 def test_records_of_every_node_make_it_whole(cli):
