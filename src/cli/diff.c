@@ -1,6 +1,7 @@
 #include "merge/diff.h"
 #include "cli/report_options.h"
 #include "render/message.h"
+#include "render/report/print.h"
 
 #include <errno.h>
 #include <stdlib.h>

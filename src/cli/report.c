@@ -2,7 +2,6 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/report_options.h"
-#include "merge/rated.h"
 #include "render/message.h"
 #include "render/page/page.h"
 #include "render/report/print.h"

@@ -94,7 +94,7 @@ static bool add_metric(struct compared_run *run, const struct row_metric *metric
     return true;
 }
 
-static double deviation_pct(const struct record *record, const struct row *step)
+static double deviation_pct(const struct record *record, const struct record_row *step)
 {
     struct quantiles energies = {0};
     for (size_t i = 0; i < record->device_count; i++)
@@ -111,13 +111,13 @@ static double deviation_pct(const struct record *record, const struct row *step)
 static bool read_steps(struct compared_run *run, const char *path)
 {
     run->metrics = calloc(METRIC_LIMIT, sizeof *run->metrics);
-    struct cursor *cursor = run->metrics ? cursor_open(run->record, ROW_STEP) : NULL;
+    struct record_cursor *cursor = run->metrics ? cursor_open(run->record, ROW_STEP) : NULL;
     if (!cursor) {
         say("%s", joules_strerror(JOULES_ENOMEM));
         return false;
     }
     bool fits = true;
-    const struct row *step;
+    const struct record_row *step;
     while (fits && (step = cursor_next(cursor))) {
         run->deviation_pct = fmax(run->deviation_pct, deviation_pct(run->record, step));
         for (size_t i = 0; fits && i < step->metric_count; i++)
@@ -131,7 +131,7 @@ static bool read_steps(struct compared_run *run, const char *path)
 
 static void take_quantities(struct compared_run *run)
 {
-    const struct energy *total = &run->record->total;
+    const joules_result *total = &run->record->total;
     run->quantities[DURATION] = total->duration_s;
     run->quantities[ENERGY] = total->energy_j;
     run->quantities[ENERGY_WH] = rint(total->energy_j / 3600 * 1e4) / 1e4; /* As it is recorded. */

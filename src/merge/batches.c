@@ -21,7 +21,7 @@ static void add(struct batches *batches, double value)
         batches->means[i] = (batches->means[2 * i] + batches->means[2 * i + 1]) / 2;
 }
 
-void batches_add_row(struct row_batches *batches, const struct energy *total, double count)
+void batches_add_row(struct row_batches *batches, const joules_result *total, double count)
 {
     add(&batches->duration, total->duration_s / count);
     if (!total->complete)

@@ -23,7 +23,7 @@ struct row_batches {
 };
 
 /* Adds a row that stands for `count` steps or windows. Incomplete energy is left out. */
-void batches_add_row(struct row_batches *batches, const struct energy *total, double count);
+void batches_add_row(struct row_batches *batches, const joules_result *total, double count);
 struct scatter batches_scatter(const struct row_batches *batches);
 
 #endif

@@ -35,7 +35,7 @@ void merge_nodes(struct report *report)
                 ranks[rank_count++] = sorted[i]->record->rank;
         }
         *POOL_ADD(pool, report->nodes, report->node_count) = (struct report_node){
-            hostname, number_ranges(pool, ranks, rank_count), 0, energy_unknown(), NAN, NAN, NAN};
+            hostname, number_ranges(pool, ranks, rank_count), 0, result_unknown(), NAN, NAN, NAN};
     }
 }
 

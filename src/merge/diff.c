@@ -1,9 +1,6 @@
 /* Reads the sides, and finds the ground that they have in common. */
 #include "merge/diff.h"
 
-#include "render/report/print.h"
-#include "render/report/sheet.h"
-
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -98,9 +95,9 @@ static bool choose_scope(struct diff *diff, const char *asked, struct text *why)
             in_totals &= kinds_named(run->scope);
         }
         common &= own;
-        measured = both(&diff->pool, measured, "; ",
-                        pool_printf(&diff->pool, "%s measured %s", side->name,
-                                    own ? kinds_text(&diff->pool, own) : "nothing"));
+        measured = pool_join(&diff->pool, measured, "; ",
+                             pool_printf(&diff->pool, "%s measured %s", side->name,
+                                         own ? kinds_text(&diff->pool, own) : "nothing"));
     }
     unsigned kinds = asked ? (strcasecmp(asked, "all") == 0 ? common : kinds_named(asked) & common)
                      : in_totals & common ? in_totals & common
@@ -140,9 +137,9 @@ static void describe(struct diff *diff, struct side *side)
     }
     side->gpus = side->power_limits = "";
     for (size_t i = 0; i < gpus.count; i++)
-        side->gpus = both(pool, side->gpus, " or ", gpus.items[i]);
+        side->gpus = pool_join(pool, side->gpus, " or ", gpus.items[i]);
     for (size_t i = 0; i < limits.count; i++)
-        side->power_limits = both(pool, side->power_limits, ", ", limits.items[i]);
+        side->power_limits = pool_join(pool, side->power_limits, ", ", limits.items[i]);
 
     const struct side *first = diff->sides;
     if (*first->gpus && *side->gpus && strcmp(first->gpus, side->gpus) != 0)

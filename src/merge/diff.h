@@ -28,7 +28,7 @@ struct diff_row {
     const char *key;   /* For JSON. */
     const char *title; /* For people. */
     const char *unit;
-    const char *work_unit;  /* The name of the units that it counts or is divided by; or "". */
+    const char *unit_name;  /* The name of the units that it counts or is divided by; or "". */
     const char *phase;      /* Or NULL. */
     bool is_count;          /* It has no noise. */
     struct change *changes; /* One for each side. The baseline's has only a value. */
@@ -54,9 +54,5 @@ void diff_compare(struct diff *diff);
 
 /* The row by which a side is worse than the baseline by more than this share; or NULL. */
 const struct diff_row *diff_regression(const struct diff *diff, size_t side, double limit);
-
-void diff_print_table(struct text *out, const struct diff *diff, bool markdown);
-/* `limit` is NaN if none was given. */
-void diff_print_json(struct text *out, const struct diff *diff, double limit);
 
 #endif

@@ -1,7 +1,6 @@
 /* The figures that are compared, and their noise. */
 #include "merge/diff.h"
 
-#include "render/report/print.h"
 #include <string.h>
 
 enum { MOST_PHASES_COMPARED = 64 };
@@ -49,15 +48,15 @@ static const struct diff_row templates[] = {
     [PEAK] = {"peak_power_w", "peak power", "W"},
     [KIND] = {"energy_j", "energy", "J"},
     [STEPS] = {"steps", "steps", "", .is_count = true},
-    [STEP_ENERGY] = {"mean_step_energy_j", "energy a step", "J"},
-    [STEP_DURATION] = {"mean_step_duration_s", "time a step", "s"},
+    [STEP_ENERGY] = {"mean_step_energy_j", "energy per step", "J"},
+    [STEP_DURATION] = {"mean_step_duration_s", "time per step", "s"},
     [STEP_POWER] = {"step_power_w", "power in steps", "W"},
     [UNITS] = {"units", "units", "", .is_count = true},
-    [UNIT_ENERGY] = {"energy_per_unit_j", "energy a unit", "J"},
+    [UNIT_ENERGY] = {"energy_per_unit_j", "energy per unit", "J"},
     [PHASE_ENERGY] = {"mean_energy_j", "energy each", "J"},
     [PHASE_DURATION] = {"mean_duration_s", "time each", "s"},
     [PHASE_POWER] = {"avg_power_w", "power", "W"},
-    [PHASE_UNIT_ENERGY] = {"energy_per_unit_j", "energy a unit", "J"},
+    [PHASE_UNIT_ENERGY] = {"energy_per_unit_j", "energy per unit", "J"},
 };
 
 static bool is_of_units(enum what what)
@@ -74,31 +73,31 @@ static const struct record_phase *phase_named(const struct report *run, const ch
 }
 
 /* The run's own, or a phase's. */
-static struct work work_of(const struct report *run, const char *name)
+static struct unit_sum work_of(const struct report *run, const char *name)
 {
     const struct record_phase *phase = name ? phase_named(run, name) : NULL;
-    return phase ? phase->work : name ? work_unknown() : run->work;
+    return phase ? phase->units : name ? units_unknown() : run->units;
 }
 
 /* The units that are compared: the baseline's, under the first name that any run gives them. */
-static struct work common_work(const struct diff *diff, const char *name)
+static struct unit_sum common_work(const struct diff *diff, const char *name)
 {
-    struct work common = work_unknown();
+    struct unit_sum common = units_unknown();
     for (const struct side *side = diff->sides; side < diff->sides + diff->side_count; side++)
         for (size_t i = 0; i < side->run_count; i++) {
-            struct work work = work_of(&side->runs[i], name);
-            if (!works_clash(&common, &work))
-                work_add_units(&common, &work);
+            struct unit_sum units = work_of(&side->runs[i], name);
+            if (!units_clash(&common, &units))
+                units_add_count(&common, &units);
         }
     return common;
 }
 
 static struct figure phase_figure(const struct record_phase *phase, enum what what)
 {
-    const struct energy *total = &phase->total;
-    double unit_j = energy_per_unit_j(&phase->work);
+    const joules_result *total = &phase->total;
+    double unit_j = energy_per_unit_j(&phase->units);
     if (what == PHASE_UNIT_ENERGY)
-        return figure_of(unit_j, error_per_unit_j(&phase->work), phase->scatter.energy, unit_j);
+        return figure_of(unit_j, error_per_unit_j(&phase->units), phase->scatter.energy, unit_j);
     if (what == PHASE_POWER)
         return figure_of(total->avg_power_w, total->error_j / total->duration_s,
                          phase->scatter.power, total->avg_power_w);
@@ -110,16 +109,16 @@ static struct figure phase_figure(const struct record_phase *phase, enum what wh
 
 static struct figure find_figure(const struct report *run, enum what what, const char *name)
 {
-    const struct energy *total = &run->total;
+    const joules_result *total = &run->total;
     const struct report_steps *steps = &run->steps;
     const struct scatter *scatter = &steps->scatter;
     double step_j = steps->step_energy_j.mean, step_s = steps->step_duration_s.mean;
     const struct sums *sums = &steps->sums;
-    const struct work *work = &run->work;
+    const struct unit_sum *units = &run->units;
     /* Under another scope steps have no bound, and only the run's own is known. */
     double step_error_j =
         isnan(sums->mean_error_j) ? total->error_j / sums->count : sums->mean_error_j;
-    double unit_error_j = (isnan(work->error_j) ? total->error_j : work->error_j) / work->units;
+    double unit_error_j = (isnan(units->error_j) ? total->error_j : units->error_j) / units->count;
     switch (what) {
     case ENERGY:
         return figure_of(total->energy_j, total->error_j, scatter->energy, sums->total.energy_j);
@@ -139,11 +138,11 @@ static struct figure find_figure(const struct report *run, enum what what, const
     case STEP_POWER:
         return figure_of(step_j / step_s, step_error_j / step_s, scatter->power, step_j / step_s);
     case UNITS:
-        return (struct figure){work->units, NAN};
+        return (struct figure){units->count, NAN};
     case UNIT_ENERGY:
-        return figure_of(energy_per_unit_j(work), unit_error_j, scatter->energy,
-                         work->of_run ? sums->total.energy_j / work->units
-                                      : energy_per_unit_j(work));
+        return figure_of(energy_per_unit_j(units), unit_error_j, scatter->energy,
+                         units->of_run ? sums->total.energy_j / units->count
+                                       : energy_per_unit_j(units));
     case KIND:
         for (size_t i = 0; i < run->kind_count; i++)
             if (strcmp(run->kinds[i].name, name) == 0)
@@ -163,13 +162,13 @@ struct estimate {
 };
 
 static struct estimate estimate(const struct side *side, enum what what, const char *name,
-                                const struct work *common)
+                                const struct unit_sum *common)
 {
     struct figure figure = {NAN, NAN};
     struct moments runs = {0};
     for (size_t i = 0; i < side->run_count; i++) {
-        struct work work = is_of_units(what) ? work_of(&side->runs[i], name) : work_unknown();
-        if (works_clash(common, &work))
+        struct unit_sum units = is_of_units(what) ? work_of(&side->runs[i], name) : units_unknown();
+        if (units_clash(common, &units))
             return (struct estimate){{NAN, NAN}};
         struct figure own = find_figure(&side->runs[i], what, name);
         figure = isfinite(own.value) ? own : figure;
@@ -195,12 +194,11 @@ static void add_row(struct diff *diff, enum what what, const char *name)
 {
     struct diff_row row = templates[what];
     row.changes = pool_array(&diff->pool, diff->side_count, sizeof *row.changes);
-    struct work common = is_of_units(what) ? common_work(diff, name) : work_unknown();
-    row.work_unit = common.unit;
-    if (*common.unit)
-        row.title = what == UNITS
-                        ? pool_printf(&diff->pool, "units (%s)", common.unit)
-                        : pool_printf(&diff->pool, "energy %s", work_one(&diff->pool, &common));
+    struct unit_sum common = is_of_units(what) ? common_work(diff, name) : units_unknown();
+    row.unit_name = common.name;
+    if (*common.name)
+        row.title = what == UNITS ? pool_printf(&diff->pool, "units (%s)", common.name)
+                                  : pool_printf(&diff->pool, "energy per %s", common.name);
     struct estimate baseline = estimate(diff->sides, what, name, &common);
     size_t known = 0;
     for (size_t i = 0; i < diff->side_count; i++) {
@@ -242,18 +240,18 @@ static bool did_other_work(const struct diff *diff, size_t side)
     return differs(diff, UNITS, side) || differs(diff, STEPS, side);
 }
 
-static bool has_other_units(const struct side *side, const struct work *common)
+static bool has_other_units(const struct side *side, const struct unit_sum *common)
 {
     bool clash = false;
     for (size_t i = 0; i < side->run_count; i++)
-        clash |= works_clash(common, &side->runs[i].work);
+        clash |= units_clash(common, &side->runs[i].units);
     return clash;
 }
 
 /* Fewer steps may be larger ones, so the energy of a step says nothing by itself. */
 static const char *why_unjudged(const struct diff *diff, size_t side)
 {
-    struct work common = common_work(diff, NULL);
+    struct unit_sum common = common_work(diff, NULL);
     if (has_other_units(diff->sides, &common) || has_other_units(&diff->sides[side], &common))
         return "its units and the baseline's are not of one kind; give both the same --unit, and "
                "count both by the step or both by the run";

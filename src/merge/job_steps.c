@@ -44,26 +44,26 @@ void merge_leads(struct report *report)
     }
 }
 
-struct energy share_of_row(const struct report *report, const struct share *share,
-                           const struct row *row)
+joules_result share_of_row(const struct report *report, const struct share *share,
+                           const struct record_row *row)
 {
     if (share->same_scope)
         return row->total;
-    struct energy total = energy_unknown();
+    joules_result total = result_unknown();
     total.duration_s = row->total.duration_s;
     total.complete = row->total.complete;
     for (size_t i = 0; i < share->record->device_count; i++)
         if (report->devices[share->devices[i]].is.in_total)
-            energy_add(&total, row->devices[i].energy_j, NAN);
+            result_add(&total, row->devices[i].energy_j, NAN);
     total.avg_power_w = mean_power_w(&total);
     return total;
 }
 
 struct partner {
     const struct share *share;
-    bool measures;        /* Otherwise it gives only units. */
-    struct cursor *steps; /* NULL if it has none. */
-    const struct row *row;
+    bool measures;               /* Otherwise it gives only units. */
+    struct record_cursor *steps; /* NULL if it has none. */
+    const struct record_row *row;
     double skew_s; /* How much later than the lead's its last matching step began. */
     bool skew_known, astray;
     struct odometer odometer;
@@ -116,7 +116,8 @@ static bool is_rest(const struct join *join, size_t device)
 }
 
 /* Step numbers may start again, as at each epoch, so once a row is missed, time has a say too. */
-static const struct row *same_step(struct partner *partner, const struct row *row, double shift_s)
+static const struct record_row *same_step(struct partner *partner, const struct record_row *row,
+                                          double shift_s)
 {
     double half_s = row->total.duration_s / 2;
     double reach_s = partner->skew_known ? half_s : SKEW_S;
@@ -146,16 +147,16 @@ static const char *keep_unit(struct join *join, const char *unit)
 static void add_same_step(struct join *join, struct partner *partner, struct report_step *step)
 {
     const struct share *share = partner->share;
-    const struct row *row =
+    const struct record_row *row =
         same_step(partner, step->row, step->record->start_unix_s - share->record->start_unix_s);
     if (!row)
         return;
     double energy_j = NAN, rest_j = NAN;
     bool alike = row->count == step->row->count;
     if (alike && share->works)
-        work_add_units(&step->work, &(struct work){row->units, row->unit});
-    if (step->work.unit == row->unit)
-        step->work.unit = keep_unit(join, row->unit);
+        units_add_count(&step->units, &(struct unit_sum){row->units, row->unit});
+    if (step->units.name == row->unit)
+        step->units.name = keep_unit(join, row->unit);
     for (size_t i = 0; i < share->record->device_count && alike && partner->measures; i++) {
         size_t device = share->devices[i];
         if (join->missing_s[device] >= 0 && !join->from_rows[device] &&
@@ -166,8 +167,8 @@ static void add_same_step(struct join *join, struct partner *partner, struct rep
         }
     }
     double error_j = share->same_scope ? row->total.error_j : NAN;
-    energy_add(&step->total, energy_j, error_j);
-    energy_add(&step->rest, rest_j, error_j);
+    result_add(&step->total, energy_j, error_j);
+    result_add(&step->rest, rest_j, error_j);
     step->total.complete &= row->total.complete || isnan(energy_j) || share->record->left_kinds;
     partner->row = cursor_next(partner->steps);
 }
@@ -198,13 +199,13 @@ static void add_samples(struct join *join, struct partner *partner, struct repor
             if (edge)
                 join->missing_s[taken->device] = fmax(join->missing_s[taken->device] - within_s, 0);
         }
-    energy_add(&step->total, energy_j < 0 ? 0 : energy_j, error_j);
-    energy_add(&step->rest, rest_j < 0 ? 0 : rest_j, error_j);
+    result_add(&step->total, energy_j < 0 ? 0 : energy_j, error_j);
+    result_add(&step->rest, rest_j < 0 ? 0 : rest_j, error_j);
 }
 
 static void add_partners(struct join *join, struct report_step *step)
 {
-    struct energy *total = &step->total;
+    joules_result *total = &step->total;
     total->complete |= join->other_count && step->record->left_kinds && isnan(total->energy_j);
     for (size_t i = 0; i < join->other_count; i++) {
         join->missing_s[join->others[i]] = total->duration_s;
@@ -242,16 +243,16 @@ void lead_each_step(const struct report *report, const struct share *lead, const
     }
 
     double offset_s = lead->record->start_unix_s - report->start_unix_s;
-    struct cursor *cursor = cursor_open(lead->record, ROW_STEP);
-    for (const struct row *row; (row = cursor_next(cursor));) {
+    struct record_cursor *cursor = cursor_open(lead->record, ROW_STEP);
+    for (const struct record_row *row; (row = cursor_next(cursor));) {
         struct report_step step = {lead->record,
                                    row,
                                    offset_s + row->start_s,
                                    share_of_row(report, lead, row),
-                                   energy_unknown(),
-                                   work_unknown()};
+                                   result_unknown(),
+                                   units_unknown()};
         if (lead->works)
-            work_add_units(&step.work, &(struct work){row->units, row->unit});
+            units_add_count(&step.units, &(struct unit_sum){row->units, row->unit});
         if (join.partner_count > 0)
             add_partners(&join, &step);
         visit(context, &step);

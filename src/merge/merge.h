@@ -47,8 +47,8 @@ void lead_each_step(const struct report *report, const struct share *lead, const
                     void (*visit)(void *context, const struct report_step *step), void *context);
 
 /* The part of a row that is in the report's total. */
-struct energy share_of_row(const struct report *report, const struct share *share,
-                           const struct row *row);
+joules_result share_of_row(const struct report *report, const struct share *share,
+                           const struct record_row *row);
 
 /* Such as "0-3,7". The numbers ascend, and may repeat. */
 const char *number_ranges(struct pool *pool, const int *numbers, size_t count);
@@ -57,7 +57,7 @@ __attribute__((format(printf, 2, 3))) void report_warn(struct report *report, co
                                                        ...);
 
 /* Bounds are added whole: errors of like sensors under one load need not be independent. */
-static inline void energy_add(struct energy *sum, double energy_j, double error_j)
+static inline void result_add(joules_result *sum, double energy_j, double error_j)
 {
     if (isnan(energy_j))
         return;

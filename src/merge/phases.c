@@ -37,7 +37,7 @@ struct entry {
     /* In the job's: */
     const struct record *counted; /* The last record whose count and time were added. */
     const struct record *worked;  /* The first of the latest that ran side by side. */
-    struct work together;         /* Theirs. */
+    struct unit_sum together;     /* Theirs. */
 };
 
 /* Entries in order of first use, and an index in order of name. */
@@ -68,8 +68,8 @@ static struct entry *entry_named(struct table *table, struct pool *pool, const c
     table->by_name[low] = (uint16_t)table->count;
     struct entry *entry = POOL_ADD(pool, table->entries, table->count);
     *entry = (struct entry){
-        {pool_string(pool, name), 0, NAN, energy_unknown(), true, true, "", work_unknown()},
-        .together = work_unknown()};
+        {pool_string(pool, name), 0, NAN, result_unknown(), true, true, "", units_unknown()},
+        .together = units_unknown()};
     return entry;
 }
 
@@ -82,14 +82,14 @@ struct listing {
 static void read_windows(const struct report *report, const struct share *share, struct table *own,
                          struct pool *pool, bool again)
 {
-    struct cursor *cursor = cursor_open(share->record, ROW_WINDOW);
-    for (const struct row *row; (row = cursor_next(cursor));) {
+    struct record_cursor *cursor = cursor_open(share->record, ROW_WINDOW);
+    for (const struct record_row *row; (row = cursor_next(cursor));) {
         struct entry *entry = entry_named(own, pool, row->name);
         if (!entry || (again && !entry->windows.tangled))
             continue;
         if (!entry->windows.share)
             entry->windows = row_sum_start(report, share);
-        struct energy total = share_of_row(report, share, row);
+        joules_result total = share_of_row(report, share, row);
         row_sum_add(&entry->windows, row, &total);
         if (!again)
             batches_add_row(&entry->batches, &total, row->count);
@@ -116,12 +116,12 @@ static void finish_entry(struct report *report, struct entry *entry, const struc
         phase->start_s = entry->windows.start_s;
         phase->total = sums.total;
         phase->fitted = false;
-        phase->work = sums.work;
-    } else if (!(phase->work.units > 0)) {
-        double share = sums.work.energy_j / sums.total.energy_j;
-        phase->work = sums.work;
-        phase->work.energy_j = share * phase->total.energy_j;
-        phase->work.error_j = share * phase->total.error_j;
+        phase->units = sums.units;
+    } else if (!(phase->units.count > 0)) {
+        double share = sums.units.energy_j / sums.total.energy_j;
+        phase->units = sums.units;
+        phase->units.energy_j = share * phase->total.energy_j;
+        phase->units.error_j = share * phase->total.error_j;
     }
 }
 
@@ -145,8 +145,8 @@ static struct listing list_phases(struct report *report, const struct share *sha
     bool again = false;
     for (struct entry *entry = own->entries; entry && entry < own->entries + own->count; entry++) {
         /* Sorting takes memory, which is not spent on what a phase row has settled. */
-        entry->windows.tangled &=
-            !is_stated(entry) || (entry->windows.work.units > 0 && !(entry->phase.work.units > 0));
+        entry->windows.tangled &= !is_stated(entry) || (entry->windows.units.count > 0 &&
+                                                        !(entry->phase.units.count > 0));
         again |= row_sum_again(&entry->windows);
     }
     if (again)
@@ -175,22 +175,22 @@ static void add_energy(const struct report *report, struct entry *entry,
         sum->total.duration_s = plus(sum->total.duration_s, phase->total.duration_s);
     }
     sum->start_s = fmin(sum->start_s, record->start_unix_s - report->start_unix_s + phase->start_s);
-    energy_add(&sum->total, phase->total.energy_j, phase->total.error_j);
+    result_add(&sum->total, phase->total.energy_j, phase->total.error_j);
     sum->total.complete &= phase->total.complete && record->ended;
     sum->separable &= phase->separable;
     sum->fitted &= phase->fitted;
     sum->cause = *sum->cause ? sum->cause : phase->cause;
-    if (phase->work.units > 0)
-        work_add_energy(&entry->together, phase->work.energy_j, phase->work.error_j);
+    if (phase->units.count > 0)
+        units_add_energy(&entry->together, phase->units.energy_j, phase->units.error_j);
     else
-        work_add_energy(&entry->together, phase->total.energy_j, phase->total.error_j);
+        units_add_energy(&entry->together, phase->total.energy_j, phase->total.error_j);
 }
 
 /* A rank with no units pays for those of the ranks beside it, but not for those of another run. */
 static void close_group(struct entry *entry, const struct record *next)
 {
-    work_add(&entry->phase.work, &entry->together);
-    entry->together = work_unknown();
+    units_add(&entry->phase.units, &entry->together);
+    entry->together = units_unknown();
     entry->worked = next;
 }
 
@@ -207,7 +207,7 @@ void merge_phases(struct report *report)
         wanted[i] = listings[i].count > 0 &&
                     (!isnan(record->total.energy_j) || isnan(report->total.energy_j));
         for (size_t j = 0; j < listings[i].count; j++)
-            works[i] |= listings[i].phases[j].work.units > 0 || listings[i].phases[j].work.mixed;
+            works[i] |= listings[i].phases[j].units.count > 0 || listings[i].phases[j].units.mixed;
     }
     bool covered = choose_disjoint(report, wanted);
     choose_workers(report, works);
@@ -223,7 +223,7 @@ void merge_phases(struct report *report)
             if (entry && wanted[i])
                 add_energy(report, entry, record, phase);
             if (entry && works[i])
-                work_add_units(&entry->together, &phase->work);
+                units_add_count(&entry->together, &phase->units);
         }
     if (job->count == MOST_PHASES)
         report_warn(report, "only the first %d phases are listed", MOST_PHASES);

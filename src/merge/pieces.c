@@ -58,7 +58,7 @@ static void take(struct cutter *cutter, size_t place, struct piece piece)
 {
     struct share *share = cutter->share;
     struct pool *pool = &cutter->report->pool;
-    const struct energy *whole = &share->record->devices[piece.device].total;
+    const joules_result *whole = &share->record->devices[piece.device].total;
     double cut_j = 0;
     piece.from_j = energy_at(&cutter->starts, &piece, piece.from_s, &cut_j);
     piece.to_j = fmax(piece.from_j, energy_at(&cutter->ends, &piece, piece.to_s, &cut_j));
@@ -71,12 +71,12 @@ static void take(struct cutter *cutter, size_t place, struct piece piece)
         (struct taken){share->devices[piece.device], piece, error_j};
 
     struct report_device *device = &cutter->report->devices[share->devices[piece.device]];
-    struct energy *total = &device->is.total;
+    joules_result *total = &device->is.total;
     *POOL_ADD(pool, device->pieces, device->piece_count) = piece;
     memmove(device->pieces + place + 1, device->pieces + place,
             (device->piece_count - 1 - place) * sizeof piece);
     device->pieces[place] = piece;
-    energy_add(total, energy_j, error_j);
+    result_add(total, energy_j, error_j);
     total->duration_s = plus(total->duration_s, piece.to_s - piece.from_s);
     total->complete &= whole->complete && share->record->ended;
     total->avg_power_w = device->piece_count == 1 && !isnan(whole->avg_power_w)
@@ -120,7 +120,7 @@ void merge_pieces(struct report *report)
         sorted[i] = &report->shares[i];
     qsort((void *)sorted, count, sizeof(struct share *), by_merit);
     for (size_t i = 0; i < report->device_count; i++)
-        report->devices[i].is.total = energy_unknown();
+        report->devices[i].is.total = result_unknown();
 
     for (size_t i = 0; i < count; i++) {
         struct cutter cutter = {report, sorted[i]};

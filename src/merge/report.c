@@ -45,7 +45,7 @@ void report_build(struct report *report, const struct records *records, size_t r
 {
     *report = (struct report){.start_unix_s = NAN,
                               .end_unix_s = NAN,
-                              .total = energy_unknown(),
+                              .total = result_unknown(),
                               .estimated_energy_j = NAN};
     double bytes = choose_records(report, records, run);
     /* Never NULL, even if empty, so that loops may add their count to them. */

@@ -8,6 +8,7 @@
 #ifndef JOULES_MERGE_REPORT_H
 #define JOULES_MERGE_REPORT_H
 
+#include "carbon/footprint.h"
 #include "record/read/records.h"
 
 /* A stretch of one device's time, and the record that it is taken from. */
@@ -33,7 +34,7 @@ struct report_node {
     const char *hostname;
     const char *ranks;   /* Such as "0-7". */
     size_t device_count; /* In the total. */
-    struct energy total;
+    joules_result total;
     double step_duration_s;       /* The mean. */
     double time_ratio;            /* Its time, a step or in all, over the nodes' median. */
     double power_ratio;           /* Likewise its power a device. */
@@ -42,12 +43,12 @@ struct report_node {
 
 /* One step row of the whole job, with the energy of every device in the total. */
 struct report_step {
-    const struct record *record; /* The one whose steps are followed. */
-    const struct row *row;       /* Its row: the number, count and metrics. */
-    double start_s;              /* Since the report's start. */
-    struct energy total;         /* For all the `row->count` steps. */
-    struct energy rest;          /* The part of it that is from devices which were not `held`. */
-    struct work work;            /* The units of all the ranks, with no energy. */
+    const struct record *record;  /* The one whose steps are followed. */
+    const struct record_row *row; /* Its row: the number, count and metrics. */
+    double start_s;               /* Since the report's start. */
+    joules_result total;          /* For all the `row->count` steps. */
+    joules_result rest;           /* The part of it that is from devices which were not `held`. */
+    struct unit_sum units;        /* The units of all the ranks, with no energy. */
 };
 
 /* How a figure varies from one step row to the next. */
@@ -79,7 +80,7 @@ struct report_steps {
 
 struct report_kind {
     const char *name;
-    struct energy total; /* Of its measured devices that do not lie inside another. */
+    joules_result total; /* Of its measured devices that do not lie inside another. */
     bool in_total;
 };
 
@@ -88,7 +89,7 @@ struct report {
     size_t record_count;
     const char *scope;
     double start_unix_s, end_unix_s;
-    struct energy total; /* Its duration leaves out time that no record covers. */
+    joules_result total; /* Its duration leaves out time that no record covers. */
     double estimated_energy_j;
     const char *estimate_model; /* Or NULL. */
     bool is_modelled;           /* The total includes a device that is. */
@@ -99,7 +100,7 @@ struct report {
     struct report_node *nodes;
     size_t node_count;
     struct report_steps steps;
-    struct work work; /* The runs' own units if they were given, or else the steps'. */
+    struct unit_sum units; /* The runs' own units if they were given, or else the steps'. */
     struct record_phase *phases;
     size_t phase_count;
     int *missing_ranks, *killed_ranks;
@@ -156,5 +157,28 @@ void report_each_interval(const struct report *report,
  */
 void report_energy_until(const struct report *report, const double *times_unix_s, size_t count,
                          double *energy_j);
+
+/*
+ * The report's carbon and cost. Rates that are `given` replace the records' own. The texts last as
+ * long as the report. Fails, with the cause in `why`, if a table does not cover the records.
+ */
+bool report_footprint(struct report *report, const struct rates *given, joules_footprint *footprint,
+                      struct text *why);
+
+/* The string at this offset in struct record if all the records that have one agree; or NULL. */
+const char *report_common(const struct report *report, size_t offset);
+#define REPORT_COMMON(report, member) report_common(report, offsetof(struct record, member))
+
+/* Such as "8x NVIDIA H100"; "" if there is no GPU. */
+const char *report_gpus(struct pool *pool, const struct report *report);
+
+/* Adds a sentence for the steps, and for the phases of each cause, that are not separable. */
+void report_inseparable(const struct report *report, struct texts *sentences, struct pool *pool);
+
+/* The first that is not 0, else 0; or -1 if none is known. Attempts that were retried do not count.
+ */
+int report_exit_code(const struct report *report);
+/* Ties go to the earlier phase, so it is true of no more than `count`. */
+bool report_phase_is_among_costliest(const struct report *report, size_t index, size_t count);
 
 #endif

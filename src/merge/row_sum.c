@@ -18,12 +18,13 @@ struct span {
 static void clear_extents(struct row_sum *sum)
 {
     for (int i = 0; i < EXTENT_COUNT; i++)
-        sum->extents[i] = (struct extent){energy_unknown(), -INFINITY};
+        sum->extents[i] = (struct extent){result_unknown(), -INFINITY};
 }
 
 struct row_sum row_sum_start(const struct report *report, const struct share *share)
 {
-    struct row_sum sum = {report, share, .start_s = NAN, .complete = true, .work = work_unknown()};
+    struct row_sum sum = {report, share, .start_s = NAN, .complete = true,
+                          .units = units_unknown()};
     clear_extents(&sum);
     return sum;
 }
@@ -44,11 +45,11 @@ static void extent_add(struct extent *extent, const struct span *span)
     extent->edges_j += abuts ? 0 : extent->last_j + span->error_j + cut_j;
     extent->last_j = abuts ? span->error_j : 0;
     extent->end_s = span->start_s + span->duration_s;
-    energy_add(&extent->total, energy_j, span->error_j + cut_j);
+    result_add(&extent->total, energy_j, span->error_j + cut_j);
     extent->total.duration_s = plus(extent->total.duration_s, new_s);
 }
 
-static void collect(struct row_sum *sum, const struct row *row, struct span span)
+static void collect(struct row_sum *sum, const struct record_row *row, struct span span)
 {
     *POOL_ADD(&sum->pool, sum->spans, sum->span_count) = span;
     for (size_t i = 0; sum->by_device && i < sum->share->record->device_count; i++) {
@@ -67,7 +68,7 @@ static void collect(struct row_sum *sum, const struct row *row, struct span span
     }
 }
 
-void row_sum_add(struct row_sum *sum, const struct row *row, const struct energy *total)
+void row_sum_add(struct row_sum *sum, const struct record_row *row, const joules_result *total)
 {
     /* A rank that measures nothing still did its units. */
     bool measured = total->complete && !isnan(total->energy_j);
@@ -85,11 +86,12 @@ void row_sum_add(struct row_sum *sum, const struct row *row, const struct energy
     sum->start_s = fmin(sum->start_s, row->start_s);
     sum->complete &= total->complete;
     /* Within one record, as in the meter, units with no name are a kind of their own. */
-    sum->work.mixed |= has_units && sum->work.units > 0 && strcmp(sum->work.unit, row->unit) != 0;
+    sum->units.mixed |=
+        has_units && sum->units.count > 0 && strcmp(sum->units.name, row->unit) != 0;
     if (has_units)
-        work_add_units(&sum->work, &(struct work){row->units, row->unit});
-    if (sum->work.unit == row->unit && *row->unit)
-        sum->work.unit = pool_string(&sum->pool, row->unit);
+        units_add_count(&sum->units, &(struct unit_sum){row->units, row->unit});
+    if (sum->units.name == row->unit && *row->unit)
+        sum->units.name = pool_string(&sum->pool, row->unit);
 
     double end_s = sum->extents[ALL_ROWS].end_s;
     /* matcha's steps only seem to overlap, since it stamps them after they end. */
@@ -157,10 +159,10 @@ struct sums row_sum_finish(struct row_sum *sum, double run_error_j, struct pool 
     sums.total.complete = sum->complete;
     sums.mean_j = extents[COMPLETE_ROWS].total.energy_j / sum->complete_count;
     sums.mean_error_j = bound_j(&extents[COMPLETE_ROWS], run_error_j) / sum->complete_count;
-    sums.work = sum->work;
-    sums.work.unit = pool_string(pool, sum->work.unit);
-    sums.work.energy_j = extents[ROWS_WITH_UNITS].total.energy_j;
-    sums.work.error_j = bound_j(&extents[ROWS_WITH_UNITS], run_error_j);
+    sums.units = sum->units;
+    sums.units.name = pool_string(pool, sum->units.name);
+    sums.units.energy_j = extents[ROWS_WITH_UNITS].total.energy_j;
+    sums.units.error_j = bound_j(&extents[ROWS_WITH_UNITS], run_error_j);
     pool_free(&sum->pool);
     return sums;
 }

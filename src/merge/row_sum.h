@@ -10,7 +10,7 @@
 
 /* The time and energy that some rows cover. */
 struct extent {
-    struct energy total;
+    joules_result total;
     double end_s;
     double edges_j; /* The bounds of the rows that begin or end an unbroken stretch. */
     double last_j;  /* That of the row which ends the latest stretch so far. */
@@ -23,7 +23,7 @@ struct row_sum {
     const struct share *share;
     double count, complete_count, start_s;
     bool complete;
-    struct work work;
+    struct unit_sum units;
     struct extent extents[EXTENT_COUNT];
     bool tangled, by_device, collecting;
     struct span *spans;
@@ -34,7 +34,7 @@ struct row_sum {
 struct row_sum row_sum_start(const struct report *report, const struct share *share);
 
 /* `total` is the part of the row that is wanted. */
-void row_sum_add(struct row_sum *sum, const struct row *row, const struct energy *total);
+void row_sum_add(struct row_sum *sum, const struct record_row *row, const joules_result *total);
 
 /* Once every row has been added: true if they must all be added again. */
 bool row_sum_again(struct row_sum *sum);

@@ -34,7 +34,7 @@ bool odometer_advance(struct odometer *odometer)
     double end_s = record->total.duration_s;
     if (odometer->after_s >= end_s)
         return false;
-    const struct row *row;
+    const struct record_row *row;
     do
         row = cursor_next(odometer->cursor);
     while (row && row->end_s <= odometer->after_s);

@@ -7,10 +7,10 @@
 /* The samples on either side of some time. The record's start and end count as samples. */
 struct odometer {
     const struct record *record;
-    struct cursor *cursor;
+    struct record_cursor *cursor;
     double before_s, after_s;
     double *before_j, *after_j;
-    const struct row *after; /* NULL at the record's end. */
+    const struct record_row *after; /* NULL at the record's end. */
 };
 
 void odometer_open(struct odometer *odometer, const struct record *record);

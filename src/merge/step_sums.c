@@ -45,9 +45,9 @@ void lead_sums_start(struct lead_sums *sums, const struct report *report, const 
 }
 
 /* A rank that leaves devices to another is incomplete alone, which is no fault of the job's. */
-static void add_own_row(struct row_sum *sum, const struct row *row)
+static void add_own_row(struct row_sum *sum, const struct record_row *row)
 {
-    struct energy total = share_of_row(sum->report, sum->share, row);
+    joules_result total = share_of_row(sum->report, sum->share, row);
     total.complete |= sum->share->record->left_kinds != 0;
     row_sum_add(sum, row, &total);
 }
@@ -55,7 +55,7 @@ static void add_own_row(struct row_sum *sum, const struct row *row)
 static void add_rest(void *context, const struct report_step *step)
 {
     struct lead_sums *sums = context;
-    struct row row = *step->row;
+    struct record_row row = *step->row;
     row.device = -1;
     if (!isnan(step->rest.energy_j))
         row_sum_add(&sums->rest, &row, &step->rest);
@@ -70,8 +70,8 @@ void lead_sums_add(struct lead_sums *sums, const struct report_step *step)
 
 static void read_rows(struct row_sum *sum)
 {
-    struct cursor *cursor = cursor_open(sum->share->record, ROW_STEP);
-    for (const struct row *row; (row = cursor_next(cursor));)
+    struct record_cursor *cursor = cursor_open(sum->share->record, ROW_STEP);
+    for (const struct record_row *row; (row = cursor_next(cursor));)
         add_own_row(sum, row);
     cursor_close(cursor);
 }
@@ -120,7 +120,7 @@ static void add_beside(struct sums *job, const struct sums *part, double weight)
     bool first = isnan(job->total.energy_j);
     job->mean_j = (first ? 0 : job->mean_j) + weight * part->mean_j;
     job->mean_error_j = (first ? 0 : job->mean_error_j) + weight * part->mean_error_j;
-    energy_add(&job->total, part->total.energy_j, part->total.error_j);
+    result_add(&job->total, part->total.energy_j, part->total.error_j);
     job->cause = *job->cause ? job->cause : part->cause;
 }
 
@@ -136,27 +136,27 @@ struct sums lead_sums_finish(struct lead_sums *sums, struct report *report)
             continue;
         struct row_sum fresh = row_sum_start(report, share);
         parts[i] = own_sums(report, share == lead ? &sums->own : &fresh);
-        works[i] = parts[i].work.units > 0 || parts[i].work.mixed;
+        works[i] = parts[i].units.count > 0 || parts[i].units.mixed;
     }
     choose_workers(report, works);
 
     const struct sums *own = &parts[lead - report->shares];
-    struct energy unpaid = energy_unknown(); /* Of the devices whose records have no units. */
+    joules_result unpaid = result_unknown(); /* Of the devices whose records have no units. */
     bool rest_works = false;
     job.count = own->count;
     for (size_t i = 0; i < count; i++) {
         const struct sums *part = &parts[i];
         report->shares[i].works |= works[i];
         if (works[i])
-            work_add_units(&job.work, &part->work);
+            units_add_count(&job.units, &part->units);
         rest_works |= works[i] && part->count != job.count;
         if (!sums->holds[i])
             continue;
         add_beside(&job, part, report->records[i]->ended ? part->count / job.count : 1);
-        if (part->work.units > 0)
-            work_add_energy(&job.work, part->work.energy_j, part->work.error_j);
+        if (part->units.count > 0)
+            units_add_energy(&job.units, part->units.energy_j, part->units.error_j);
         else
-            energy_add(&unpaid, part->total.energy_j, part->total.error_j);
+            result_add(&unpaid, part->total.energy_j, part->total.error_j);
     }
 
     if (row_sum_again(&sums->rest))
@@ -164,18 +164,18 @@ struct sums lead_sums_finish(struct lead_sums *sums, struct report *report)
     struct sums rest = row_sum_finish(&sums->rest, report->total.error_j, &sums->pool);
     add_beside(&job, &rest, 1);
     /* A rank that stopped early has fewer units too. Otherwise the lead's are of every step. */
-    energy_add(&unpaid, rest_works ? rest.total.energy_j : rest.mean_j * job.count,
+    result_add(&unpaid, rest_works ? rest.total.energy_j : rest.mean_j * job.count,
                rest_works ? rest.total.error_j : rest.mean_error_j * job.count);
     /* Only some of the steps may have units. */
-    double paid = fmin(own->work.energy_j / own->total.energy_j, 1);
-    work_add_energy(&job.work, paid * unpaid.energy_j, paid * unpaid.error_j);
+    double paid = fmin(own->units.energy_j / own->total.energy_j, 1);
+    units_add_energy(&job.units, paid * unpaid.energy_j, paid * unpaid.error_j);
 
     bool unread = !report->detailed && has_rest(sums);
     for (size_t i = 0; i < count; i++)
         unread |= sums->holds[i] && !report->detailed && !report->shares[i].same_scope;
     if (unread)
-        job.total.energy_j = job.total.error_j = job.mean_j = job.mean_error_j = job.work.energy_j =
-            job.work.error_j = NAN;
+        job.total.energy_j = job.total.error_j = job.mean_j = job.mean_error_j =
+            job.units.energy_j = job.units.error_j = NAN;
     pool_free(&sums->pool);
     return job;
 }

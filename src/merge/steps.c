@@ -65,7 +65,7 @@ static void rank_cost(struct report_steps *steps, struct report_costly cost)
 static void add_step(void *context, const struct report_step *step)
 {
     struct tally *tally = context;
-    const struct energy *total = &step->total;
+    const joules_result *total = &step->total;
     double count = step->row->count;
     tally->steps->rows++;
     lead_sums_add(&tally->sums, step);
@@ -84,8 +84,8 @@ static void add_step(void *context, const struct report_step *step)
 static void add_later(struct sums *all, const struct sums *part, double *measured)
 {
     all->count += part->count;
-    energy_add(&all->total, part->total.energy_j, part->total.error_j);
-    work_add(&all->work, &part->work);
+    result_add(&all->total, part->total.energy_j, part->total.error_j);
+    units_add(&all->units, &part->units);
     all->cause = *all->cause ? all->cause : part->cause;
     if (isnan(part->mean_j))
         return;

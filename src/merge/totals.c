@@ -5,7 +5,7 @@
 
 /* Records are added in order of start. */
 struct sum {
-    struct energy *total;
+    joules_result *total;
     size_t device_count;         /* In the total. */
     const struct record *latest; /* The one that ends last. */
     const struct share *busy;    /* Of those that gave energy, the one that ends last. */
@@ -23,15 +23,15 @@ static size_t count_in_total(const struct report *report, const struct share *sh
 
 /* A record that is taken whole keeps its own total, whose bound is tighter than its devices' sum.
  */
-static struct energy given_by(const struct report *report, const struct share *share, bool *whole)
+static joules_result given_by(const struct report *report, const struct share *share, bool *whole)
 {
     const struct record *record = share->record;
-    struct energy given = energy_unknown();
+    joules_result given = result_unknown();
     size_t uncut = 0, measured = 0;
     for (const struct taken *taken = share->taken; taken < share->taken + share->taken_count;
          taken++)
         if (report->devices[taken->device].is.in_total) {
-            energy_add(&given, taken->piece.to_j - taken->piece.from_j, taken->error_j);
+            result_add(&given, taken->piece.to_j - taken->piece.from_j, taken->error_j);
             uncut += taken->piece.to_s - taken->piece.from_s >= record->total.duration_s;
         }
     for (size_t i = 0; i < record->device_count; i++)
@@ -58,7 +58,7 @@ static bool is_complete(const struct report *report, const struct share *share)
 static void add_record(const struct report *report, struct sum *sum, const struct share *share)
 {
     const struct record *record = share->record;
-    struct energy *total = sum->total;
+    joules_result *total = sum->total;
     double new_s = record->total.duration_s;
     if (sum->latest)
         new_s = fmin(new_s, record->start_unix_s - sum->latest->start_unix_s + new_s -
@@ -68,8 +68,8 @@ static void add_record(const struct report *report, struct sum *sum, const struc
     total->complete &= is_complete(report, share);
 
     bool whole;
-    struct energy given = given_by(report, share, &whole);
-    energy_add(total, given.energy_j, given.error_j);
+    joules_result given = given_by(report, share, &whole);
+    result_add(total, given.energy_j, given.error_j);
     total->avg_power_w = sum->count++ == 0 && whole && !isnan(given.avg_power_w)
                              ? given.avg_power_w
                              : mean_power_w(total);
@@ -94,9 +94,9 @@ static void add_kind(struct report *report, const struct record_device *device)
         i++;
     if (i == report->kind_count)
         *POOL_ADD(&report->pool, report->kinds, report->kind_count) =
-            (struct report_kind){device->kind, energy_unknown()};
+            (struct report_kind){device->kind, result_unknown()};
     struct report_kind *kind = &report->kinds[i];
-    energy_add(&kind->total, device->total.energy_j, device->total.error_j);
+    result_add(&kind->total, device->total.energy_j, device->total.error_j);
     kind->total.duration_s = report->total.duration_s;
     kind->total.complete &= device->total.complete;
     kind->total.avg_power_w = mean_power_w(&kind->total);

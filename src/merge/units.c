@@ -7,9 +7,9 @@ void merge_reading(struct report *report)
     bool any_units = false;
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];
-        any_units |= record->steps.work.units > 0;
+        any_units |= record->steps.units.count > 0;
         for (size_t j = 0; j < record->phase_count; j++)
-            any_units |= record->phases[j].work.units > 0;
+            any_units |= record->phases[j].units.count > 0;
     }
     for (size_t i = 0; i < report->record_count; i++)
         report->shares[i].reads_rows =
@@ -49,12 +49,12 @@ void merge_work(struct report *report)
     bool failed = false;
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];
-        works[i] = record->run_work.units > 0 && !record->retried;
+        works[i] = record->run_units.count > 0 && !record->retried;
         failed |= record->exit_code > 0 && !record->retried;
     }
     choose_workers(report, works);
 
-    struct work run = work_unknown();
+    struct unit_sum run = units_unknown();
     size_t first = report->records[0]->run, runs = 0; /* Runs are numbered in order of time. */
     for (size_t i = 0; i < report->record_count; i++)
         if (report->records[i]->run - first >= runs)
@@ -62,7 +62,7 @@ void merge_work(struct report *report)
     bool *told = pool_array(&report->pool, runs, sizeof *told), all_told = true;
     for (size_t i = 0; i < report->record_count; i++)
         if (works[i]) {
-            work_add_units(&run, &report->records[i]->run_work);
+            units_add_count(&run, &report->records[i]->run_units);
             told[report->records[i]->run - first] = true;
         }
     for (size_t i = 0; i < report->record_count; i++)
@@ -70,12 +70,12 @@ void merge_work(struct report *report)
 
     /* Part of a total, or a total that also paid for other runs, is not what the units cost. */
     if (all_told && report->total.complete && !failed)
-        work_add_energy(&run, report->total.energy_j, report->total.error_j);
-    report->work = all_told ? run : report->steps.sums.work;
-    bool mixed = report->work.mixed;
+        units_add_energy(&run, report->total.energy_j, report->total.error_j);
+    report->units = all_told ? run : report->steps.sums.units;
+    bool mixed = report->units.mixed;
     for (size_t i = 0; i < report->phase_count; i++)
-        mixed |= report->phases[i].work.mixed;
+        mixed |= report->phases[i].units.mixed;
     if (mixed)
-        report_warn(report, "units with different names cannot be added, so their energy a unit "
+        report_warn(report, "units with different names cannot be added, so their energy per unit "
                             "is left out");
 }

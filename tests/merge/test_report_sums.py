@@ -57,8 +57,8 @@ def test_sums_and_means_are_those_of_the_whole_fit(cli, tmp_path):
         assert figures(found, "energy_per_unit_j", "error_per_unit_j") == near([1.2, 0.03])
     shown = text(cli, path, "--html", "r.html")
     assert re.search(r"mean step +120.0 J \+/-3.0 J\n", shown)
-    assert re.search(r"energy a token +1.200 J \+/-0.030 J, over 1000 units\n", shown)
-    assert re.search(r"decode .* 1.200 J a token +\+/-0.030 J\n", shown)
+    assert re.search(r"energy per token +1.200 J \+/-0.030 J, over 1000 units\n", shown)
+    assert re.search(r"decode .* 1.200 J per token +\+/-0.030 J\n", shown)
     page = (tmp_path / "r.html").read_text()
     assert re.search(r"Mean step<dd><b>120\D.*?2\.5.*?Per token<dd><b>1\.2.*?2\.5", page)
 
@@ -121,7 +121,7 @@ def test_the_units_of_a_run_divide_the_whole_total(cli, tmp_path):
     job = keep(ranks, tmp_path)
     keys = "units", "units_of", "energy_per_unit_j", "error_per_unit_j"
     assert figures(report(cli, job), *keys) == [200, "run", 10, 0.01]
-    assert re.search(r"energy an image +10.00 J", text(cli, job))
+    assert re.search(r"energy per image +10.00 J", text(cli, job))
     Session([gpu(0, 100)], 100, 110, run_id="later").save(job / "later.jsonl")
     assert report(cli, job)["energy_per_unit_j"] is None
 
@@ -185,13 +185,13 @@ def test_a_units_name_stays_text(cli, tmp_path):
     name = "=<i>|%s\x1b"
     path = worker(None, 0, unit=name).save(tmp_path / "r.jsonl")
     shown = text(cli, path, "--html", "r.html", "--trace", "r.json")
-    assert shown.count(r"a =<i>|%s\x1b") == 2 and "\x1b" not in shown
+    assert shown.count(r"per =<i>|%s\x1b") == 2 and "\x1b" not in shown
     assert (tmp_path / "r.html").read_text().count(r"=&#60;i&#62;|%s\x1b") == 2
     events = json.loads((tmp_path / "r.json").read_text())["traceEvents"]
     assert {event["args"]["unit"] for event in events if event["ph"] == "X"} == {name}
     assert table(cli, "steps", path)[0]["unit"] == r"'=<i>|%s\x1b"
     markdown = succeed(cli, "diff", "--markdown", path, path).stdout.decode()
-    assert r"| energy a =\<i\>\|%s\\x1b |" in markdown
+    assert r"| energy per =\<i\>\|%s\\x1b |" in markdown
 
 
 def every_output(cli, path):
@@ -277,4 +277,4 @@ def test_two_batch_sizes_are_judged_by_the_sample(cli, step_s, status, old_name)
     change = found[1]["energy_per_unit_j"]
     assert (found[0], change["unit"], change["value"]) == (status, "sample", 100 * step_s / 16)
     assert change["noise"] == near(2**0.5 / 320)
-    assert ("energy a sample is 20.0% higher" in found[2]) == bool(status)
+    assert ("energy per sample is 20.0% higher" in found[2]) == bool(status)

@@ -1,6 +1,5 @@
 /* Reads any bytes as two files, and then reports, merges and compares them in every form. */
 #include "merge/diff.h"
-#include "merge/rated.h"
 #include "render/report/print.h"
 
 #include <jansson.h>

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct cursor {
+struct record_cursor {
     const struct record *record;
     unsigned types;
     size_t part;
@@ -13,7 +13,7 @@ struct cursor {
     struct heading heading;
     struct parser parser;
     bool parsed; /* The parser holds this line. */
-    struct row row;
+    struct record_row row;
 };
 
 struct bookmark {
@@ -21,22 +21,22 @@ struct bookmark {
     struct position at;
 };
 
-static void move_to(struct cursor *cursor, struct bookmark bookmark)
+static void move_to(struct record_cursor *cursor, struct bookmark bookmark)
 {
     cursor->part = bookmark.part;
     cursor->lines.source = cursor->record->place->parts[bookmark.part]->source;
     cursor->lines.next = bookmark.at;
 }
 
-struct cursor *cursor_open(const struct record *record, unsigned types)
+struct record_cursor *cursor_open(const struct record *record, unsigned types)
 {
-    struct cursor *cursor = must_resize(NULL, 1, sizeof *cursor);
-    *cursor = (struct cursor){record, types};
+    struct record_cursor *cursor = must_resize(NULL, 1, sizeof *cursor);
+    *cursor = (struct record_cursor){record, types};
     move_to(cursor, (struct bookmark){0, record->place->parts[0]->first});
     return cursor;
 }
 
-static bool ensure_parsed(struct cursor *cursor)
+static bool ensure_parsed(struct record_cursor *cursor)
 {
     if (!cursor->parsed &&
         !(cursor->parsed = parse_line(&cursor->parser, &cursor->line, &cursor->heading)))
@@ -44,7 +44,7 @@ static bool ensure_parsed(struct cursor *cursor)
     return cursor->parsed;
 }
 
-static bool next_line(struct cursor *cursor)
+static bool next_line(struct record_cursor *cursor)
 {
     const struct record_place *place = cursor->record->place;
     struct lines *lines = &cursor->lines;
@@ -63,7 +63,7 @@ static bool next_line(struct cursor *cursor)
 }
 
 /* Stops at the record's next row of a wanted type, with its heading read. */
-static bool advance(struct cursor *cursor)
+static bool advance(struct record_cursor *cursor)
 {
     const struct heading *heading = &cursor->heading;
     while (next_line(cursor)) {
@@ -80,7 +80,7 @@ static bool advance(struct cursor *cursor)
     return false;
 }
 
-const struct row *cursor_next(struct cursor *cursor)
+const struct record_row *cursor_next(struct record_cursor *cursor)
 {
     while (advance(cursor)) {
         if (!ensure_parsed(cursor) || !(cursor->heading.type & cursor->types))
@@ -92,14 +92,14 @@ const struct row *cursor_next(struct cursor *cursor)
     return NULL;
 }
 
-const struct line *cursor_next_line(struct cursor *cursor, struct source_file **source)
+const struct line *cursor_next_line(struct record_cursor *cursor, struct source_file **source)
 {
     bool found = advance(cursor);
     *source = cursor->lines.source;
     return found ? &cursor->line : NULL;
 }
 
-void cursor_seek(struct cursor *cursor, double elapsed_s)
+void cursor_seek(struct record_cursor *cursor, double elapsed_s)
 {
     const struct record_place *place = cursor->record->place;
     struct bookmark best = {0, place->parts[0]->first};
@@ -115,7 +115,7 @@ void cursor_seek(struct cursor *cursor, double elapsed_s)
     move_to(cursor, best);
 }
 
-void cursor_skip(struct cursor *cursor, double elapsed_s)
+void cursor_skip(struct record_cursor *cursor, double elapsed_s)
 {
     struct bookmark last = {cursor->part, cursor->lines.next}, second_last = last;
     while (advance(cursor) && cursor->heading.elapsed_s <= elapsed_s) {
@@ -125,7 +125,7 @@ void cursor_skip(struct cursor *cursor, double elapsed_s)
     move_to(cursor, second_last);
 }
 
-void cursor_close(struct cursor *cursor)
+void cursor_close(struct record_cursor *cursor)
 {
     if (!cursor)
         return;

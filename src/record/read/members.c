@@ -86,15 +86,18 @@ unsigned member_throttles(const json_t *object)
     return reasons;
 }
 
-struct energy member_energy(struct parser *parser, const json_t *object, const char *key)
+joules_result member_energy(struct parser *parser, const json_t *object, const char *key)
 {
-    return (struct energy){
+    return (joules_result){
         member_figure(parser, object, key),
         member_figure(parser, object, "error_j"),
         member_figure(parser, object, "duration_s"),
         member_figure(parser, object, "avg_power_w"),
         member_figure(parser, object, "peak_power_w"),
-        member_bool(object, "complete", true),
+        .units = NAN,
+        .energy_per_unit_j = NAN,
+        .settled = true,
+        .complete = member_bool(object, "complete", true),
     };
 }
 
@@ -120,9 +123,9 @@ size_t device_of(const struct record *record, const json_t *entry, size_t likely
     return record->device_count;
 }
 
-struct energy energy_unknown(void)
+joules_result result_unknown(void)
 {
-    return (struct energy){NAN, NAN, NAN, NAN, NAN, true};
+    return (joules_result){NAN, NAN, NAN, NAN, NAN, NAN, NAN, .settled = true, .complete = true};
 }
 
 struct record_device device_unknown(void)
@@ -134,7 +137,7 @@ struct record_device device_unknown(void)
                                   "",
                                   -1,
                                   NAN,
-                                  .total = energy_unknown(),
+                                  .total = result_unknown(),
                                   .estimated_energy_j = NAN,
                                   .other_pid = -1};
 }

@@ -22,7 +22,7 @@ double member_stamp(const json_t *object);
 unsigned member_throttles(const json_t *object);
 
 /* `key` names the energy. The powers, the bound and the duration are beside it. */
-struct energy member_energy(struct parser *parser, const json_t *object, const char *key);
+joules_result member_energy(struct parser *parser, const json_t *object, const char *key);
 
 /* A device's `id`, or `uuid` as matcha has it. */
 const char *member_identity(const json_t *entry);

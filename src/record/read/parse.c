@@ -60,9 +60,9 @@ static double stamp_elapsed_s(struct parser *parser, const struct record *record
     return fmax(elapsed_ms / 1e3, 0);
 }
 
-static void read_sample(struct parser *parser, const struct record *record, struct row *row)
+static void read_sample(struct parser *parser, const struct record *record, struct record_row *row)
 {
-    row->total = energy_unknown();
+    row->total = result_unknown();
     row->total.energy_j = member_figure(parser, parser->root, "total_energy_j");
     row->end_s = member_figure(parser, parser->root, "elapsed_s");
     if (isnan(row->end_s))
@@ -88,7 +88,7 @@ static void read_sample(struct parser *parser, const struct record *record, stru
     }
 }
 
-static void read_metrics(struct parser *parser, struct row *row)
+static void read_metrics(struct parser *parser, struct record_row *row)
 {
     json_t *metrics = json_object_get(parser->root, "train_metrics"), *value;
     if (json_object_size(metrics) > parser->metric_capacity) {
@@ -103,7 +103,7 @@ static void read_metrics(struct parser *parser, struct row *row)
     row->metrics = parser->metrics;
 }
 
-static void read_window(struct parser *parser, const struct record *record, struct row *row)
+static void read_window(struct parser *parser, const struct record *record, struct record_row *row)
 {
     const json_t *root = parser->root;
     row->total = member_energy(parser, root, "energy_j");
@@ -139,12 +139,12 @@ static void read_window(struct parser *parser, const struct record *record, stru
 }
 
 bool parse_row(struct parser *parser, const struct record *record, enum row_type type,
-               struct row *row)
+               struct record_row *row)
 {
-    *row = (struct row){type,       .devices = clear_devices(parser, record->device_count),
-                        .name = "", .device = -1,
-                        .count = 1, .units = NAN,
-                        .unit = ""};
+    *row = (struct record_row){type,       .devices = clear_devices(parser, record->device_count),
+                               .name = "", .device = -1,
+                               .count = 1, .units = NAN,
+                               .unit = ""};
     if (type == ROW_SAMPLE)
         read_sample(parser, record, row);
     else

@@ -49,7 +49,7 @@ bool parse_start(struct parser *parser, struct record *record, struct pool *pool
 bool parse_phase(struct parser *parser, struct record *record, struct pool *pool);
 bool parse_end(struct parser *parser, struct record *record, struct pool *pool);
 bool parse_row(struct parser *parser, const struct record *record, enum row_type type,
-               struct row *row);
+               struct record_row *row);
 
 /* When the row's record began, by the row's own times; or NaN. */
 double parse_implied_start(struct parser *parser, enum row_type type);

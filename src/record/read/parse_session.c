@@ -185,16 +185,16 @@ bool parse_start(struct parser *parser, struct record *record, struct pool *pool
     return !parser->problem;
 }
 
-static struct work read_work(struct parser *parser, struct pool *pool)
+static struct unit_sum read_work(struct parser *parser, struct pool *pool)
 {
     const json_t *root = parser->root;
     double units = member_figure(parser, root, "units");
     if (!(units > 0))
-        return work_unknown();
-    return (struct work){units, keep(pool, root, "unit"),
-                         units * member_figure(parser, root, "energy_per_unit_j"),
-                         units * member_figure(parser, root, "error_per_unit_j"),
-                         strcmp(member_string(root, "units_of"), "run") == 0};
+        return units_unknown();
+    return (struct unit_sum){units, keep(pool, root, "unit"),
+                             units * member_figure(parser, root, "energy_per_unit_j"),
+                             units * member_figure(parser, root, "error_per_unit_j"),
+                             strcmp(member_string(root, "units_of"), "run") == 0};
 }
 
 static void read_steps(struct parser *parser, struct record *record, struct pool *pool)
@@ -208,8 +208,8 @@ static void read_steps(struct parser *parser, struct record *record, struct pool
     steps->mean_j = member_figure(parser, root, "mean_step_energy_j");
     steps->mean_error_j = member_figure(parser, root, "mean_step_error_j");
     steps->cause = keep(pool, root, "step_cause");
-    struct work work = read_work(parser, pool);
-    *(work.of_run ? &record->run_work : &steps->work) = work;
+    struct unit_sum units = read_work(parser, pool);
+    *(units.of_run ? &record->run_units : &steps->units) = units;
 }
 
 bool parse_phase(struct parser *parser, struct record *record, struct pool *pool)
@@ -238,7 +238,7 @@ static void read_final_devices(struct parser *parser, struct record *record, str
         entries = json_object_get(parser->root, "gpus");
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
-        struct energy total = member_energy(parser, entry, "energy_j");
+        joules_result total = member_energy(parser, entry, "energy_j");
         double estimated_j = member_figure(parser, entry, "estimated_energy_j");
         size_t index = device_of(record, entry, i);
         if (!pool || index == record->device_count)

@@ -64,12 +64,12 @@ struct part *part_fitting(const struct source_file *source, struct parser *parse
 void record_salvage(struct record *record);
 
 /* The next line of any type that the cursor was opened for, and its source; or NULL. */
-const struct line *cursor_next_line(struct cursor *cursor, struct source_file **source);
+const struct line *cursor_next_line(struct record_cursor *cursor, struct source_file **source);
 
 /* Moves forward or back to a little before this time, by the marks alone. */
-void cursor_seek(struct cursor *cursor, double elapsed_s);
+void cursor_seek(struct record_cursor *cursor, double elapsed_s);
 
 /* Passes the samples that are followed by two more up to this time, without parsing them. */
-void cursor_skip(struct cursor *cursor, double elapsed_s);
+void cursor_skip(struct record_cursor *cursor, double elapsed_s);
 
 #endif

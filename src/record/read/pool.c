@@ -51,6 +51,13 @@ char *pool_printf(struct pool *pool, const char *format, ...)
     return kept;
 }
 
+const char *pool_join(struct pool *pool, const char *first, const char *joint, const char *second)
+{
+    return *first && *second ? pool_printf(pool, "%s%s%s", first, joint, second)
+           : *first          ? first
+                             : second;
+}
+
 /* The capacity is the count's next power of two, so it need not be stored. */
 void *pool_grow(struct pool *pool, void *items, size_t count, size_t size)
 {

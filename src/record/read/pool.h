@@ -14,6 +14,8 @@ struct pool {
 void *pool_array(struct pool *pool, size_t count, size_t size);
 char *pool_string(struct pool *pool, const char *string);
 __attribute__((format(printf, 2, 3))) char *pool_printf(struct pool *pool, const char *format, ...);
+/* Both texts with `joint` between them, or else the one that is not empty. */
+const char *pool_join(struct pool *pool, const char *first, const char *joint, const char *second);
 void pool_free(struct pool *pool);
 
 /* Returns an array with room for one more item than `count`. It must only ever grow this way. */

@@ -79,45 +79,45 @@ static void write_line(FILE *out, const struct line *line)
     fputc('\n', out);
 }
 
-static void write_row(struct reanalysis *work, struct row_place *place, const json_t *fresh)
+static void write_row(struct reanalysis *reanalysis, struct row_place *place, const json_t *fresh)
 {
     struct line line;
-    work->lines.source = place->source;
-    work->lines.next = place->at;
-    if (!place->source || !lines_next(&work->lines, &line))
+    reanalysis->lines.source = place->source;
+    reanalysis->lines.next = place->at;
+    if (!place->source || !lines_next(&reanalysis->lines, &line))
         return;
     place->source = NULL;
     json_t *row = fresh ? load(line.bytes, line.length) : NULL;
     if (!row) {
-        write_line(work->out, &line);
+        write_line(reanalysis->out, &line);
         return;
     }
     merge_figures(row, fresh);
-    json_dumpf(row, work->out, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    fputc('\n', work->out);
+    json_dumpf(row, reanalysis->out, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    fputc('\n', reanalysis->out);
     json_decref(row);
 }
 
 static void take_row(void *context, size_t number, const struct text *text)
 {
-    struct reanalysis *work = context;
+    struct reanalysis *reanalysis = context;
     json_t *fresh = load(text->bytes, text->length);
-    size_t windows = work->setup.window_count;
+    size_t windows = reanalysis->setup.window_count;
     if (number != SIZE_MAX)
-        write_row(work,
-                  number < windows ? &work->window_places[number]
-                                   : &work->sample_places[number - windows],
+        write_row(reanalysis,
+                  number < windows ? &reanalysis->window_places[number]
+                                   : &reanalysis->sample_places[number - windows],
                   fresh);
     else if (strcmp(member_string(fresh, "type"), "phase") == 0)
-        fputs(text_string(text), work->out);
+        fputs(text_string(text), reanalysis->out);
     else
-        write_row(work, &work->end, fresh);
+        write_row(reanalysis, &reanalysis->end, fresh);
     json_decref(fresh);
 }
 
 static void copy_rows(const struct record *record, unsigned types, FILE *out)
 {
-    struct cursor *cursor = cursor_open(record, types);
+    struct record_cursor *cursor = cursor_open(record, types);
     struct source_file *source = NULL;
     for (const struct line *line; (line = cursor_next_line(cursor, &source));)
         write_line(out, line);
@@ -145,16 +145,16 @@ static bool read_model(const json_t *model, struct channel *channel)
     return json_is_object(model) && (channel->period_ns == 0 || channel->period_ns >= NS_PER_MS);
 }
 
-static const char *read_start(struct reanalysis *work, const json_t *row)
+static const char *read_start(struct reanalysis *reanalysis, const json_t *row)
 {
-    const struct record *record = work->record;
+    const struct record *record = reanalysis->record;
     const json_t *given = json_object_get(row, "analysis"),
                  *models = json_object_get(given, "models");
     if (!given)
         return "it has no readings";
-    struct replay_setup *setup = &work->setup;
+    struct replay_setup *setup = &reanalysis->setup;
     struct replay_device *devices =
-        pool_array(&work->pool, record->device_count + 1, sizeof *devices);
+        pool_array(&reanalysis->pool, record->device_count + 1, sizeof *devices);
     *setup = (struct replay_setup){devices,
                                    record->device_count,
                                    SOURCE_AUTO,
@@ -166,7 +166,7 @@ static const char *read_start(struct reanalysis *work, const json_t *row)
                                    member_bool(given, "lost_at_start", false),
                                    {record->run_id, record->session},
                                    .take = take_row,
-                                   .context = work};
+                                   .context = reanalysis};
     setup->origin_ns = setup->start_ns - (int64_t)member_count(given, "lead_ns");
     for (enum source source = 0; source < SOURCE_AUTO; source++)
         if (strcmp(member_string(given, "source"), source_names[source]) == 0)
@@ -185,19 +185,20 @@ static const char *read_start(struct reanalysis *work, const json_t *row)
     return sound ? NULL : "its session_start is damaged";
 }
 
-static struct replay_window read_window(struct reanalysis *work, const json_t *row, bool is_step)
+static struct replay_window read_window(struct reanalysis *reanalysis, const json_t *row,
+                                        bool is_step)
 {
     int64_t start_ns = member_ns(row, "start_s"), duration_ns = member_ns(row, "duration_s");
     const json_t *units = json_object_get(row, "units");
     struct replay_window window = {
-        is_step ? NULL : pool_string(&work->pool, member_string(row, "name")),
+        is_step ? NULL : pool_string(&reanalysis->pool, member_string(row, "name")),
         start_ns,
         start_ns + duration_ns,
         member_count(row, "step_gap"),
         member_count(row, "summed"),
         duration_ns,
         json_is_number(units) ? json_number_value(units) : NAN,
-        pool_string(&work->pool, member_string(row, "unit")),
+        pool_string(&reanalysis->pool, member_string(row, "unit")),
         json_object_get(row, "device")
             ? (int)min_ns((int64_t)member_count(row, "device"), INT16_MAX)
             : ALL_DEVICES,
@@ -208,11 +209,11 @@ static struct replay_window read_window(struct reanalysis *work, const json_t *r
 }
 
 /* Notes where the rows are. Returns why the record cannot be reanalysed, or NULL. */
-static const char *survey(struct reanalysis *work)
+static const char *survey(struct reanalysis *reanalysis)
 {
-    struct replay_setup *setup = &work->setup;
-    struct cursor *cursor = cursor_open(work->record, ALL_ROWS & ~ROW_PHASE);
-    const char *problem = work->record->place->headless ? "it has no session_start" : NULL;
+    struct replay_setup *setup = &reanalysis->setup;
+    struct record_cursor *cursor = cursor_open(reanalysis->record, ALL_ROWS & ~ROW_PHASE);
+    const char *problem = reanalysis->record->place->headless ? "it has no session_start" : NULL;
     size_t windows = 0, places = 0, samples = 0;
     uint64_t readings = 0;
     struct row_place place;
@@ -222,22 +223,24 @@ static const char *survey(struct reanalysis *work)
             row_type_named(member_string(row, "type"), strlen(member_string(row, "type")));
         place.at = line->at;
         if (type == ROW_START && !setup->devices) {
-            problem = read_start(work, row);
+            problem = read_start(reanalysis, row);
         } else if (type == ROW_READINGS) {
             problem = member_count(row, "number") == readings++
                           ? NULL
                           : "some of its readings are missing";
             if (json_object_get(row, "run_ns"))
-                work->duration_ns = (int64_t)member_count(row, "run_ns");
+                reanalysis->duration_ns = (int64_t)member_count(row, "run_ns");
         } else if (type == ROW_SAMPLE) {
-            *POOL_ADD(&work->pool, work->samples_ns, samples) = member_ns(row, "elapsed_s");
-            *POOL_ADD(&work->pool, work->sample_places, work->sample_place_count) = place;
+            *POOL_ADD(&reanalysis->pool, reanalysis->samples_ns, samples) =
+                member_ns(row, "elapsed_s");
+            *POOL_ADD(&reanalysis->pool, reanalysis->sample_places,
+                      reanalysis->sample_place_count) = place;
         } else if (type & (ROW_STEP | ROW_WINDOW)) {
-            *POOL_ADD(&work->pool, work->windows, windows) =
-                read_window(work, row, type == ROW_STEP);
-            *POOL_ADD(&work->pool, work->window_places, places) = place;
+            *POOL_ADD(&reanalysis->pool, reanalysis->windows, windows) =
+                read_window(reanalysis, row, type == ROW_STEP);
+            *POOL_ADD(&reanalysis->pool, reanalysis->window_places, places) = place;
         } else if (type == ROW_END) {
-            work->end = place;
+            reanalysis->end = place;
             if (strcmp(member_string(row, "units_of"), "run") == 0)
                 setup->run_units = json_number_value(json_object_get(row, "units"));
         }
@@ -246,32 +249,34 @@ static const char *survey(struct reanalysis *work)
         json_decref(row);
     }
     cursor_close(cursor);
-    for (size_t i = 0; work->duration_ns >= 0 && i < windows; i++) {
-        work->windows[i].end_ns = min_ns(work->windows[i].end_ns, work->duration_ns);
-        work->windows[i].start_ns = min_ns(work->windows[i].start_ns, work->duration_ns);
+    for (size_t i = 0; reanalysis->duration_ns >= 0 && i < windows; i++) {
+        reanalysis->windows[i].end_ns =
+            min_ns(reanalysis->windows[i].end_ns, reanalysis->duration_ns);
+        reanalysis->windows[i].start_ns =
+            min_ns(reanalysis->windows[i].start_ns, reanalysis->duration_ns);
     }
-    setup->windows = work->windows;
+    setup->windows = reanalysis->windows;
     setup->window_count = windows;
-    setup->samples_ns = work->samples_ns;
+    setup->samples_ns = reanalysis->samples_ns;
     setup->sample_count = samples;
-    if (!problem &&
-        (readings == 0 || !setup->devices || (work->end.source && work->duration_ns < 0)))
+    if (!problem && (readings == 0 || !setup->devices ||
+                     (reanalysis->end.source && reanalysis->duration_ns < 0)))
         problem = "some of its readings are missing";
     return problem;
 }
 
-static const char *replay_record(struct reanalysis *work)
+static const char *replay_record(struct reanalysis *reanalysis)
 {
-    struct replay *replay = replay_new(&work->setup);
+    struct replay *replay = replay_new(&reanalysis->setup);
     if (!replay)
         return "there is too little memory";
-    struct cursor *cursor = cursor_open(work->record, ROW_READINGS);
+    struct record_cursor *cursor = cursor_open(reanalysis->record, ROW_READINGS);
     struct source_file *source = NULL;
     bool sound = true;
     for (const struct line *line; sound && (line = cursor_next_line(cursor, &source));) {
         json_t *row = load(line->bytes, line->length);
         const json_t *devices = json_object_get(row, "devices");
-        for (size_t i = 0; sound && i < work->setup.device_count; i++) {
+        for (size_t i = 0; sound && i < reanalysis->setup.device_count; i++) {
             const char *letters = json_string_value(json_array_get(devices, i));
             sound = letters && replay_readings(replay, i, letters);
         }
@@ -280,32 +285,32 @@ static const char *replay_record(struct reanalysis *work)
         json_decref(row);
     }
     cursor_close(cursor);
-    if (sound && work->duration_ns >= 0)
-        replay_finish(replay, work->duration_ns);
+    if (sound && reanalysis->duration_ns >= 0)
+        replay_finish(replay, reanalysis->duration_ns);
     replay_free(replay);
     /* A killed run's last rows are newer than its last readings. */
-    for (size_t i = 0; i < work->setup.window_count; i++)
-        write_row(work, &work->window_places[i], NULL);
-    for (size_t i = 0; i < work->setup.sample_count; i++)
-        write_row(work, &work->sample_places[i], NULL);
+    for (size_t i = 0; i < reanalysis->setup.window_count; i++)
+        write_row(reanalysis, &reanalysis->window_places[i], NULL);
+    for (size_t i = 0; i < reanalysis->setup.sample_count; i++)
+        write_row(reanalysis, &reanalysis->sample_places[i], NULL);
     return sound ? NULL : "its readings are damaged";
 }
 
 /* Returns why the record was only copied, or NULL. */
 static const char *reanalyse(const struct record *record, FILE *out)
 {
-    struct reanalysis work = {record, out, .duration_ns = -1};
+    struct reanalysis reanalysis = {record, out, .duration_ns = -1};
     off_t start = ftello(out);
-    const char *problem = survey(&work);
+    const char *problem = survey(&reanalysis);
     if (!problem) {
         const struct part *first = record->place->parts[0];
-        write_row(&work, &(struct row_place){first->source, first->first}, NULL);
-        problem = replay_record(&work);
+        write_row(&reanalysis, &(struct row_place){first->source, first->first}, NULL);
+        problem = replay_record(&reanalysis);
     }
     if (problem && fseeko(out, start, SEEK_SET) == 0)
         copy_rows(record, ALL_ROWS & ~ROW_READINGS, out);
-    lines_free(&work.lines);
-    pool_free(&work.pool);
+    lines_free(&reanalysis.lines);
+    pool_free(&reanalysis.pool);
     return problem;
 }
 

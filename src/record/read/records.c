@@ -297,7 +297,7 @@ void records_free(struct records *records)
 
 struct sums sums_unknown(void)
 {
-    return (struct sums){0, energy_unknown(), NAN, NAN, work_unknown(), ""};
+    return (struct sums){0, result_unknown(), NAN, NAN, units_unknown(), ""};
 }
 
 bool device_is_countable(const struct record_device *device)

@@ -13,8 +13,9 @@
 #include "base/stats.h"
 #include "base/text.h"
 #include "carbon/rates.h"
+#include "joules.h"
 #include "record/read/kinds.h"
-#include "record/read/work.h"
+#include "record/read/units.h"
 
 #include <math.h>
 #include <stdbool.h>
@@ -24,16 +25,6 @@ enum { RECORD_FORMAT = 1, RECORD_LINE_MIB = 16 };
 /* A line's marks are its commas and opening brackets, each of which takes memory to parse. */
 enum { RECORD_LINE_MARKS = 500000, RECORDS_IN_FILE = 100000 };
 
-/* The energy of a span of time. */
-struct energy {
-    double energy_j;
-    double error_j;
-    double duration_s;
-    double avg_power_w;
-    double peak_power_w;
-    bool complete;
-};
-
 /* Of the means of a few long stretches of steps or windows, from which noise can be judged. */
 struct scatter {
     struct moments energy, duration, power;
@@ -42,14 +33,14 @@ struct scatter {
 /* What some steps, or the windows of one name, add up to. Overlap counts once. */
 struct sums {
     double count;
-    struct energy total;
+    joules_result total;
     double mean_j, mean_error_j; /* Of those that are complete. */
-    struct work work;
+    struct unit_sum units;
     const char *cause; /* Why they cannot be separated from the time around them; or "". */
 };
 
 /* Energy that is missing would pass for a fall in power. */
-static inline double mean_power_w(const struct energy *total)
+static inline double mean_power_w(const joules_result *total)
 {
     return total->complete ? total->energy_j / total->duration_s : NAN;
 }
@@ -59,7 +50,7 @@ struct record_device {
     int index;
     double power_limit_w;
     bool in_total, inside, shared, estimate, modelled;
-    struct energy total;
+    joules_result total;
     double estimated_energy_j;
     unsigned throttle_reasons; /* The limiting JOULES_THROTTLE_ bits that its checks saw. */
     int other_pid;
@@ -70,10 +61,10 @@ struct record_phase {
     const char *name;
     double count;
     double start_s; /* Since the record's start, or in a report since the report's. */
-    struct energy total;
+    joules_result total;
     bool separable, fitted;
     const char *cause; /* Why it is not separable. Older records do not say. */
-    struct work work;
+    struct unit_sum units;
     struct scatter scatter; /* In a report, from its windows. */
 };
 
@@ -99,7 +90,7 @@ struct record {
     size_t phase_count;
 
     bool ended;          /* False if it has no session_end. The figures then run to its last row. */
-    struct energy total; /* Its duration is always known. */
+    joules_result total; /* Its duration is always known. */
     int exit_code;
     double estimated_energy_j;
     const char *estimate_model; /* Or NULL. */
@@ -109,7 +100,7 @@ struct record {
     double row_steps, mean_step_duration_s; /* The steps that its rows stand for. */
     struct sums steps;
     bool sums_stated; /* By its session_end. Otherwise they are its rows', overlap and all. */
-    struct work run_work;
+    struct unit_sum run_units;
 
     size_t run; /* Shared by records that were made together. Runs are numbered in order of time. */
     struct record *next_in_run;
@@ -157,7 +148,7 @@ static inline double record_end_unix_s(const struct record *record)
 bool records_concurrent(const struct record *a, const struct record *b);
 
 /* With every figure unknown. */
-struct energy energy_unknown(void);
+joules_result result_unknown(void);
 struct sums sums_unknown(void);
 
 static inline int order(double a, double b)
@@ -204,12 +195,12 @@ struct row_metric {
 };
 
 /* A sample, step or window. A sample spans the record so far, so it starts at 0. */
-struct row {
+struct record_row {
     enum row_type type;
     double start_s, end_s; /* Since the record's start. */
     bool start_implied;    /* By its stamp. */
     int device;            /* The one of the record's that it is for; or -1 for all. */
-    struct energy total;
+    joules_result total;
     const struct row_device *devices; /* One for each of the record's devices. */
     const char *name;                 /* A window's. */
     int64_t step;
@@ -220,12 +211,12 @@ struct row {
     size_t metric_count;
 };
 
-struct cursor;
+struct record_cursor;
 
 /* `types` is some of ROW_SAMPLE, ROW_STEP and ROW_WINDOW. Any number of cursors may be open. */
-struct cursor *cursor_open(const struct record *record, unsigned types);
+struct record_cursor *cursor_open(const struct record *record, unsigned types);
 /* The next row in the file's order, which lasts until the next call; or NULL. */
-const struct row *cursor_next(struct cursor *cursor);
-void cursor_close(struct cursor *cursor);
+const struct record_row *cursor_next(struct record_cursor *cursor);
+void cursor_close(struct record_cursor *cursor);
 
 #endif

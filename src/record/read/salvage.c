@@ -3,12 +3,12 @@
 
 #include <math.h>
 
-static void take_sample(struct record *record, const struct row *row)
+static void take_sample(struct record *record, const struct record_row *row)
 {
     record->total.duration_s = row->end_s;
     record->total.energy_j = fmax(record->total.energy_j, row->total.energy_j);
     for (size_t i = 0; i < record->device_count; i++) {
-        struct energy *total = &record->devices[i].total;
+        joules_result *total = &record->devices[i].total;
         total->energy_j = fmax(total->energy_j, row->devices[i].energy_j);
         total->complete = row->devices[i].complete;
     }
@@ -21,7 +21,7 @@ static void add_share(double *sum_j, double energy_j, double share)
 }
 
 /* Returns the time that it adds. */
-static double take_step(struct record *record, const struct row *row)
+static double take_step(struct record *record, const struct record_row *row)
 {
     /* matcha's times are rounded, so its steps seem to overlap, and it has no samples. */
     double new_s = record->sample_rows ? row->end_s - fmax(row->start_s, record->total.duration_s)
@@ -38,10 +38,10 @@ static double take_step(struct record *record, const struct row *row)
 
 static bool read_samples(struct record *record, double from_s)
 {
-    struct cursor *cursor = cursor_open(record, ROW_SAMPLE);
+    struct record_cursor *cursor = cursor_open(record, ROW_SAMPLE);
     cursor_seek(cursor, from_s);
     bool found = false;
-    for (const struct row *row; (row = cursor_next(cursor)); found = true)
+    for (const struct record_row *row; (row = cursor_next(cursor)); found = true)
         if (row->end_s >= record->total.duration_s)
             take_sample(record, row);
     cursor_close(cursor);
@@ -56,9 +56,9 @@ void record_salvage(struct record *record)
         read_samples(record, 0);
 
     double measured_s = record->total.duration_s;
-    struct cursor *cursor = cursor_open(record, ROW_STEP);
+    struct record_cursor *cursor = cursor_open(record, ROW_STEP);
     cursor_seek(cursor, measured_s);
-    for (const struct row *row; record->step_rows && (row = cursor_next(cursor));)
+    for (const struct record_row *row; record->step_rows && (row = cursor_next(cursor));)
         measured_s += take_step(record, row);
     cursor_close(cursor);
 
@@ -67,7 +67,7 @@ void record_salvage(struct record *record)
     record->total.energy_j *= known;
     record->total.avg_power_w = record->total.energy_j / measured_s;
     for (size_t i = 0; i < record->device_count; i++) {
-        struct energy *total = &record->devices[i].total;
+        joules_result *total = &record->devices[i].total;
         total->energy_j *= known;
         total->duration_s = record->total.duration_s;
         total->avg_power_w = total->complete ? total->energy_j / measured_s : NAN;

@@ -84,9 +84,9 @@ static struct record *new_record(struct scan *scan)
         .session = pool_printf(scan->pool, "%.*s", (int)heading->session_length,
                                heading->session_length ? heading->session : ""),
         .rates = RATES_UNSET,
-        .total = energy_unknown(),
+        .total = result_unknown(),
         .steps = sums_unknown(),
-        .run_work = work_unknown(),
+        .run_units = units_unknown(),
         .place = pool_array(scan->pool, 1, sizeof *record->place),
     };
     record->hostname = record->job = record->launcher = record->region = record->scope = "";

@@ -81,7 +81,7 @@ static void add_bound(struct text *out, double energy_j, double error_j)
 
 static void add_energy_tiles(struct text *out, const struct report *report)
 {
-    const struct energy *total = &report->total;
+    const joules_result *total = &report->total;
     if (isfinite(total->energy_j)) {
         markup(out, "<div class=\"main\"><dt>Energy (%s)%m<dd>", report->scope,
                total->complete ? "" : ", at least");
@@ -114,12 +114,12 @@ static void add_energy_tiles(struct text *out, const struct report *report)
         add_bound(out, steps->mean_j, steps->mean_error_j);
         markup(out, " in %t</small></div>", report->steps.step_duration_s.mean);
     }
-    const struct work *work = &report->work;
-    if (isfinite(energy_per_unit_j(work))) {
+    const struct unit_sum *units = &report->units;
+    if (isfinite(energy_per_unit_j(units))) {
         markup(out, "<div><dt>Per %s<dd><b>%J</b><small>",
-               *work->unit ? work->unit : "unit of work", energy_per_unit_j(work));
-        add_bound(out, work->energy_j, work->error_j);
-        markup(out, " over %n units</small></div>", work->units);
+               *units->name ? units->name : "unit of work", energy_per_unit_j(units));
+        add_bound(out, units->energy_j, units->error_j);
+        markup(out, " over %n units</small></div>", units->count);
     }
 }
 

@@ -56,7 +56,7 @@ static int loss_rank(const char *name)
 static void gather(void *context, const struct report_step *step)
 {
     struct groups *groups = context;
-    const struct row *row = step->row;
+    const struct record_row *row = step->row;
     size_t group = groups->rows_seen++ / groups->rows_each;
     if (group >= groups->capacity)
         return;

@@ -67,7 +67,7 @@ static void add_tag(struct text *out, bool applies, const char *words)
         markup(out, " <em>%m</em>", words);
 }
 
-static void add_energy_cells(struct text *out, const struct energy *energy, double total_j,
+static void add_energy_cells(struct text *out, const joules_result *energy, double total_j,
                              double longest_j)
 {
     markup(out, "<td>%J<td class=\"wide\">%b<td>%p<td>%e", energy->energy_j,
@@ -93,10 +93,10 @@ static void add_phase(struct text *out, const struct report *report, size_t inde
     add_energy_cells(out, &phase->total, report->total.energy_j, longest_j);
     markup(out, "<td>%n<td>%t<td>%W", phase->count, phase->total.duration_s,
            phase->total.energy_j / phase->total.duration_s);
-    const struct work *work = &phase->work;
-    if (isfinite(energy_per_unit_j(work)))
-        markup(out, "<td>%J per %s<td>%e", energy_per_unit_j(work),
-               *work->unit ? work->unit : "unit", work->error_j / work->energy_j);
+    const struct unit_sum *units = &phase->units;
+    if (isfinite(energy_per_unit_j(units)))
+        markup(out, "<td>%J per %s<td>%e", energy_per_unit_j(units),
+               *units->name ? units->name : "unit", units->error_j / units->energy_j);
 }
 
 #define PHASE_HEADINGS "<th>Name" ENERGY_HEADINGS "<th>Count<th>Time<th>Mean power"
@@ -105,7 +105,7 @@ void section_add_phases(const struct section *section)
 {
     bool has_units = false;
     for (size_t i = 0; i < section->report->phase_count; i++)
-        has_units |= isfinite(energy_per_unit_j(&section->report->phases[i].work));
+        has_units |= isfinite(energy_per_unit_j(&section->report->phases[i].units));
     add_table(
         section,
         &(struct table){"Phases", has_units ? PHASE_HEADINGS "<th>A unit<th>Bound" : PHASE_HEADINGS,

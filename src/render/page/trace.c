@@ -130,7 +130,7 @@ static void add_interval(void *context, const struct report_interval *interval)
 
 /* ---- Slices ---- */
 
-static struct track *find_track(struct trace *trace, const struct row *row)
+static struct track *find_track(struct trace *trace, const struct record_row *row)
 {
     if (row->type == ROW_STEP)
         return &trace->tracks[0];
@@ -165,7 +165,7 @@ static void add_figure(struct text *event, const char *key, double value)
         json_float(event, key, value);
 }
 
-static void end_slice(struct trace *trace, const struct row *row)
+static void end_slice(struct trace *trace, const struct record_row *row)
 {
     struct text *event = &trace->event;
     json_text(event, "cat", row->type == ROW_STEP ? "step" : "window");
@@ -193,7 +193,7 @@ static void end_slice(struct trace *trace, const struct row *row)
     end_event(trace);
 }
 
-static void add_slice(struct trace *trace, const struct row *row)
+static void add_slice(struct trace *trace, const struct record_row *row)
 {
     const char *name = row->type == ROW_STEP ? "step" : row->name;
     int64_t start_ns = trace_ns(trace, trace->record->start_unix_s, row->start_s);
@@ -228,8 +228,8 @@ static void add_record(struct trace *trace, const struct record *record)
     trace->pid = trace->first_pid + (int64_t)node;
     trace->tracks[0] = (struct track){"steps"};
     trace->track_count = 1;
-    struct cursor *cursor = cursor_open(record, ROW_STEP | ROW_WINDOW);
-    for (const struct row *row; !trace->target.error && (row = cursor_next(cursor));)
+    struct record_cursor *cursor = cursor_open(record, ROW_STEP | ROW_WINDOW);
+    for (const struct record_row *row; !trace->target.error && (row = cursor_next(cursor));)
         add_slice(trace, row);
     cursor_close(cursor);
 }

@@ -76,8 +76,8 @@ static void find_metrics(void *context, const struct report_step *step)
 static void write_step(void *context, const struct report_step *step)
 {
     struct csv *csv = context;
-    const struct row *row = step->row;
-    const struct energy *total = &step->total;
+    const struct record_row *row = step->row;
+    const joules_result *total = &step->total;
     struct text *line = begin_line(csv, step->record->run_id, step->start_s + total->duration_s);
     text_printf(line, ",%" PRId64, row->step);
     add_figure(line, row->count, 0);
@@ -89,10 +89,10 @@ static void write_step(void *context, const struct report_step *step)
     add_figure(line, total->avg_power_w, 3);
     add_figure(line, total->peak_power_w, 3);
     text_add(line, total->complete ? ",true" : ",false");
-    add_figure(line, step->work.units, -1);
-    add_figure(line, total->energy_j / step->work.units, -1);
-    add_figure(line, total->error_j / step->work.units, -1);
-    add_text(line, ",", step->work.unit);
+    add_figure(line, step->units.count, -1);
+    add_figure(line, total->energy_j / step->units.count, -1);
+    add_figure(line, total->error_j / step->units.count, -1);
+    add_text(line, ",", step->units.name);
     for (size_t i = 0; i < csv->metrics.count; i++) {
         double value = NAN;
         for (size_t j = 0; j < row->metric_count && isnan(value); j++)

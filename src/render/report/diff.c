@@ -1,4 +1,4 @@
-#include "merge/diff.h"
+#include "render/report/print.h"
 
 #include "base/json.h"
 #include "render/report/sheet.h"
@@ -62,8 +62,8 @@ static void add_change(struct text *out, const struct diff_row *row, size_t side
 {
     const struct change *change = &row->changes[side];
     json_begin_object(out, row->key);
-    if (*row->work_unit)
-        json_text(out, "unit", row->work_unit);
+    if (*row->unit_name)
+        json_text(out, "unit", row->unit_name);
     json_float(out, "baseline", row->changes[0].value);
     json_float(out, "value", change->value);
     json_float(out, "difference", change->value - row->changes[0].value);

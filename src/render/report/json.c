@@ -17,7 +17,7 @@ static void add_name(struct text *out, const char *key, const char *name)
     json_text(out, key, name && *name ? name : NULL);
 }
 
-static void add_energy(struct text *out, const char *key, const struct energy *total)
+static void add_energy(struct text *out, const char *key, const joules_result *total)
 {
     add_joules(out, key, total->energy_j);
     add_joules(out, "error_j", total->error_j);
@@ -157,12 +157,12 @@ static void add_spread(struct text *out, const char *key, const struct spread *s
     json_end_object(out);
 }
 
-static void add_work(struct text *out, const struct work *work)
+static void add_units(struct text *out, const struct unit_sum *units)
 {
-    json_float(out, "units", work->units);
-    add_name(out, "unit", work->unit);
-    json_float(out, "energy_per_unit_j", energy_per_unit_j(work));
-    json_float(out, "error_per_unit_j", error_per_unit_j(work));
+    json_float(out, "units", units->count);
+    add_name(out, "unit", units->name);
+    json_float(out, "energy_per_unit_j", energy_per_unit_j(units));
+    json_float(out, "error_per_unit_j", error_per_unit_j(units));
 }
 
 static void add_cause(struct text *out, const char *key, const char *text_key, const char *code)
@@ -185,11 +185,11 @@ static void add_steps(struct text *out, const struct report *report)
     add_joules(out, "step_error_j", steps->row_error_j);
     add_cause(out, "step_cause", "step_cause_text", sums->cause);
     add_joules(out, "outside_energy_j", steps->outside_energy_j);
-    add_work(out, &report->work);
+    add_units(out, &report->units);
     json_text(out, "units_of",
-              !(report->work.units > 0) ? NULL
-              : report->work.of_run     ? "run"
-                                        : "steps");
+              !(report->units.count > 0) ? NULL
+              : report->units.of_run     ? "run"
+                                         : "steps");
     json_begin_object(out, "per_step");
     add_spread(out, "energy_j", &steps->step_energy_j);
     add_spread(out, "duration_s", &steps->step_duration_s);
@@ -222,7 +222,7 @@ static void add_phases(struct text *out, const struct report *report)
         json_bool(out, "separable", phase->separable);
         json_bool(out, "fitted", phase->fitted);
         add_cause(out, "cause", "cause_text", phase->cause);
-        add_work(out, &phase->work);
+        add_units(out, &phase->units);
         json_end_object(out);
     }
     json_end_array(out);

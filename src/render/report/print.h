@@ -3,7 +3,7 @@
 #define JOULES_RENDER_REPORT_PRINT_H
 
 #include "joules.h"
-#include "merge/report.h"
+#include "merge/diff.h"
 
 #include <stdio.h>
 
@@ -22,20 +22,8 @@ void print_json(struct text *out, const struct report *report, const joules_foot
 void print_steps_csv(FILE *stream, const struct report *reports, size_t count);
 void print_samples_csv(FILE *stream, const struct report *reports, size_t count);
 
-/* The string at this offset in struct record if all the records that have one agree; or NULL. */
-const char *report_common(const struct report *report, size_t offset);
-#define REPORT_COMMON(report, member) report_common(report, offsetof(struct record, member))
-
-/* Such as "8x NVIDIA H100"; "" if there is no GPU. */
-const char *report_gpus(struct pool *pool, const struct report *report);
-
-/* Adds a sentence for the steps, and for the phases of each cause, that are not separable. */
-void report_inseparable(const struct report *report, struct texts *sentences, struct pool *pool);
-
-/* The first that is not 0, else 0; or -1 if none is known. Attempts that were retried do not count.
- */
-int report_exit_code(const struct report *report);
-/* Ties go to the earlier phase, so it is true of no more than `count`. */
-bool report_phase_is_among_costliest(const struct report *report, size_t index, size_t count);
+void diff_print_table(struct text *out, const struct diff *diff, bool markdown);
+/* `limit` is NaN if none was given. */
+void diff_print_json(struct text *out, const struct diff *diff, double limit);
 
 #endif

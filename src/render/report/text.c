@@ -118,18 +118,18 @@ static const char *spell_bounded(struct pool *pool, double energy_j, double erro
                : "";
 }
 
-static void print_work(struct text *out, struct pool *pool, const struct work *work)
+static void print_units(struct text *out, struct pool *pool, const struct unit_sum *units)
 {
-    print_field(out, around(pool, "energy ", work_one(pool, work), ""),
-                both(pool, spell_bounded(pool, energy_per_unit_j(work), error_per_unit_j(work)),
-                     ", ", around(pool, "over ", spell(pool, work->units, ""), " units")));
+    print_field(out, around(pool, "energy per ", *units->name ? units->name : "unit", ""),
+                both(pool, spell_bounded(pool, energy_per_unit_j(units), error_per_unit_j(units)),
+                     ", ", around(pool, "over ", spell(pool, units->count, ""), " units")));
 }
 
 void print_headline(struct text *out, const struct report *report,
                     const joules_footprint *footprint)
 {
     struct pool scratch = {0}, *pool = &scratch;
-    const struct energy *total = &report->total;
+    const joules_result *total = &report->total;
     print_identity(out, pool, report);
     print_field(out, "energy",
                 isnan(total->energy_j)
@@ -156,8 +156,8 @@ void print_headline(struct text *out, const struct report *report,
     print_field(out, "power",
                 both(pool, around(pool, "", spell(pool, total->avg_power_w, "W"), " on average"),
                      ", ", around(pool, "", spell(pool, total->peak_power_w, "W"), " at peak")));
-    if (report->work.of_run)
-        print_work(out, pool, &report->work);
+    if (report->units.of_run)
+        print_units(out, pool, &report->units);
     print_footprint(out, pool, footprint, report->scope);
     pool_free(pool);
 }
@@ -171,7 +171,7 @@ static void add_energy_columns(struct sheet *sheet, const char *first)
     sheet_column(sheet, "avg power", true);
 }
 
-static void add_energy_cells(struct sheet *sheet, const char *name, const struct energy *total,
+static void add_energy_cells(struct sheet *sheet, const char *name, const joules_result *total,
                              double whole_j)
 {
     struct pool *pool = &sheet->pool;
@@ -314,8 +314,8 @@ static void print_steps(struct text *out, const struct report *report)
     struct pool scratch = {0}, *pool = &scratch;
     print_field(out, "mean step", spell_bounded(pool, sums->mean_j, sums->mean_error_j));
     print_field(out, "bound a step", spell_bound(pool, steps->row_error_j, " J"));
-    if (!report->work.of_run)
-        print_work(out, pool, &report->work);
+    if (!report->units.of_run)
+        print_units(out, pool, &report->units);
     for (int outside = 0; outside < 2; outside++) {
         double energy_j = outside ? steps->outside_energy_j : sums->total.energy_j;
         print_field(out, outside ? "outside steps" : "inside steps",
@@ -357,10 +357,10 @@ static void print_phases(struct text *out, const struct report *report, bool eve
         sheet_cell(&sheet, spell(pool, phase->total.duration_s, "s"));
         sheet_cell(&sheet, spell(pool, phase->count, ""));
         sheet_cell(&sheet, spell(pool, phase->total.energy_j / phase->count, "J"));
-        const struct work *work = &phase->work;
-        sheet_cell(&sheet, around(pool, "", spell(pool, energy_per_unit_j(work), "J"),
-                                  *work->unit ? around(pool, " ", work_one(pool, work), "") : ""));
-        sheet_cell(&sheet, spell_bound(pool, error_per_unit_j(work), " J"));
+        const struct unit_sum *units = &phase->units;
+        sheet_cell(&sheet, around(pool, "", spell(pool, energy_per_unit_j(units), "J"),
+                                  around(pool, " per ", units->name, "")));
+        sheet_cell(&sheet, spell_bound(pool, error_per_unit_j(units), " J"));
         const char *notes = note(pool, "", !phase->total.complete, "incomplete");
         sheet_cell(&sheet, note(pool, notes, !phase->separable, "not separable"));
     }

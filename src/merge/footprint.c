@@ -1,5 +1,4 @@
-#include "merge/rated.h"
-
+/* A report's carbon and cost. Each record's energy is priced at the rates that it holds. */
 #include "merge/merge.h"
 
 #include <string.h>

@@ -1,6 +1,5 @@
 /* What a report's records say between them. */
-#include "render/report/print.h"
-#include "render/report/sheet.h"
+#include "merge/report.h"
 
 #include <string.h>
 
@@ -61,7 +60,7 @@ enum { PHASES_NAMED = 8 };
 static const char *with_cause(struct pool *pool, const char *finding, const char *code)
 {
     const char *text = joules_cause_text(code);
-    return both(pool, finding, ": ", text ? text : code);
+    return pool_join(pool, finding, ": ", text ? text : code);
 }
 
 static const char *name_phases(const struct report *report, const char *cause, struct pool *pool)
@@ -71,7 +70,7 @@ static const char *name_phases(const struct report *report, const char *cause, s
     for (const struct record_phase *phase = report->phases;
          phase < report->phases + report->phase_count; phase++)
         if (!phase->separable && strcmp(phase->cause, cause) == 0 && count++ < PHASES_NAMED)
-            names = both(pool, names, ", ", pool_printf(pool, "'%s'", phase->name));
+            names = pool_join(pool, names, ", ", pool_printf(pool, "'%s'", phase->name));
     if (count > PHASES_NAMED)
         names = pool_printf(pool, "%s and %zu more", names, count - PHASES_NAMED);
     return pool_printf(
