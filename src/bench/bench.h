@@ -3,9 +3,12 @@
 #define JOULES_BENCH_BENCH_H
 
 #include "base/notices.h"
+#include "process/arguments.h"
 #include "trial/findings.h"
 
 enum { MOST_PARAMETERS = 8, MOST_LIMITS = 100, MOST_VARIANTS = 1000 };
+
+enum { EXPORT_JSON, EXPORT_CSV, EXPORT_MARKDOWN, EXPORT_COUNT };
 
 struct parameter {
     const char *name;
@@ -35,6 +38,7 @@ struct bench {
     const char *unit;  /* Their name. */
     int64_t cooldown_ns;
     bool ignore_failure, show_output;
+    const char *export_paths[EXPORT_COUNT]; /* NULL for those that are not wanted. */
 
     struct variant *variants; /* Beside the plan's subjects. A command's limits are adjacent. */
     struct plan plan;
@@ -51,13 +55,17 @@ bool limits_parse(struct bench *bench, const char *list);
 bool variants_make(struct bench *bench, char *const *commands);
 void variants_free(struct bench *bench);
 
+/* ---- bench.c ---- */
+
+/* Measures the variants, and prints and exports the results. Returns the exit status. */
+int bench_measure(struct bench *bench, const struct arguments *arguments);
+
 /* ---- runner.c ---- */
 
-/* Before the meter opens: marks the results and the record if the commands may use other nodes. */
-void bench_check_nodes(struct bench *bench, joules_config *config, char *const *commands);
+struct devices;
 
 /* Runs the trials, and leaves every power limit as it was. Returns the exit status. */
-int bench_run(struct bench *bench, const joules_config *config, bool quiet);
+int bench_run(struct bench *bench, struct devices *devices, bool quiet);
 
 /* ---- results.c ---- */
 

@@ -3,17 +3,39 @@
 #include "base/duration.h"
 #include "base/os.h"
 #include "base/status.h"
+#include "process/helper_process.h"
 #include "render/message.h"
 
+#include <errno.h>
 #include <math.h>
+#include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 
 /* Long enough for a relay to be restarted. */
 #define RESTORE_PATIENCE_NS (5 * NS_PER_S)
 #define RESTORE_PAUSE_NS (50 * NS_PER_MS)
 
-enum { BUSY_PCT = 10 };
+enum { BUSY_PCT = 10, MOST_DEVICES = 1024, GUARD_WAIT_MS = 10000 };
+
+/* It lies in memory that the guard shares. */
+struct devices {
+    const joules_config *config;
+    joules_machine *machine;
+    struct helper_process guard;
+    size_t count;
+    struct bench_device {
+        size_t index; /* In the machine. */
+        bool gpu;
+        bool busy;
+        bool changed;
+        joules_range original;
+        char id[128];
+    } all[MOST_DEVICES];
+};
 
 static const char busy_fix[] =
     "Its energy is counted too; wait for it, or choose another with --gpus";
@@ -34,33 +56,85 @@ static bool find_in_total(joules_meter *meter, const joules_device *wanted, size
     return false;
 }
 
-int devices_open(struct devices *devices, joules_meter *meter, const joules_config *config)
+/* The count of devices, if it is not there. */
+static size_t find_gpu(joules_machine *machine, const char *id)
 {
-    *devices = (struct devices){0};
+    size_t index = 0;
+    for (const joules_device *device; (device = joules_machine_device(machine, index)); index++)
+        if (device->kind == JOULES_KIND_GPU && strcmp(device->id, id) == 0)
+            break;
+    return index;
+}
+
+static void guard_limits(int socket, void *context)
+{
+    struct devices *devices = context;
+    recv(socket, &(char){0}, 1, 0); /* Nothing is ever sent. */
+    bool any_changed = false;
+    for (size_t i = 0; i < devices->count; i++)
+        any_changed |= devices->all[i].changed;
+    if (!any_changed)
+        return;
+    if (joules_machine_open(devices->config, &devices->machine) != 0) {
+        say("cannot restore the power limits: %s", joules_last_error());
+        return;
+    }
+    /* A device that has gone since would shift the numbers of the others. */
+    for (size_t i = 0; i < devices->count; i++)
+        devices->all[i].index = find_gpu(devices->machine, devices->all[i].id);
+    devices_restore_limits(devices);
+}
+
+struct devices *devices_new(const struct bench *bench, const joules_config *config)
+{
+    struct devices *devices =
+        mmap(NULL, sizeof *devices, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    if (devices != MAP_FAILED) {
+        devices->config = config;
+        if (bench->limit_count == 0 ||
+            helper_process_start(&devices->guard, "(limit-guard)", guard_limits, devices))
+            return devices;
+    }
+    say("cannot start the benchmark: %s", strerror(errno));
+    return NULL;
+}
+
+int devices_open(struct devices *devices, joules_meter *meter)
+{
+    /* The driver may just have hung, and is then not asked again. */
     if (joules_meter_device_count(meter) == 0)
-        return 0; /* Nor is a driver that has just hung asked again. */
-    if (joules_machine_open(config, &devices->machine) != 0) {
+        return 0;
+    if (joules_machine_open(devices->config, &devices->machine) != 0) {
         say("%s", joules_last_error());
         return STATUS_FAILED;
     }
-    size_t count = joules_machine_device_count(devices->machine), place;
-    if (!(devices->all = calloc(count + 1, sizeof *devices->all))) {
-        say("out of memory");
-        return STATUS_FAILED;
-    }
-    for (size_t i = 0; i < count; i++) {
-        const joules_device *device = joules_machine_device(devices->machine, i);
-        if (find_in_total(meter, device, &place))
-            devices->all[devices->count++] =
-                (struct bench_device){i, device->kind == JOULES_KIND_GPU};
+    const joules_device *found;
+    for (size_t i = 0, place; (found = joules_machine_device(devices->machine, i)); i++) {
+        if (!find_in_total(meter, found, &place))
+            continue;
+        if (devices->count == MOST_DEVICES) {
+            say("a benchmark can cover at most %d devices; choose fewer with --gpus", MOST_DEVICES);
+            return STATUS_FAILED;
+        }
+        struct bench_device *device = &devices->all[devices->count++];
+        *device = (struct bench_device){i, found->kind == JOULES_KIND_GPU};
+        snprintf(device->id, sizeof device->id, "%s", found->id);
     }
     return 0;
 }
 
-void devices_close(struct devices *devices)
+void devices_free(struct devices *devices)
 {
+    if (!devices)
+        return;
+    helper_process_stop(&devices->guard);
     joules_machine_close(devices->machine);
-    free(devices->all);
+    munmap(devices, sizeof *devices);
+}
+
+size_t devices_count(const struct devices *devices)
+{
+    return devices->count;
 }
 
 void devices_read_temperatures(const struct devices *devices, double *temperatures_c)
@@ -94,7 +168,7 @@ int devices_set_limit(struct devices *devices, double limit_w)
 /* Tries each GPU once. Returns whether any is left that is worth another try. */
 static bool try_restoring(struct devices *devices, struct text *failures)
 {
-    bool hopeful = false;
+    bool worth_retrying = false;
     text_clear(failures);
     for (size_t i = 0; i < devices->count; i++) {
         struct bench_device *device = &devices->all[i];
@@ -103,30 +177,36 @@ static bool try_restoring(struct devices *devices, struct text *failures)
         int error = joules_control_restore(devices->machine, device->index,
                                            JOULES_CONTROL_POWER_LIMIT, device->original);
         device->changed = error != 0;
-        hopeful |= error && error != JOULES_ELOST;
+        worth_retrying |= error && error != JOULES_ELOST;
         if (error) {
             message_add(failures, "%s", joules_last_error());
-            message_add(failures, "set the limit of %s back to %g W yourself",
-                        describe(devices, device)->id, device->original.low);
+            message_add(failures, "set the limit of %s back to %g W yourself", device->id,
+                        device->original.low);
         }
     }
-    return hopeful;
+    return worth_retrying;
 }
 
 int devices_restore_limits(struct devices *devices)
 {
-    /* All of them before any message, which could block. */
+    /* Every limit is restored before any message is printed, since that could block. */
     struct text failures = {0};
-    bool hopeful = try_restoring(devices, &failures);
+    bool worth_retrying = try_restoring(devices, &failures);
     int64_t deadline_ns = joules_now_ns() + RESTORE_PATIENCE_NS;
-    while (hopeful && joules_now_ns() < deadline_ns) {
+    while (worth_retrying && joules_now_ns() < deadline_ns) {
         sleep_until_ns(joules_now_ns() + RESTORE_PAUSE_NS);
-        hopeful = try_restoring(devices, &failures);
+        worth_retrying = try_restoring(devices, &failures);
     }
     int status = failures.length > 0 || failures.failed ? STATUS_FAILED : 0;
     message_print(&failures);
     text_free(&failures);
     return status;
+}
+
+void devices_restore_by_guard(const struct devices *devices)
+{
+    if (devices->guard.pid != 0 && shutdown(devices->guard.socket, SHUT_WR) == 0)
+        poll(&(struct pollfd){devices->guard.socket, POLLIN}, 1, GUARD_WAIT_MS);
 }
 
 static int check_range(const struct devices *devices, const struct bench_device *device,
@@ -161,7 +241,7 @@ int devices_check_limits(struct devices *devices, const struct bench *bench)
         return STATUS_FAILED;
     }
 
-    /* Only a change shows whether changes are allowed, and of two limits one is a change. */
+    /* Only a real change shows whether changes are allowed. Of two limits, at least one is that. */
     for (size_t i = 0; !status && i < bench->limit_count && i < 2; i++)
         if (devices_set_limit(devices, bench->limits_w[i]) != 0) {
             say("--power-limits: %s", joules_last_error());
@@ -174,8 +254,8 @@ int devices_check_limits(struct devices *devices, const struct bench *bench)
 
 void devices_warn_if_busy(struct devices *devices, struct bench *bench)
 {
-    for (struct bench_device *device = devices->all;
-         device && device < devices->all + devices->count; device++) {
+    for (struct bench_device *device = devices->all; device < devices->all + devices->count;
+         device++) {
         joules_telemetry *now;
         if (!device->gpu || joules_machine_telemetry(devices->machine, device->index, &now) != 0)
             continue;

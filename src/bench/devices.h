@@ -1,23 +1,21 @@
-/* The measured devices' temperatures, other users and power limits. */
+/*
+ * The measured devices' temperatures, other users and power limits.
+ *
+ * If joules crashes or is killed while a limit is changed, the limit guard puts it back. That is a
+ * process which sleeps as long as joules lives, shares the list of original limits with it, and
+ * opens the driver for itself only when it has something to restore.
+ */
 #ifndef JOULES_BENCH_DEVICES_H
 #define JOULES_BENCH_DEVICES_H
 
 #include "bench/bench.h"
 
-struct devices {
-    joules_machine *machine;
-    struct bench_device {
-        size_t index; /* In the machine. */
-        bool gpu;
-        bool busy;
-        bool changed;
-        joules_range original;
-    } * all;
-    size_t count;
-};
+/* Starts the guard if there are limits to try, so no thread may exist yet. On failure it says why.
+ */
+struct devices *devices_new(const struct bench *bench, const joules_config *config);
 
 /* These three say why they fail, and return the exit status. */
-int devices_open(struct devices *devices, joules_meter *meter, const joules_config *config);
+int devices_open(struct devices *devices, joules_meter *meter);
 /* Whether each limit is in range, and may be set. Any that was tried is still to be restored. */
 int devices_check_limits(struct devices *devices, const struct bench *bench);
 int devices_restore_limits(struct devices *devices);
@@ -25,12 +23,17 @@ int devices_restore_limits(struct devices *devices);
 /* Of every GPU; NaN does nothing. Returns a joules_error, and says nothing. */
 int devices_set_limit(struct devices *devices, double limit_w);
 
+/* Has the guard restore the limits now, and waits for it. Safe in a signal handler. */
+void devices_restore_by_guard(const struct devices *devices);
+
+size_t devices_count(const struct devices *devices);
 void devices_read_temperatures(const struct devices *devices, double *temperatures_c);
 
 /* Before any run, and after the last. */
 void devices_warn_if_busy(struct devices *devices, struct bench *bench);
 void devices_warn_of_interference(const struct devices *devices, struct bench *bench);
 
-void devices_close(struct devices *devices);
+/* Accepts NULL. */
+void devices_free(struct devices *devices);
 
 #endif

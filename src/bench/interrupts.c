@@ -1,144 +1,108 @@
 #include "bench/interrupts.h"
 
 #include "base/duration.h"
+#include "base/os.h"
+#include "joules.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <time.h>
 #include <unistd.h>
 
-/* A driver call can hang for good, and joules must still be possible to end. */
-enum { GRACE_S = 10 };
+/* A driver call can hang for good. After this long in one, signals may end joules at once. */
+enum { HANG_S = 10 };
 
 static const int harmless[] = {
-    SIGCONT, SIGURG, SIGWINCH, SIGTTIN, SIGTTOU,
+    SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGTSTP,
 #ifdef SIGINFO
     SIGINFO, SIGIO,
 #endif
 };
 
-static int wake[2];
-static sigset_t caught;
+/* A real fault cannot wait in the signals' descriptor, so these have a handler. */
+static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
+
 static atomic_int ending;
-static _Atomic time_t ending_since;
-static atomic_bool suspension_wanted;
+static atomic_int silent_s; /* Since signals were last taken. */
+static atomic_bool released;
 static void (*crash_act)(void *context);
 static void *crash_context;
 
-static void handle(int number, siginfo_t *info, void *registers);
-
-static bool take(int number)
+static void note_ending(int number)
 {
-    struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_RESTART};
-    sigemptyset(&action.sa_mask);
-    return sigaction(number, &action, NULL) == 0;
+    atomic_compare_exchange_strong(&ending, &(int){0}, number);
 }
 
-/* Returning from one of these would only repeat it, or abort. */
-static bool is_our_crash(int number, const siginfo_t *info)
-{
-    bool sent = (info->si_code == SI_USER || info->si_code == SI_QUEUE) && info->si_pid != getpid();
-    return !sent && (number == SIGSEGV || number == SIGBUS || number == SIGFPE ||
-                     number == SIGILL || number == SIGABRT);
-}
-
-static void handle(int number, siginfo_t *info, void *registers)
+static void handle_fault(int number, siginfo_t *info, void *registers)
 {
     (void)registers;
-    int saved = errno;
-    bool fatal = is_our_crash(number, info);
-    if (fatal) {
-        /* Not safe in a handler, but nothing is left to lose. The alarm ends a deadlock. */
-        signal(SIGALRM, SIG_DFL);
-        alarm(GRACE_S);
-        crash_act(crash_context);
-    } else if (number == SIGTSTP) {
-        suspension_wanted = true;
-    } else if (number != SIGCHLD && !ending) {
-        ending_since = time(NULL);
-        ending = number;
-    } else if (number != SIGCHLD) {
-        fatal = time(NULL) - ending_since > GRACE_S;
+    if ((info->si_code == SI_USER || info->si_code == SI_QUEUE) && info->si_pid != getpid()) {
+        note_ending(number); /* Another process sent it. */
+        return;
     }
-    if (fatal) {
-        signal(number, SIG_DFL);
-        raise(number);
+    crash_act(crash_context);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void *watch_for_hang(void *unused)
+{
+    for (; !released; sleep_until_ns(joules_now_ns() + NS_PER_S)) {
+        bool hung = ++silent_s > HANG_S;
+        for (int number = 1; hung && number < NSIG; number++)
+            if (signal_asks_to_end(number))
+                signals_deliver(number);
     }
-    ssize_t ignored = write(wake[1], "", 1); /* A full pipe wakes just as well. */
-    (void)ignored;
-    errno = saved;
+    return unused;
 }
 
-bool pipe_open(int ends[2])
+void interrupts_catch(void (*last_act)(void *context), void *context)
 {
-    if (pipe(ends) != 0)
-        return false;
-    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
-    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    return true;
-}
-
-static bool should_take(int number)
-{
-    for (size_t i = 0; i < sizeof harmless / sizeof *harmless; i++)
-        if (harmless[i] == number)
-            return false;
-    /* While SIGCHLD is ignored, the kernel throws a child's status away. */
-    struct sigaction action;
-    return number == SIGCHLD ||
-           (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN);
-}
-
-bool interrupts_catch(void (*last_act)(void *context), void *context)
-{
-    if (!pipe_open(wake))
-        return false;
-    fcntl(wake[1], F_SETFL, O_NONBLOCK);
     crash_act = last_act;
     crash_context = context;
-
-    sigemptyset(&caught);
-    for (int number = 1; number < NSIG; number++)
-        if (should_take(number) && take(number))
-            sigaddset(&caught, number);
-    pthread_sigmask(SIG_UNBLOCK, &caught, NULL);
-    return true;
+    struct sigaction action = {.sa_sigaction = handle_fault, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigset_t handled;
+    sigemptyset(&handled);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        if (!signal_was_ignored(faults[i]) && sigaction(faults[i], &action, NULL) == 0)
+            sigaddset(&handled, faults[i]);
+    pthread_sigmask(SIG_UNBLOCK, &handled, NULL);
+    thread_start_detached("joules-watchdog", watch_for_hang, NULL);
 }
 
 void interrupts_release(void)
 {
-    for (int number = 1; number < NSIG; number++)
-        if (sigismember(&caught, number) == 1)
-            signal(number, SIG_DFL);
+    released = true;
+    interrupts_wait(-1, 0);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        if (!signal_was_ignored(faults[i]))
+            signal(faults[i], SIG_DFL);
+    signals_restore();
 }
 
-void interrupts_wait(int fd, int64_t timeout_ns)
+static bool is_harmless(int number)
 {
-    struct pollfd events[] = {{wake[0], POLLIN}, {fd, POLLIN}};
-    poll(events, 2, (int)((clamp_ns(timeout_ns, 0, NS_PER_S) + NS_PER_MS - 1) / NS_PER_MS));
-    char bytes[64];
-    while (read(wake[0], bytes, sizeof bytes) > 0)
-        continue;
+    for (size_t i = 0; i < sizeof harmless / sizeof *harmless; i++)
+        if (harmless[i] == number)
+            return true;
+    return false;
+}
+
+bool interrupts_wait(int fd, int64_t deadline_ns)
+{
+    signals_wait(&(struct pollfd){fd, POLLIN}, 1, ending ? 0 : deadline_ns);
+    silent_s = 0;
+    bool wants_suspension = false;
+    struct signal_info info;
+    while (signals_take(&info)) {
+        if (signal_was_ignored(info.number))
+            continue;
+        if (info.number == SIGTSTP || info.number == SIGCONT)
+            wants_suspension = info.number == SIGTSTP;
+        if (!is_harmless(info.number))
+            note_ending(info.number);
+    }
+    return wants_suspension;
 }
 
 int interrupts_signal(void)
 {
     return ending;
-}
-
-bool interrupts_want_suspension(void)
-{
-    return suspension_wanted;
-}
-
-void interrupts_suspend(void)
-{
-    suspension_wanted = false;
-    signal(SIGTSTP, SIG_DFL);
-    raise(SIGTSTP);
-    take(SIGTSTP);
 }

@@ -11,7 +11,7 @@ struct progress_bar {
     int64_t reported_ns, due_ns;
 };
 
-/* Without `own_screen`, commands write there too. */
+/* `own_screen` is false if the commands' output goes to stderr too. */
 void progress_start(struct progress_bar *bar, bool shown, bool own_screen);
 void progress_set(struct progress_bar *bar, const struct progress *progress);
 

@@ -1,6 +1,6 @@
-/* The rig on which commands are tried. Nothing that could block is printed while a limit is
- * changed. */
-#include "api/config.h"
+/*
+ * Runs the commands for the trials. Nothing that could block is printed while a limit is changed.
+ */
 #include "base/duration.h"
 #include "base/secrets.h"
 #include "base/status.h"
@@ -8,8 +8,6 @@
 #include "bench/interrupts.h"
 #include "bench/progress.h"
 #include "bench/shell.h"
-#include "launch/remote.h"
-#include "record/identity.h"
 #include "render/message.h"
 
 #include <errno.h>
@@ -19,10 +17,12 @@
 #include <string.h>
 
 #define TICK_NS (100 * NS_PER_MS)
+/* How long a command gets to end after a signal. */
+#define GRACE_NS (3 * NS_PER_S)
 
 struct runner {
     struct bench *bench;
-    struct devices devices;
+    struct devices *devices;
     struct progress_bar bar;
     struct shell shell;
     double limit_w;
@@ -35,7 +35,7 @@ struct runner {
 static int set_limit(struct runner *runner, double limit_w)
 {
     runner->limit_w = limit_w;
-    if (devices_set_limit(&runner->devices, limit_w) == 0)
+    if (devices_set_limit(runner->devices, limit_w) == 0)
         return 0;
     message_add(&runner->failure, "%s", joules_last_error());
     return STATUS_FAILED;
@@ -44,23 +44,23 @@ static int set_limit(struct runner *runner, double limit_w)
 /* Others may use the GPU meanwhile, and joules may be killed without ever being continued. */
 static int suspend(struct runner *runner)
 {
-    shell_signal(&runner->shell, SIGSTOP);
-    devices_restore_limits(&runner->devices);
+    child_signal(&runner->shell.child, SIGSTOP);
+    devices_restore_limits(runner->devices);
     progress_clear(&runner->bar);
-    interrupts_suspend();
+    signals_suspend();
     runner->suspended = true;
+    interrupts_wait(-1, 0); /* `kill %1` sends a TERM before it continues us. */
     int status = interrupts_signal() ? 0 : set_limit(runner, runner->limit_w);
-    shell_signal(&runner->shell, SIGCONT);
+    child_signal(&runner->shell.child, SIGCONT);
     return status;
 }
 
 /* Waits a little, and deals with signals. */
-static int attend(struct runner *runner, int fd, int64_t timeout_ns)
+static int wait_a_little(struct runner *runner, int fd, int64_t timeout_ns)
 {
     progress_tick(&runner->bar);
-    if (!interrupts_signal())
-        interrupts_wait(fd, min_ns(timeout_ns, TICK_NS));
-    int status = interrupts_want_suspension() ? suspend(runner) : 0;
+    bool wants_suspension = interrupts_wait(fd, joules_now_ns() + min_ns(timeout_ns, TICK_NS));
+    int status = wants_suspension ? suspend(runner) : 0;
     return interrupts_signal() ? STATUS_SIGNALLED + interrupts_signal() : status;
 }
 
@@ -72,7 +72,7 @@ static int explain_failure(struct runner *runner, const char *command, bool can_
         message_add(out, "'%s' wanted the terminal, but commands here run unattended", command);
         return STATUS_FAILED;
     }
-    message_add(out, "'%s' failed with status %d%s%s", command, shell->status,
+    message_add(out, "'%s' failed with status %d%s%s", command, shell->child.status,
                 can_ignore ? " (--ignore-failure goes on regardless)" : "",
                 shell->tail_length == 0 ? ""
                 : shell->cut            ? ". Its output ended:"
@@ -80,28 +80,37 @@ static int explain_failure(struct runner *runner, const char *command, bool can_
     text_add_bytes(out, shell->tail, shell->tail_length);
     if (shell->tail_length > 0 && shell->tail[shell->tail_length - 1] != '\n')
         text_add(out, "\n");
-    bool never_ran = shell->status == STATUS_NOT_EXECUTABLE || shell->status == STATUS_NOT_FOUND;
+    bool never_ran =
+        shell->child.status == STATUS_NOT_EXECUTABLE || shell->child.status == STATUS_NOT_FOUND;
     if (never_ran && !strchr(command, ' '))
         message_add(out, "quote each command with its arguments, as in 'python train.py'");
-    return shell->status;
+    return shell->child.status;
 }
 
-/* If this fails, the command may still be running. */
+/* Forking takes time that is ours and not the command's, so it comes before the run's start. */
+static int fork_shell(struct runner *runner, const struct text *command)
+{
+    if (shell_prepare(&runner->shell, text_string(command), runner->bench->show_output))
+        return 0;
+    message_add(&runner->failure, "cannot start /bin/sh: %s", strerror(errno));
+    return STATUS_FAILED;
+}
+
+/* Runs the shell that was forked. If this fails, the command may still be running. */
 static int execute(struct runner *runner, const struct text *command, bool is_benchmark)
 {
     struct shell *shell = &runner->shell;
-    if (!shell_start(shell, text_string(command), runner->bench->show_output)) {
-        message_add(&runner->failure, "cannot start /bin/sh: %s", strerror(errno));
-        return STATUS_FAILED;
-    }
-    while (shell->pid != 0) {
-        int status = attend(runner, shell->output, TICK_NS);
+    for (child_start(&shell->child); !shell->child.exited; shell_update(shell)) {
+        int status = wait_a_little(runner, shell->output, TICK_NS);
         if (status)
             return status;
-        shell_update(shell);
+    }
+    if (shell->child.exec_error) {
+        child_explain_failure(&shell->child, &runner->failure);
+        return STATUS_FAILED;
     }
     bool ignored = is_benchmark && runner->bench->ignore_failure && !shell->wanted_terminal;
-    if (shell->status == 0 || ignored)
+    if (shell->child.status == 0 || ignored)
         return 0;
     struct text shown = {0};
     secrets_add_line(&shown, text_string(command));
@@ -120,9 +129,12 @@ static int run_once(struct runner *runner, size_t target, bool measured)
 {
     const struct variant *variant = &runner->bench->variants[target];
     drop_window(runner);
-    int status = attend(runner, -1, 0);
-    if (status || (status = set_limit(runner, variant->limit_w)) ||
-        (variant->prepare.length > 0 && (status = execute(runner, &variant->prepare, false))))
+    int status = wait_a_little(runner, -1, 0);
+    if (!status)
+        status = set_limit(runner, variant->limit_w);
+    if (!status && variant->prepare.length > 0 && !(status = fork_shell(runner, &variant->prepare)))
+        status = execute(runner, &variant->prepare, false);
+    if (status || (status = fork_shell(runner, &variant->command)))
         return status;
 
     char name[256];
@@ -150,7 +162,7 @@ static int64_t now_ns(void *context)
 
 static int read_temperatures(void *context, double *temperatures_c)
 {
-    devices_read_temperatures(&((struct runner *)context)->devices, temperatures_c);
+    devices_read_temperatures(((struct runner *)context)->devices, temperatures_c);
     return 0;
 }
 
@@ -159,7 +171,7 @@ static int rest(void *context, int64_t duration_ns, bool measured)
     (void)measured; /* The plan asks for no idle power. */
     int status = 0;
     for (int64_t end_ns = joules_now_ns() + duration_ns; !status && joules_now_ns() < end_ns;)
-        status = attend(context, -1, end_ns - joules_now_ns());
+        status = wait_a_little(context, -1, end_ns - joules_now_ns());
     return status;
 }
 
@@ -171,7 +183,7 @@ static int run(void *context, size_t target, uint64_t iterations, bool measured)
     do
         status = run_once(runner, target, measured);
     while (!status && measured && runner->suspended);
-    if (!status && measured && runner->shell.status != 0)
+    if (!status && measured && runner->shell.child.status != 0)
         runner->bench->variants[target].failures++;
     return status;
 }
@@ -201,8 +213,8 @@ static int report(void *context, const struct progress *progress)
 static void restore_after_crash(void *context)
 {
     struct runner *runner = context;
-    devices_restore_limits(&runner->devices);
-    shell_signal(&runner->shell, SIGTERM);
+    devices_restore_by_guard(runner->devices);
+    child_signal(&runner->shell.child, SIGTERM);
 }
 
 static void print_warnings(struct bench *bench, size_t *printed)
@@ -241,75 +253,58 @@ static void warn_of_doubts(struct bench *bench)
     }
 }
 
-static int run_guarded(struct runner *runner)
+static int run_trials(struct runner *runner)
 {
-    if (!interrupts_catch(restore_after_crash, runner)) {
-        say("cannot watch for signals: %s", strerror(errno));
-        return STATUS_FAILED;
-    }
     const struct rig rig = {
-        runner, runner->devices.count, now_ns, read_temperatures, rest, run, collect, report};
-    int status = devices_check_limits(&runner->devices, runner->bench);
+        runner, devices_count(runner->devices), now_ns, read_temperatures, rest, run, collect,
+        report};
+    int status = devices_check_limits(runner->devices, runner->bench);
     if (!status)
         status = trials_run(&runner->bench->plan, &rig);
     runner->bench->complete = status == 0;
     drop_window(runner);
 
     progress_clear(&runner->bar);
-    int restored = devices_restore_limits(&runner->devices);
+    int restored = devices_restore_limits(runner->devices);
     int number = interrupts_signal();
-    /* The others mean something else to a command, if anything. */
+    /* Any other signal might not end the command, or would mean something else to it. */
     bool passed_on = number == SIGINT || number == SIGHUP || number == SIGQUIT;
-    shell_end(&runner->shell, passed_on ? number : SIGTERM);
-    interrupts_release();
+    child_end(&runner->shell.child, passed_on ? number : SIGTERM, GRACE_NS, runner->shell.output);
 
     if (status < 0) {
         message_add(&runner->failure, "%s", joules_strerror(status));
         status = STATUS_FAILED;
     }
-    if (interrupts_signal()) {
-        message_add(&runner->failure, "stopped by a signal (%s)", strsignal(interrupts_signal()));
-        status = STATUS_SIGNALLED + interrupts_signal();
-    }
     return status ? status : restored;
 }
 
-void bench_check_nodes(struct bench *bench, joules_config *config, char *const *commands)
+int bench_run(struct bench *bench, struct devices *devices, bool quiet)
 {
-    struct identity identity = identity_find();
-    struct text advice_for_run = {0};
-    for (; *commands && config->command_nodes < 2 && !identity_has_peers(&identity); commands++)
-        config->command_nodes = remote_nodes((char *const[]){*commands, NULL},
-                                             identity.allocated_nodes, &advice_for_run);
-    text_free(&advice_for_run);
-    if (config->command_nodes > 1)
-        notices_warn(&bench->warnings, "bench", "nodes",
-                     "Repeat 'srun joules run --output FILE COMMAND', and use 'joules diff'.",
-                     "The work may run on other nodes, and the figures cover only this one.");
-}
-
-int bench_run(struct bench *bench, const joules_config *config, bool quiet)
-{
-    struct runner runner = {bench, .limit_w = NAN, .shell.output = -1};
+    struct runner runner = {bench, devices, .limit_w = NAN, .shell.output = -1};
     size_t copied = 0, printed = 0;
-    int status = devices_open(&runner.devices, bench->meter, config);
+    interrupts_catch(restore_after_crash, &runner);
+    int status = devices_open(devices, bench->meter);
     if (!status) {
         copy_meter_warnings(bench, &copied);
-        devices_warn_if_busy(&runner.devices, bench);
+        devices_warn_if_busy(devices, bench);
         print_warnings(bench, &printed);
         progress_start(&runner.bar, !quiet, !bench->show_output);
-        status = run_guarded(&runner);
+        status = run_trials(&runner);
+    }
+    interrupts_release();
+    if (interrupts_signal()) {
+        message_add(&runner.failure, "stopped by a signal (%s)", strsignal(interrupts_signal()));
+        status = STATUS_SIGNALLED + interrupts_signal();
     }
     joules_meter_set_outcome(bench->meter, status, NAN);
     joules_meter_stop(bench->meter);
 
     copy_meter_warnings(bench, &copied);
-    devices_warn_of_interference(&runner.devices, bench);
+    devices_warn_of_interference(devices, bench);
     if (bench->complete)
         warn_of_doubts(bench);
     print_warnings(bench, &printed);
     message_print(&runner.failure);
     text_free(&runner.failure);
-    devices_close(&runner.devices);
     return status;
 }

@@ -1,22 +1,9 @@
 #include "bench/shell.h"
 
-#include "base/duration.h"
-#include "base/status.h"
-#include "bench/interrupts.h"
-#include "joules.h"
-
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#define GRACE_NS (3 * NS_PER_S)
-
-/* NOLINTNEXTLINE(readability-redundant-declaration): macOS declares it nowhere. */
-extern char **environ;
 
 static void close_output(struct shell *shell)
 {
@@ -25,37 +12,32 @@ static void close_output(struct shell *shell)
     shell->output = -1;
 }
 
-bool shell_start(struct shell *shell, const char *command, bool show_output)
+static bool open_pipe(int ends[2])
 {
-    int ends[2] = {-1, -1};
-    if (!show_output && !pipe_open(ends))
-        return false;
-    *shell = (struct shell){.output = ends[0]};
-
-    posix_spawn_file_actions_t streams;
-    posix_spawn_file_actions_init(&streams);
-    posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    for (int fd = STDOUT_FILENO; !show_output && fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_adddup2(&streams, ends[1], fd);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-
-    char *argv[] = {"sh", "-c", "--", (char *)command, NULL};
-    int error = posix_spawn(&shell->pid, "/bin/sh", &streams, &attributes, argv, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&streams);
-    if (!show_output)
-        close(ends[1]);
-    if (error) {
-        shell->pid = 0;
-        close_output(shell);
-    }
-    errno = error;
-    return !error;
+    return pipe(ends) == 0 && fcntl(ends[0], F_SETFD, FD_CLOEXEC) == 0 &&
+           fcntl(ends[1], F_SETFD, FD_CLOEXEC) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0;
 }
 
-/* A pipe's worth and more, but not for ever: the command may write as fast as we read. */
+bool shell_prepare(struct shell *shell, const char *command, bool show_output)
+{
+    *shell = (struct shell){.argv = {"/bin/sh", "-c", "--", (char *)command, "sh"}};
+    int input = open("/dev/null", O_RDONLY | O_CLOEXEC), ends[2] = {-1, -1};
+    bool prepared = input >= 0 && (show_output || open_pipe(ends)) &&
+                    child_prepare(&shell->child, shell->argv,
+                                  (const int[]){input, ends[1], ends[1]}, OWN_GROUP);
+    int error = errno;
+    shell->output = ends[0];
+    if (!prepared)
+        close_output(shell);
+    if (input >= 0)
+        close(input);
+    if (ends[1] >= 0)
+        close(ends[1]);
+    errno = error;
+    return prepared;
+}
+
+/* It reads more than a pipe holds, but not for ever: the command may write as fast as we read. */
 static void read_output(struct shell *shell)
 {
     for (int turn = 0; shell->output >= 0 && turn < 128; turn++) {
@@ -76,42 +58,13 @@ static void read_output(struct shell *shell)
 
 void shell_update(struct shell *shell)
 {
-    int status;
-    if (shell->pid != 0 && waitpid(shell->pid, &status, WNOHANG | WUNTRACED) == shell->pid) {
-        if (!WIFSTOPPED(status)) {
-            shell->status =
-                WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
-            shell->pid = 0;
-        } else if (WSTOPSIG(status) == SIGTTIN || WSTOPSIG(status) == SIGTTOU) {
-            shell->wanted_terminal = true; /* It would wait for ever. */
-            shell_signal(shell, SIGKILL);
-        }
+    struct child *child = &shell->child;
+    child_update(child);
+    if (child->stop_signal == SIGTTIN || child->stop_signal == SIGTTOU) {
+        shell->wanted_terminal = true; /* It would wait for ever. */
+        child_signal(child, SIGKILL);
     }
     read_output(shell);
-    if (shell->pid == 0)
+    if (child->exited)
         close_output(shell);
-}
-
-void shell_signal(const struct shell *shell, int number)
-{
-    if (shell->pid != 0)
-        kill(-shell->pid, number);
-}
-
-void shell_end(struct shell *shell, int number)
-{
-    pid_t group = shell->pid;
-    if (group == 0)
-        return;
-    shell_signal(shell, number);
-    shell_signal(shell, SIGCONT);
-    int64_t deadline_ns = joules_now_ns() + GRACE_NS;
-    while (kill(-group, 0) == 0) {
-        if (joules_now_ns() >= deadline_ns) {
-            kill(-group, SIGKILL);
-            return;
-        }
-        interrupts_wait(shell->output, 20 * NS_PER_MS);
-        shell_update(shell);
-    }
 }

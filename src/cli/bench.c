@@ -1,39 +1,21 @@
-/* joules bench: its options, and where the results go. */
 #include "bench/bench.h"
 
 #include "base/duration.h"
-#include "bench/interrupts.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "process/child.h"
-#include "render/destination.h"
 #include "render/message.h"
-#include "render/summary.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define LONGEST_COOLDOWN_NS (86400 * NS_PER_S)
-
-enum { EXPORT_COUNT = 3 };
-
-struct export
-{
-    void (*add)(struct text * out, struct bench * bench);
-    struct file_kind kind;
-    const char *path;
-    struct destination file;
-};
 
 /* The options as they were typed. */
 struct request {
     uint64_t runs;
     const char *warmup, *cooldown, *precision, *limits, *slowdown, *parameter;
-    struct export exports[EXPORT_COUNT];
 };
 
 static bool is_zero(const char *string)
@@ -83,7 +65,7 @@ static bool parse_percent(const char *option, const char *string, double least, 
     return false;
 }
 
-static bool understand(struct bench *bench, const struct request *request, char *const *commands)
+static bool read_request(struct bench *bench, const struct request *request, char *const *commands)
 {
     struct plan *plan = &bench->plan;
     plan->interleaved = true;
@@ -106,124 +88,10 @@ static bool understand(struct bench *bench, const struct request *request, char 
            variants_make(bench, commands);
 }
 
-/* ---- Exports ---- */
-
-static int open_exports(struct export *exports)
-{
-    for (struct export *export = exports; export < exports + EXPORT_COUNT; export ++) {
-        if (!export->path)
-            continue;
-        struct destination *file = &export->file;
-        int status = destination_open(file, export->path, export->kind);
-        if (status)
-            return status;
-        for (const struct export *other = exports; other < export; other++)
-            if ((file->fd && file->fd == other->file.fd) ||
-                destination_is(&other->file, file->path ? file->path : file->name)) {
-                say("two exports would go to %s; give each its own file", export->path);
-                return STATUS_USAGE;
-            }
-    }
-    return 0;
-}
-
-/* This benchmark's own record did not exist yet when the exports were opened. */
-static int spare_record(const struct export *exports, joules_meter *meter)
-{
-    joules_summary summary;
-    joules_meter_summary(meter, &summary, NULL);
-    for (const struct export *export = exports; export < exports + EXPORT_COUNT; export ++)
-        if (summary.output_path && destination_is(&export->file, summary.output_path)) {
-            say("--output and an export would both go to %s; give each its own file",
-                summary.output_path);
-            return STATUS_USAGE;
-        }
-    return 0;
-}
-
-static bool write_export(const struct export *export, struct bench *bench)
-{
-    struct text text = {0};
-    export->add(&text, bench);
-    bool written = destination_write(&export->file, &text);
-    text_free(&text);
-    return written;
-}
-
-static bool has_results(const struct bench *bench)
-{
-    return bench->plan.subjects[0].count > 0;
-}
-
-static bool write_exports(const struct export *exports, struct bench *bench)
-{
-    bool written = true;
-    for (const struct export *export = exports; export < exports + EXPORT_COUNT; export ++)
-        if (export->path && has_results(bench))
-            written &= write_export(export, bench);
-    return written;
-}
-
-/* ---- The command ---- */
-
-static bool print_results(const struct bench *bench, const struct request *request,
-                          const struct arguments *arguments)
-{
-    if (!has_results(bench))
-        return true;
-    struct text text = {0};
-    if (arguments->verbose)
-        summary_add_details(&text, bench->meter);
-    if (bench->complete && !arguments->quiet)
-        summary_add_excuse(&text, bench->meter);
-    message_print(&text);
-    text_clear(&text);
-
-    results_add(&text, bench);
-    int fd = STDOUT_FILENO;
-    for (size_t i = 0; i < EXPORT_COUNT; i++)
-        if (request->exports[i].file.fd == STDOUT_FILENO)
-            fd = STDERR_FILENO;
-    bool written = write_all(fd, text.bytes, text.length);
-    if (!written)
-        say("cannot write the results: %s", strerror(errno));
-    text_free(&text);
-    return written;
-}
-
-static int measure(struct bench *bench, struct request *request, const struct arguments *arguments)
-{
-    bench_check_nodes(bench, arguments->config, arguments->operands);
-    int status = open_exports(request->exports);
-    if (!status && (joules_config_set_command(arguments->config,
-                                              (const char *const *)arguments->operands) != 0 ||
-                    joules_meter_open(arguments->config, &bench->meter) != 0)) {
-        say("%s", joules_last_error());
-        status = STATUS_FAILED;
-    }
-    if (!status)
-        status = spare_record(request->exports, bench->meter);
-    if (!status)
-        status = bench_run(bench, arguments->config, arguments->quiet);
-    bool written = write_exports(request->exports, bench);
-    written &= print_results(bench, request, arguments);
-    for (size_t i = 0; i < EXPORT_COUNT; i++)
-        destination_close(&request->exports[i].file);
-    notices_free(&bench->warnings);
-    joules_meter_close(bench->meter);
-    return status || written ? status : STATUS_FAILED;
-}
-
 int command_bench(int argc, char **argv)
 {
     struct bench bench = {.slowdown = 0.1, .unit = "unit"};
-    struct request request = {
-        .warmup = "1",
-        .cooldown = "auto",
-        .exports = {{export_json, {".json", "{\"format\":"}},
-                    {export_csv, {".csv", "command,"}},
-                    {export_markdown, {".md", "| Command |"}}},
-    };
+    struct request request = {.warmup = "1", .cooldown = "auto"};
     const struct cli_option options[] = {
         {'w', "warmup", "N", "unmeasured runs of each command first (default 1)",
          .string = &request.warmup},
@@ -248,11 +116,11 @@ int command_bench(int argc, char **argv)
         {'i', "ignore-failure", NULL, "go on when a command fails", .flag = &bench.ignore_failure},
         {0, "show-output", NULL, "let the commands' output through", .flag = &bench.show_output},
         {0, "export-json", "FILE", "write the results and every run as JSON; - is stdout",
-         .string = &request.exports[0].path},
+         .string = &bench.export_paths[EXPORT_JSON]},
         {0, "export-csv", "FILE", "write a row for each command as CSV",
-         .string = &request.exports[1].path},
+         .string = &bench.export_paths[EXPORT_CSV]},
         {0, "export-markdown", "FILE", "write a Markdown table",
-         .string = &request.exports[2].path},
+         .string = &bench.export_paths[EXPORT_MARKDOWN]},
         {0},
     };
     const struct usage usage = {
@@ -281,15 +149,12 @@ int command_bench(int argc, char **argv)
         options_parse(&usage, argc, argv, &arguments, &status)) {
         if (!arguments.operands[0])
             status = usage_error(&usage, "no command to run");
-        else if (!understand(&bench, &request, arguments.operands))
+        else if (!read_request(&bench, &request, arguments.operands))
             status = STATUS_USAGE;
         else
-            status = measure(&bench, &request, &arguments);
+            status = bench_measure(&bench, &arguments);
         arguments_free(&arguments);
     }
     variants_free(&bench);
-    if (interrupts_signal() == SIGINT)
-        child_exit_alike(
-            &(struct child){.had_ctrl_c = true, .fatal_signal = SIGINT, .status = status});
     return status;
 }

@@ -15,6 +15,10 @@ int command_doctor(int argc, char **argv);
 int command_completion(int argc, char **argv);
 int command_manual(int argc, char **argv);
 
+/* The main() of each tool that joules stands in for. */
+int matcha_main(int argc, char **argv);
+int timemory_main(int argc, char **argv);
+
 struct command {
     const char *name;
     int (*run)(int argc, char **argv);

@@ -1,13 +1,14 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/options.h"
-#include "cli/other_names.h"
 #include "joules.h"
+#include "process/child.h"
 #include "process/system.h"
 #include "render/message.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,7 +32,7 @@ static void print_help(FILE *stream)
 }
 
 /*
- * The next file opened would take a closed stream's number, and then our messages. The stand-in
+ * The next file opened would take a closed stream's number, and then our messages. The placeholder
  * fails reads and writes as a closed descriptor does, and a child does not inherit it.
  */
 static void reserve_closed_streams(void)
@@ -77,14 +78,51 @@ static int dispatch(int argc, char **argv)
     return STATUS_USAGE;
 }
 
+/* Under another tool's name, we take on that tool's flags, streams and formats. */
+static int run_by_name(int argc, char **argv)
+{
+    static const struct command tools[] = {
+        {"matcha", matcha_main}, {"timemory-nvml", timemory_main}, {0}};
+    for (const struct command *tool = tools; argv[0] && tool->name; tool++)
+        if (strcmp(base_name(argv[0]), tool->name) == 0) {
+            program_name = tool->name;
+            return tool->run(argc, argv);
+        }
+    return dispatch(argc - 1, argv + 1);
+}
+
+static bool parent_is_shell(void)
+{
+    static const char *const shells[] = {"bash", "dash", "zsh",  "ksh",  "ksh93",   "mksh",
+                                         "sh",   "csh",  "tcsh", "fish", "busybox", NULL};
+    char path[PATH_MAX] = {0};
+    if (!parent_executable(path))
+        return false;
+    for (const char *const *shell = shells; *shell; shell++)
+        if (strcmp(base_name(path), *shell) == 0)
+            return true;
+    return false;
+}
+
 int main(int argc, char **argv)
 {
     reserve_closed_streams();
-    compat_main *other_tool = compat_find(argv[0]);
-    int status = other_tool ? other_tool(argc, argv) : dispatch(argc - 1, argv + 1);
+    int status = run_by_name(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         say("cannot write to standard output: %s", strerror(errno));
-        return STATUS_FAILED;
+        status = STATUS_FAILED;
     }
+    /*
+     * A shell abandons a loop only if Ctrl-C killed its command, and shows 130 either way. Other
+     * parents tell the two endings apart, and get the plain status.
+     */
+    if (status == STATUS_CTRL_C && parent_is_shell()) {
+        raise(SIGINT);
+        signals_deliver(SIGINT);
+    }
+    /* A hung driver could hold exit handlers up, and with our signals blocked nothing would end us.
+     */
+    if (signals_are_open())
+        _exit(status);
     return status;
 }

@@ -206,7 +206,10 @@ static int parse(const struct usage *usage, struct table *table, int argc, char 
     return status;
 }
 
-/* By its own flag, or another for the same setting; and --quiet contradicts the other switches. */
+/*
+ * Whether the command line overrides the row's variable: by the row's own flag, by another flag for
+ * the same setting, or by a switch that contradicts it, as --quiet does every other.
+ */
 static bool is_decided(const struct table *table, const struct cli_option *row, const bool *quiet)
 {
     for (size_t i = 0; i < table->count; i++) {
@@ -274,8 +277,6 @@ bool options_parse(const struct usage *usage, int argc, char **argv, struct argu
         help_printer(usage, table.rows);
     else if (*status == 0 && !usage->operands && arguments->operands[0])
         *status = usage_error(usage, "unexpected argument '%s'", arguments->operands[0]);
-    else if (*status == 0 && !exporter_check(&arguments->export))
-        *status = STATUS_USAGE;
     else if (*status == 0)
         return true;
     arguments_free(arguments);

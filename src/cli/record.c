@@ -1,19 +1,9 @@
 #include "base/duration.h"
-#include "base/json.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "process/job.h"
-#include "record/fields.h"
-#include "render/message.h"
+#include "monitor/recording.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-static struct {
-    int64_t interval_ns;
-    uint64_t max_samples;
-    bool debug;
-} options = {.interval_ns = NS_PER_S};
+static struct recording_options options = {.interval_ns = NS_PER_S};
 
 static const struct usage usage = {
     .command = "record",
@@ -49,77 +39,9 @@ static const struct usage usage = {
                                       "10s", "all_devices", "on", "readings", "off", NULL},
 };
 
-static void add_debug_lines(struct job *job, int64_t *shown_ns)
-{
-    int64_t since_ns = *shown_ns;
-    *shown_ns = joules_now_ns();
-    for (size_t i = 0; i < joules_meter_device_count(job->meter); i++) {
-        joules_telemetry *telemetry = NULL;
-        if (joules_meter_telemetry(job->meter, i, &telemetry) == 0 &&
-            telemetry->time_ns > since_ns) {
-            struct text fields = {0};
-            json_begin_object(&fields, NULL);
-            json_text(&fields, "source", joules_meter_source(job->meter, i));
-            add_telemetry(&fields, telemetry);
-            json_end_object(&fields);
-            message_add(&job->messages, "debug: %s %s", joules_meter_device(job->meter, i)->id,
-                        text_string(&fields));
-            text_free(&fields);
-        }
-        free(telemetry);
-    }
-}
-
-static bool has_warned(joules_meter *meter, const char *code)
-{
-    const joules_notice *notice;
-    for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
-        if (strcmp(notice->sensor, "record") == 0 && strcmp(notice->code, code) == 0)
-            return true;
-    return false;
-}
-
-static bool is_over(const struct job *job, int64_t end_ns)
-{
-    if (job_has_command(job))
-        return job->child.exited;
-    return job_must_end(job) || joules_now_ns() >= end_ns || has_warned(job->meter, "closed");
-}
-
 static int record(struct arguments *arguments)
 {
-    struct job job;
-    bool ready = job_init(&job, arguments);
-    job.hangup_reopens = true;
-    if (!ready || !job_open(&job, NULL)) {
-        job_cancel(&job);
-        return STATUS_FAILED;
-    }
-    joules_summary run;
-    joules_meter_summary(job.meter, &run, NULL);
-    bool has_command = job_has_command(&job);
-    int64_t end_ns = INT64_MAX, shown_ns = 0;
-    if (options.max_samples && !has_command)
-        end_ns = after_periods_ns(run.total.start_ns, options.max_samples - 1, options.interval_ns);
-    if (!arguments->quiet)
-        message_add(&job.messages, "recording to %s%s", run.output_path,
-                    has_command || options.max_samples ? "" : "; Ctrl-C ends it");
-
-    job_start(&job);
-    while (!is_over(&job, end_ns)) {
-        job_wait_until(&job, -1, end_ns);
-        if (options.debug && job.messages.length == 0)
-            add_debug_lines(&job, &shown_ns);
-        job_print_messages(&job);
-        if (job_should_suspend(&job))
-            job_suspend(&job);
-    }
-    job_stop(&job);
-    if (options.debug)
-        add_debug_lines(&job, &shown_ns);
-    if (!has_command && has_warned(job.meter, "unwritable"))
-        job.child.status = STATUS_FAILED;
-    job_exit(&job, "");
+    return recording_run(arguments, &options);
 }
 
 int command_record(int argc, char **argv)

@@ -25,11 +25,12 @@ static int run(struct arguments *arguments)
         return usage_error(&usage, "no command to run");
     job_watch_lightly(arguments);
 
-    struct job job;
-    if (!job_init(&job, arguments) || !job_open(&job, NULL))
-        return job_give_up(&job);
-    job_run(&job);
-    job_exit(&job, "");
+    struct job *job;
+    if (!job_init(&job, arguments, JOB_MAY_RUN_UNMEASURED) || !job_open(job, NULL))
+        return job_give_up(job);
+    job_run(job, NULL, NULL);
+    job_stop(job);
+    return job_finish(job, (struct job_ending){0});
 }
 
 int command_run(int argc, char **argv)

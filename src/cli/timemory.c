@@ -1,323 +1,255 @@
-/*
- * `timemory-nvml`. The meter reads the driver; this thread only collects each round from it, so a
- * driver that hangs holds up neither the command's signals nor its end.
- */
+/* `timemory-nvml`'s options. getopt_long() cannot read them: an optional value may be the next
+ * word. */
 #include "compat/timemory.h"
 
-#include "base/duration.h"
-#include "cli/options.h"
-#include "cli/other_names.h"
-#include "process/job.h"
-#include "record/output.h"
-#include "render/destination.h"
+#include "base/status.h"
+#include "cli/commands.h"
 #include "render/message.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <inttypes.h>
-#include <libgen.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <time.h>
+#include <strings.h>
 #include <unistd.h>
 
-/* The meter asks the driver no more often than this. Faster rounds repeat its answer. */
-#define LEAST_QUERY_GAP_NS (50 * NS_PER_MS)
-#define DRIVER_PATIENCE_NS (500 * NS_PER_MS)
-
-struct recorder {
-    struct timemory_settings settings;
-    struct job job;
-    char *path; /* With links followed, since the file is replaced. */
-    mode_t mode;
-    bool write_failed;
-
-    int64_t start_ns, interval_ns, query_gap_ns;
-    size_t device_count;
-    joules_result *results; /* Scratch: two for each device. */
-    struct round *oldest, *newest, *first_unsettled;
-    int64_t latest_ns;
-    int64_t held_count, taken_count, unwritten_count;
+enum {
+    HELP,
+    DEBUGGING,
+    VERBOSE,
+    QUIET,
+    BUFFER_COUNT,
+    MAX_SAMPLES,
+    DUMP_INTERVAL,
+    SAMPLE_INTERVAL,
+    TIME_FORMAT,
+    OUTPUT,
+    OPTION_COUNT
 };
 
-static void explain_unwritable(struct text *out, const struct recorder *recorder, int error)
+static const struct row {
+    const char *letters;
+    const char *name;
+    const char *value_name; /* NULL if it takes no value; in brackets if that is optional. */
+    const char *variable;
+    const char *fallback;
+    const char *help;
+} rows[OPTION_COUNT] = {
+    {"h?", "help", NULL, NULL, NULL, "Print this"},
+    {"", "debug", NULL, "TIMEMORY_NVML_DEBUG", "false", "Print diagnostics"},
+    {"v", "verbose", "[N]", "TIMEMORY_NVML_VERBOSE", "0", "Say more; 1 if no N is given"},
+    {"q", "quiet", NULL, NULL, NULL, "Say as little as possible"},
+    {"c", "buffer-count", "N", "TIMEMORY_NVML_BUFFER_COUNT", "1000",
+     "Keep the newest N measurements"},
+    {"m", "max-samples", "N", "TIMEMORY_NVML_MAX_SAMPLES", "0",
+     "Stop after N measurements; 0 is no limit"},
+    {"i", "dump-interval", "N", "TIMEMORY_NVML_DUMP_INTERVAL", "1000",
+     "Write the file every N measurements"},
+    {"s", "sample-interval", "X", "TIMEMORY_NVML_SAMPLE_INTERVAL", "1.0",
+     "Seconds between measurements"},
+    {"f", "time-format", "FMT", "TIMEMORY_NVML_TIME_FORMAT", "%F_%I:%M:%S_%p",
+     "Label each measurement, as for strftime"},
+    {"o", "output", "[NAME]", "TIMEMORY_NVML_OUTPUT", "timemory-nvml-output",
+     "Write NAME.json; %p is the process id, and %j the SLURM job id"},
+};
+
+struct parser {
+    char **argv;
+    bool given[OPTION_COUNT];
+    const char *values[OPTION_COUNT]; /* NULL for a bare flag. */
+    bool failed;
+};
+
+static void print_help(const char *argv0)
 {
-    message_add(out, "cannot write '%s': %s; name another file with -o",
-                text_string(&recorder->settings.path),
-                error == ESPIPE ? "it is not a regular file" : strerror(error));
+    fprintf(stderr,
+            "[%s] Usage: %s [ ...options... ] -- <CMD> <ARGS>\n\n"
+            "Records each GPU's state, power and energy while <CMD> runs, or with no <CMD> until "
+            "it is\nstopped. This is joules, standing in for timemory-nvml.\n\nOptions:\n",
+            argv0, argv0);
+    for (const struct row *row = rows; row < rows + OPTION_COUNT; row++) {
+        int width = fprintf(stderr, "    ");
+        for (const char *letter = row->letters; *letter; letter++)
+            width += fprintf(stderr, "-%c, ", *letter);
+        width += fprintf(stderr, "--%s %s", row->name, row->value_name ? row->value_name : "");
+        fprintf(stderr, "%*s%s", 32 - width, "", row->help);
+        if (row->variable)
+            fprintf(stderr, " (default: %s) (env: %s)", row->fallback, row->variable);
+        fputc('\n', stderr);
+    }
 }
 
-/* Finds out now what would otherwise lose a whole run. Returns 0 or an errno value. */
-static int prepare_file(struct recorder *recorder)
+static void fail(struct parser *parser, const char *word, const char *reason)
 {
-    const char *path = text_string(&recorder->settings.path);
-    mode_t mask = umask(0);
-    umask(mask);
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    if (exists ? !S_ISREG(status.st_mode) : errno != ENOENT)
-        return exists ? ESPIPE : errno;
-    recorder->mode = exists ? status.st_mode & 0777 : 0666 & ~mask;
-    recorder->path = exists ? realpath(path, NULL) : strdup(path);
-    char *copy = recorder->path ? strdup(recorder->path) : NULL;
-    int error = copy ? output_make_directories(copy) : ENOMEM;
-    if (!error && access(dirname(copy), W_OK) != 0)
-        error = errno;
-    free(copy);
-    return error;
+    if (parser->failed)
+        return;
+    parser->failed = true;
+    say("'%s' %s", word, reason);
+    struct text line = {0};
+    text_add(&line, "Error in command:");
+    for (char **argument = parser->argv; *argument; argument++) {
+        text_add(&line, " ");
+        text_add_printable(&line, *argument);
+    }
+    text_add(&line, "\n\n");
+    message_print(&line);
+    text_free(&line);
 }
 
-static void drop_oldest(struct recorder *recorder)
+static const struct row *find_row(const char *word)
 {
-    struct round *round = recorder->oldest;
-    if (recorder->first_unsettled == round)
-        recorder->first_unsettled = round->next;
-    recorder->oldest = round->next;
-    recorder->held_count--;
-    for (size_t i = 0; i < recorder->device_count; i++)
-        free(round->devices[i].telemetry);
-    free(round);
-}
-
-/* The meter's answer to the query that was due by `due_ns`; NULL if it has not come. */
-static joules_telemetry *read_answer(const struct recorder *recorder, size_t device, int64_t due_ns)
-{
-    int64_t asked_ns = due_ns - (due_ns - recorder->start_ns) % recorder->query_gap_ns;
-    joules_telemetry *telemetry = NULL;
-    if (joules_meter_telemetry(recorder->job.meter, device, &telemetry) == 0 &&
-        telemetry->time_ns >= asked_ns)
-        return telemetry;
-    free(telemetry);
+    size_t length = strcspn(word, "=");
+    for (const struct row *row = rows; word[0] == '-' && row < rows + OPTION_COUNT; row++)
+        if (word[1] == '-'
+                ? length == 2 + strlen(row->name) && strncmp(word + 2, row->name, length - 2) == 0
+                : length == 2 && strchr(row->letters, word[1]))
+            return row;
     return NULL;
 }
 
-/* A device that missed the last round is not waited for, or it would slow the others' rounds. */
-static bool is_ready(const struct recorder *recorder, int64_t due_ns)
+static bool is_value(const char *word, bool optional)
 {
-    int64_t late_ns = joules_now_ns() - due_ns;
-    for (size_t i = 0; late_ns >= 0 && late_ns < DRIVER_PATIENCE_NS && i < recorder->device_count;
-         i++) {
-        joules_telemetry *telemetry = read_answer(recorder, i, due_ns);
-        bool was_silent = recorder->oldest && !recorder->newest->devices[i].telemetry;
-        bool waits = !telemetry && !(was_silent && late_ns > recorder->interval_ns / 2);
-        free(telemetry);
-        if (waits)
+    if (!word || strcmp(word, "--") == 0 || find_row(word))
+        return false;
+    return !optional || word[0] != '-' || isdigit((unsigned char)word[1]);
+}
+
+/* Returns the command. */
+static char **read_flags(struct parser *parser)
+{
+    char **word = parser->argv + 1;
+    for (; *word && strcmp(*word, "--") != 0; word++) {
+        const struct row *row = find_row(*word);
+        if (!row) {
+            fail(parser, *word, "is not an option; a command goes after --");
+            continue;
+        }
+        bool optional = row->value_name && row->value_name[0] == '[';
+        const char *equals = strchr(*word, '='), *value = equals ? equals + 1 : NULL;
+        if (!value && row->value_name && is_value(word[1], optional))
+            value = *++word;
+        if (!value && row->value_name && !optional)
+            fail(parser, *word, "needs a value");
+        parser->given[row - rows] = true;
+        parser->values[row - rows] = value;
+    }
+    return *word ? word + 1 : word;
+}
+
+/* The flag's, else the variable's, else the default. */
+static const char *value_of(const struct parser *parser, int option, const char *if_bare)
+{
+    if (parser->given[option])
+        return parser->values[option] ? parser->values[option] : if_bare;
+    const char *value = getenv(rows[option].variable);
+    return value && *value ? value : rows[option].fallback;
+}
+
+static double number_of(struct parser *parser, int option, double least, double most)
+{
+    const char *value = value_of(parser, option, "1");
+    char *end;
+    double number = strtod(value, &end);
+    if (end != value && end[strspn(end, " \t\r\n")] == '\0' && number >= least && number <= most)
+        return number;
+    char reason[128];
+    snprintf(reason, sizeof reason, "is no value for %s%s; give a number from %g to %g",
+             parser->given[option] ? "--" : "",
+             parser->given[option] ? rows[option].name : rows[option].variable, least, most);
+    fail(parser, value, reason);
+    return 0;
+}
+
+static bool is_true(const char *value)
+{
+    static const char *const words[] = {"off", "false", "no", "n", "f", NULL};
+    for (const char *const *word = words; *word; word++)
+        if (strcasecmp(value, *word) == 0)
             return false;
-    }
-    return late_ns >= 0;
+    return value[strspn(value, "0")] != '\0';
 }
 
-static void take_round(struct recorder *recorder, int64_t due_ns)
+static void name_file(const struct parser *parser, struct timemory_settings *settings)
 {
-    recorder->taken_count++;
-    recorder->unwritten_count++;
-    struct round *round = calloc(1, sizeof *round + recorder->device_count * sizeof(struct look));
-    if (!round)
+    struct text made = {0};
+    const char *name = value_of(parser, OUTPUT, "");
+    if (!*name) {
+        text_printf(&made, "%s-output/%s", settings->argv0,
+                    base_name(settings->command[0] ? settings->command[0] : settings->argv0));
+        name = text_string(&made);
+        fprintf(stderr, "[%s]> No name follows -o, so the output is '%s'\n", settings->argv0, name);
+    }
+    const char *job = getenv("SLURM_JOB_ID");
+    for (const char *at = name; *at; at++)
+        if (at[0] == '%' && (at[1] == 'p' || at[1] == 'j'))
+            text_printf(&settings->path, "%ld",
+                        *++at == 'p' ? (long)getpid() : strtol(job ? job : "0", NULL, 10));
+        else
+            text_add_bytes(&settings->path, at, 1);
+    text_add(&settings->path, ".json");
+    text_free(&made);
+}
+
+static void choose_memory_unit(struct timemory_settings *settings)
+{
+    static const struct unit {
+        const char *brief, *name;
+        double bytes;
+    } units[] = {
+        {"b", "byte", 1},
+        {"kb", "kilobyte", 1e3},
+        {"mb", "megabyte", 1e6},
+        {"gb", "gigabyte", 1e9},
+        {"tb", "terabyte", 1e12},
+        {"pb", "petabyte", 1e15},
+        {"kib", "kibibyte", 0x1p10},
+        {"mib", "mebibyte", 0x1p20},
+        {"gib", "gibibyte", 0x1p30},
+        {"tib", "tebibyte", 0x1p40},
+        {"pib", "pebibyte", 0x1p50},
+        {0},
+    };
+    settings->memory_unit = "MB";
+    settings->memory_unit_bytes = 1e6;
+    const char *wanted = getenv("TIMEMORY_MEMORY_UNITS");
+    if (!wanted || !*wanted)
         return;
-    round->previous_ns = recorder->latest_ns;
-    round->time_ns = recorder->latest_ns = joules_now_ns();
-    time_t now_s = time(NULL);
-    struct tm local = {0};
-    localtime_r(&now_s, &local);
-    round->label[strftime(round->label, sizeof round->label, recorder->settings.time_format,
-                          &local)] = '\0';
-    for (size_t i = 0; i < recorder->device_count; i++)
-        round->devices[i] = (struct look){read_answer(recorder, i, due_ns), NAN, NAN};
-
-    *(recorder->oldest ? &recorder->newest->next : &recorder->oldest) = round;
-    recorder->newest = round;
-    if (!recorder->first_unsettled)
-        recorder->first_unsettled = round;
-    if (++recorder->held_count > recorder->settings.buffer_count)
-        drop_oldest(recorder);
-}
-
-static void fill_in_energies(struct recorder *recorder)
-{
-    joules_meter *meter = recorder->job.meter;
-    joules_result *so_far = recorder->results, *lately = so_far + recorder->device_count;
-    int64_t settled_ns = joules_meter_settled_ns(meter);
-    struct round *round = recorder->first_unsettled;
-    for (; round && round->time_ns <= settled_ns; round = round->next) {
-        if (joules_meter_energy(meter, recorder->start_ns, round->time_ns, NULL, so_far) != 0 ||
-            joules_meter_energy(meter, round->previous_ns, round->time_ns, NULL, lately) != 0)
-            continue;
-        for (size_t i = 0; i < recorder->device_count; i++)
-            if (joules_meter_device(meter, i)->in_total) {
-                round->devices[i].energy_j = so_far[i].energy_j;
-                round->devices[i].power_w = lately[i].complete ? lately[i].avg_power_w : NAN;
-            }
-    }
-    recorder->first_unsettled = round;
-}
-
-static void write_file(struct recorder *recorder, bool is_final)
-{
-    const struct timemory_settings *settings = &recorder->settings;
-    struct text *messages = &recorder->job.messages;
-    fill_in_energies(recorder);
-    recorder->unwritten_count = 0;
-    /* Lines that stderr's reader has not taken must not pile up. */
-    bool may_talk = is_final || messages->length == 0;
-    if (may_talk && (settings->debug || settings->verbose >= 2))
-        message_add(messages, "%s: %" PRId64 " entries for each of %zu devices",
-                    text_string(&settings->path), recorder->held_count, recorder->device_count);
-    if (may_talk && (is_final || settings->debug || settings->verbose >= 1)) {
-        text_add(messages, settings->verbose >= 0 ? "\n>>> Outputting '" : ">>> Outputting '");
-        text_add_printable(messages, text_string(&settings->path));
-        text_add(messages, "'...\n");
-    }
-    struct timemory_contents contents = {settings, recorder->job.meter, recorder->oldest};
-    int error = output_make_directories(recorder->path);
-    if (!error)
-        error = output_replace(recorder->path, recorder->mode, timemory_write_json, &contents);
-    if (error && (is_final || !recorder->write_failed))
-        explain_unwritable(messages, recorder, error);
-    recorder->write_failed = error != 0;
-}
-
-static bool is_over(const struct job *job)
-{
-    return job_has_command(job) ? job->child.exited : job_must_end(job);
-}
-
-static void tend(struct job *job, int64_t until_ns)
-{
-    job_print_messages(job);
-    job_wait_until(job, -1, until_ns);
-    if (job_should_suspend(job))
-        job_suspend(job);
-}
-
-static void sample(struct recorder *recorder)
-{
-    struct job *job = &recorder->job;
-    const struct timemory_settings *settings = &recorder->settings;
-    int64_t due_ns = recorder->start_ns;
-    for (; recorder->taken_count == 0 || !is_over(job);
-         tend(job, max_ns(due_ns, joules_now_ns()))) {
-        fill_in_energies(recorder);
-        if (!is_ready(recorder, due_ns))
-            continue;
-        take_round(recorder, due_ns);
-        if (recorder->taken_count == settings->max_samples)
+    for (const struct unit *unit = units; unit->name; unit++)
+        if (strcasecmp(wanted, unit->brief) == 0 || strcasecmp(wanted, unit->name) == 0) {
+            settings->memory_unit = unit == units ? unit->name : unit->brief;
+            settings->memory_unit_bytes = unit->bytes;
             return;
-        if (recorder->unwritten_count >= settings->dump_interval)
-            write_file(recorder, false);
-        /* Rounds stay on their grid. Those that were missed are not made up. */
-        due_ns += ((joules_now_ns() - due_ns) / recorder->interval_ns + 1) * recorder->interval_ns;
-    }
-}
-
-/* False, having said why, if NVML did not start or a GPU does not answer. */
-static bool check_devices(struct recorder *recorder)
-{
-    struct text causes = {0};
-    const joules_notice *notice;
-    for (size_t i = 0; (notice = joules_meter_notice(recorder->job.meter, i)); i++)
-        if (recorder->device_count == 0 || strcmp(notice->code, "lost") == 0)
-            message_add(&causes, "%s %s", notice->message, notice->fix);
-    if (recorder->device_count == 0 && causes.length == 0)
-        message_add(&causes, "there is no NVIDIA GPU; 'joules doctor' says what can be measured");
-    message_print(&causes);
-    bool usable = causes.length == 0;
-    text_free(&causes);
-    return usable;
-}
-
-static void print_banner(struct job *job)
-{
-    struct text banner = {0};
-    const joules_device *device;
-    for (size_t i = 0; (device = joules_meter_device(job->meter, i)); i++) {
-        text_printf(&banner, "%d. ", device->index);
-        text_add_printable(&banner, device->name);
-        /* NVML writes the address in capitals, with eight digits of domain. */
-        char *rest;
-        unsigned long domain = strtoul(device->pci_address, &rest, 16);
-        text_printf(&banner, *rest ? " [%08lX" : " [", domain);
-        for (; *rest; rest++)
-            text_printf(&banner, "%c", toupper((unsigned char)*rest));
-        text_add(&banner, "]\n");
-    }
-    job_write(job, STDOUT_FILENO, &banner);
-    text_free(&banner);
-}
-
-static bool configure(struct recorder *recorder, joules_config **config)
-{
-    recorder->interval_ns = max_ns(llround(recorder->settings.sample_interval_s * 1e9), 1);
-    recorder->query_gap_ns = max_ns(recorder->interval_ns, LEAST_QUERY_GAP_NS);
-    char gap[32];
-    snprintf(gap, sizeof gap, "%.3fus", (double)recorder->query_gap_ns / NS_PER_US);
-    const char *const pairs[] = {
-        "sensor",         "nvml",        "numbering", "physical", "telemetry",
-        "load,processes", "all_devices", "on",        "readings", "off",
-        "interval",       gap,           NULL};
-    int error = joules_config_new(config);
-    for (const char *const *pair = pairs; !error && *pair; pair += 2)
-        error = joules_config_set(*config, pair[0], pair[1]);
-    if (error)
-        say("%s", joules_last_error());
-    return !error;
-}
-
-/* On failure it has said why, and the caller cancels the job. */
-static bool open_recorder(struct recorder *recorder)
-{
-    struct job *job = &recorder->job;
-    if (!job_open(job, NULL))
-        return false;
-    joules_summary run;
-    joules_meter_summary(job->meter, &run, NULL);
-    recorder->start_ns = recorder->latest_ns = run.total.start_ns;
-    recorder->device_count = joules_meter_device_count(job->meter);
-    if (!check_devices(recorder) || !destination_may_replace(text_string(&recorder->settings.path),
-                                                             (struct file_kind){".json", "{"}))
-        return false;
-    recorder->results = calloc(2 * recorder->device_count, sizeof *recorder->results);
-    int error = recorder->results ? prepare_file(recorder) : ENOMEM;
-    if (error) {
-        explain_unwritable(&job->messages, recorder, error);
-        message_print(&job->messages);
-    }
-    return !error;
-}
-
-static _Noreturn void record(struct recorder *recorder)
-{
-    struct job *job = &recorder->job;
-    print_banner(job);
-    job_start(job);
-    sample(recorder);
-    joules_meter_stop(job->meter);
-    job_collect_warnings(job);
-    write_file(recorder, true);
-    while (job_has_command(job) && !job->child.exited)
-        tend(job, INT64_MAX);
-    job_stop(job);
-    if (recorder->write_failed && !job_has_command(job))
-        job->child.status = STATUS_FAILED;
-    job_exit(job, "");
+        }
+    say("warning: TIMEMORY_MEMORY_UNITS is '%s', not a unit such as kb or gib, so MB is used",
+        wanted);
 }
 
 int timemory_main(int argc, char **argv)
 {
-    static struct recorder recorder;
-    int status;
-    if (!timemory_parse(argc, argv, &recorder.settings, &status))
-        return status;
-    struct arguments arguments = {
-        .quiet = true, .every_rank = true, .operands = recorder.settings.command};
-    if (configure(&recorder, &arguments.config)) {
-        if (job_init(&recorder.job, &arguments) && open_recorder(&recorder))
-            record(&recorder);
-        job_cancel(&recorder.job);
+    (void)argc;
+    const double most = 1e15;
+    struct parser parser = {argv};
+    struct timemory_settings settings = {.argv0 = argv[0], .command = read_flags(&parser)};
+    if (!parser.given[HELP]) {
+        bool quiet = parser.given[QUIET];
+        settings.debug = !quiet && is_true(value_of(&parser, DEBUGGING, "true"));
+        settings.verbose = quiet && !parser.given[VERBOSE]
+                               ? -1
+                               : (int64_t)number_of(&parser, VERBOSE, -most, most);
+        settings.buffer_count = (int64_t)number_of(&parser, BUFFER_COUNT, 0, most);
+        settings.max_samples = (int64_t)number_of(&parser, MAX_SAMPLES, 0, most);
+        settings.dump_interval = (int64_t)number_of(&parser, DUMP_INTERVAL, 0, most);
+        settings.sample_interval_s = number_of(&parser, SAMPLE_INTERVAL, 0, 86400);
+        settings.time_format = value_of(&parser, TIME_FORMAT, "");
     }
-    recorder.job.arguments = NULL;
-    arguments_free(&arguments);
-    return STATUS_FAILED;
+    if (parser.failed || parser.given[HELP]) {
+        print_help(argv[0]);
+        return parser.failed ? STATUS_FAILED : 0;
+    }
+    name_file(&parser, &settings);
+    choose_memory_unit(&settings);
+    int status = timemory_run(&settings);
+    text_free(&settings.path);
+    return status;
 }

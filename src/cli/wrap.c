@@ -20,7 +20,7 @@ static const struct usage usage = {
         "its line. The total follows on stderr, and the exit status is COMMAND's.\n"
         "With --follow and no COMMAND, measures a job that is already running, until Ctrl-C.",
     .examples = "joules wrap --output run.jsonl python train.py\n"
-                "# Energy a sample, in batches of 64\n"
+                "# Energy per sample, in batches of 64\n"
                 "joules wrap --units-per-step 64 --unit sample python train.py\n"
                 "# A log with a format of its own\n"
                 "joules wrap --step-pattern 'update (\\d+)' python train.py\n"
@@ -53,26 +53,31 @@ static int wrap(struct arguments *arguments)
         return usage_error(&usage, "--follow needs a file name");
     if (options.follow_path && options.pty)
         return usage_error(&usage, "--pty intercepts the output and --follow does not; choose one");
-    struct tally *tally = tally_new(options.pattern);
-    if (!tally && options.pattern)
+    struct step_accounting *accounting = accounting_new(options.pattern);
+    if (!accounting && options.pattern)
         return STATUS_USAGE;
 
     job_watch_lightly(arguments);
     arguments->export.has_steps = true;
     setenv("PYTHONUNBUFFERED", "1", 1);
-    struct job job;
-    bool ready = job_init(&job, arguments) && tally;
-    job.finds_steps = true;
-    if (!ready || !(options.follow_path ? follow_run(&job, tally, options.follow_path)
-                                        : passthrough_run(&job, tally, options.pty))) {
-        tally_free(tally);
-        job.refused |= options.follow_path != NULL;
-        return job_give_up(&job);
+    const char *log = options.follow_path;
+    enum passthrough_mode mode = options.pty ? PASS_THROUGH_PTY : PASS_AS_THEY_ARE;
+    struct job *job;
+    struct job_ending ending = {0};
+    if (!job_init(&job, arguments, log ? 0 : JOB_MAY_RUN_UNMEASURED) || !accounting ||
+        !(log ? follow_run(job, accounting, log)
+              : passthrough_run(job, accounting, mode, &ending))) {
+        accounting_free(accounting);
+        return job_give_up(job);
     }
     struct text remarks = {0};
-    if (job.child.exec_error == 0)
-        tally_report(tally, &remarks);
-    job_exit(&job, text_string(&remarks));
+    if (job_child(job)->exec_error == 0)
+        accounting_report(accounting, &remarks);
+    ending.remarks = text_string(&remarks);
+    int status = job_finish(job, ending);
+    text_free(&remarks);
+    accounting_free(accounting);
+    return status;
 }
 
 int command_wrap(int argc, char **argv)

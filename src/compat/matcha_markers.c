@@ -6,7 +6,10 @@
 #include <string.h>
 #include <strings.h>
 
-/* Ranks log one step this close together, or within a part of the step if they use like words. */
+/*
+ * A repeated number is another rank's line for the same step if it comes within this time, or
+ * within a quarter of the step's and with the same words.
+ */
 #define ECHO_NS (50 * NS_PER_MS)
 enum { ECHO_PARTS = 4 };
 
@@ -90,13 +93,13 @@ bool matcha_find_marker(void *context, struct step_event *event)
     const char *end = event->text + event->text_bytes;
     if (!find_number(event->text, end, &event->number))
         return false;
-    uint64_t wording = hash_letters(event->text, end);
+    uint64_t words_hash = hash_letters(event->text, end);
     int64_t since_ns = last->any ? event->time_ns - last->time_ns : 0;
     bool repeats = last->any && event->number == last->number;
     if (repeats && (event->is_bar || since_ns < ECHO_NS ||
-                    (wording == last->wording && since_ns < last->interval_ns / ECHO_PARTS)))
+                    (words_hash == last->words_hash && since_ns < last->interval_ns / ECHO_PARTS)))
         return false;
     event->gap = !last->any ? 0 : event->number > last->number ? event->number - last->number : 1;
-    *last = (struct markers){true, event->number, event->time_ns, since_ns, wording};
+    *last = (struct markers){true, event->number, event->time_ns, since_ns, words_hash};
     return true;
 }

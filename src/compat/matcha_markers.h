@@ -11,7 +11,7 @@ struct markers {
     int64_t number;
     int64_t time_ns;
     int64_t interval_ns;
-    uint64_t wording;
+    uint64_t words_hash;
 };
 
 /* `context` is a struct markers. */

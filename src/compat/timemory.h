@@ -4,8 +4,7 @@
 
 #include "base/text.h"
 #include "joules.h"
-
-/* ---- timemory_options.c ---- */
+#include "record/flight_recorder.h"
 
 struct timemory_settings {
     bool debug;
@@ -22,18 +21,18 @@ struct timemory_settings {
     const char *memory_unit;
 };
 
-/* False if the help or an error has been printed, and *status is the exit status. */
-bool timemory_parse(int argc, char **argv, struct timemory_settings *settings, int *status);
+/* Returns the exit status. */
+int timemory_run(const struct timemory_settings *settings);
 
 /* ---- timemory_json.c ---- */
 
 /* One measurement of every device. */
 struct round {
-    struct round *next;
+    struct flight_entry entry;
     int64_t previous_ns; /* The time of the round before, or of the run's start. */
     int64_t time_ns;
     char label[128];
-    struct look {
+    struct device_round {
         joules_telemetry *telemetry; /* NULL if the driver did not answer. */
         double energy_j; /* Since the start. Like the power, NaN until it has settled. */
         double power_w;  /* Since the round before. */
@@ -43,7 +42,7 @@ struct round {
 struct timemory_contents {
     const struct timemory_settings *settings;
     joules_meter *meter;
-    const struct round *oldest;
+    const struct flight_entry *oldest; /* Of the rounds. */
 };
 
 /* Writes a struct timemory_contents as the whole file. Returns 0 or an errno value. */

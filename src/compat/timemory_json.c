@@ -234,8 +234,8 @@ static void add_record(struct document *document, const struct round *round, siz
                        int64_t start_ns)
 {
     const joules_telemetry unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN};
-    const struct look *look = &round->devices[device];
-    const joules_telemetry *state = look->telemetry ? look->telemetry : &unknown;
+    const struct device_round *measured = &round->devices[device];
+    const joules_telemetry *state = measured->telemetry ? measured->telemetry : &unknown;
     struct text *json = &document->json;
     begin(document, NULL, RECORD);
     json_int(json, "hash", hash_label(round->label));
@@ -248,8 +248,8 @@ static void add_record(struct document *document, const struct round *round, siz
     add_utilization(document, state);
     json_end_object(json);
     json_number(json, "elapsed_s", seconds(round->time_ns - start_ns), 6);
-    json_number(json, "power_w", look->power_w, 1);
-    add_joules(json, "energy_j", look->energy_j);
+    json_number(json, "power_w", measured->power_w, 1);
+    add_joules(json, "energy_j", measured->energy_j);
     json_end_object(json);
 }
 
@@ -366,9 +366,9 @@ int timemory_write_json(int fd, const void *context)
         json_begin_object(json, NULL);
         json_int(json, "key", joules_meter_device(contents->meter, i)->index);
         json_begin_array(json, "value");
-        for (const struct round *round = contents->oldest; round && !document.error;
-             round = round->next) {
-            add_record(&document, round, i, run.total.start_ns);
+        for (const struct flight_entry *entry = contents->oldest; entry && !document.error;
+             entry = entry->next) {
+            add_record(&document, (const struct round *)entry, i, run.total.start_ns);
             send_indented(&document);
         }
         json_end_array(json);

@@ -19,19 +19,22 @@
 
 enum { POLL_MS = 2, MOST_DEVICES = 256 };
 
-/* Each device has a byte for each of these. */
-enum byte { CLAIMED, MEASURED, AWAITED, BYTES_PER_DEVICE = 4 };
+/*
+ * Each device has a byte in the lock file for each of these. A lock on it says that a rank has
+ * claimed the device, that one is measuring it, or that one waits to take it over.
+ */
+enum lock_byte { CLAIMED, MEASURED, AWAITED, BYTES_PER_DEVICE = 4 };
 
-enum stage { LEFT, TAKEN, OURS };
+enum claim_state { LEFT_TO_ANOTHER, JUST_CLAIMED, MEASURED_HERE };
 
 struct claims {
     int fd;
     uint64_t job_hash;
-    bool insists, leads;
+    bool measures_all, is_first;
     joules_config *config;
-    struct device {
+    struct claim {
         off_t place;
-        enum stage stage;
+        enum claim_state state;
     } devices[MOST_DEVICES];
     size_t device_count;
 
@@ -61,7 +64,7 @@ static off_t place_of(const struct claims *claims, const char *device_id)
 static bool set_lock(const struct claims *claims, off_t byte, short type)
 {
     struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    /* A file system that has no locks refuses nobody. */
+    /* On a file system without locks, every claim succeeds. */
     return fcntl(claims->fd, F_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
 }
 
@@ -105,7 +108,7 @@ static uint64_t hash_job(const struct identity *identity, const joules_config *c
     return hash;
 }
 
-/* The node's first rank is the one whose summary and steps people read. */
+/* People read the first rank's summary and steps, so it gets to claim before the others. */
 static void await_first_rank(const struct claims *claims)
 {
     int64_t deadline_ns = joules_now_ns() + FIRST_RANK_WAIT_NS;
@@ -118,11 +121,12 @@ static bool claim_at_start(void *context, const struct channel *channel)
     struct claims *claims = context;
     if (claims->device_count == MOST_DEVICES)
         return true;
-    if (claims->device_count == 0 && !claims->leads)
+    if (claims->device_count == 0 && !claims->is_first)
         await_first_rank(claims);
     off_t place = place_of(claims, channel->id);
-    bool ours = set_lock(claims, place + CLAIMED, F_WRLCK) || claims->insists;
-    claims->devices[claims->device_count++] = (struct device){place, ours ? TAKEN : LEFT};
+    bool ours = set_lock(claims, place + CLAIMED, F_WRLCK) || claims->measures_all;
+    claims->devices[claims->device_count++] =
+        (struct claim){place, ours ? JUST_CLAIMED : LEFT_TO_ANOTHER};
     return ours;
 }
 
@@ -131,11 +135,11 @@ static bool claim_if_taken(void *context, const struct channel *channel)
     const struct claims *claims = context;
     for (size_t i = 0; i < claims->device_count; i++)
         if (claims->devices[i].place == place_of(claims, channel->id))
-            return claims->devices[i].stage == TAKEN;
+            return claims->devices[i].state == JUST_CLAIMED;
     return false;
 }
 
-struct claims *claims_new(const struct identity *identity, joules_config *config, bool insists)
+struct claims *claims_new(const struct identity *identity, joules_config *config, bool measures_all)
 {
     if (!identity_has_peers(identity) || identity->local_size == 1)
         return NULL;
@@ -145,9 +149,10 @@ struct claims *claims_new(const struct identity *identity, joules_config *config
         return NULL;
     }
     claims->job_hash = hash_job(identity, config);
-    /* Even if it came late: the node's metrics are its own. */
-    claims->insists = insists || identity->local_rank == 0;
-    claims->leads = identity->local_rank <= 0;
+    /* The node's first rank serves its metrics, so it measures every device even if it came late.
+     */
+    claims->measures_all = measures_all || identity->local_rank == 0;
+    claims->is_first = identity->local_rank <= 0;
     claims->config = config;
     config->settings.claim = claim_at_start;
     config->settings.claim_context = claims;
@@ -158,14 +163,15 @@ struct claims *claims_new(const struct identity *identity, joules_config *config
 static size_t announce(struct claims *claims)
 {
     size_t left_count = 0;
-    for (struct device *device = claims->devices; device < claims->devices + claims->device_count;
+    for (struct claim *device = claims->devices; device < claims->devices + claims->device_count;
          device++) {
-        if (device->stage == TAKEN) {
-            device->stage = OURS;
+        if (device->state == JUST_CLAIMED) {
+            device->state = MEASURED_HERE;
             set_lock(claims, device->place + MEASURED, F_RDLCK);
         }
-        set_lock(claims, device->place + AWAITED, device->stage == LEFT ? F_RDLCK : F_UNLCK);
-        left_count += device->stage == LEFT;
+        set_lock(claims, device->place + AWAITED,
+                 device->state == LEFT_TO_ANOTHER ? F_RDLCK : F_UNLCK);
+        left_count += device->state == LEFT_TO_ANOTHER;
     }
     return left_count;
 }
@@ -173,10 +179,11 @@ static size_t announce(struct claims *claims)
 static bool take_abandoned(struct claims *claims)
 {
     bool any = false;
-    for (struct device *device = claims->devices; device < claims->devices + claims->device_count;
+    for (struct claim *device = claims->devices; device < claims->devices + claims->device_count;
          device++)
-        if (device->stage == LEFT && set_lock(claims, device->place + CLAIMED, F_WRLCK)) {
-            device->stage = TAKEN;
+        if (device->state == LEFT_TO_ANOTHER &&
+            set_lock(claims, device->place + CLAIMED, F_WRLCK)) {
+            device->state = JUST_CLAIMED;
             any = true;
         }
     return any;
@@ -204,7 +211,7 @@ void claims_start(struct claims *claims, joules_meter *meter)
 {
     if (!claims)
         return;
-    if (claims->leads)
+    if (claims->is_first)
         set_lock(claims, place_of(claims, ""), F_RDLCK);
     /* Without a record, nobody would see what a takeover measures. */
     joules_summary run;
@@ -218,7 +225,7 @@ static bool has_gap(const struct claims *claims)
 {
     for (size_t i = 0; i < claims->device_count; i++) {
         off_t place = claims->devices[i].place;
-        if (claims->devices[i].stage == OURS && held_by_another(claims, place + AWAITED) &&
+        if (claims->devices[i].state == MEASURED_HERE && held_by_another(claims, place + AWAITED) &&
             !held_by_another(claims, place + MEASURED))
             return true;
     }

@@ -15,11 +15,12 @@
 struct claims;
 
 /*
- * Makes the meter that `config` opens next claim its devices. If `insists`, or in the node's first
- * rank, it also measures those that it is refused. NULL, which every call accepts, if there is
- * nobody to divide them with.
+ * Makes the meter that `config` opens next claim its devices. If `measures_all`, or in the node's
+ * first rank, it also measures those that it is refused. NULL, which every call accepts, if there
+ * is nobody to divide them with.
  */
-struct claims *claims_new(const struct identity *identity, joules_config *config, bool insists);
+struct claims *claims_new(const struct identity *identity, joules_config *config,
+                          bool measures_all);
 
 /* Once that meter is open. `config` must outlive the claims. */
 void claims_start(struct claims *claims, joules_meter *meter);

@@ -1,9 +1,8 @@
-/* A meter's devices are fixed, and so are a record's, so a new device takes a new process. */
+/* A meter's devices are fixed, and so are a record's, so a new device needs a new process. */
 #include "net/device_search.h"
 
 #include "base/duration.h"
 #include "base/os.h"
-#include "base/status.h"
 #include "render/message.h"
 #include "sensor/sysfs.h"
 
@@ -21,7 +20,7 @@ static struct {
     struct hardware_wish wish;
     size_t known_count;
     atomic_bool found;
-} lookout;
+} search;
 
 static size_t count_devices(const struct hardware *hardware)
 {
@@ -31,7 +30,7 @@ static size_t count_devices(const struct hardware *hardware)
     return count;
 }
 
-static bool tells_of_a_hang(struct notices *notices)
+static bool reports_a_hang(struct notices *notices)
 {
     const joules_notice *notice;
     for (size_t i = 0; (notice = notices_at(notices, i)); i++)
@@ -40,51 +39,51 @@ static bool tells_of_a_hang(struct notices *notices)
     return false;
 }
 
-static void *keep_looking(void *unused)
+static void *keep_searching(void *unused)
 {
     /* Each look at a driver that hangs would leave a thread behind. */
     bool hung = false;
-    for (int64_t gap_ns = FIRST_GAP_NS; !lookout.found && !hung;
+    for (int64_t gap_ns = FIRST_GAP_NS; !search.found && !hung;
          gap_ns = min_ns(2 * gap_ns, LONGEST_GAP_NS)) {
         sleep_until_ns(joules_now_ns() + gap_ns);
         struct hardware hardware;
         struct notices notices = {0};
-        hardware_open_as(&hardware, lookout.wish, &notices);
-        bool more = count_devices(&hardware) > lookout.known_count;
-        hung = tells_of_a_hang(&notices);
+        hardware_open_as(&hardware, search.wish, &notices);
+        bool more = count_devices(&hardware) > search.known_count;
+        hung = reports_a_hang(&notices);
         hardware_close(&hardware);
         notices_free(&notices);
-        lookout.found = more;
+        search.found = more;
     }
     return unused;
 }
 
-void lookout_start(const struct hardware *known)
+void device_search_start(const struct hardware *known)
 {
-    lookout.wish = known->wish;
-    lookout.known_count = count_devices(known);
+    search.wish = known->wish;
+    search.known_count = count_devices(known);
     /* macOS has no such link, and no driver that comes late. */
-    lookout.program = sysfs_resolve("/proc/self/exe");
-    if (lookout.program)
-        thread_start_detached("joules-lookout", keep_looking, NULL);
+    search.program = sysfs_resolve("/proc/self/exe");
+    if (search.program)
+        thread_start_detached("joules-search", keep_searching, NULL);
 }
 
-bool lookout_has_found(void)
+bool device_search_has_found(void)
 {
-    return lookout.found;
+    return search.found;
 }
 
-void lookout_restart(char **argv)
+void device_search_restart(char **argv)
 {
     size_t count = 0;
     while (argv[count])
         count++;
     char **words = (char **)calloc(count + 2, sizeof *words);
     if (words) {
-        words[0] = lookout.program;
+        words[0] = search.program;
         memcpy((void *)(words + 1), (void *)argv, count * sizeof *words);
-        execv(lookout.program, words);
+        execv(search.program, words);
     }
-    say("cannot start %s again: %s", lookout.program, strerror(errno));
-    _exit(STATUS_FAILED);
+    say("cannot start %s again: %s", search.program, strerror(errno));
+    free((void *)words);
 }

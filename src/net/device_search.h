@@ -5,11 +5,12 @@
 #include "sensor/sensor.h"
 
 /* Starts a thread that looks until it finds more than `known` has. */
-void lookout_start(const struct hardware *known);
+void device_search_start(const struct hardware *known);
 
-bool lookout_has_found(void);
+bool device_search_has_found(void);
 
-/* Replaces this process with the same command. `argv` begins with the subcommand. */
-_Noreturn void lookout_restart(char **argv);
+/* Replaces this process with the same command. `argv` begins with the subcommand. If that
+ * fails, it says why and returns. */
+void device_search_restart(char **argv);
 
 #endif

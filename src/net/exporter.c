@@ -23,7 +23,7 @@
 
 static const struct file_kind textfile_kind = {".prom", "# HELP "};
 
-static struct {
+struct exporter {
     struct export_options options;
     struct metrics *metrics; /* NULL unless it has started. */
     int fd;
@@ -35,8 +35,8 @@ static struct {
     atomic_bool stopping, written;
     struct wakeup changed;
     atomic_int write_error; /* The first. */
-    bool error_told;
-} exporter;
+    bool error_reported;
+};
 
 bool exporter_check(const struct export_options *options)
 {
@@ -79,7 +79,7 @@ static bool answer(void *metrics, const struct http_request *request, struct htt
     return true;
 }
 
-static bool take_port(const char *address)
+static bool take_port(struct exporter *exporter, const char *address)
 {
     struct endpoint endpoint;
     struct text why = {0};
@@ -89,23 +89,23 @@ static bool take_port(const char *address)
         return false;
     }
     endpoint_parse(address, &endpoint);
-    exporter.fd = listen_tcp(&endpoint, &exporter.address, &why);
-    if (exporter.fd < 0)
+    exporter->fd = listen_tcp(&endpoint, &exporter->address, &why);
+    if (exporter->fd < 0)
         say("--prometheus: %s", text_string(&why));
     text_free(&why);
-    return exporter.fd >= 0;
+    return exporter->fd >= 0;
 }
 
 /* ---- The text file ---- */
 
-static bool take_path(const char *pattern)
+static bool take_path(struct exporter *exporter, const char *pattern)
 {
     struct text why = {0};
-    output_expand(pattern, &exporter.path, &why);
+    output_expand(pattern, &exporter->path, &why);
     text_free(&why);
-    const char *path = text_string(&exporter.path);
+    const char *path = text_string(&exporter->path);
     struct stat status;
-    if (path[exporter.path.length - 1] == '/' ||
+    if (path[exporter->path.length - 1] == '/' ||
         (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))) {
         say("--textfile: %s is not a plain file; name one, such as joules.prom", path);
         return false;
@@ -126,72 +126,71 @@ static int fill(int fd, const void *page)
     return output_write(fd, page);
 }
 
-static void *keep_writing(void *metrics)
+static void *keep_writing(void *context)
 {
+    struct exporter *exporter = context;
     struct text page = {0};
     for (bool last = false; !last;) {
-        unsigned seen = wakeup_count(&exporter.changed);
-        last = exporter.stopping;
+        unsigned seen = wakeup_count(&exporter->changed);
+        last = exporter->stopping;
         text_clear(&page);
         /* node_exporter runs as another user. */
-        int none = 0, error = metrics_page(metrics, &page)
-                                  ? output_replace(exporter.path.bytes, 0644, fill, &page)
+        int none = 0, error = metrics_page(exporter->metrics, &page)
+                                  ? output_replace(exporter->path.bytes, 0644, fill, &page)
                                   : 0;
-        atomic_compare_exchange_strong(&exporter.write_error, &none, error);
+        atomic_compare_exchange_strong(&exporter->write_error, &none, error);
         if (!last)
-            wakeup_wait(&exporter.changed, seen, joules_now_ns() + exporter.write_period_ns);
+            wakeup_wait(&exporter->changed, seen, joules_now_ns() + exporter->write_period_ns);
     }
     text_free(&page);
-    exporter.written = true;
-    wakeup_signal(&exporter.changed);
+    exporter->written = true;
+    wakeup_signal(&exporter->changed);
     return NULL;
 }
 
-void exporter_collect_warnings(struct text *messages)
+void exporter_collect_warnings(struct exporter *exporter, struct text *messages)
 {
-    if (exporter.write_error == 0 || exporter.error_told)
+    if (!exporter || exporter->write_error == 0 || exporter->error_reported)
         return;
-    exporter.error_told = true;
+    exporter->error_reported = true;
     message_add(messages,
                 "warning: cannot write %s: %s. Its metrics are stale until that is fixed.",
-                exporter.path.bytes, strerror(exporter.write_error));
+                exporter->path.bytes, strerror(exporter->write_error));
 }
 
 /* ---- The life cycle ---- */
 
-static bool is_wanted(void)
+bool exporter_prepare(const struct export_options *options, joules_config *config,
+                      struct exporter **exporter)
 {
-    return exporter.options.prometheus || exporter.options.textfile;
-}
-
-bool exporter_prepare(const struct export_options *options, joules_config *config)
-{
-    exporter.options = *options;
-    if (!is_wanted())
+    static struct exporter only; /* Its threads are never joined. */
+    *exporter = options->prometheus || options->textfile ? &only : NULL;
+    if (!*exporter)
         return true;
+    only.options = *options;
     joules_config_set(config, "telemetry", "load,throttle,limit,clocks");
-    return exporter_check(options) && (!options->prometheus || take_port(options->prometheus)) &&
-           (!options->textfile || take_path(options->textfile));
+    return (!options->prometheus || take_port(&only, options->prometheus)) &&
+           (!options->textfile || take_path(&only, options->textfile));
 }
 
-bool exporter_start(joules_meter *meter, const joules_config *config, bool quiet,
-                    struct text *messages)
+bool exporter_start(struct exporter *exporter, joules_meter *meter, const joules_config *config,
+                    bool quiet, struct text *messages)
 {
-    if (!is_wanted())
+    if (!exporter)
         return true;
-    const struct export_options *options = &exporter.options;
+    const struct export_options *options = &exporter->options;
     /* The run's own record did not exist yet when the options were checked. */
-    if (options->textfile && !destination_may_replace(text_string(&exporter.path), textfile_kind))
+    if (options->textfile && !destination_may_replace(text_string(&exporter->path), textfile_kind))
         return false;
-    struct metrics *metrics = exporter.metrics = metrics_new(
+    struct metrics *metrics = exporter->metrics = metrics_new(
         meter, &(struct metrics_settings){options->matcha, !options->of_node, options->has_steps,
                                           config->labels.items, config->labels.count / 2});
     int64_t idle_ns = options->idle_ns ? options->idle_ns : HTTP_IDLE_NS;
-    exporter.write_period_ns = max_ns(config->settings.interval_ns, LEAST_WRITE_PERIOD_NS);
+    exporter->write_period_ns = max_ns(config->settings.interval_ns, LEAST_WRITE_PERIOD_NS);
     if (metrics && options->textfile)
-        exporter.writing = thread_start_detached("joules-textfile", keep_writing, metrics);
-    if (!metrics || (options->textfile && !exporter.writing) ||
-        (options->prometheus && !http_start(exporter.fd, idle_ns, answer, metrics))) {
+        exporter->writing = thread_start_detached("joules-textfile", keep_writing, exporter);
+    if (!metrics || (options->textfile && !exporter->writing) ||
+        (options->prometheus && !http_start(exporter->fd, idle_ns, answer, metrics))) {
         say("cannot serve metrics: %s", joules_strerror(JOULES_ENOMEM));
         return false;
     }
@@ -200,38 +199,40 @@ bool exporter_start(joules_meter *meter, const joules_config *config, bool quiet
     if (options->prometheus && endpoint_parse(options->prometheus, &endpoint) &&
         (!quiet || strtol(endpoint.port, NULL, 10) == 0))
         message_add(messages, "prometheus endpoint at http://%s/metrics",
-                    text_string(&exporter.address));
-    const char *suffix = strrchr(text_string(&exporter.path), '.');
+                    text_string(&exporter->address));
+    const char *suffix = strrchr(text_string(&exporter->path), '.');
     if (options->textfile && (!suffix || strcmp(suffix, ".prom") != 0))
         message_add(messages, "warning: node_exporter reads only files whose names end in .prom");
     return true;
 }
 
-void exporter_set_metric(const char *name, double value)
+void exporter_set_metric(void *context, const char *name, double value)
 {
-    if (exporter.metrics)
-        metrics_set_training(exporter.metrics, name, value);
+    const struct exporter *exporter = context;
+    if (exporter)
+        metrics_set_training(exporter->metrics, name, value);
 }
 
-void exporter_add_step(joules_window *settled, int64_t number, int64_t gap)
+void exporter_add_step(void *context, joules_window *settled, int64_t number, int64_t gap)
 {
-    if (exporter.metrics)
-        metrics_add_step(exporter.metrics, settled, number, gap);
+    const struct exporter *exporter = context;
+    if (exporter)
+        metrics_add_step(exporter->metrics, settled, number, gap);
 }
 
-void exporter_stop(void)
+void exporter_stop(struct exporter *exporter)
 {
-    if (!exporter.metrics)
+    if (!exporter || !exporter->metrics)
         return;
-    metrics_finish(exporter.metrics);
-    exporter.stopping = true;
-    wakeup_signal(&exporter.changed);
+    metrics_finish(exporter->metrics);
+    exporter->stopping = true;
+    wakeup_signal(&exporter->changed);
     int64_t deadline_ns = joules_now_ns() + LAST_WRITE_WAIT_NS;
-    for (unsigned seen = 0; exporter.writing && joules_now_ns() < deadline_ns;) {
-        seen = wakeup_count(&exporter.changed);
-        if (exporter.written)
+    for (unsigned seen = 0; exporter->writing && joules_now_ns() < deadline_ns;) {
+        seen = wakeup_count(&exporter->changed);
+        if (exporter->written)
             break;
-        wakeup_wait(&exporter.changed, seen, deadline_ns);
+        wakeup_wait(&exporter->changed, seen, deadline_ns);
     }
-    metrics_release(exporter.metrics);
+    metrics_release(exporter->metrics);
 }

@@ -1,6 +1,6 @@
 /*
- * --prometheus and --textfile. A process has one exporter, which works on threads of its own, and
- * without either option every call does nothing. A call that fails has said why.
+ * --prometheus and --textfile, served from threads of their own. Without either option the exporter
+ * is NULL, which every call accepts. A call that fails has said why.
  */
 #ifndef JOULES_NET_EXPORTER_H
 #define JOULES_NET_EXPORTER_H
@@ -17,23 +17,30 @@ struct export_options {
     bool has_steps;
 };
 
+struct exporter;
+
 /* Whether the options are well formed. */
 bool exporter_check(const struct export_options *options);
 
-/* Takes the port, and asks for telemetry. Call it after any fork, and before the meter opens. */
-bool exporter_prepare(const struct export_options *options, joules_config *config);
+/*
+ * Takes the port, and asks for telemetry. Call it with checked options, after any fork and before
+ * the meter opens. A process has one exporter, which lasts as long as it does.
+ */
+bool exporter_prepare(const struct export_options *options, joules_config *config,
+                      struct exporter **exporter);
 
 /* Adds the line that gives the address to `messages`. */
-bool exporter_start(joules_meter *meter, const joules_config *config, bool quiet,
-                    struct text *messages);
+bool exporter_start(struct exporter *exporter, joules_meter *meter, const joules_config *config,
+                    bool quiet, struct text *messages);
 
-void exporter_set_metric(const char *name, double value);
-void exporter_add_step(joules_window *settled, int64_t number, int64_t gap);
+/* The callbacks of a struct step_listener, whose context is the exporter. */
+void exporter_set_metric(void *context, const char *name, double value);
+void exporter_add_step(void *context, joules_window *settled, int64_t number, int64_t gap);
 
 /* Adds a line if the text file has begun to fail. */
-void exporter_collect_warnings(struct text *messages);
+void exporter_collect_warnings(struct exporter *exporter, struct text *messages);
 
 /* Once the meter has stopped, or before it is closed: writes the final file, and lets go of it. */
-void exporter_stop(void);
+void exporter_stop(struct exporter *exporter);
 
 #endif

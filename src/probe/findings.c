@@ -212,7 +212,7 @@ struct probe_findings probe_analyse(const struct probe_capture *capture)
         .has_instant = first.pass->instant.count > 0,
         .has_buffer = first.pass->drains.count > 0,
         .has_counter = first.pass->counter.count > 0,
-        /* An idle board may repeat its values, so a pass under load is the better witness. */
+        /* An idle board may repeat its values, so a pass under load says more. */
         .power_period_ns = either(loaded.power.period_ns, first.power.period_ns),
         .buffer_spacing_ns = either(cadence.spacing_ns, first_spacing_ns),
         .buffer_idle_spacing_ns = capture->has_load ? first_spacing_ns : NAN,

@@ -15,21 +15,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { TICK_MS = 20, HANG_TICKS = 5000 / TICK_MS, LOAD_EXIT_TICKS = 2000 / TICK_MS };
+#define LOAD_GRACE_NS (2 * NS_PER_S)
+
+enum { TICK_MS = 20, HANG_TICKS = 5000 / TICK_MS };
 
 struct probe {
     const struct probe_options *options;
     struct hardware hardware;
     struct probe_capture **captures; /* Without those that hung, whose threads still own them. */
     size_t capture_count;
-    struct signals signals;
-    struct helper no_witness;
     struct child load; /* Its pid is 0 if there is none. */
     struct destination fixture;
     int ending_signal;
@@ -51,19 +50,14 @@ static int64_t thread_cpu_ns(void)
 
 static void tick(struct probe *probe)
 {
-    poll(&(struct pollfd){probe->signals.fd, POLLIN}, 1, TICK_MS);
+    signals_wait(NULL, 0, joules_now_ns() + TICK_MS * NS_PER_MS);
     struct signal_info info;
-    while (signals_take(&probe->signals, &info)) {
-        int number = info.number;
-        if (signal_asks_to_end(number)) {
-            probe->ending_signal = number;
-        } else if (number == SIGCHLD && probe->load.pid != 0) {
-            child_handle_signal(&probe->load, &info);
-        } else if (number == SIGTSTP) {
-            raise(SIGTSTP);
-            signals_deliver(SIGTSTP);
-        }
-    }
+    while (signals_take(&info))
+        if (signal_asks_to_end(info.number))
+            probe->ending_signal = info.number;
+        else if (info.number == SIGTSTP)
+            signals_suspend();
+    child_update(&probe->load);
 }
 
 static void *run_task(void *argument)
@@ -139,8 +133,6 @@ static void run_pass(struct probe *probe, int pass)
 static void stop_load(struct probe *probe)
 {
     struct child *load = &probe->load;
-    if (load->pid == 0)
-        return;
     if (load->exited && !probe->ending_signal) {
         struct text lines = {0};
         child_explain_failure(load, &lines);
@@ -150,12 +142,7 @@ static void stop_load(struct probe *probe)
         text_free(&lines);
         probe->failed |= load->status != 0;
     }
-    if (load->started && !load->exited)
-        kill(load->pid, SIGTERM);
-    for (int i = 0; i < LOAD_EXIT_TICKS && load->started && !load->exited; i++)
-        tick(probe);
-    if (!load->exited)
-        child_cancel(load);
+    child_end(load, SIGTERM, LOAD_GRACE_NS, -1);
 }
 
 static bool meter_has(joules_meter *meter, const struct channel *channel)
@@ -285,11 +272,11 @@ static void add_report(const struct probe *probe, struct text *out)
 static bool prepare(struct probe *probe, const struct arguments *arguments)
 {
     /* Our stdout is the report's, so the load writes to stderr. */
-    static const int outputs[2] = {STDERR_FILENO, -1};
+    static const int streams[] = {-1, STDERR_FILENO, -1};
     char *const *command = arguments->operands;
-    if (!signals_open(&probe->signals) ||
-        (command[0] &&
-         !child_prepare(&probe->load, command, outputs, &probe->signals, &probe->no_witness))) {
+    if (!signals_open())
+        return false;
+    if (command[0] && !child_prepare(&probe->load, command, streams, OUR_GROUP)) {
         say("cannot start the probe: %s", strerror(errno));
         return false;
     }

@@ -1,67 +1,75 @@
 #include "process/child.h"
 
+#include "base/duration.h"
 #include "base/secrets.h"
-#include "base/status.h"
 #include "process/signal_sentinel.h"
 #include "process/system.h"
 #include "render/message.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static _Noreturn void wait_and_execute(char *const *argv, int gate, const int outputs[2],
-                                       const struct signals *signals)
+/* How long a killed child gets to go. One that is stuck in a driver never does. */
+#define REAP_WAIT_NS (200 * NS_PER_MS)
+
+enum { END_POLL_MS = 5 };
+
+static int status_of_exec_error(int error)
+{
+    return error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+}
+
+/* The parent may have threads, so this takes no lock and allocates nothing. */
+static _Noreturn void wait_and_execute(char *const *argv, int gate, const int streams[3])
 {
     char go;
     if (read(gate, &go, 1) != 1)
-        _exit(1);
-    for (int i = 0; outputs && i < 2; i++)
-        if (outputs[i] >= 0)
-            dup2(outputs[i], STDOUT_FILENO + i);
-    signals_restore(signals);
+        _exit(STATUS_FAILED);
+    for (int fd = STDIN_FILENO; streams && fd <= STDERR_FILENO; fd++)
+        if (streams[fd] >= 0)
+            dup2(streams[fd], fd);
+    signals_restore();
     execvp(argv[0], argv);
     int error = errno;
     send(gate, &error, sizeof error, MSG_NOSIGNAL);
-    _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+    _exit(status_of_exec_error(error));
 }
 
-bool child_prepare(struct child *child, char *const *argv, const int outputs[2],
-                   const struct signals *signals, struct helper *witness)
+bool child_prepare(struct child *child, char *const *argv, const int streams[3],
+                   enum child_group group)
 {
-    *child = (struct child){.argv = argv, .witness = witness};
+    *child = (struct child){.argv = argv, .group = group};
     int gate[2];
     if (!socket_pair(gate))
         return false;
     pid_t pid = fork();
     if (pid == 0) {
         close(gate[0]);
-        wait_and_execute(argv, gate[1], outputs, signals);
+        wait_and_execute(argv, gate[1], streams);
     }
     close(gate[1]);
     if (pid < 0) {
         close(gate[0]);
         return false;
     }
+    if (group == OWN_GROUP)
+        setpgid(pid, pid);
     child->pid = pid;
     child->gate = gate[0];
     return true;
 }
 
-void child_explain_failure(const struct child *child, struct text *out)
+static void explain_exec_error(char *const *argv, int error, struct text *out)
 {
-    const char *command = child->argv[0];
-    int error = child->exec_error;
-    if (error == 0)
-        return;
+    const char *command = argv[0];
     struct text masked = {0};
     secrets_add_line(&masked, command);
     const char *shown = text_string(&masked);
-    if (error == ENOENT && strchr(command, ' ') && !child->argv[1] && access(command, F_OK) != 0)
+    if (error == ENOENT && strchr(command, ' ') && !argv[1] && access(command, F_OK) != 0)
         message_add(
             out,
             "%s: command not found; if that is a command and its arguments, leave out the quotes",
@@ -76,17 +84,28 @@ void child_explain_failure(const struct child *child, struct text *out)
     text_free(&masked);
 }
 
+void child_explain_failure(const struct child *child, struct text *out)
+{
+    if (child->exec_error != 0)
+        explain_exec_error(child->argv, child->exec_error, out);
+}
+
+int child_replace_us(char *const *argv)
+{
+    signals_restore();
+    execvp(argv[0], argv);
+    int error = errno;
+    struct text why = {0};
+    explain_exec_error(argv, error, &why);
+    message_print(&why);
+    text_free(&why);
+    return status_of_exec_error(error);
+}
+
 void child_start(struct child *child)
 {
     send(child->gate, "", 1, MSG_NOSIGNAL);
     child->started = true;
-}
-
-void child_cancel(struct child *child)
-{
-    kill(child->pid, SIGKILL);
-    waitpid(child->pid, NULL, 0);
-    close(child->gate);
 }
 
 static double timeval_s(struct timeval time)
@@ -98,9 +117,9 @@ void child_update(struct child *child)
 {
     int status;
     struct rusage usage;
-    while (!child->exited &&
+    while (child->pid != 0 && !child->exited &&
            wait4(child->pid, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage) == child->pid) {
-        child->stopped = WIFSTOPPED(status);
+        child->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
         child->exited = WIFEXITED(status) || WIFSIGNALED(status);
         if (!child->exited)
             continue;
@@ -113,55 +132,48 @@ void child_update(struct child *child)
     }
 }
 
-static void pass_on(struct child *child, const struct signal_info *info)
+void child_signal(const struct child *child, int number)
+{
+    if (child->pid != 0 && !child->exited)
+        kill(child->group == OWN_GROUP ? -child->pid : child->pid, number);
+}
+
+void child_forward_signal(const struct child *child, const struct signal_info *info)
 {
     int number = info->number;
-    if (child->started && info->sender == getpid())
+    if (child->pid == 0 || child->exited || number == SIGCHLD ||
+        (child->started && info->sender == getpid()))
         return;
     /* A terminal that hangs up tells only the session's leader. */
-    bool to_whole_job =
-        (info->origin == FROM_TERMINAL && number != SIGHUP) || witness_saw(child->witness, info);
-    /* A stop and a continue each erase the other where it is pending, in the witness too. */
+    bool to_whole_job = (info->origin == FROM_TERMINAL && number != SIGHUP) || sentinel_saw(info);
+    /* A stop and a continue each erase the other where it is pending, in the sentinel too. */
     if (signal_is_overtaken(number))
         return;
-    /* At the gate it blocks signals, so two copies make one; and it may be younger than this one.
+    /*
+     * A child at the gate may have been forked after the signal was sent, so it always gets a copy.
+     * It blocks signals there, so two copies count as one.
      */
     if (!to_whole_job || !child->started)
-        kill(child->pid, number);
+        child_signal(child, number);
     else if (getpgid(child->pid) == child->pid)
         kill(-child->pid, number); /* It left for a group of its own, as timeout(1) does. */
 }
 
-void child_handle_signal(struct child *child, const struct signal_info *info)
+void child_end(struct child *child, int number, int64_t grace_ns, int output)
 {
-    if (info->number == SIGINT && info->origin != FROM_PROCESS)
-        child->had_ctrl_c = true;
-    if (!child->exited && info->number != SIGCHLD)
-        pass_on(child, info);
-    child_update(child);
-}
-
-static bool parent_is_shell(void)
-{
-    static const char *const shells[] = {"bash", "dash", "zsh",  "ksh",  "ksh93",   "mksh",
-                                         "sh",   "csh",  "tcsh", "fish", "busybox", NULL};
-    char path[PATH_MAX] = {0};
-    const char *slash = parent_executable(path) ? strrchr(path, '/') : NULL;
-    for (const char *const *shell = shells; slash && *shell; shell++)
-        if (strcmp(slash + 1, *shell) == 0)
-            return true;
-    return false;
-}
-
-void child_exit_alike(const struct child *child)
-{
-    /*
-     * A shell abandons a loop only if Ctrl-C killed its command, and shows 130 either way. Other
-     * parents tell the two endings apart, and get the plain status.
-     */
-    if (child->had_ctrl_c && child->fatal_signal == SIGINT && parent_is_shell()) {
-        raise(SIGINT);
-        signals_deliver(SIGINT);
+    if (child->pid == 0 || child->exited)
+        return;
+    child_signal(child, child->started ? number : SIGKILL);
+    child_signal(child, SIGCONT);
+    /* A group's other processes may outlive the child. */
+    pid_t target = child->group == OWN_GROUP ? -child->pid : child->pid;
+    int64_t kill_ns = joules_now_ns() + grace_ns;
+    while (kill(target, 0) == 0 && joules_now_ns() < kill_ns + REAP_WAIT_NS) {
+        char discarded[16 << 10];
+        if (joules_now_ns() >= kill_ns)
+            kill(target, SIGKILL);
+        if (output < 0 || read(output, discarded, sizeof discarded) <= 0)
+            poll(NULL, 0, END_POLL_MS);
+        child_update(child);
     }
-    _exit(child->status);
 }

@@ -1,25 +1,33 @@
 /*
- * The measured command. It stays in our process group, so the terminal, job control and group-wide
- * signals treat it as they would without us, and it outlives a joules that is killed.
+ * A command that joules runs: the measured job, one run of a benchmark, or the probe's load.
  *
- * It is forked before the meter opens and waits at a gate. So it cannot inherit anything that a
- * driver opens or changes, and signals that come early are pending in it when it starts.
+ * It is forked early and waits at a gate, with its signals blocked. A job that is forked before the
+ * meter opens inherits nothing that a driver opens or changes, and signals that come early are
+ * pending when it starts. It outlives a joules that is killed.
  */
 #ifndef JOULES_PROCESS_CHILD_H
 #define JOULES_PROCESS_CHILD_H
 
+#include "base/status.h"
 #include "base/text.h"
-#include "process/helper_process.h"
 #include "process/signals.h"
 
+/* Exit status 130, with a mark that Ctrl-C caused it. main() then ends the way a shell expects. */
+enum { STATUS_CTRL_C = 0x100 | (STATUS_SIGNALLED + SIGINT) };
+
+enum child_group {
+    OUR_GROUP, /* The terminal and group-wide signals treat it as they would without us. */
+    OWN_GROUP, /* Its descendants get the signals that we send it. */
+};
+
+/* Only child.c changes it. A zeroed one stands for no command. */
 struct child {
     char *const *argv;
     pid_t pid;
+    enum child_group group;
     int gate;
-    struct helper *witness;
     bool started;
-    bool stopped;
-    bool had_ctrl_c;
+    int stop_signal; /* While it is stopped; or 0. */
 
     bool exited;
     int status; /* As a shell reports it. */
@@ -29,28 +37,34 @@ struct child {
 };
 
 /*
- * Forks the child and leaves it waiting. `outputs` replaces its stdout and stderr; NULL or -1 keeps
- * ours. Returns false with errno set.
+ * Forks the child and leaves it waiting; signals must be open. `streams` replaces its stdin, stdout
+ * and stderr, where NULL or -1 keeps ours. Returns false with errno set.
  */
-bool child_prepare(struct child *child, char *const *argv, const int outputs[2],
-                   const struct signals *signals, struct helper *witness);
+bool child_prepare(struct child *child, char *const *argv, const int streams[3],
+                   enum child_group group);
 
 /* Lets it run the command. If that fails, the child exits with 126 or 127. */
 void child_start(struct child *child);
 
-/* Ends a child that was never started. */
-void child_cancel(struct child *child);
-
 /* Notices whether it has stopped, continued or exited. */
 void child_update(struct child *child);
 
-/* Passes a signal of ours on, unless the child has it already, and updates the child. */
-void child_handle_signal(struct child *child, const struct signal_info *info);
+/* Does nothing once it has exited. Safe in a signal handler. */
+void child_signal(const struct child *child, int number);
+
+/* Passes on a signal that we got, unless the child has it already. */
+void child_forward_signal(const struct child *child, const struct signal_info *info);
+
+/*
+ * Sends the signal, and kills what is left after `grace_ns`. Meanwhile it discards what can be read
+ * from `output`, a non-blocking descriptor or -1. A child that never started is killed at once.
+ */
+void child_end(struct child *child, int number, int64_t grace_ns, int output);
 
 /* Once it has exited: adds a line if the command could not be run. */
 void child_explain_failure(const struct child *child, struct text *out);
 
-/* Ends joules with the child's status, at once: a hung driver could hold exit handlers up. */
-_Noreturn void child_exit_alike(const struct child *child);
+/* Replaces joules with the command. If that fails, says why and returns 126 or 127. */
+int child_replace_us(char *const *argv);
 
 #endif

@@ -13,17 +13,15 @@
 
 /* How long to read what is already written, once the job has ended. */
 #define CATCH_UP_NS (100 * NS_PER_MS)
+/* The log is polled, because inotify hears nothing of writes from other nodes. */
+#define POLL_NS (5 * NS_PER_MS)
 
-enum {
-    POLL_MS = 5, /* inotify hears nothing of writes from other nodes. */
-    READ_BYTES = 256 << 10,
-    TAIL_BYTES = 64,
-};
+enum { READ_BYTES = 256 << 10, TAIL_BYTES = 64 };
 
 struct log {
     const char *path;
     struct job *job;
-    struct tally *tally;
+    struct step_accounting *accounting;
     int fd; /* -1 until the file has appeared. */
     struct stat identity;
     bool is_stderr;
@@ -42,7 +40,7 @@ static bool same_file(const struct stat *a, const struct stat *b)
 static void restart(struct log *log)
 {
     if (log->offset > 0)
-        tally_feed(log->tally, STEP_STDOUT, "\n", 1);
+        accounting_feed(log->accounting, STEP_STDOUT, "\n", 1);
     log->offset = 0;
     log->tail_bytes = 0;
     log->mid_line = false;
@@ -86,7 +84,7 @@ static void feed(struct log *log, const char *bytes, size_t length)
     while (log->mid_line && skipped < length && bytes[skipped] != '\n' && bytes[skipped] != '\r')
         skipped++;
     log->mid_line = skipped == length;
-    tally_feed(log->tally, STEP_STDOUT, bytes + skipped, length - skipped);
+    accounting_feed(log->accounting, STEP_STDOUT, bytes + skipped, length - skipped);
 }
 
 /* True if there may be more at once. */
@@ -120,20 +118,28 @@ static bool read_log(struct log *log)
     return (log->fd >= 0 && read_file(log)) || (replaced && open_file(log) == 0);
 }
 
-static void show_step(void *context, const struct tally_mark *mark, const char *suffix)
+static void show_step(void *context, const struct step_marker *marker, const char *suffix)
 {
     struct log *log = context;
-    struct text *messages = &log->job->messages;
-    /* In the log itself these lines would be read back as steps. Unread, they must not pile up. */
+    struct text *messages = job_messages(log->job);
+    /* These lines must not be read back from the log as steps, nor pile up if nobody reads them. */
     if (!log->is_stderr && messages->length < PIPE_BUF / 2)
-        message_add(messages, "step %" PRId64 "%s", mark->number, suffix);
+        message_add(messages, "step %" PRId64 "%s", marker->number, suffix);
 }
 
-bool follow_run(struct job *job, struct tally *tally, const char *path)
+static void take_turn(void *context, struct job_turn *turn)
 {
-    /* The tally's callback outlives this call. */
+    struct log *log = context;
+    bool more = read_log(log);
+    accounting_update(log->accounting);
+    turn->next_ns = more ? 0 : joules_now_ns() + POLL_NS;
+}
+
+bool follow_run(struct job *job, struct step_accounting *accounting, const char *path)
+{
+    /* The accounting's callback outlives this call. */
     static struct log log;
-    log = (struct log){path, job, tally, .fd = -1};
+    log = (struct log){path, job, accounting, .fd = -1};
     int error = open_file(&log);
     if (error != 0 && error != ENOENT) {
         say("cannot follow %s: %s", path,
@@ -145,30 +151,21 @@ bool follow_run(struct job *job, struct tally *tally, const char *path)
     if (error == 0 && fstat(log.fd, &log.identity) == 0)
         skip_history(&log);
 
-    bool quiet = job->arguments->quiet;
-    tally_start(tally, job->meter,
-                (struct tally_output){quiet ? NULL : show_step, &log,
-                                      .burst_fix = "make it flush the log after each line",
-                                      .messages = quiet ? NULL : &job->messages});
-    if (!job_has_command(job) && !quiet)
-        message_add(&job->messages, "%s %s; Ctrl-C ends the measurement",
+    job_start_accounting(
+        job, accounting,
+        (struct step_display){show_step, &log,
+                              .burst_fix = "make it flush the log after each line"});
+    if (!job_has_command(job) && !job_is_quiet(job))
+        message_add(job_messages(job), "%s %s; Ctrl-C ends the measurement",
                     error == 0 ? "following" : "waiting for", path);
-    job_start(job);
-    while (job_has_command(job) ? !job->child.exited : !job_must_end(job)) {
-        bool more = read_log(&log);
-        tally_update(tally);
-        job_print_messages(job);
-        job_wait(job, NULL, 0, more ? 0 : POLL_MS);
-        if (job_should_suspend(job))
-            job_suspend(job);
-    }
+    job_run(job, &(struct job_hooks){take_turn}, &log);
 
     int64_t deadline_ns = joules_now_ns() + CATCH_UP_NS;
     while (read_log(&log) && joules_now_ns() < deadline_ns)
         continue;
-    tally_finish(tally);
+    accounting_finish(accounting);
     job_stop(job);
     if (log.fd < 0)
-        message_add(&job->messages, "warning: %s never appeared as a readable file", path);
+        message_add(job_messages(job), "warning: %s never appeared as a readable file", path);
     return true;
 }

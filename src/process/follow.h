@@ -3,12 +3,11 @@
 #define JOULES_PROCESS_FOLLOW_H
 
 #include "process/job.h"
-#include "steps/accounting.h"
 
 /*
  * Takes a job from job_init() to job_stop(); one with no command lasts until we are asked to end.
  * False if it did not start; it has then said why.
  */
-bool follow_run(struct job *job, struct tally *tally, const char *path);
+bool follow_run(struct job *job, struct step_accounting *accounting, const char *path);
 
 #endif

@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-bool helper_start(struct helper *helper, const char *name, void (*serve)(int socket, void *context),
-                  void *context)
+bool helper_process_start(struct helper_process *helper, const char *name,
+                          void (*serve)(int socket, void *context), void *context)
 {
     int ends[2];
     if (!socket_pair(ends))
@@ -15,7 +15,7 @@ bool helper_start(struct helper *helper, const char *name, void (*serve)(int soc
     pid_t pid = fork();
     if (pid == 0) {
         close(ends[0]);
-        /* pkill, killall and pidof must not take a helper for joules. */
+        /* pkill, killall and pidof must not take it for joules. */
         process_rename(name);
         serve(ends[1], context);
         _exit(0);
@@ -25,11 +25,11 @@ bool helper_start(struct helper *helper, const char *name, void (*serve)(int soc
         close(ends[0]);
         return false;
     }
-    *helper = (struct helper){pid, ends[0]};
+    *helper = (struct helper_process){pid, ends[0]};
     return true;
 }
 
-void helper_stop(struct helper *helper)
+void helper_process_stop(struct helper_process *helper)
 {
     if (helper->pid == 0)
         return;

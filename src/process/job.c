@@ -2,7 +2,7 @@
 
 #include "api/config.h"
 #include "base/duration.h"
-#include "base/status.h"
+#include "launch/claims.h"
 #include "launch/remote.h"
 #include "process/signal_sentinel.h"
 #include "render/message.h"
@@ -10,16 +10,58 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { TICK_MS = 1000 };
+/* New warnings are looked for at least this often. */
+#define LONGEST_WAIT_NS NS_PER_S
+/* The command's death can be seen before our copy of the Ctrl-C that caused it. */
+#define LATE_CTRL_C_NS (100 * NS_PER_MS)
+
+enum { STALLED_READER_MS = 1000 };
+
+struct job {
+    struct arguments *arguments;
+    enum job_flags flags;
+    struct identity identity;
+    struct child child;
+    joules_meter *meter;
+    struct claims *claims;
+    struct exporter *exporter;
+    int refusal; /* The exit status, if the user asked for something that cannot be done. */
+    size_t notices_seen;
+    struct text messages;
+
+    /* What signals have said. */
+    bool resized, suspend_wanted, end_wanted, had_ctrl_c;
+};
+
+joules_meter *job_meter(const struct job *job)
+{
+    return job->meter;
+}
+
+const struct child *job_child(const struct job *job)
+{
+    return &job->child;
+}
 
 bool job_has_command(const struct job *job)
 {
     return job->arguments->operands[0] != NULL;
 }
+
+bool job_is_quiet(const struct job *job)
+{
+    return job->arguments->quiet;
+}
+
+bool job_must_end(const struct job *job)
+{
+    return job->end_wanted || signal_asks_to_end(job->child.fatal_signal);
+}
+
+/* ---- Starting ---- */
 
 void job_watch_lightly(struct arguments *arguments)
 {
@@ -27,47 +69,37 @@ void job_watch_lightly(struct arguments *arguments)
         joules_config_set(arguments->config, "telemetry", "load,throttle");
 }
 
-bool job_init(struct job *job, struct arguments *arguments)
+bool job_init(struct job **job, struct arguments *arguments, enum job_flags flags)
 {
-    *job = (struct job){.arguments = arguments, .identity = identity_find()};
-    if (!signals_open(&job->signals)) {
-        say("cannot watch for signals: %s", strerror(errno));
+    static struct job only;
+    only = (struct job){arguments, flags, identity_find()};
+    *job = &only;
+    if (!exporter_check(&arguments->export)) {
+        only.refusal = STATUS_USAGE;
         return false;
     }
-    /* Without a witness the job still runs; a signal sent to all of it may then come twice. */
-    if (job_has_command(job))
-        witness_start(&job->witness, &job->signals);
+    if (!signals_open())
+        return false;
+    if (job_has_command(*job))
+        sentinel_start();
     return true;
-}
-
-void job_cancel(struct job *job)
-{
-    if (job->child.pid != 0)
-        child_cancel(&job->child);
-    helper_stop(&job->witness);
-    exporter_stop();
-    claims_free(job->claims);
-    joules_meter_close(job->meter);
 }
 
 int job_give_up(struct job *job)
 {
-    char *const *argv = job->arguments->operands;
-    bool goes_on = argv[0] && !job->refused && !job->arguments->config->settings.required;
+    bool goes_on = (job->flags & JOB_MAY_RUN_UNMEASURED) && job_has_command(job) && !job->refusal &&
+                   !job->arguments->config->settings.required;
     if (goes_on && job->meter)
         job->meter->lost_at_start = true; /* Its record must not pass for the command's. */
-    job_cancel(job);
+    child_end(&job->child, SIGKILL, 0, -1);
+    sentinel_stop();
+    exporter_stop(job->exporter);
+    claims_free(job->claims);
+    joules_meter_close(job->meter);
     if (!goes_on)
-        return STATUS_FAILED;
+        return job->refusal ? job->refusal : STATUS_FAILED;
     say("warning: the command runs unmeasured");
-    signals_restore(&job->signals);
-    execvp(argv[0], argv);
-    int error = errno;
-    struct text why = {0};
-    child_explain_failure(&(struct child){.argv = argv, .exec_error = error}, &why);
-    message_print(&why);
-    text_free(&why);
-    return error == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    return child_replace_us(job->arguments->operands);
 }
 
 static bool out_of_descriptors(void)
@@ -81,7 +113,7 @@ static bool divides_work(const struct job *job)
     return identity_has_peers(&job->identity) && !job->arguments->every_rank;
 }
 
-/* Rank 0 speaks for the job. */
+/* Only rank 0 prints a summary. */
 static bool is_silent_rank(const struct job *job)
 {
     return divides_work(job) && job->identity.rank > 0 && !job->arguments->verbose;
@@ -91,27 +123,30 @@ static bool is_silent_rank(const struct job *job)
 static bool shows_figures(const struct job *job)
 {
     const struct identity *identity = &job->identity;
-    return identity->rank == 0 || (job->finds_steps && identity->rank == identity->world_size - 1);
+    return identity->rank == 0 ||
+           (job->arguments->export.has_steps && identity->rank == identity->world_size - 1);
 }
 
-bool job_open(struct job *job, const int outputs[2])
+bool job_open(struct job *job, const int streams[3])
 {
     char *const *argv = job->arguments->operands;
     joules_config *config = job->arguments->config;
-    if (job_has_command(job) &&
-        !child_prepare(&job->child, argv, outputs, &job->signals, &job->witness)) {
+    if (job_has_command(job) && !child_prepare(&job->child, argv, streams, OUR_GROUP)) {
         say("cannot start a process: %s", strerror(errno));
         return false;
     }
     /* A node's ranks would fight over one port or file. */
     if (divides_work(job) && job->identity.local_rank > 0)
-        job->arguments->export = (struct export_options){0};
-    job->refused = !exporter_prepare(&job->arguments->export, config);
-    if (job->refused)
+        job->arguments->export.prometheus = job->arguments->export.textfile = NULL;
+    if (!exporter_prepare(&job->arguments->export, config, &job->exporter)) {
+        job->refusal = STATUS_FAILED;
         return false;
-    /* Without a command, no process is ours. */
+    }
+    /*
+     * Without a command every process on a GPU would count as another job, and so would the other
+     * ranks of this one.
+     */
     if (job_has_command(job) && (job->arguments->output || !job->arguments->quiet))
-        /* The job's other ranks cannot be told from another job. */
         joules_config_set(config, "interference",
                           identity_has_peers(&job->identity) ? "throttle" : "on");
     if (divides_work(job))
@@ -120,7 +155,8 @@ bool job_open(struct job *job, const int outputs[2])
         config->command_nodes = remote_nodes(argv, job->identity.allocated_nodes, &job->messages);
     int error = joules_config_set_command(config, (const char *const *)argv);
     if (error || (error = joules_meter_open(config, &job->meter))) {
-        job->refused = error != JOULES_ENOMEM && !out_of_descriptors();
+        if (error != JOULES_ENOMEM && !out_of_descriptors())
+            job->refusal = STATUS_FAILED;
         say("%s", joules_last_error());
         return false;
     }
@@ -128,130 +164,129 @@ bool job_open(struct job *job, const int outputs[2])
     /* What is wrong at the start is mostly the same on every node, and each record has its own. */
     while (is_silent_rank(job) && joules_meter_notice(job->meter, job->notices_seen))
         job->notices_seen++;
-    return exporter_start(job->meter, config, job->arguments->quiet, &job->messages);
+    return exporter_start(job->exporter, job->meter, config, job->arguments->quiet, &job->messages);
 }
 
-void job_collect_warnings(struct job *job)
+void job_start_accounting(struct job *job, struct step_accounting *accounting,
+                          struct step_display display)
+{
+    if (job_is_quiet(job))
+        display.show = NULL;
+    else
+        display.messages = &job->messages;
+    accounting_start(accounting, job->meter, display,
+                     (struct step_listener){exporter_set_metric, exporter_add_step, job->exporter});
+}
+
+/* ---- The loop ---- */
+
+struct text *job_messages(struct job *job)
 {
     const joules_notice *notice;
-    for (; (notice = joules_meter_notice(job->meter, job->notices_seen)); job->notices_seen++)
+    for (; job->meter && (notice = joules_meter_notice(job->meter, job->notices_seen));
+         job->notices_seen++)
         if (notice->warning)
             message_add_notice(&job->messages, notice);
-    exporter_collect_warnings(&job->messages);
+    exporter_collect_warnings(job->exporter, &job->messages);
+    return &job->messages;
 }
 
-static bool is_writable(int fd)
+static bool is_writable(int fd, int timeout_ms)
 {
-    return poll(&(struct pollfd){fd, POLLOUT}, 1, 0) == 1;
+    return poll(&(struct pollfd){fd, POLLOUT}, 1, timeout_ms) == 1;
 }
 
 void job_print_messages(struct job *job)
 {
-    job_collect_warnings(job);
-    if (job->messages.length > 0 && is_writable(STDERR_FILENO)) {
-        message_print(&job->messages);
-        text_clear(&job->messages);
+    struct text *messages = job_messages(job);
+    if (messages->length > 0 && is_writable(STDERR_FILENO, 0)) {
+        message_print(messages);
+        text_clear(messages);
     }
 }
 
 static void handle_signals(struct job *job)
 {
     struct signal_info info;
-    while (signals_take(&job->signals, &info)) {
+    while (signals_take(&info)) {
         int number = info.number;
-        /* A terminal that has gone is something that the job must hear of. */
-        if (number == SIGHUP && job->hangup_reopens && info.origin != FROM_TERMINAL) {
+        /* A HUP from the terminal means that it has gone, which the command must hear of. */
+        if (number == SIGHUP && (job->flags & JOB_HANGUP_REOPENS) && info.origin != FROM_TERMINAL) {
             joules_meter_reopen(job->meter);
             continue;
         }
         job->resized |= number == SIGWINCH;
+        job->had_ctrl_c |= number == SIGINT && info.origin != FROM_PROCESS;
         if (number == SIGTSTP || number == SIGCONT)
             job->suspend_wanted = number == SIGTSTP;
         if (signal_asks_to_end(number) && (!job_has_command(job) || job->child.exited))
             job->end_wanted = true;
-        if (job_has_command(job))
-            child_handle_signal(&job->child, &info);
+        child_forward_signal(&job->child, &info);
+        child_update(&job->child);
     }
 }
 
-void job_start(struct job *job)
+void job_wait(struct job *job, const int fds[SIGNALS_MOST_FDS], int64_t deadline_ns)
 {
-    job_print_messages(job);
-    handle_signals(job);
-    if (job_has_command(job))
-        child_start(&job->child);
-}
-
-void job_wait(struct job *job, const int *fds, size_t fd_count, int timeout_ms)
-{
-    struct pollfd events[1 + JOB_MAX_WAIT_FDS] = {{job->signals.fd, POLLIN}};
-    for (size_t i = 0; i < fd_count; i++)
-        events[1 + i] = (struct pollfd){fds[i], POLLIN};
-    poll(events, 1 + fd_count, timeout_ms < TICK_MS ? timeout_ms : TICK_MS);
-    if (events[0].revents != 0)
+    struct pollfd events[SIGNALS_MOST_FDS];
+    for (size_t i = 0; i < SIGNALS_MOST_FDS; i++)
+        events[i] = (struct pollfd){fds ? fds[i] : -1, POLLIN};
+    if (signals_wait(events, SIGNALS_MOST_FDS,
+                     min_ns(deadline_ns, joules_now_ns() + LONGEST_WAIT_NS)))
         handle_signals(job);
 }
 
-void job_wait_until(struct job *job, int fd, int64_t deadline_ns)
+/* The shell watches us, so after Ctrl-Z we stop when the command does, and not if it carries on. */
+static bool should_suspend(const struct job *job)
 {
-    int64_t left_ms = (deadline_ns - joules_now_ns()) / NS_PER_MS + 1;
-    job_wait(job, &fd, 1, (int)clamp_ns(left_ms, 0, TICK_MS));
+    return job->suspend_wanted && (job->child.stop_signal || !job_has_command(job));
 }
 
-bool job_should_suspend(const struct job *job)
-{
-    return job->suspend_wanted && (job->child.stopped || !job_has_command(job));
-}
-
-void job_suspend(struct job *job)
+static void suspend(struct job *job)
 {
     /* Raised first and checked after, because a SIGCONT cancels only a stop that is pending. */
     raise(SIGTSTP);
-    if (job_has_command(job))
-        child_update(&job->child);
-    if (!job_should_suspend(job))
+    child_update(&job->child);
+    if (!should_suspend(job))
         raise(SIGCONT);
     signals_deliver(SIGTSTP);
     job->suspend_wanted = false;
 }
 
-bool job_must_end(const struct job *job)
+void job_run(struct job *job, const struct job_hooks *hooks, void *context)
 {
-    return job->end_wanted || signal_asks_to_end(job->child.fatal_signal);
-}
-
-void job_stop(struct job *job)
-{
-    if (job_has_command(job))
-        joules_meter_set_outcome(job->meter, job->child.status, job->child.cpu_time_s);
-    /* After a failure the launcher must hear of it at once, and may soon kill us. */
-    claims_hand_over(job->claims, job->child.status == 0);
-    joules_meter_stop(job->meter);
-    claims_free(job->claims);
-    job->claims = NULL;
-    helper_stop(&job->witness);
-}
-
-void job_run(struct job *job)
-{
-    job_start(job);
-    while (!job->child.exited) {
+    if (!job->child.started) {
         job_print_messages(job);
-        job_wait(job, NULL, 0, INT_MAX);
-        if (job_should_suspend(job))
-            job_suspend(job);
+        handle_signals(job);
+        if (job_has_command(job))
+            child_start(&job->child);
     }
-    job_stop(job);
+    for (;;) {
+        bool is_over = job_has_command(job) ? job->child.exited : job_must_end(job);
+        struct job_turn turn = {!is_over, job->resized, .fds = {-1, -1, -1}, .next_ns = INT64_MAX};
+        job->resized = false;
+        if (hooks && hooks->turn)
+            hooks->turn(context, &turn);
+        if (!turn.goes_on)
+            return;
+        if (!turn.holds_messages)
+            job_print_messages(job);
+        job_wait(job, turn.fds, turn.next_ns);
+        if (should_suspend(job)) {
+            if (hooks && hooks->before_suspend)
+                hooks->before_suspend(context);
+            suspend(job);
+        }
+    }
 }
 
 /* False if we must end and nobody reads. */
 static bool wait_for_reader(struct job *job, int fd)
 {
-    while (!is_writable(fd)) {
-        bool last_try = job_must_end(job);
-        struct pollfd events[] = {{fd, POLLOUT}, {last_try ? -1 : job->signals.fd, POLLIN}};
-        if (poll(events, 2, last_try ? TICK_MS : -1) == 0)
-            return false;
+    while (!is_writable(fd, 0)) {
+        if (job_must_end(job))
+            return is_writable(fd, STALLED_READER_MS);
+        signals_wait(&(struct pollfd){fd, POLLOUT}, 1, INT64_MAX);
         handle_signals(job);
     }
     return true;
@@ -271,6 +306,21 @@ bool job_write(struct job *job, int fd, const struct text *text)
     return true;
 }
 
+/* ---- Ending ---- */
+
+void job_stop(struct job *job)
+{
+    if (job_has_command(job))
+        joules_meter_set_outcome(job->meter, job->child.status, job->child.cpu_time_s);
+    /* After a failure the launcher must hear of it at once, and may soon kill us. */
+    claims_hand_over(job->claims, job->child.status == 0);
+    if (job->meter)
+        joules_meter_stop(job->meter);
+    claims_free(job->claims);
+    job->claims = NULL;
+    sentinel_stop();
+}
+
 static void add_rank_note(struct text *out, const struct job *job)
 {
     message_add(
@@ -281,37 +331,41 @@ static void add_rank_note(struct text *out, const struct job *job)
             : "for the whole job, add '--output job-%j/%h-%r.jsonl' and use 'joules report'");
 }
 
-void job_exit_silently(struct job *job)
+static void add_summary(struct text *lines, const struct job *job, const char *remarks)
 {
-    /* The child's death can be seen before our copy of the Ctrl-C that caused it. */
-    int64_t deadline_ns = joules_now_ns() + 100 * NS_PER_MS;
-    while (job->child.fatal_signal == SIGINT && !job->child.had_ctrl_c &&
-           joules_now_ns() < deadline_ns)
-        job_wait_until(job, -1, deadline_ns);
-    child_exit_alike(&job->child);
+    if (job->arguments->verbose)
+        summary_add_details(lines, job->meter);
+    summary_add_excuse(lines, job->meter);
+    summary_add_interference(lines, job->meter);
+    if (divides_work(job))
+        add_rank_note(lines, job);
+    text_add(lines, remarks ? remarks : "");
+    summary_add_line(lines, job->meter, job->arguments->config->command_nodes > 1);
 }
 
-void job_exit(struct job *job, const char *remarks)
+static bool was_killed_by_ctrl_c(struct job *job)
 {
-    struct text *lines = &job->messages;
-    exporter_stop();
-    job_collect_warnings(job);
-    if (job_has_command(job))
-        child_explain_failure(&job->child, lines);
-    if (!job->arguments->quiet && !is_silent_rank(job)) {
-        if (job->arguments->verbose)
-            summary_add_details(lines, job->meter);
-        summary_add_excuse(lines, job->meter);
-        summary_add_interference(lines, job->meter);
-        if (divides_work(job))
-            add_rank_note(lines, job);
-        text_add(lines, remarks);
-        summary_add_line(lines, job->meter, job->arguments->config->command_nodes > 1);
-    }
+    if (job->child.fatal_signal != SIGINT)
+        return false;
+    int64_t deadline_ns = joules_now_ns() + LATE_CTRL_C_NS;
+    while (!job->had_ctrl_c && joules_now_ns() < deadline_ns)
+        job_wait(job, NULL, deadline_ns);
+    return job->had_ctrl_c;
+}
+
+int job_finish(struct job *job, struct job_ending ending)
+{
+    exporter_stop(job->exporter);
+    struct text *lines = job_messages(job);
+    child_explain_failure(&job->child, lines);
+    if (job->meter && !ending.no_summary && !job_is_quiet(job) && !is_silent_rank(job))
+        add_summary(lines, job, ending.remarks);
     if (lines->length > 0 && wait_for_reader(job, STDERR_FILENO)) {
-        if (job->mid_line)
+        if (ending.mid_line)
             write_all(STDERR_FILENO, "\n", 1);
         message_print(lines);
     }
-    job_exit_silently(job);
+    if (was_killed_by_ctrl_c(job))
+        return STATUS_CTRL_C;
+    return job->child.status == 0 && ending.failed ? STATUS_FAILED : job->child.status;
 }

@@ -1,95 +1,95 @@
 /*
- * A child measured from start to exit. The calls come in this order:
- * job_init, job_open, job_start, job_wait until the child has exited, job_stop, job_exit.
+ * A measurement from start to end, with or without a command, and the one loop that waits for it.
+ *
+ * The calls come in this order: job_init, job_open, job_run, job_stop, job_finish. After a failure
+ * in the first two, which has been explained, only job_give_up follows. The loop passes signals on,
+ * prints warnings and follows Ctrl-Z; what a subcommand adds to it goes in a table of hooks.
  */
 #ifndef JOULES_PROCESS_JOB_H
 #define JOULES_PROCESS_JOB_H
 
-#include "launch/claims.h"
 #include "process/arguments.h"
 #include "process/child.h"
+#include "steps/accounting.h"
 
-struct job {
-    struct arguments *arguments;
-    struct signals signals;
-    struct helper witness;
-    struct child child; /* With no operands there is none, and its pid is 0. */
-    joules_meter *meter;
-    struct identity identity;
-    struct claims *claims;
-    bool finds_steps;
-    bool refused; /* The user asked for something that cannot be done. */
-    size_t notices_seen;
-    struct text messages; /* Lines for stderr that are not printed yet. */
-    bool mid_line;        /* The child is known to have left a line on stderr unfinished. */
-    bool merges_streams;  /* An intercepted child's stderr goes to stdout; `mid_line` is about that.
-                           */
-    bool hangup_reopens;  /* HUP reopens the record, and is not passed on. */
-    bool resized;
-    bool suspend_wanted;
-    bool end_wanted;
+struct job;
+
+enum job_flags {
+    /* If joules runs short of memory, processes or descriptors, the command runs without it. */
+    JOB_MAY_RUN_UNMEASURED = 1 << 0,
+    /* HUP reopens the record, and is not passed on. */
+    JOB_HANGUP_REOPENS = 1 << 1,
 };
 
-bool job_has_command(const struct job *job);
+/* One turn of the loop. It comes filled in, and the hook changes what it needs to. */
+struct job_turn {
+    bool goes_on; /* Until the command has exited or, without one, until we are asked to end. */
+    bool resized; /* The terminal has been, since the last turn. */
+    bool holds_messages;       /* The loop is not to print them now. */
+    int fds[SIGNALS_MOST_FDS]; /* The next turn comes when one is readable; -1 is skipped. */
+    int64_t next_ns;           /* Or at this time, or after a signal, or within a second. */
+};
+
+/* Either may be NULL. */
+struct job_hooks {
+    void (*turn)(void *context, struct job_turn *turn);
+    void (*before_suspend)(void *context);
+};
+
+/* How job_finish() closes. A zeroed one prints the last warnings and the summary. */
+struct job_ending {
+    const char *remarks; /* Lines that go above the summary; or NULL. */
+    bool no_summary;
+    bool mid_line; /* The command left a line on stderr unfinished. */
+    bool failed;   /* Our own part did, so a success becomes status 1. */
+};
 
 /* Asks for the cheapest telemetry, if there is a record to hold it. */
 void job_watch_lightly(struct arguments *arguments);
 
-/* Takes over the signals. On failure it has said why. */
-bool job_init(struct job *job, struct arguments *arguments);
+/* Takes over the signals. A process has one job, and *job is set even on failure. */
+bool job_init(struct job **job, struct arguments *arguments, enum job_flags flags);
 
-/*
- * Forks the child, with `outputs` as in child_prepare(), and opens the meter. On failure it has
- * said why, and the caller cancels the job.
- */
-bool job_open(struct job *job, const int outputs[2]);
+/* Forks the command, with `streams` as in child_prepare(), and opens the meter. */
+bool job_open(struct job *job, const int streams[3]);
 
-/* Gives up a job that was not started. */
-void job_cancel(struct job *job);
-
-/*
- * Likewise, and returns the exit status. But if it was only joules that ran short of memory,
- * processes or descriptors, this process becomes the command, which runs unmeasured.
- */
+/* Returns the exit status, unless this process becomes the command and runs unmeasured. */
 int job_give_up(struct job *job);
 
-void job_start(struct job *job);
+/* Starts the command, if that has not been done, and loops. `hooks` may be NULL. */
+void job_run(struct job *job, const struct job_hooks *hooks, void *context);
 
-/* Adds the meter's new warnings to the messages. */
-void job_collect_warnings(struct job *job);
+/* Ends the measurement. */
+void job_stop(struct job *job);
 
-/* Also prints the messages, unless that would mean waiting for stderr's reader. */
+/* Returns the exit status, which is the command's or STATUS_CTRL_C. */
+int job_finish(struct job *job, struct job_ending ending);
+
+/* ---- For hooks ---- */
+
+/* NULL until job_open(), which a job that only waits for signals may leave out. */
+joules_meter *job_meter(const struct job *job);
+const struct child *job_child(const struct job *job);
+bool job_has_command(const struct job *job);
+bool job_is_quiet(const struct job *job);
+
+/* A signal has killed the command, or asks us to end when there is none to decide about it. */
+bool job_must_end(const struct job *job);
+
+/* The lines that wait for stderr, with any new warnings. Callers may add to them. */
+struct text *job_messages(struct job *job);
+
+/* Prints them, unless that would mean waiting for stderr's reader. */
 void job_print_messages(struct job *job);
-
-enum { JOB_MAX_WAIT_FDS = 4 };
-
-/*
- * Waits for a signal, which it handles, or for one of `fds` (-1 is skipped) to be readable. Returns
- * within a second, so that new warnings are seen.
- */
-void job_wait(struct job *job, const int *fds, size_t fd_count, int timeout_ms);
-
-void job_wait_until(struct job *job, int fd, int64_t deadline_ns);
 
 /* Handles signals while the reader is slow, and gives up if we must end. False, with errno. */
 bool job_write(struct job *job, int fd, const struct text *text);
 
-/* The shell watches us, so after Ctrl-Z we stop when the child does, and not if it carries on. */
-bool job_should_suspend(const struct job *job);
-void job_suspend(struct job *job);
+/* The wait between two turns, for a hook that cannot return yet. */
+void job_wait(struct job *job, const int fds[SIGNALS_MOST_FDS], int64_t deadline_ns);
 
-/* A signal has killed the child, or asks us to end when there is no child to decide about it. */
-bool job_must_end(const struct job *job);
-
-void job_stop(struct job *job);
-
-/* All from job_start() to job_stop(), for a child that is only waited for. */
-void job_run(struct job *job);
-
-/* Exits with the child's status. */
-_Noreturn void job_exit_silently(struct job *job);
-
-/* Prints the last warnings, `remarks` and the summary, and exits with the child's status. */
-_Noreturn void job_exit(struct job *job, const char *remarks);
+/* Starts the accounting on the job's meter, with its steps also going to the exporter. */
+void job_start_accounting(struct job *job, struct step_accounting *accounting,
+                          struct step_display display);
 
 #endif

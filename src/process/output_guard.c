@@ -7,65 +7,66 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-struct charge {
-    struct tap *taps;
-    const struct outlet *outlets;
+struct guarded_streams {
+    struct output_pipe *pipes;
+    const struct output_queue *queues;
 };
 
-static void let_go(struct tap *tap)
+static void close_destination(struct output_pipe *output)
 {
-    close(tap->destination);
-    tap->destination = -1;
+    close(output->destination);
+    output->destination = -1;
 }
 
-static void copy_some(struct tap *tap)
+static void copy_some(struct output_pipe *output)
 {
     static char bytes[64 << 10];
-    tap_mirror(tap);
-    size_t count = tap_read(tap, bytes, sizeof bytes);
-    if (count > 0 && !write_all(tap->destination, bytes, count) && errno == EPIPE)
-        tap_close(tap);
+    output_pipe_mirror(output);
+    size_t count = output_pipe_read(output, bytes, sizeof bytes);
+    if (count > 0 && !write_all(output->destination, bytes, count) && errno == EPIPE)
+        output_pipe_close(output);
 }
 
 static void serve(int socket, void *context)
 {
-    const struct charge *charge = context;
-    struct tap *taps = charge->taps;
+    const struct guarded_streams *streams = context;
+    struct output_pipe *pipes = streams->pipes;
     close(STDIN_FILENO);
-    for (int i = 0; i < KEEPER_TAPS; i++)
-        if (taps[i].child_fd >= 0)
-            close(taps[i].child_fd);
+    for (int i = 0; i < GUARDED_STREAMS; i++)
+        if (pipes[i].child_fd >= 0)
+            close(pipes[i].child_fd);
 
     int index;
     while (recv(socket, &index, sizeof index, MSG_WAITALL) == sizeof index) {
-        tap_close(&taps[index]);
-        let_go(&taps[index]);
+        output_pipe_close(&pipes[index]);
+        close_destination(&pipes[index]);
     }
 
-    for (int i = 0; i < KEEPER_TAPS; i++)
-        if (taps[i].read_fd >= 0)
-            outlet_salvage(&charge->outlets[i], taps[i].destination);
+    for (int i = 0; i < GUARDED_STREAMS; i++)
+        if (pipes[i].read_fd >= 0)
+            output_queue_salvage(&streams->queues[i], pipes[i].destination);
 
-    while (taps[0].read_fd >= 0 || taps[1].read_fd >= 0) {
-        struct pollfd events[KEEPER_TAPS];
-        for (int i = 0; i < KEEPER_TAPS; i++) {
-            if (taps[i].read_fd < 0 && taps[i].destination >= 0)
-                let_go(&taps[i]);
-            events[i] = (struct pollfd){taps[i].read_fd, POLLIN};
+    while (pipes[0].read_fd >= 0 || pipes[1].read_fd >= 0) {
+        struct pollfd events[GUARDED_STREAMS];
+        for (int i = 0; i < GUARDED_STREAMS; i++) {
+            if (pipes[i].read_fd < 0 && pipes[i].destination >= 0)
+                close_destination(&pipes[i]);
+            events[i] = (struct pollfd){pipes[i].read_fd, POLLIN};
         }
-        poll(events, KEEPER_TAPS, -1);
-        for (int i = 0; i < KEEPER_TAPS; i++)
-            copy_some(&taps[i]);
+        poll(events, GUARDED_STREAMS, -1);
+        for (int i = 0; i < GUARDED_STREAMS; i++)
+            copy_some(&pipes[i]);
     }
 }
 
-bool keeper_start(struct helper *keeper, struct tap taps[KEEPER_TAPS],
-                  const struct outlet outlets[KEEPER_TAPS])
+bool output_guard_start(struct helper_process *guard, struct output_pipe pipes[GUARDED_STREAMS],
+                        const struct output_queue queues[GUARDED_STREAMS])
 {
-    return helper_start(keeper, "(keeper)", serve, &(struct charge){taps, outlets});
+    return helper_process_start(guard, "(output-guard)", serve,
+                                &(struct guarded_streams){pipes, queues});
 }
 
-void keeper_close_tap(const struct helper *keeper, int index)
+void output_guard_close_pipe(const struct helper_process *guard, int index)
 {
-    send(keeper->socket, &index, sizeof index, MSG_NOSIGNAL);
+    send(guard->socket, &index, sizeof index, MSG_NOSIGNAL);
 }

@@ -11,45 +11,45 @@
 /* Lets a child that writes in floods run on while we scan or wait to be scheduled. */
 enum { PIPE_BYTES = 256 << 10 };
 
-static bool open_pty(struct tap *tap, int ends[2])
+static bool open_pty(struct output_pipe *output, int ends[2])
 {
-    tap->size = (struct winsize){.ws_row = 24, .ws_col = 80};
-    ioctl(tap->destination, TIOCGWINSZ, &tap->size);
-    if (!pty_open(ends, &tap->size))
+    output->size = (struct winsize){.ws_row = 24, .ws_col = 80};
+    ioctl(output->destination, TIOCGWINSZ, &output->size);
+    if (!pty_open(ends, &output->size))
         return false;
-    tcgetattr(tap->mirrors_terminal ? tap->destination : ends[1], &tap->modes);
+    tcgetattr(output->mirrors_terminal ? output->destination : ends[1], &output->modes);
     /* The real terminal turns "\n" into "\r\n", and a file must get neither changed. */
-    tap->modes.c_oflag &= ~(tcflag_t)OPOST;
-    tcsetattr(ends[1], TCSANOW, &tap->modes);
-    tcgetattr(ends[1], &tap->modes);
+    output->modes.c_oflag &= ~(tcflag_t)OPOST;
+    tcsetattr(ends[1], TCSANOW, &output->modes);
+    tcgetattr(ends[1], &output->modes);
     return true;
 }
 
-bool tap_open(struct tap *tap, int destination, bool force_pty)
+bool output_pipe_open(struct output_pipe *output, int destination, bool force_pty)
 {
     bool terminal = isatty(destination);
-    *tap = (struct tap){destination, -1, -1, terminal || force_pty, terminal};
+    *output = (struct output_pipe){destination, -1, -1, terminal || force_pty, terminal};
     int ends[2];
-    if (tap->is_pty ? !open_pty(tap, ends) : pipe(ends) != 0)
+    if (output->is_pty ? !open_pty(output, ends) : pipe(ends) != 0)
         return false;
-    if (!tap->is_pty)
+    if (!output->is_pty)
         pipe_widen(ends[0], PIPE_BYTES);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     fcntl(ends[0], F_SETFD, FD_CLOEXEC);
     fcntl(ends[1], F_SETFD, FD_CLOEXEC);
-    tap->read_fd = ends[0];
-    tap->child_fd = ends[1];
+    output->read_fd = ends[0];
+    output->child_fd = ends[1];
     return true;
 }
 
-static void mirror_size(struct tap *tap)
+static void mirror_size(struct output_pipe *output)
 {
     struct winsize size;
-    if (ioctl(tap->destination, TIOCGWINSZ, &size) != 0 ||
-        memcmp(&size, &tap->size, sizeof size) == 0)
+    if (ioctl(output->destination, TIOCGWINSZ, &size) != 0 ||
+        memcmp(&size, &output->size, sizeof size) == 0)
         return;
-    tap->size = size;
-    ioctl(tap->read_fd, TIOCSWINSZ, &size);
+    output->size = size;
+    ioctl(output->read_fd, TIOCSWINSZ, &size);
     /* The terminal's own signal may have found the job still looking at the old size. */
     kill(0, SIGWINCH);
 }
@@ -61,40 +61,40 @@ static bool same_modes(const struct termios *a, const struct termios *b)
 }
 
 /* curses turns echo and line editing off through stdout, and then reads stdin. */
-static void mirror_modes(struct tap *tap)
+static void mirror_modes(struct output_pipe *output)
 {
-    struct termios wanted = tap->modes, real;
-    if (tcgetattr(tap->read_fd, &wanted) != 0 || same_modes(&wanted, &tap->modes) ||
-        tcgetattr(tap->destination, &real) != 0)
+    struct termios wanted = output->modes, real;
+    if (tcgetattr(output->read_fd, &wanted) != 0 || same_modes(&wanted, &output->modes) ||
+        tcgetattr(output->destination, &real) != 0)
         return;
-    tap->modes = wanted;
+    output->modes = wanted;
     wanted.c_oflag |= real.c_oflag & OPOST;
-    tcsetattr(tap->destination, TCSANOW, &wanted);
+    tcsetattr(output->destination, TCSANOW, &wanted);
 }
 
-void tap_mirror(struct tap *tap)
+void output_pipe_mirror(struct output_pipe *output)
 {
-    if (!tap->mirrors_terminal || tap->read_fd < 0)
+    if (!output->mirrors_terminal || output->read_fd < 0)
         return;
-    mirror_size(tap);
-    mirror_modes(tap);
+    mirror_size(output);
+    mirror_modes(output);
 }
 
-size_t tap_read(struct tap *tap, char *bytes, size_t capacity)
+size_t output_pipe_read(struct output_pipe *output, char *bytes, size_t capacity)
 {
-    if (tap->read_fd < 0)
+    if (output->read_fd < 0)
         return 0;
-    ssize_t count = read(tap->read_fd, bytes, capacity);
+    ssize_t count = read(output->read_fd, bytes, capacity);
     if (count > 0)
         return (size_t)count;
     if (count == 0 || errno != EAGAIN) /* A pseudo-terminal ends with EIO. */
-        tap_close(tap);
+        output_pipe_close(output);
     return 0;
 }
 
-void tap_close(struct tap *tap)
+void output_pipe_close(struct output_pipe *output)
 {
-    if (tap->read_fd >= 0)
-        close(tap->read_fd);
-    tap->read_fd = -1;
+    if (output->read_fd >= 0)
+        close(output->read_fd);
+    output->read_fd = -1;
 }

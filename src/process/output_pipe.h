@@ -13,7 +13,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-struct tap {
+struct output_pipe {
     int destination;
     int read_fd; /* Non-blocking; -1 once closed. */
     int child_fd;
@@ -24,14 +24,15 @@ struct tap {
 };
 
 /* A terminal as `destination` also gives a pseudo-terminal. Returns false with errno set. */
-bool tap_open(struct tap *tap, int destination, bool force_pty);
+bool output_pipe_open(struct output_pipe *output, int destination, bool force_pty);
 
 /* Copies the terminal's size to the child's side, and modes that the child has set to ours. */
-void tap_mirror(struct tap *tap);
+void output_pipe_mirror(struct output_pipe *output);
 
-/* Returns the count of bytes read; 0 if there are none now, or at the end, which closes the tap. */
-size_t tap_read(struct tap *tap, char *bytes, size_t capacity);
+/* Returns the count of bytes read; 0 if there are none now, or at the end, which closes the pipe.
+ */
+size_t output_pipe_read(struct output_pipe *output, char *bytes, size_t capacity);
 
-void tap_close(struct tap *tap);
+void output_pipe_close(struct output_pipe *output);
 
 #endif

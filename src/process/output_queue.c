@@ -18,147 +18,146 @@ static size_t piece_length(const char *bytes, size_t length)
     return newline ? (size_t)(newline + 1 - bytes) : WRITE_BYTES;
 }
 
-static void write_buffer(struct outlet *outlet, size_t length)
+static void write_buffer(struct output_queue *queue, size_t length)
 {
     for (size_t done = 0, piece; done < length; done += piece) {
-        piece = piece_length(outlet->sending + done, length - done);
-        /* Noted first, since a kill lets a write finish unless it has to wait. */
-        atomic_store(&outlet->handed_bytes, done + piece);
-        if (!write_all(outlet->fd, outlet->sending + done, piece))
-            atomic_store(&outlet->error, errno);
-        atomic_store(&outlet->progress_ns, joules_now_ns());
+        piece = piece_length(queue->sending + done, length - done);
+        /* This is noted before the write, which a kill lets finish unless it has to wait. */
+        atomic_store(&queue->handed_bytes, done + piece);
+        if (!write_all(queue->fd, queue->sending + done, piece))
+            atomic_store(&queue->error, errno);
+        atomic_store(&queue->progress_ns, joules_now_ns());
     }
 }
 
 static void *write_forever(void *argument)
 {
-    struct outlet *outlet = argument;
+    struct output_queue *queue = argument;
 
-    /* Blocked, it would let a background job write to a terminal that is set to stop such jobs. */
+    /* With SIGTTOU blocked, a background job could write to a terminal that should stop it. */
     sigset_t background_write;
     sigemptyset(&background_write);
     sigaddset(&background_write, SIGTTOU);
     pthread_sigmask(SIG_UNBLOCK, &background_write, NULL);
 
     for (;;) {
-        unsigned seen = wakeup_count(&outlet->work);
-        size_t length = atomic_load(&outlet->sending_bytes);
+        unsigned seen = wakeup_count(&queue->work);
+        size_t length = atomic_load(&queue->sending_bytes);
         if (length == 0) {
-            wakeup_wait(&outlet->work, seen, JOULES_FOREVER);
+            wakeup_wait(&queue->work, seen, JOULES_FOREVER);
             continue;
         }
-        write_buffer(outlet, length);
-        atomic_store(&outlet->sending_bytes, 0);
-        bell_ring(outlet->bell);
+        write_buffer(queue, length);
+        atomic_store(&queue->sending_bytes, 0);
+        wakeup_fd_signal(queue->wakeup);
     }
     return NULL;
 }
 
-struct outlet *outlets_map(size_t count)
+struct output_queue *output_queues_map(size_t count)
 {
-    void *outlets = mmap(NULL, count * sizeof(struct outlet), PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_ANON, -1, 0);
-    return outlets == MAP_FAILED ? NULL : outlets;
+    void *queues = mmap(NULL, count * sizeof(struct output_queue), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANON, -1, 0);
+    return queues == MAP_FAILED ? NULL : queues;
 }
 
-bool outlet_open(struct outlet *outlet, int fd, const struct bell *bell)
+bool output_queue_open(struct output_queue *queue, int fd, const struct wakeup_fd *wakeup)
 {
-    outlet->fd = fd;
-    outlet->bell = bell;
-    outlet->queue = outlet->buffers[0];
-    outlet->sending = outlet->buffers[1];
+    queue->fd = fd;
+    queue->wakeup = wakeup;
+    queue->filling = queue->buffers[0];
+    queue->sending = queue->buffers[1];
     pthread_t thread;
-    return thread_start(&thread, "joules-output", write_forever, outlet);
+    return thread_start(&thread, "joules-output", write_forever, queue);
 }
 
-void outlet_salvage(const struct outlet *outlet, int fd)
+void output_queue_salvage(const struct output_queue *queue, int fd)
 {
-    if (outlet->handed_bytes < outlet->sending_bytes)
-        write_all(fd, outlet->sending + outlet->handed_bytes,
-                  outlet->sending_bytes - outlet->handed_bytes);
-    if (!outlet->rearranging)
-        write_all(fd, outlet->queue, outlet->queued_bytes);
+    if (queue->handed_bytes < queue->sending_bytes)
+        write_all(fd, queue->sending + queue->handed_bytes,
+                  queue->sending_bytes - queue->handed_bytes);
+    if (!queue->rearranging)
+        write_all(fd, queue->filling, queue->queued_bytes);
 }
 
-size_t outlet_room(const struct outlet *outlet)
+size_t output_queue_room(const struct output_queue *queue)
 {
-    return outlet->queued_bytes < OUTLET_QUEUE_BYTES ? OUTLET_QUEUE_BYTES - outlet->queued_bytes
-                                                     : 0;
+    return queue->queued_bytes < OUTPUT_QUEUE_BYTES ? OUTPUT_QUEUE_BYTES - queue->queued_bytes : 0;
 }
 
-static void insert_at(struct outlet *outlet, size_t position, const char *bytes, size_t length)
+static void insert_at(struct output_queue *queue, size_t position, const char *bytes, size_t length)
 {
-    char *place = outlet->queue + position;
-    atomic_store(&outlet->rearranging, true);
-    memmove(place + length, place, outlet->queued_bytes - position);
+    char *place = queue->filling + position;
+    atomic_store(&queue->rearranging, true);
+    memmove(place + length, place, queue->queued_bytes - position);
     memcpy(place, bytes, length);
-    outlet->queued_bytes += length;
-    outlet->inserted_bytes += length;
-    atomic_store(&outlet->rearranging, false);
+    queue->queued_bytes += length;
+    queue->inserted_bytes += length;
+    atomic_store(&queue->rearranging, false);
 }
 
-void outlet_insert(struct outlet *outlet, uint64_t offset, const char *text)
+void output_queue_insert(struct output_queue *queue, uint64_t offset, const char *text)
 {
-    uint64_t position = offset + outlet->inserted_bytes - outlet->queue_offset;
+    uint64_t position = offset + queue->inserted_bytes - queue->queue_offset;
     size_t length = strlen(text);
-    if (position <= outlet->queued_bytes && outlet->queued_bytes + length <= OUTLET_BUFFER_BYTES)
-        insert_at(outlet, position, text, length);
+    if (position <= queue->queued_bytes && queue->queued_bytes + length <= OUTPUT_BUFFER_BYTES)
+        insert_at(queue, position, text, length);
 }
 
-bool outlet_interject(struct outlet *outlet, const char *lines)
+bool output_queue_interject(struct output_queue *queue, const char *lines)
 {
     size_t length = strlen(lines);
-    if (outlet->queued_bytes + length >= OUTLET_BUFFER_BYTES)
+    if (queue->queued_bytes + length >= OUTPUT_BUFFER_BYTES)
         return false;
-    insert_at(outlet, 0, lines, length);
-    if (outlet->mid_line)
-        insert_at(outlet, 0, "\n", 1);
+    insert_at(queue, 0, lines, length);
+    if (queue->mid_line)
+        insert_at(queue, 0, "\n", 1);
     return true;
 }
 
-static size_t sendable_bytes(const struct outlet *outlet, uint64_t offset)
+static size_t sendable_bytes(const struct output_queue *queue, uint64_t offset)
 {
     if (offset == UINT64_MAX)
-        return outlet->queued_bytes;
-    uint64_t position = offset + outlet->inserted_bytes - outlet->queue_offset;
-    if (position > outlet->queued_bytes)
-        return outlet->queued_bytes;
-    const char *newline = memrchr(outlet->queue, '\n', position);
-    return newline ? (size_t)(newline + 1 - outlet->queue) : 0;
+        return queue->queued_bytes;
+    uint64_t position = offset + queue->inserted_bytes - queue->queue_offset;
+    if (position > queue->queued_bytes)
+        return queue->queued_bytes;
+    const char *newline = memrchr(queue->filling, '\n', position);
+    return newline ? (size_t)(newline + 1 - queue->filling) : 0;
 }
 
-void outlet_send(struct outlet *outlet, uint64_t offset)
+void output_queue_send(struct output_queue *queue, uint64_t offset)
 {
-    size_t length = outlet_is_busy(outlet) ? 0 : sendable_bytes(outlet, offset);
+    size_t length = output_queue_is_busy(queue) ? 0 : sendable_bytes(queue, offset);
     if (length == 0)
         return;
-    char *full = outlet->queue;
-    atomic_store(&outlet->rearranging, true);
-    outlet->queue = outlet->sending;
-    outlet->sending = full;
-    outlet->queued_bytes -= length;
-    outlet->queue_offset += length;
-    outlet->mid_line = full[length - 1] != '\n';
-    memcpy(outlet->queue, full + length, outlet->queued_bytes);
+    char *full = queue->filling;
+    atomic_store(&queue->rearranging, true);
+    queue->filling = queue->sending;
+    queue->sending = full;
+    queue->queued_bytes -= length;
+    queue->queue_offset += length;
+    queue->mid_line = full[length - 1] != '\n';
+    memcpy(queue->filling, full + length, queue->queued_bytes);
 
-    atomic_store(&outlet->progress_ns, joules_now_ns());
-    atomic_store(&outlet->handed_bytes, 0);
-    atomic_store(&outlet->sending_bytes, length);
-    atomic_store(&outlet->rearranging, false);
-    wakeup_signal(&outlet->work);
+    atomic_store(&queue->progress_ns, joules_now_ns());
+    atomic_store(&queue->handed_bytes, 0);
+    atomic_store(&queue->sending_bytes, length);
+    atomic_store(&queue->rearranging, false);
+    wakeup_signal(&queue->work);
 }
 
-bool outlet_has_sent(const struct outlet *outlet, uint64_t offset)
+bool output_queue_has_sent(const struct output_queue *queue, uint64_t offset)
 {
-    return offset != UINT64_MAX && offset + outlet->inserted_bytes < outlet->queue_offset;
+    return offset != UINT64_MAX && offset + queue->inserted_bytes < queue->queue_offset;
 }
 
-bool outlet_is_busy(const struct outlet *outlet)
+bool output_queue_is_busy(const struct output_queue *queue)
 {
-    return atomic_load(&outlet->sending_bytes) > 0;
+    return atomic_load(&queue->sending_bytes) > 0;
 }
 
-bool outlet_is_empty(const struct outlet *outlet)
+bool output_queue_is_empty(const struct output_queue *queue)
 {
-    return outlet->queued_bytes == 0 && !outlet_is_busy(outlet);
+    return queue->queued_bytes == 0 && !output_queue_is_busy(queue);
 }

@@ -1,13 +1,13 @@
 /*
- * Each stream runs from a tap, past the tally, into an outlet. This thread does all of it but the
- * writing, and never blocks, so markers are timed and signals passed on whatever a reader does. If
- * stdout and stderr lead to the same place they share one tap, which keeps their order exactly.
+ * Each of the child's streams is read from a pipe, scanned for steps, and put in a queue that a
+ * thread writes out. This thread never blocks, so markers are timed and signals passed on whatever
+ * a reader does. If stdout and stderr lead to the same place they share one pipe, which keeps their
+ * order exactly.
  */
 #include "process/passthrough.h"
 
 #include "base/duration.h"
 #include "process/output_guard.h"
-#include "process/output_queue.h"
 #include "render/message.h"
 
 #include <errno.h>
@@ -23,31 +23,32 @@
 /* How long a message of ours waits for the child to finish its line. */
 #define MESSAGE_WAIT_NS NS_PER_S
 #define STALLED_READER_NS NS_PER_S
+#define DRAIN_POLL_NS (10 * NS_PER_MS)
 
-enum {
-    STREAMS = STEP_STREAM_COUNT,
-    READ_BYTES = 256 << 10,
-    LARGEST_PIPE_BYTES = 1 << 20,
-    SHORT_TICK_MS = 10,
+enum { STREAMS = STEP_STREAM_COUNT, READ_BYTES = 256 << 10, LARGEST_PIPE_BYTES = 1 << 20 };
+
+/* A stream that is not in use has a closed pipe and an empty queue. */
+struct child_stream {
+    struct output_pipe *pipe;
+    struct output_queue *queue;
+    bool in_use;
+    bool failed;
+    bool caught_up; /* The last read found nothing. */
+    uint64_t read_bytes, read_limit;
 };
 
-struct passage {
+struct passthrough {
     struct job *job;
-    struct tally *tally;
-    struct helper keeper;
-    struct bell bell;
-    bool shared_tap;
-    struct tap taps[STREAMS];
-    struct outlet *outlets; /* One for each stream. */
-    bool in_use[STREAMS];
-    bool failed[STREAMS];
-    bool caught_up[STREAMS]; /* The last read found nothing. */
-    uint64_t read_bytes[STREAMS];
-    uint64_t read_limit[STREAMS];
+    struct step_accounting *accounting;
+    struct helper_process guard;
+    struct wakeup_fd written;
+    struct output_pipe pipes[STREAMS];
+    struct child_stream streams[STREAMS];
+    struct child_stream *errors; /* The one that carries the child's stderr. */
+    bool messages_go_apart;      /* That one does not lead to our stderr. */
     int64_t message_since_ns;
+    int64_t exit_ns;
 };
-
-static const char *const stream_names[] = {"stdout", "stderr"};
 
 static bool same_place(int a, int b)
 {
@@ -56,283 +57,243 @@ static bool same_place(int a, int b)
            first.st_ino == second.st_ino;
 }
 
-static bool open_taps(struct passage *passage, bool force_pty, int outputs[STREAMS])
+static bool open_pipes(struct passthrough *pass, enum passthrough_mode mode)
 {
-    passage->shared_tap = passage->job->merges_streams || same_place(STDOUT_FILENO, STDERR_FILENO);
-    for (int i = 0; i < STREAMS; i++) {
+    bool together = same_place(STDOUT_FILENO, STDERR_FILENO);
+    bool shared = together || mode == PASS_MERGED;
+    pass->errors = &pass->streams[shared ? STEP_STDOUT : STEP_STDERR];
+    pass->messages_go_apart = shared && !together;
+    struct output_queue *queues = output_queues_map(STREAMS);
+    for (int i = 0; queues && i < STREAMS; i++) {
         int fd = STDOUT_FILENO + i;
-        bool was_closed = fcntl(fd, F_GETFD) & FD_CLOEXEC; /* Only a stand-in has the flag. */
-        passage->in_use[i] = !was_closed && !(passage->shared_tap && i == STEP_STDERR);
-        passage->taps[i] = (struct tap){fd, -1, -1};
-        passage->read_limit[i] = UINT64_MAX;
-        if (passage->in_use[i] && !tap_open(&passage->taps[i], fd, force_pty))
-            return false;
-        outputs[i] = passage->taps[passage->shared_tap ? STEP_STDOUT : i].child_fd;
-    }
-    passage->outlets = outlets_map(STREAMS);
-    return passage->outlets && keeper_start(&passage->keeper, passage->taps, passage->outlets);
-}
-
-static bool open_outlets(struct passage *passage)
-{
-    bool has_bell = bell_open(&passage->bell);
-    for (int i = 0; i < STREAMS; i++) {
-        if (!passage->in_use[i])
-            continue;
-        close(passage->taps[i].child_fd);
-        if (!has_bell ||
-            !outlet_open(&passage->outlets[i], passage->taps[i].destination, &passage->bell))
+        /* main() fills a closed stream with a placeholder, which alone has this flag. */
+        bool was_closed = fcntl(fd, F_GETFD) & FD_CLOEXEC;
+        bool in_use = !was_closed && !(shared && i == STEP_STDERR);
+        pass->pipes[i] = (struct output_pipe){fd, -1, -1};
+        pass->streams[i] =
+            (struct child_stream){&pass->pipes[i], &queues[i], in_use, .read_limit = UINT64_MAX};
+        if (in_use && !output_pipe_open(&pass->pipes[i], fd, mode == PASS_THROUGH_PTY))
             return false;
     }
-    return true;
+    return queues && output_guard_start(&pass->guard, pass->pipes, queues);
 }
 
-static void annotate(void *context, const struct tally_mark *mark, const char *suffix)
+static bool open_queues(struct passthrough *pass)
 {
-    struct passage *passage = context;
-    outlet_insert(&passage->outlets[mark->stream], mark->line_end_offset, suffix);
+    bool opened = wakeup_fd_open(&pass->written);
+    for (int i = 0; opened && i < STREAMS; i++)
+        if (pass->streams[i].in_use) {
+            close(pass->pipes[i].child_fd);
+            opened = output_queue_open(pass->streams[i].queue, STDOUT_FILENO + i, &pass->written);
+        }
+    if (!opened)
+        say("%s", joules_strerror(JOULES_ENOMEM));
+    return opened;
 }
 
-static bool is_reading(const struct passage *passage, int i)
+static void annotate(void *context, const struct step_marker *marker, const char *suffix)
 {
-    return passage->taps[i].read_fd >= 0 && passage->read_bytes[i] < passage->read_limit[i];
+    struct passthrough *pass = context;
+    output_queue_insert(pass->streams[marker->stream].queue, marker->line_end_offset, suffix);
 }
 
-static bool read_stream(struct passage *passage, int i)
+static bool is_reading(const struct child_stream *stream)
 {
-    struct outlet *outlet = &passage->outlets[i];
-    size_t room = outlet_room(outlet);
-    if (!is_reading(passage, i) || room == 0)
-        return false;
-    char *bytes = outlet->queue + outlet->queued_bytes;
-    tap_mirror(&passage->taps[i]);
-    size_t count = tap_read(&passage->taps[i], bytes, room < READ_BYTES ? room : READ_BYTES);
-    passage->caught_up[i] = count == 0;
-    if (count == 0)
-        return false;
-    outlet->queued_bytes += count;
-    passage->read_bytes[i] += count;
-    tally_feed(passage->tally, i, bytes, count);
-    return true;
+    return stream->pipe->read_fd >= 0 && stream->read_bytes < stream->read_limit;
 }
 
-static void handle_write_error(struct passage *passage, int i)
+static void read_stream(struct passthrough *pass, int i)
 {
-    int error = atomic_exchange(&passage->outlets[i].error, 0);
-    const struct child *child = &passage->job->child;
-    if ((error == EPIPE || error == ECONNRESET) && passage->taps[i].read_fd >= 0) {
-        keeper_close_tap(&passage->keeper, i);
-        tap_close(&passage->taps[i]);
+    struct child_stream *stream = &pass->streams[i];
+    size_t room = output_queue_room(stream->queue);
+    if (!is_reading(stream) || room == 0)
+        return;
+    char *bytes = stream->queue->filling + stream->queue->queued_bytes;
+    output_pipe_mirror(stream->pipe);
+    size_t count = output_pipe_read(stream->pipe, bytes, room < READ_BYTES ? room : READ_BYTES);
+    stream->caught_up = count == 0;
+    stream->queue->queued_bytes += count;
+    stream->read_bytes += count;
+    if (count > 0)
+        accounting_feed(pass->accounting, i, bytes, count);
+}
+
+static void handle_write_error(struct passthrough *pass, int i)
+{
+    struct child_stream *stream = &pass->streams[i];
+    int error = atomic_exchange(&stream->queue->error, 0);
+    if ((error == EPIPE || error == ECONNRESET) && stream->pipe->read_fd >= 0) {
+        output_guard_close_pipe(&pass->guard, i);
+        output_pipe_close(stream->pipe);
         /* A closed pseudo-terminal raises no signal, and many programs ignore its errors. */
-        if (passage->taps[i].is_pty && !child->exited)
-            kill(child->pid, SIGPIPE);
-    } else if (error != 0 && error != EPIPE && !passage->failed[i]) {
-        passage->failed[i] = true;
-        message_add(&passage->job->messages,
+        if (stream->pipe->is_pty)
+            child_signal(job_child(pass->job), SIGPIPE);
+    } else if (error != 0 && error != EPIPE && !stream->failed) {
+        stream->failed = true;
+        message_add(job_messages(pass->job),
                     "warning: some of the command's output is lost: cannot write to %s: %s",
-                    stream_names[i], strerror(error));
+                    i == STEP_STDOUT ? "stdout" : "stderr", strerror(error));
     }
 }
 
-static struct outlet *stderr_outlet(struct passage *passage)
+/* Our messages go through the queue too, so that they land between the child's lines. */
+static void queue_messages(struct passthrough *pass)
 {
-    int i = passage->shared_tap ? STEP_STDOUT : STEP_STDERR;
-    return passage->in_use[i] ? &passage->outlets[i] : NULL;
-}
-
-/* Ours go through the queue too, so that they land between the child's lines. */
-static void queue_messages(struct passage *passage)
-{
-    struct text *messages = &passage->job->messages;
-    struct outlet *outlet = stderr_outlet(passage);
+    struct text *messages = job_messages(pass->job);
+    struct output_queue *queue = pass->errors->queue;
+    if (pass->messages_go_apart)
+        job_print_messages(pass->job);
+    if (pass->messages_go_apart || messages->length == 0 || !pass->errors->in_use) {
+        pass->message_since_ns = 0;
+        return;
+    }
     int64_t now_ns = joules_now_ns();
-    job_collect_warnings(passage->job);
-    if (passage->job->merges_streams && messages->length > 0 &&
-        !same_place(STDOUT_FILENO, STDERR_FILENO)) {
-        job_print_messages(passage->job);
+    if (pass->message_since_ns == 0)
+        pass->message_since_ns = now_ns;
+    if (queue->mid_line && now_ns - pass->message_since_ns < MESSAGE_WAIT_NS)
         return;
-    }
-    if (messages->length == 0 || !outlet) {
-        passage->message_since_ns = 0;
-        return;
-    }
-    if (passage->message_since_ns == 0)
-        passage->message_since_ns = now_ns;
-    if (outlet->mid_line && now_ns - passage->message_since_ns < MESSAGE_WAIT_NS)
-        return;
-    if (!outlet_is_busy(outlet) && outlet_interject(outlet, messages->bytes))
+    if (!output_queue_is_busy(queue) && output_queue_interject(queue, messages->bytes))
         text_clear(messages);
 }
 
-static void send_stream(struct passage *passage, int i)
+static void send_stream(struct step_accounting *accounting, struct output_queue *queue, int i)
 {
-    struct outlet *outlet = &passage->outlets[i];
     /* A read can end between a line's "\r" and "\n", and then the figure's place has gone by. */
-    while (outlet_has_sent(outlet, tally_first_hold(passage->tally, i)))
-        tally_drop_first_hold(passage->tally, i);
-    outlet_send(outlet, tally_first_hold(passage->tally, i));
+    while (output_queue_has_sent(queue, accounting_first_hold(accounting, i)))
+        accounting_drop_first_hold(accounting, i);
+    output_queue_send(queue, accounting_first_hold(accounting, i));
     /* With the queue full, waiting for a figure would make the child wait for a sensor. */
-    while (outlet_room(outlet) == 0 && !outlet_is_busy(outlet)) {
-        tally_drop_first_hold(passage->tally, i);
-        outlet_send(outlet, tally_first_hold(passage->tally, i));
+    while (output_queue_room(queue) == 0 && !output_queue_is_busy(queue)) {
+        accounting_drop_first_hold(accounting, i);
+        output_queue_send(queue, accounting_first_hold(accounting, i));
     }
-    if (outlet_room(outlet) == 0)
-        tally_note_backlog(passage->tally);
+    if (output_queue_room(queue) == 0)
+        accounting_note_backlog(accounting);
 }
 
-/* Moves what can be moved now. Returns the milliseconds until time alone calls for another turn. */
-static int pump(struct passage *passage)
+/* Moves what can be moved now, and says what to wait for. */
+static void pump(void *context, struct job_turn *turn)
 {
-    bell_hush(&passage->bell);
-    for (int i = 0; i < STREAMS; i++)
-        if (passage->in_use[i]) {
-            handle_write_error(passage, i);
-            read_stream(passage, i);
-        }
-    int timeout_ms = tally_update(passage->tally);
-    queue_messages(passage);
-    for (int i = 0; i < STREAMS; i++)
-        if (passage->in_use[i])
-            send_stream(passage, i);
-    return timeout_ms;
-}
-
-static void wait_for_work(struct passage *passage, int timeout_ms)
-{
-    int fds[1 + STREAMS] = {passage->bell.fd};
+    struct passthrough *pass = context;
+    wakeup_fd_clear(&pass->written);
     for (int i = 0; i < STREAMS; i++) {
-        bool wanted = is_reading(passage, i) && outlet_room(&passage->outlets[i]) > 0;
-        fds[1 + i] = wanted ? passage->taps[i].read_fd : -1;
+        handle_write_error(pass, i);
+        read_stream(pass, i);
     }
-    job_wait(passage->job, fds, 1 + STREAMS, timeout_ms);
+    turn->next_ns = accounting_update(pass->accounting);
+    queue_messages(pass);
+    turn->holds_messages = true;
+    turn->fds[STREAMS] = pass->written.fd;
+    for (int i = 0; i < STREAMS; i++) {
+        const struct child_stream *stream = &pass->streams[i];
+        if (stream->in_use)
+            send_stream(pass->accounting, stream->queue, i);
+        bool wanted = is_reading(stream) && output_queue_room(stream->queue) > 0;
+        turn->fds[i] = wanted ? stream->pipe->read_fd : -1;
+    }
 }
 
-static bool all_read(const struct passage *passage)
+static bool is_caught_up(const struct child_stream *stream)
 {
-    for (int i = 0; i < STREAMS; i++)
-        if (is_reading(passage, i) && !passage->caught_up[i])
-            return false;
-    return true;
+    return stream->caught_up || !is_reading(stream);
 }
 
-static bool all_written(const struct passage *passage)
+static bool is_written(const struct child_stream *stream)
 {
-    return outlet_is_empty(&passage->outlets[STEP_STDOUT]) &&
-           outlet_is_empty(&passage->outlets[STEP_STDERR]);
+    return output_queue_is_empty(stream->queue);
 }
 
-static void catch_up(struct passage *passage)
+/* Pumps until both streams are `done`, or the time is up. */
+static void pump_until(struct passthrough *pass, bool (*done)(const struct child_stream *),
+                       int64_t limit_ns, int64_t poll_ns)
 {
-    int64_t deadline_ns = joules_now_ns() + CATCH_UP_NS;
-    memset(passage->caught_up, 0, sizeof passage->caught_up);
-    for (pump(passage); !all_read(passage) && joules_now_ns() < deadline_ns; pump(passage))
-        wait_for_work(passage, 0);
+    int64_t deadline_ns = joules_now_ns() + limit_ns;
+    pass->streams[STEP_STDOUT].caught_up = pass->streams[STEP_STDERR].caught_up = false;
+    for (struct job_turn turn;; job_wait(pass->job, turn.fds, joules_now_ns() + poll_ns)) {
+        pump(pass, &turn);
+        if ((done(&pass->streams[STEP_STDOUT]) && done(&pass->streams[STEP_STDERR])) ||
+            joules_now_ns() >= deadline_ns)
+            return;
+    }
 }
 
 /* What the child wrote before it stopped belongs above the shell's prompt. */
-static void flush_before_suspending(struct passage *passage)
+static void flush(void *context)
 {
-    catch_up(passage);
-    int64_t deadline_ns = joules_now_ns() + STRAGGLER_NS;
-    for (pump(passage); !all_written(passage) && joules_now_ns() < deadline_ns; pump(passage))
-        wait_for_work(passage, SHORT_TICK_MS);
+    pump_until(context, is_caught_up, CATCH_UP_NS, 0);
+    pump_until(context, is_written, STRAGGLER_NS, DRAIN_POLL_NS);
 }
 
-static bool reader_has_stalled(const struct passage *passage)
+/* Delivers all that the child wrote, without waiting for whoever else still holds a pipe. */
+static void drain(void *context, struct job_turn *turn)
 {
+    struct passthrough *pass = context;
+    pump(pass, turn);
+    int64_t now_ns = joules_now_ns();
+    bool overdue = now_ns - pass->exit_ns > STRAGGLER_NS, unfinished = false, stalled = false;
     for (int i = 0; i < STREAMS; i++) {
-        const struct outlet *outlet = &passage->outlets[i];
-        if (outlet_is_busy(outlet) &&
-            joules_now_ns() - atomic_load(&outlet->progress_ns) > STALLED_READER_NS)
-            return true;
+        struct child_stream *stream = &pass->streams[i];
+        if (overdue && stream->caught_up)
+            stream->read_limit = 0;
+        else if (overdue && stream->read_limit == UINT64_MAX)
+            stream->read_limit = stream->read_bytes + LARGEST_PIPE_BYTES;
+        unfinished |= is_reading(stream) || !is_written(stream);
+        stalled |= output_queue_is_busy(stream->queue) &&
+                   now_ns - atomic_load(&stream->queue->progress_ns) > STALLED_READER_NS;
     }
-    return false;
+    turn->goes_on = unfinished && !(stalled && job_must_end(pass->job));
+    turn->next_ns = now_ns + DRAIN_POLL_NS;
 }
 
-/* Delivers all that the child wrote, without waiting for whoever else still holds a tap. */
-static void drain(struct passage *passage, int64_t exit_ns)
+/* The guard stays to carry the output of any process that the child left running. */
+static void finish(struct passthrough *pass, struct job_ending *ending)
 {
-    for (;;) {
-        pump(passage);
-        bool overdue = joules_now_ns() - exit_ns > STRAGGLER_NS;
-        for (int i = 0; overdue && i < STREAMS; i++)
-            if (passage->caught_up[i])
-                passage->read_limit[i] = 0;
-            else if (passage->read_limit[i] == UINT64_MAX)
-                passage->read_limit[i] = passage->read_bytes[i] + LARGEST_PIPE_BYTES;
-
-        bool reading = is_reading(passage, STEP_STDOUT) || is_reading(passage, STEP_STDERR);
-        if (!reading && all_written(passage))
-            break;
-        if (job_must_end(passage->job) && reader_has_stalled(passage))
-            break;
-        wait_for_work(passage, SHORT_TICK_MS);
-    }
-    for (int i = 0; i < STREAMS; i++)
-        handle_write_error(passage, i);
-}
-
-/* The keeper carries the output of the processes that the child left running. */
-static void hand_over(struct passage *passage)
-{
-    bool needed = false;
-    for (int i = 0; i < STREAMS; i++)
-        if (passage->taps[i].read_fd >= 0)
-            needed = true;
+    bool guard_is_needed = false;
+    for (int i = 0; i < STREAMS; i++) {
+        const struct child_stream *stream = &pass->streams[i];
+        handle_write_error(pass, i);
+        /* The child's writes succeeded only because they came to us. */
+        ending->failed |= stream->failed && stream->read_bytes > 0;
+        if (stream->pipe->read_fd >= 0)
+            guard_is_needed = true;
         else
-            keeper_close_tap(&passage->keeper, i);
-    if (!needed)
-        helper_stop(&passage->keeper);
+            output_guard_close_pipe(&pass->guard, i);
+    }
+    if (!guard_is_needed)
+        helper_process_stop(&pass->guard);
+    ending->mid_line = pass->errors->queue->mid_line;
 }
 
-bool passthrough_run(struct job *job, struct tally *tally, bool force_pty)
+bool passthrough_run(struct job *job, struct step_accounting *accounting,
+                     enum passthrough_mode mode, struct job_ending *ending)
 {
-    /* The outlets' threads outlive this call. */
-    static struct passage state;
-    struct passage *passage = &state;
-    passage->job = job;
-    passage->tally = tally;
-
-    int outputs[STREAMS];
-    if (!open_taps(passage, force_pty, outputs)) {
+    /* The queues' threads outlive this call. */
+    static struct passthrough pass;
+    pass = (struct passthrough){job, accounting};
+    if (!open_pipes(&pass, mode)) {
         say("cannot intercept the command's output: %s. --follow FILE needs no interception.",
             strerror(errno));
         return false;
     }
-    bool opened = job_open(job, outputs);
-    if (!opened || !open_outlets(passage)) {
-        if (opened)
-            say("%s", joules_strerror(JOULES_ENOMEM));
-        helper_stop(&passage->keeper);
+    const struct output_pipe *out = &pass.pipes[STEP_STDOUT];
+    if (!job_open(job, (const int[]){-1, out->child_fd, pass.errors->pipe->child_fd}) ||
+        !open_queues(&pass)) {
+        helper_process_stop(&pass.guard);
         return false;
     }
 
-    bool quiet = job->arguments->quiet;
-    bool pty_is_no_fix = passage->taps[STEP_STDOUT].is_pty || job->merges_streams;
-    const char *fix =
-        pty_is_no_fix ? "make it flush after each line" : "add --pty, or flush after each line";
-    tally_start(tally, job->meter,
-                (struct tally_output){quiet ? NULL : annotate, passage, .holds_lines = true,
-                                      .burst_fix = fix, .messages = quiet ? NULL : &job->messages});
-    job_start(job);
-    while (!job->child.exited) {
-        wait_for_work(passage, pump(passage));
-        if (job_should_suspend(job)) {
-            flush_before_suspending(passage);
-            job_suspend(job);
-        }
-    }
+    const char *fix = out->is_pty || mode == PASS_MERGED ? "make it flush after each line"
+                                                         : "add --pty, or flush after each line";
+    job_start_accounting(
+        job, accounting,
+        (struct step_display){annotate, &pass, .holds_lines = true, .burst_fix = fix});
+    job_run(job, &(struct job_hooks){pump, flush}, &pass);
 
-    int64_t exit_ns = joules_now_ns();
-    catch_up(passage);
-    tally_finish(tally);
+    pass.exit_ns = joules_now_ns();
+    pump_until(&pass, is_caught_up, CATCH_UP_NS, 0);
+    accounting_finish(accounting);
     job_stop(job);
-    drain(passage, exit_ns);
-    hand_over(passage);
-    /* The child's writes succeeded only because they came to us. */
-    for (int i = 0; i < STREAMS; i++)
-        if (passage->failed[i] && passage->read_bytes[i] > 0 && job->child.status == 0)
-            job->child.status = STATUS_FAILED;
-    job->mid_line = stderr_outlet(passage) && stderr_outlet(passage)->mid_line;
+    job_run(job, &(struct job_hooks){drain}, &pass);
+    finish(&pass, ending);
     return true;
 }

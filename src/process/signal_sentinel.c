@@ -2,12 +2,13 @@
 
 #include "base/duration.h"
 #include "joules.h"
+#include "process/helper_process.h"
 
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Slurm and systemd signal processes one by one, so the witness's copy may come after ours. */
+/* Slurm and systemd signal processes one by one, so the sentinel's copy may come after ours. */
 #define LATE_COPY_NS (20 * NS_PER_MS)
 #define STALE_COPY_NS NS_PER_S
 #define ANSWER_TIMEOUT_MS 1000
@@ -17,74 +18,80 @@ struct question {
     pid_t sender;
 };
 
-struct sighting {
+struct received_signal {
     pid_t sender;
     int64_t time_ns; /* 0 once it has been reported. */
 };
 
-static void note_signals(const struct signals *signals, struct sighting *sightings)
+static struct helper_process sentinel;
+static struct received_signal received[NSIG];
+
+static void note_signals(void)
 {
     struct signal_info info;
-    while (signals_take(signals, &info))
-        sightings[info.number] = (struct sighting){info.sender, joules_now_ns()};
+    while (signals_take(&info))
+        received[info.number] = (struct received_signal){info.sender, joules_now_ns()};
 }
 
-static bool answer(const struct signals *signals, struct sighting *sightings,
-                   struct question question)
+static bool answer(struct question question)
 {
-    struct sighting *last = &sightings[question.number];
+    struct received_signal *last = &received[question.number];
     int64_t asked_ns = joules_now_ns();
     for (;;) {
-        int64_t left_ns = asked_ns + LATE_COPY_NS - joules_now_ns();
-        note_signals(signals, sightings);
+        bool last_try = joules_now_ns() >= asked_ns + LATE_COPY_NS;
+        note_signals();
         if (last->sender == question.sender && last->time_ns > asked_ns - STALE_COPY_NS) {
             last->time_ns = 0;
             return true;
         }
-        if (left_ns <= 0)
+        if (last_try)
             return false;
-        poll(&(struct pollfd){signals->fd, POLLIN}, 1, (int)(left_ns / NS_PER_MS) + 1);
+        signals_wait(NULL, 0, asked_ns + LATE_COPY_NS);
     }
 }
 
 static void serve(int socket, void *context)
 {
-    struct signals *signals = context;
-    struct sighting sightings[NSIG] = {{0}};
-    if (!signals_reopen(signals))
+    (void)context;
+    if (!signals_reopen())
         return;
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
 
     for (;;) {
-        struct pollfd events[] = {{socket, POLLIN}, {signals->fd, POLLIN}};
-        poll(events, 2, -1);
-        note_signals(signals, sightings);
-        if (events[0].revents == 0)
+        struct pollfd asked = {socket, POLLIN};
+        signals_wait(&asked, 1, INT64_MAX);
+        note_signals();
+        if (asked.revents == 0)
             continue;
         struct question question;
         if (recv(socket, &question, sizeof question, MSG_WAITALL) != sizeof question)
             return;
-        bool saw = answer(signals, sightings, question);
+        bool saw = answer(question);
         send(socket, &saw, sizeof saw, MSG_NOSIGNAL);
     }
 }
 
-bool witness_start(struct helper *witness, struct signals *signals)
+void sentinel_start(void)
 {
-    return helper_start(witness, "(witness)", serve, signals);
+    helper_process_start(&sentinel, "(sentinel)", serve, NULL);
 }
 
-bool witness_saw(struct helper *witness, const struct signal_info *info)
+void sentinel_stop(void)
 {
-    if (witness->pid == 0)
+    helper_process_stop(&sentinel);
+}
+
+bool sentinel_saw(const struct signal_info *info)
+{
+    if (sentinel.pid == 0)
         return false;
     struct question question = {info->number, info->sender};
     bool saw;
-    if (send(witness->socket, &question, sizeof question, MSG_NOSIGNAL) == sizeof question &&
-        poll(&(struct pollfd){witness->socket, POLLIN}, 1, ANSWER_TIMEOUT_MS) == 1 &&
-        recv(witness->socket, &saw, sizeof saw, 0) == sizeof saw)
+    if (send(sentinel.socket, &question, sizeof question, MSG_NOSIGNAL) == sizeof question &&
+        poll(&(struct pollfd){sentinel.socket, POLLIN}, 1, ANSWER_TIMEOUT_MS) == 1 &&
+        recv(sentinel.socket, &saw, sizeof saw, 0) == sizeof saw)
         return saw;
-    helper_stop(witness); /* A late answer would be taken for the next question's. */
+    sentinel_stop(); /* A late answer would be taken for the next question's. */
     return false;
 }

@@ -3,18 +3,19 @@
  *
  * Schedulers and launchers signal a process group or every process of a job, so the child already
  * has such a signal, and a second copy would interrupt the checkpoint that the first one started.
- * Nothing in the signal says how it was addressed. The witness is an idle process beside the child
+ * Nothing in the signal says how it was addressed. The sentinel is an idle process beside the child
  * that nobody addresses by itself: what reaches it went to everyone.
  */
 #ifndef JOULES_PROCESS_SIGNAL_SENTINEL_H
 #define JOULES_PROCESS_SIGNAL_SENTINEL_H
 
-#include "process/helper_process.h"
 #include "process/signals.h"
 
-bool witness_start(struct helper *witness, struct signals *signals);
+/* Without it the job still runs, but a signal sent to all of it may reach the child twice. */
+void sentinel_start(void);
+void sentinel_stop(void);
 
 /* True if it has just had the same signal from the same sender. When in doubt, false. */
-bool witness_saw(struct helper *witness, const struct signal_info *info);
+bool sentinel_saw(const struct signal_info *info);
 
 #endif

@@ -5,7 +5,7 @@
  *     catcher blocks none, not even in its handler.
  *   - A signal that is ignored, as SIGCHLD and SIGWINCH are by default, is dropped even if blocked.
  *   - The sender is kept per process, not per signal, and a terminal's looks like any other. So
- *     senders are not reported, and the witness alone says whether the whole job was signalled.
+ *     senders are not reported, and the sentinel alone says whether the whole job was signalled.
  */
 #include "process/signals.h"
 
@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 static sigset_t taken;
-static struct bell caught;
+static struct wakeup_fd caught;
 static atomic_int latest_job_control;
 static bool had_terminal;
 
@@ -26,7 +26,7 @@ static void send_number(int number)
     int error = errno;
     if (number == SIGTSTP || number == SIGCONT)
         latest_job_control = number;
-    (void)!write(caught.ring_fd, &(unsigned char){(unsigned char)number}, 1);
+    (void)!write(caught.write_fd, &(unsigned char){(unsigned char)number}, 1);
     errno = error;
 }
 
@@ -45,19 +45,17 @@ static void *catch_forever(void *argument)
     return NULL;
 }
 
-static bool start_catcher(struct signals *signals)
+static bool start_catcher(void)
 {
     static struct wakeup ready;
     unsigned seen = wakeup_count(&ready);
-    pthread_t thread;
-    if (!bell_open(&caught))
+    if (!wakeup_fd_open(&caught))
         return false;
-    signals->fd = caught.fd;
-    if (!thread_start(&thread, "joules-signals", catch_forever, &ready)) {
+    signals_fd = caught.fd;
+    if (!thread_start_detached("joules-signals", catch_forever, &ready)) {
         errno = EAGAIN;
         return false;
     }
-    pthread_detach(thread);
     while (wakeup_count(&ready) == seen)
         wakeup_wait(&ready, seen, INT64_MAX);
     /* Those that came before the catcher are waiting on this thread. */
@@ -77,30 +75,30 @@ static pid_t foreground_group(void)
     return group;
 }
 
-bool signals_open(struct signals *signals)
+bool signals_redirect(const sigset_t *set)
 {
-    signals_block(signals, &taken);
+    taken = *set;
     had_terminal = foreground_group() >= 0;
     for (int number = 1; number < NSIG; number++)
         if (sigismember(&taken, number) == 1)
             set_handler(number, send_number);
-    return start_catcher(signals);
+    return start_catcher();
 }
 
-bool signals_reopen(struct signals *signals)
+bool signals_reopen(void)
 {
     close(caught.fd);
-    close(caught.ring_fd);
-    return start_catcher(signals);
+    close(caught.write_fd);
+    return start_catcher();
 }
 
-bool signals_take(const struct signals *signals, struct signal_info *info)
+bool signals_take(struct signal_info *info)
 {
     unsigned char number;
-    if (read(signals->fd, &number, 1) != 1)
+    if (read(signals_fd, &number, 1) != 1)
         return false;
     *info = (struct signal_info){.number = number, .origin = FROM_PROCESS};
-    if (!had_terminal || !signal_is_terminals(number))
+    if (!had_terminal || !signal_may_be_from_terminal(number))
         return true;
     pid_t foreground = foreground_group();
     if (number == SIGHUP && foreground < 0)
@@ -115,13 +113,11 @@ static void inherit_handler(int number)
     set_handler(number, signal_was_ignored(number) ? SIG_IGN : SIG_DFL);
 }
 
-/* Handlers first: a signal that is pending must not be sent to joules as one of its own. */
-void signals_restore(const struct signals *signals)
+void signals_restore_handlers(void)
 {
     for (int number = 1; number < NSIG; number++)
         if (sigismember(&taken, number) == 1)
             inherit_handler(number);
-    pthread_sigmask(SIG_SETMASK, &signals->inherited_mask, NULL);
 }
 
 void signals_deliver(int number)
@@ -131,7 +127,7 @@ void signals_deliver(int number)
         set_handler(number, SIG_IGN);
     else
         inherit_handler(number);
-    signal_admit(number);
+    signal_unblock_briefly(number);
     set_handler(number, send_number);
 }
 

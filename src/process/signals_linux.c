@@ -4,44 +4,41 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-bool signals_open(struct signals *signals)
+bool signals_redirect(const sigset_t *set)
 {
-    sigset_t taken;
-    signals_block(signals, &taken);
     /* While SIGCHLD is ignored, the kernel throws a child's status away. */
     signal(SIGCHLD, SIG_DFL);
-    signals->fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-    return signals->fd >= 0;
+    signals_fd = signalfd(-1, set, SFD_CLOEXEC | SFD_NONBLOCK);
+    return signals_fd >= 0;
 }
 
 /* The descriptor gives the signals of whoever reads it. */
-bool signals_reopen(struct signals *signals)
+bool signals_reopen(void)
 {
-    return signals->fd >= 0;
+    return true;
 }
 
-bool signals_take(const struct signals *signals, struct signal_info *info)
+bool signals_take(struct signal_info *info)
 {
     struct signalfd_siginfo raw;
-    if (read(signals->fd, &raw, sizeof raw) != sizeof raw)
+    if (read(signals_fd, &raw, sizeof raw) != sizeof raw)
         return false;
     info->number = (int)raw.ssi_signo;
     info->sender = (pid_t)raw.ssi_pid;
-    bool terminal = raw.ssi_code == SI_KERNEL && signal_is_terminals(info->number);
+    bool terminal = raw.ssi_code == SI_KERNEL && signal_may_be_from_terminal(info->number);
     info->origin = terminal ? FROM_TERMINAL : FROM_PROCESS;
     return true;
 }
 
-void signals_restore(const struct signals *signals)
+void signals_restore_handlers(void)
 {
     if (signal_was_ignored(SIGCHLD))
         signal(SIGCHLD, SIG_IGN);
-    sigprocmask(SIG_SETMASK, &signals->inherited_mask, NULL);
 }
 
 void signals_deliver(int number)
 {
-    signal_admit(number);
+    signal_unblock_briefly(number);
 }
 
 bool signal_is_overtaken(int number)

@@ -10,24 +10,24 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-bool bell_open(struct bell *bell)
+bool wakeup_fd_open(struct wakeup_fd *wakeup)
 {
     int ends[2];
     if (!socket_pair(ends))
         return false;
-    *bell = (struct bell){ends[0], ends[1]};
+    *wakeup = (struct wakeup_fd){ends[0], ends[1]};
     return fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0 && fcntl(ends[1], F_SETFL, O_NONBLOCK) == 0;
 }
 
-void bell_ring(const struct bell *bell)
+void wakeup_fd_signal(const struct wakeup_fd *wakeup)
 {
-    (void)!write(bell->ring_fd, "", 1);
+    (void)!write(wakeup->write_fd, "", 1);
 }
 
-void bell_hush(const struct bell *bell)
+void wakeup_fd_clear(const struct wakeup_fd *wakeup)
 {
-    char rings[64];
-    (void)!read(bell->fd, rings, sizeof rings);
+    char pending[64];
+    (void)!read(wakeup->fd, pending, sizeof pending);
 }
 
 bool socket_pair(int ends[2])

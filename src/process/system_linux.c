@@ -11,21 +11,21 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-bool bell_open(struct bell *bell)
+bool wakeup_fd_open(struct wakeup_fd *wakeup)
 {
-    bell->fd = bell->ring_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return bell->fd >= 0;
+    wakeup->fd = wakeup->write_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return wakeup->fd >= 0;
 }
 
-void bell_ring(const struct bell *bell)
+void wakeup_fd_signal(const struct wakeup_fd *wakeup)
 {
-    eventfd_write(bell->ring_fd, 1);
+    eventfd_write(wakeup->write_fd, 1);
 }
 
-void bell_hush(const struct bell *bell)
+void wakeup_fd_clear(const struct wakeup_fd *wakeup)
 {
-    eventfd_t rings;
-    eventfd_read(bell->fd, &rings);
+    eventfd_t pending;
+    eventfd_read(wakeup->fd, &pending);
 }
 
 bool socket_pair(int ends[2])

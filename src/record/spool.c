@@ -1,7 +1,7 @@
 #include "record/spool.h"
 
 #include "base/descriptor.h"
-#include "base/duration.h"
+#include "record/flight_recorder.h"
 #include "record/output.h"
 
 #include <errno.h>
@@ -14,10 +14,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Unless told otherwise, a flight recorder rewrites no more than this each second. */
-#define REWRITTEN_BYTES_PER_S 1e6
-#define LEAST_REWRITE_GAP_NS (900 * NS_PER_MS)
-
 enum { MOST_EARLIER_BYTES = 1000000 };
 
 struct spool {
@@ -29,26 +25,17 @@ struct spool {
     struct text earlier, moved_to; /* What a flight recorder found in its file. */
     bool finished;
     struct text head;
-
-    char **lines; /* A ring of those that are held. */
-    size_t capacity, first, count;
-    size_t held_bytes;
-    uint64_t unwritten;
-    int64_t rewritten_ns;
+    struct flight_recorder held; /* Of struct held_line. Its capacity is 0 if none are held. */
 };
 
-static void drop_first(struct spool *spool)
-{
-    spool->held_bytes -= strlen(spool->lines[spool->first]);
-    free(spool->lines[spool->first]);
-    spool->first = (spool->first + 1) % spool->capacity;
-    spool->count--;
-}
+struct held_line {
+    struct flight_entry entry;
+    char bytes[];
+};
 
-static struct text held_line(const struct spool *spool, size_t index)
+static struct text text_of(struct flight_entry *entry)
 {
-    char *line = spool->lines[(spool->first + index) % spool->capacity];
-    return (struct text){line, strlen(line)};
+    return (struct text){((struct held_line *)entry)->bytes, entry->bytes};
 }
 
 /*
@@ -66,8 +53,8 @@ static int write_contents(const struct spool *spool, int fd, const struct text *
     int error = output_write(fd, &spool->earlier);
     if (!error)
         error = output_write(fd, &spool->head);
-    for (size_t i = 0; !error && i < spool->count; i++) {
-        struct text line = held_line(spool, i);
+    for (struct flight_entry *entry = spool->held.oldest; !error && entry; entry = entry->next) {
+        struct text line = text_of(entry);
         error = output_write(fd, &line);
     }
     if (!error && tail)
@@ -87,7 +74,7 @@ static int rewrite(struct spool *spool, const struct text *tail)
 {
     struct stat status;
     if (stat(spool->path, &status) == 0 ? status.st_size == 0 : errno == ENOENT)
-        text_free(&spool->earlier); /* The file was rotated, and they went with it. */
+        text_free(&spool->earlier); /* The file was rotated, and its earlier rows went with it. */
     struct text draft = {0};
     struct descriptor file =
         descriptor_keep(output_draft(spool->path, spool->file.mode & 0777, &draft));
@@ -130,11 +117,11 @@ static int append(struct spool *spool, const struct text *line)
 /* Lines that cannot be appended stay held, for as long as there is room. */
 static int flush(struct spool *spool, const struct text *tail)
 {
-    spool->unwritten = 0;
+    spool->held.unwritten = 0;
     if (spool->settings.kept_lines)
         return rewrite(spool, tail);
-    for (; spool->count > 0; drop_first(spool)) {
-        struct text line = held_line(spool, 0);
+    for (; spool->held.oldest; flight_recorder_drop_oldest(&spool->held)) {
+        struct text line = text_of(spool->held.oldest);
         int error = append(spool, &line);
         if (error)
             return error;
@@ -182,7 +169,8 @@ int spool_open(const char *path, struct spool_settings settings, const struct te
         return ENOMEM;
     pthread_mutex_init(&spool->lock, NULL);
     spool->settings = settings;
-    spool->capacity = settings.kept_lines ? settings.kept_lines : settings.batch_lines;
+    spool->held.capacity = settings.kept_lines ? settings.kept_lines : settings.batch_lines;
+    spool->held.batch = settings.batch_lines;
     spool->file = descriptor_keep(output_open(path));
     if (spool->file.fd < 0)
         return errno;
@@ -196,9 +184,8 @@ int spool_open(const char *path, struct spool_settings settings, const struct te
         return EBUSY;
     if (!spool->path)
         spool->path = strdup(path);
-    spool->lines = (char **)calloc(spool->capacity + 1, sizeof *spool->lines);
     text_add_bytes(&spool->head, text_string(head), head->length);
-    if (!spool->path || !spool->lines || head->failed)
+    if (!spool->path || head->failed)
         return ENOMEM;
     if (!settings.kept_lines)
         return append(spool, &spool->head);
@@ -213,29 +200,21 @@ const char *spool_moved_to(const struct spool *spool)
 
 static int hold(struct spool *spool, const struct text *line, int64_t now_ns)
 {
-    char *copy = line->failed ? NULL : strdup(text_string(line));
+    struct held_line *copy = line->failed ? NULL : malloc(sizeof *copy + line->length);
     if (!copy)
         return ENOMEM;
-    if (spool->count == spool->capacity)
-        drop_first(spool);
-    spool->lines[(spool->first + spool->count++) % spool->capacity] = copy;
-    spool->held_bytes += line->length;
-    spool->unwritten++;
-
-    int64_t gap_ns = (int64_t)((double)(spool->earlier.length + spool->held_bytes) /
-                               REWRITTEN_BYTES_PER_S * 1e9);
-    if (spool->settings.batch_lines
-            ? spool->unwritten < spool->settings.batch_lines
-            : now_ns - spool->rewritten_ns < max_ns(gap_ns, LEAST_REWRITE_GAP_NS))
-        return 0;
-    spool->rewritten_ns = now_ns;
-    return flush(spool, NULL);
+    memcpy(copy->bytes, text_string(line), line->length);
+    copy->entry.bytes = line->length;
+    flight_recorder_add(&spool->held, &copy->entry);
+    return flight_recorder_take_due(&spool->held, spool->earlier.length, now_ns)
+               ? flush(spool, NULL)
+               : 0;
 }
 
 int spool_add(struct spool *spool, const struct text *line, int64_t now_ns)
 {
     pthread_mutex_lock(&spool->lock);
-    int error = spool->capacity ? hold(spool, line, now_ns) : append(spool, line);
+    int error = spool->held.capacity ? hold(spool, line, now_ns) : append(spool, line);
     pthread_mutex_unlock(&spool->lock);
     return error;
 }
@@ -273,13 +252,12 @@ void spool_free(struct spool *spool)
     if (!spool)
         return;
     close_file(&spool->file);
-    while (spool->count > 0)
-        drop_first(spool);
+    while (spool->held.oldest)
+        flight_recorder_drop_oldest(&spool->held);
     pthread_mutex_destroy(&spool->lock);
     text_free(&spool->head);
     text_free(&spool->earlier);
     text_free(&spool->moved_to);
-    free((void *)spool->lines);
     free(spool->path);
     free(spool);
 }

@@ -3,7 +3,8 @@
  *
  * The interval from one marker to the next belongs to the later one, because a program logs a step
  * after doing it. Markers that come together say nothing about the time between them, so a burst
- * ends one interval, at its last marker. All calls come from one thread.
+ * ends one interval, at its last marker. All calls come from one thread, and all times from the
+ * meter's clock.
  */
 #ifndef JOULES_STEPS_ACCOUNTING_H
 #define JOULES_STEPS_ACCOUNTING_H
@@ -12,57 +13,64 @@
 #include "joules.h"
 #include "steps/scanner.h"
 
-#define TALLY_NO_HOLD UINT64_MAX
-
-enum { TALLY_SUFFIX_BYTES = 128 };
+#define ACCOUNTING_NO_HOLD UINT64_MAX
 
 /* The marker that ends an interval. */
-struct tally_mark {
+struct step_marker {
     int64_t number;
     enum step_stream stream;
     uint64_t line_end_offset;
 };
 
-struct tally_output {
+struct step_display {
     /* Gets each figure as " energy:...". NULL if figures go only to the record. */
-    void (*show)(void *context, const struct tally_mark *mark, const char *suffix);
+    void (*show)(void *context, const struct step_marker *marker, const char *suffix);
     void *context;
-    /* Figures go on their own lines, so only those of plain lines that are still held are shown. */
+    /* A figure is added to its step's line, so it is shown only while that line is held back. */
     bool holds_lines;
-    const char *burst_fix;
+    const char *burst_fix; /* What to do about a command that buffers its output. */
     struct text *messages; /* Gets the advice on bursts; NULL for none. */
 };
 
-struct tally;
+/* Told of each measured interval. Either callback may be NULL. */
+struct step_listener {
+    void (*metric)(void *context, const char *name, double value); /* As soon as it has ended. */
+    void (*step)(void *context, joules_window *settled, int64_t number, int64_t gap);
+    void *context;
+};
+
+struct step_accounting;
 
 /* `pattern` is as for step_scanner_new(). On failure it has said why. */
-struct tally *tally_new(const char *pattern);
-void tally_free(struct tally *tally);
+struct step_accounting *accounting_new(const char *pattern);
+void accounting_free(struct step_accounting *accounting);
 
 /* Finds steps by a rule. A line that is overdue then gets a provisional figure, not none. */
-void tally_use_rule(struct tally *tally, step_rule *rule, void *context);
+void accounting_use_rule(struct step_accounting *accounting, step_rule *rule, void *context);
 
-void tally_start(struct tally *tally, joules_meter *meter, struct tally_output output);
+void accounting_start(struct step_accounting *accounting, joules_meter *meter,
+                      struct step_display display, struct step_listener listener);
 
 /* Scans bytes that were read just now. */
-void tally_feed(struct tally *tally, enum step_stream stream, const char *bytes, size_t length);
+void accounting_feed(struct step_accounting *accounting, enum step_stream stream, const char *bytes,
+                     size_t length);
 
 /* Says that the output is being left unread, so that the next burst is not the program's fault. */
-void tally_note_backlog(struct tally *tally);
+void accounting_note_backlog(struct step_accounting *accounting);
 
-/* Ends intervals and shows settled figures. Returns the milliseconds until it is needed again. */
-int tally_update(struct tally *tally);
+/* Ends intervals and shows settled figures. Returns when it is next needed. */
+int64_t accounting_update(struct step_accounting *accounting);
 
-/* The end of the first line of `stream` that waits for its figure, or TALLY_NO_HOLD. */
-uint64_t tally_first_hold(struct tally *tally, enum step_stream stream);
+/* The end of the first line of `stream` that waits for its figure, or ACCOUNTING_NO_HOLD. */
+uint64_t accounting_first_hold(struct step_accounting *accounting, enum step_stream stream);
 
-/* Lets that line go bare. */
-void tally_drop_first_hold(struct tally *tally, enum step_stream stream);
+/* Lets that line go on without its figure. */
+void accounting_drop_first_hold(struct step_accounting *accounting, enum step_stream stream);
 
 /* Ends the last interval. Call it before the meter stops; later bytes are ignored. */
-void tally_finish(struct tally *tally);
+void accounting_finish(struct step_accounting *accounting);
 
 /* Once the meter has stopped: adds lines on costly steps, or on why there were no steps. */
-void tally_report(struct tally *tally, struct text *out);
+void accounting_report(struct step_accounting *accounting, struct text *out);
 
 #endif

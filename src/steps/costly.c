@@ -9,10 +9,10 @@
 
 enum {
     SAMPLED_STEPS = 8192, /* Enough for a median, and little memory beside a long job. */
-    MIN_INTERVALS = 5,    /* Fewer have no median worth the name. */
+    MIN_INTERVALS = 5,    /* The median of fewer says too little. */
 };
 
-/* A short step's reading is mostly noise, so steps are ranked by what they surely cost. */
+/* A short step's reading is mostly noise, so steps are ranked by their energy less its bound. */
 static double least_j(const struct costly_step *step)
 {
     return step->energy_j - step->error_j;

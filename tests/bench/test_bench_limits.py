@@ -187,6 +187,15 @@ def test_a_crash_restores_them(cli, sim, tmp_path):
     assert limits_w(sim) == ORIGINALS_W
 
 
+def test_they_come_back_even_after_sigkill(cli, sim, tmp_path):
+    job = cli.start(*SWEEP, HANG)
+    pid = hung_pid(tmp_path)
+    assert limits_w(sim) == [600, 600]
+    job.kill()
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: limits_w(sim) == ORIGINALS_W)
+
+
 def test_they_are_back_before_a_stubborn_command_has_gone(cli, sim, tmp_path):
     job = cli.start(*SWEEP, f"trap '' TERM; {GRANDCHILD_HANGS}")
     pid = hung_pid(tmp_path)

@@ -146,7 +146,7 @@ def test_helpers_cannot_be_mistaken_for_joules(cli, verb, system):
         return b"".join(file.read_bytes() for file in files)
 
     assert wait_until(lambda: b"joules" not in names())
-    assert b"(witness)" in names()
+    assert b"(sentinel)" in names()
 
 
 def test_fatal_signal_still_gives_a_summary(cli, verb):

@@ -8,6 +8,13 @@ foreach(name logs detection streams pattern metrics)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endforeach()
 
+add_executable(test_steps_accounting test_accounting.c)
+target_link_libraries(test_steps_accounting PRIVATE joules_commands virtual_meter nvsim
+                      ${CMOCKA_LIBRARY})
+add_test(NAME steps_accounting COMMAND test_steps_accounting)
+set_tests_properties(steps_accounting PROPERTIES ENVIRONMENT
+  "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/doubles/nvml;NVSIM_BOARDS=datacenter;CUDA_VISIBLE_DEVICES=0")
+
 add_executable(bench_scanner bench_scanner.c)
 target_link_libraries(bench_scanner PRIVATE joules_commands)
 

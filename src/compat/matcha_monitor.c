@@ -1,7 +1,7 @@
 /* `matcha monitor`: the windowed table of its early releases, and the dashboard of its later. */
 #include "base/duration.h"
-#include "cli/matcha.h"
-#include "cli/monitor.h"
+#include "compat/matcha.h"
+#include "monitor/monitor.h"
 #include "monitor/screen.h"
 
 #include <inttypes.h>
@@ -14,30 +14,7 @@
 
 enum { RULE_CELLS = 52, BAR_CELLS = 12, WIDE_RULE_CELLS = 88, LOAD_CELLS = 10, NAME_CELLS = 28 };
 
-static struct {
-    uint64_t interval_ms;
-    int64_t window_ns;
-    bool dashboard;
-} options;
-
-static const struct usage usage = {
-    .command = "monitor",
-    .about = "Prints the GPUs' energy and power for each window, until Ctrl-C.",
-    .examples = "matcha monitor --gpu 0 --window 0.5\n"
-                "matcha monitor --dashboard\n",
-    .options =
-        (const struct cli_option[]){
-            MATCHA_GPUS_OPTION,
-            {0, "window", "S", "seconds for each row (default 1)",
-             .duration_ns = &options.window_ns},
-            {0, "dashboard", NULL, "show a row for each GPU instead, redrawn in place",
-             .flag = &options.dashboard},
-            {0, "interval", "MS", "time between the dashboard's frames (default 500)",
-             .count = &options.interval_ms},
-            {0},
-        },
-    .defaults = matcha_defaults,
-};
+static struct matcha_monitor_options options;
 
 static void add_repeated(struct text *out, const char *cell, int count)
 {
@@ -228,11 +205,12 @@ static void add_dashboard_closing(struct text *out, const struct view *view)
     text_add(out, "\n");
 }
 
-static int monitor(struct arguments *arguments)
+int matcha_monitor(struct arguments *arguments, const struct matcha_monitor_options *given)
 {
     static const struct monitor_style table = {add_table_opening, add_table_row, add_table_closing};
     static const struct monitor_style dashboard = {add_dashboard_opening, add_frame,
                                                    add_dashboard_closing};
+    options = *given;
     if (options.interval_ms == 0)
         options.interval_ms = options.dashboard ? 500 : 100;
     if (options.window_ns == 0)
@@ -242,10 +220,7 @@ static int monitor(struct arguments *arguments)
         return STATUS_FAILED;
     arguments->every_rank = true;
     arguments->quiet = true; /* The closing block takes the summary line's place. */
-    return monitor_run(arguments, options.window_ns, options.dashboard ? &dashboard : &table);
-}
-
-int matcha_monitor(int argc, char **argv)
-{
-    return options_run(&usage, argc, argv, monitor);
+    return monitor_run(arguments,
+                       &(struct monitor_options){options.window_ns,
+                                                 .style = options.dashboard ? &dashboard : &table});
 }

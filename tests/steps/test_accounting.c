@@ -1,0 +1,140 @@
+/* From a program's output to measured steps, on the virtual clock and the simulated driver. */
+#include "api/session.h"
+#include "base/duration.h"
+#include "nvsim.h"
+#include "steps/accounting.h"
+#include "virtual_meter.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum { MOST_STEPS = 16 };
+
+#define STEP_NS (2 * NS_PER_S)
+
+static struct scene {
+    joules_meter *meter;
+    struct step_accounting *accounting;
+    struct text messages;
+    double shown_j[MOST_STEPS]; /* By the step's number, as are the gaps. */
+    int64_t gaps[MOST_STEPS];
+    double last_loss;
+} scene;
+
+static int64_t do_nothing(int64_t now_ns)
+{
+    (void)now_ns;
+    return INT64_MAX;
+}
+
+static void show(void *context, const struct step_marker *marker, const char *suffix)
+{
+    (void)context;
+    scene.shown_j[marker->number] = strtod(strchr(suffix, ':') + 1, NULL);
+}
+
+static void hear_metric(void *context, const char *name, double value)
+{
+    (void)context;
+    if (strcmp(name, "loss") == 0)
+        scene.last_loss = value;
+}
+
+static void hear_step(void *context, joules_window *settled, int64_t number, int64_t gap)
+{
+    (void)context, (void)settled;
+    scene.gaps[number] = gap;
+}
+
+static int start(void **state)
+{
+    (void)state;
+    static const struct world world = {do_nothing};
+    joules_config *config = NULL;
+    assert_int_equal(joules_config_new(&config), 0);
+    virtual_begin(&world);
+    scene = (struct scene){virtual_open(config), accounting_new("step (\\d+)")};
+    joules_config_free(config);
+    accounting_start(scene.accounting, scene.meter,
+                     (struct step_display){show, NULL, true, "flush it", &scene.messages},
+                     (struct step_listener){hear_metric, hear_step});
+    return 0;
+}
+
+static int end(void **state)
+{
+    (void)state;
+    accounting_free(scene.accounting);
+    joules_meter_close(scene.meter);
+    text_free(&scene.messages);
+    return 0;
+}
+
+/* Calls the accounting whenever it asks to be, as the job's loop does. */
+static void work(double power_w, int64_t duration_ns)
+{
+    nvsim_set_power(-1, power_w);
+    int64_t end_ns = session_now_ns(scene.meter) + duration_ns;
+    while (session_now_ns(scene.meter) < end_ns)
+        virtual_run(scene.meter, min_ns(accounting_update(scene.accounting), end_ns));
+}
+
+static void print_step(int number)
+{
+    char line[64];
+    int length = snprintf(line, sizeof line, "step %d loss=%d.5\n", number, number);
+    accounting_feed(scene.accounting, STEP_STDOUT, line, (size_t)length);
+}
+
+static void a_line_is_held_until_it_gets_the_energy_of_the_time_before_it(void **state)
+{
+    (void)state;
+    for (int number = 1; number <= 5; number++) {
+        work(100 + 100 * number, STEP_NS);
+        assert_true(accounting_first_hold(scene.accounting, STEP_STDOUT) == ACCOUNTING_NO_HOLD);
+        print_step(number);
+        bool is_held = accounting_first_hold(scene.accounting, STEP_STDOUT) != ACCOUNTING_NO_HOLD;
+        assert_int_equal(is_held, number > 1);
+    }
+    work(100, STEP_NS);
+
+    assert_true(scene.shown_j[1] == 0 && scene.gaps[1] == 0);
+    for (int number = 2; number <= 5; number++) {
+        double true_j = (100 + 100 * number) * seconds(STEP_NS);
+        assert_float_equal(scene.shown_j[number], true_j, 0.02 * true_j);
+        assert_int_equal(scene.gaps[number], 1);
+    }
+    assert_true(scene.last_loss == 5.5);
+    assert_int_equal(scene.messages.length, 0);
+}
+
+static void a_burst_is_one_interval_and_gets_advice(void **state)
+{
+    (void)state;
+    work(300, STEP_NS);
+    print_step(1);
+    work(300, 4 * STEP_NS);
+    for (int number = 2; number <= 5; number++)
+        print_step(number);
+    work(300, STEP_NS);
+
+    assert_true(scene.gaps[2] == 0 && scene.gaps[3] == 0 && scene.gaps[4] == 0);
+    assert_int_equal(scene.gaps[5], 4);
+    assert_float_equal(scene.shown_j[5], 600, 6);
+    assert_non_null(strstr(text_string(&scene.messages), "flush it"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(
+            a_line_is_held_until_it_gets_the_energy_of_the_time_before_it, start, end),
+        cmocka_unit_test_setup_teardown(a_burst_is_one_interval_and_gets_advice, start, end),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
