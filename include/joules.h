@@ -100,8 +100,7 @@ JOULES_API void joules_config_free(joules_config *config);
  *   output    A JSON Lines record to append to. %p is the process, %j the job, %h the host, %r the
  *             rank and %% a percent sign. Missing directories are created.
  *   readings  "on" (default) keeps the raw readings in the record, so that it can be analysed
- *             again. "off" leaves them out, as buffer_count and the matcha dialect do.
- *   dialect   "joules" (default), or "matcha" for a record with only matcha's types of row.
+ *             again. "off" leaves them out, as buffer_count does.
  *   per_node  "on" marks the record as its node's, in a job whose other ranks there write none.
  *   interval  Time between the record's sample rows and between rounds of telemetry, such as
  *             "250ms". Default "1s".
@@ -116,7 +115,6 @@ JOULES_API void joules_config_free(joules_config *config);
  *   max_samples   The most sample rows to write.
  *   buffer_count  Keeps only this many of the run's newest rows, and rewrites the file each time.
  *   dump_interval Rows between writes. Default: 1, or about a second's worth with buffer_count.
- *   time_format   A strftime() format, in which sample rows also get the local time.
  *   history   How long curves keep every reading, from "10s" to "24h". Default "5m". Older
  *             history is thinned, to about 1/64 of its age between points.
  *   unit      What the units of windows count, such as "token", unless a window says otherwise.
@@ -452,7 +450,7 @@ typedef enum joules_domain {
     JOULES_DOMAIN_MEMORY,  /* A GPU's memory alone; needs the memory_power option. */
 } joules_domain;
 
-/** The power during the stretch that ends at `time_ns`. */
+/** The power during the time from the point before up to `time_ns`. */
 typedef struct joules_power_point {
     int64_t time_ns;
     double power_w; /* NaN in a gap. */

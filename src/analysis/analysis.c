@@ -1,5 +1,12 @@
 /* Chooses among a device's sources, and hands each reading to the part that it concerns. */
-#include "analysis/state.h"
+#include "analysis/analysis.h"
+
+#include "analysis/buffer.h"
+#include "analysis/buffer_check.h"
+#include "analysis/counter.h"
+#include "analysis/level.h"
+#include "analysis/power.h"
+#include "analysis/shape.h"
 
 #include <stdlib.h>
 
@@ -50,6 +57,14 @@ void analysis_pin(struct analysis *analysis, int64_t from_ns)
     analysis->shape.curve.pinned_ns = from_ns;
 }
 
+bool analysis_copy_history(const struct analysis *analysis, struct time_range range,
+                           const struct cover *blind, struct history_copy *history)
+{
+    const struct shape *shape = &analysis->shape;
+    struct history_copy whole = {shape->curve, shape->cells, shape->cell_count};
+    return history_copy_take(history, &whole, range, blind);
+}
+
 bool analysis_is_part_time(const struct analysis *analysis)
 {
     const struct channel *channel = analysis->channel;
@@ -59,20 +74,6 @@ bool analysis_is_part_time(const struct analysis *analysis)
                     (source == SOURCE_INSTANT && response->width_s < response->period_s / 2);
     return glimpses && source <= SOURCE_INSTANT && !channel->sample_ns &&
            !level_is_lossless(analysis);
-}
-
-void analysis_warn(struct analysis *analysis, const char *code, const char *what, const char *fix)
-{
-    analysis->setup.notify(analysis->setup.context, code, what, fix);
-}
-
-/* A GPU that has just woken gives wild readings. Later, they outrank the limit that it states. */
-double analysis_most_w(const struct analysis *analysis)
-{
-    const struct channel *channel = analysis->channel;
-    bool outranks = channel->kind == JOULES_KIND_GPU && channel->power_limit_w > 0 &&
-                    shape_has_power(&analysis->shape);
-    return channel->max_power_w * (outranks ? 4 : 1);
 }
 
 static bool is_allowed(const struct analysis *analysis, enum source source)
@@ -92,17 +93,14 @@ static bool is_better(const struct analysis *analysis, enum source source)
     return source < analysis->source;
 }
 
-void analysis_rest(struct analysis *analysis, enum source source, int64_t until_ns)
+static void rest(struct analysis *analysis, enum source source, int64_t until_ns)
 {
-    if (analysis->source == source) {
-        if (source == SOURCE_COUNTER && analysis->channel->counter_on_trial)
-            tried_end(analysis);
-        analysis->source = SOURCE_AUTO;
-    }
-    analysis->health[source].resting = true;
-    analysis->health[source].retry_ns = until_ns;
+    if (source == SOURCE_COUNTER && analysis->source == source &&
+        analysis->channel->counter_on_trial)
+        unproven_end(analysis);
     if (source == SOURCE_BUFFER)
         buffer_reset(&analysis->buffer);
+    source_rest(analysis, source, until_ns);
 }
 
 static void use(struct analysis *analysis, enum source source)
@@ -118,7 +116,7 @@ static void go_down(struct analysis *analysis, int64_t retry_ns)
 {
     for (enum source source = 0; source < SOURCE_AUTO; source++)
         if (analysis->health[source].retry_ns != NEVER)
-            analysis_rest(analysis, source, retry_ns);
+            rest(analysis, source, retry_ns);
     level_flush(analysis);
     shape_gap(analysis, analysis->now_ns);
     analysis->status.state = ANALYSIS_DOWN;
@@ -142,7 +140,7 @@ static void take_failure(struct analysis *analysis, enum source source)
                              : min_ns(NS_PER_MS * health->failures, LONGEST_BACKOFF_NS);
     if (now_ns - health->failing_ns > FAILING_NS ||
         (!health->worked && health->failures >= FIRST_TRIES))
-        analysis_rest(analysis, source, now_ns + rest_ns(analysis));
+        rest(analysis, source, now_ns + rest_ns(analysis));
     else if (health->worked)
         health->retry_ns = now_ns + backoff_ns;
 }
@@ -164,8 +162,8 @@ static void take_fault(struct analysis *analysis, enum source source, enum fault
 {
     int64_t now_ns = analysis->now_ns;
     if (fault == FAULT_UNSUPPORTED) {
-        analysis_rest(analysis, source,
-                      analysis->health[source].worked ? now_ns + rest_ns(analysis) : NEVER);
+        rest(analysis, source,
+             analysis->health[source].worked ? now_ns + rest_ns(analysis) : NEVER);
     } else if (fault == FAULT_FAILED) {
         take_failure(analysis, source);
     } else if (fault == FAULT_LOST) {
@@ -179,7 +177,7 @@ static void take_fault(struct analysis *analysis, enum source source, enum fault
         if (analysis->source == SOURCE_BUFFER)
             analysis->level.disputed_j +=
                 shape_swing_w(analysis, analysis->shape.power_w) * seconds(USUAL_SPACING_NS);
-        analysis_rest(analysis, source, now_ns + BUFFER_HOLDS_NS);
+        rest(analysis, source, now_ns + BUFFER_HOLDS_NS);
     }
 }
 
@@ -187,13 +185,14 @@ static void take_power(struct analysis *analysis, const struct reading *reading,
 {
     enum source source = (enum source)reading->kind;
     if (analysis->channel->counter_on_trial && analysis->source == SOURCE_COUNTER)
-        tried_take_power(analysis, reading);
+        unproven_take_power(analysis, reading);
     else if (analysis->channel->sample_ns && analysis->source == source)
         sampled_take(analysis, reading);
     else if (analysis->source == source)
         polled_take(analysis, reading, begins);
-    if (source == SOURCE_INSTANT)
-        buffer_compare(analysis, reading);
+    double missed_w = source == SOURCE_INSTANT ? buffer_compare(analysis, reading) : NAN;
+    if (!isnan(missed_w))
+        buffer_deliver(analysis, missed_w);
 }
 
 static void take_count(struct analysis *analysis, const struct reading *reading, bool begins)
@@ -205,7 +204,7 @@ static void take_count(struct analysis *analysis, const struct reading *reading,
     else if (analysis->channel->batch_ns)
         stamped_take(analysis, reading, begins);
     else if (analysis->channel->counter_on_trial)
-        tried_take_count(analysis, reading, begins);
+        unproven_take_count(analysis, reading, begins);
     else
         counter_take(analysis, reading, begins);
 }
@@ -265,14 +264,14 @@ static void choose(struct analysis *analysis)
         others |= is_allowed(analysis, source) && answers(analysis, source) &&
                   (source != SOURCE_COUNTER || is_better(analysis, source) ||
                    !analysis->channel->counter_on_trial);
-    bool tried = is_allowed(analysis, SOURCE_BUFFER) && answers(analysis, SOURCE_BUFFER);
-    if (tried && buffer_serves(analysis, others))
+    bool has_buffer = is_allowed(analysis, SOURCE_BUFFER) && answers(analysis, SOURCE_BUFFER);
+    if (has_buffer && buffer_serves(analysis, others))
         use(analysis, SOURCE_BUFFER);
     else if (analysis->source == SOURCE_BUFFER)
         analysis->source = SOURCE_AUTO;
 
-    bool untried = tried && !analysis->health[SOURCE_BUFFER].worked;
-    if (analysis->source == SOURCE_AUTO && !others && !untried &&
+    bool unread = has_buffer && !analysis->health[SOURCE_BUFFER].worked;
+    if (analysis->source == SOURCE_AUTO && !others && !unread &&
         analysis->status.state != ANALYSIS_DOWN)
         give_up(analysis);
     /* A board that refuses every other read has no sensor, and its buffer holds a guess. */
@@ -307,7 +306,7 @@ void analysis_take(struct analysis *analysis, const struct reading *reading)
     if (analysis->opened_ns == 0)
         analysis->opened_ns = analysis->now_ns;
     dispatch(analysis, reading);
-    if (buffer_is_draining(&analysis->buffer) && reading->kind != READING_END)
+    if (analysis->buffer.draining && reading->kind != READING_END)
         return;
     choose(analysis);
     if (analysis->source == SOURCE_BUFFER)
@@ -328,7 +327,7 @@ static void plan_source(const struct analysis *analysis, struct request *request
     if (source == SOURCE_COUNTER && analysis->channel->batch_ns)
         want(&requests[source], stamped_plan(analysis));
     else if (source == SOURCE_COUNTER && analysis->channel->counter_on_trial)
-        tried_plan(analysis, requests);
+        unproven_plan(analysis, requests);
     else if (source == SOURCE_COUNTER)
         want(&requests[source], counter_plan(analysis));
     else if (source == SOURCE_INSTANT || source == SOURCE_AVERAGE)

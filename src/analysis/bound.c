@@ -1,5 +1,7 @@
 /* Reads a span's energy and its bound off the curve, as docs/internals/accuracy.md derives. */
-#include "analysis/state.h"
+#include "analysis/bound.h"
+
+#include "analysis/correction.h"
 
 /* A curve is extended beyond its end at its mean power over this long. */
 #define RECENT_NS (200 * NS_PER_MS)
@@ -11,21 +13,21 @@
 #define THIRD_JUMP_SD 1.3
 enum { TURNS = 8 };
 
-void share_add(struct share *sum, const struct share *share)
+void terms_add(struct energy_terms *sum, const struct energy_terms *terms)
 {
-    sum->energy_j += share->energy_j;
-    sum->cut_j += share->cut_j;
-    sum->variance_j2 += share->variance_j2;
-    sum->power_w += share->power_w;
-    sum->unseen_j2 += share->unseen_j2;
-    sum->doubt_j += share->doubt_j;
-    sum->measured |= share->measured;
-    sum->complete &= share->complete;
+    sum->energy_j += terms->energy_j;
+    sum->cut_j += terms->cut_j;
+    sum->variance_j2 += terms->variance_j2;
+    sum->power_w += terms->power_w;
+    sum->unseen_j2 += terms->unseen_j2;
+    sum->doubt_j += terms->doubt_j;
+    sum->measured |= terms->measured;
+    sum->complete &= terms->complete;
 }
 
-double share_error_j(const struct share *share)
+double terms_error_j(const struct energy_terms *terms)
 {
-    return hypot(share->cut_j, Z95 * sqrt(share->variance_j2)) + share->doubt_j;
+    return hypot(terms->cut_j, Z95 * sqrt(terms->variance_j2)) + terms->doubt_j;
 }
 
 /* How far the power in unresolved time can be from `power_w`. */
@@ -35,13 +37,13 @@ static double swing_w(const struct detail *detail, double power_w)
 }
 
 /* How a loop's turns differ. Those before this one stand in for them. */
-struct scatter {
+struct turn_scatter {
     double whole_j;
     double usual_j; /* The same, but blind to one change of level, such as the loop's start. */
 };
 
-static struct scatter find_scatter(const struct curve *curve, const struct extent *extent,
-                                   double blur_s)
+static struct turn_scatter find_scatter(const struct curve *curve, const struct curve_span *extent,
+                                        double blur_s)
 {
     int64_t length_ns = extent->end_ns - extent->start_ns,
             step_ns = max_ns(length_ns, nanoseconds(blur_s));
@@ -59,13 +61,14 @@ static struct scatter find_scatter(const struct curve *curve, const struct exten
         }
         later_j = energy_j;
     }
-    return (struct scatter){T95 * sqrt(fmax(0, squares_j2 - sum_j * sum_j / TURNS) / (TURNS - 1)),
-                            T95 * largest_j[2] / THIRD_JUMP_SD};
+    return (struct turn_scatter){
+        T95 * sqrt(fmax(0, squares_j2 - sum_j * sum_j / TURNS) / (TURNS - 1)),
+        T95 * largest_j[2] / THIRD_JUMP_SD};
 }
 
 /* Spans that merely follow each other may end anywhere in the load. This is what then fails to
  * cancel. */
-static double unlike_j(const struct curve *curve, const struct extent *extent,
+static double unlike_j(const struct curve *curve, const struct curve_span *extent,
                        const struct detail *a, const struct detail *b)
 {
     double blur_s = fmaxf(a->blur_s, b->blur_s);
@@ -84,17 +87,18 @@ static double unlike_j(const struct curve *curve, const struct extent *extent,
 
 /* What both ways of bounding a span's two ends start from. */
 struct ends {
-    const struct extent *extent;
+    const struct curve_span *extent;
     const struct mark *start, *end;
     double length_s, blur_s, power_w;
     double swing_w;
     double timing_j;
-    double variety_j; /* Changes too quick for the readings to resolve still make them differ. */
-    double cycle_j;   /* A cycle that nearly fits the readings hardly shows, and a span may end
-                         anywhere in it. */
+    double
+        fluctuation_j; /* Changes too quick for the readings to resolve still make them differ. */
+    double cycle_j;    /* A cycle that nearly fits the readings hardly shows, and a span may end
+                          anywhere in it. */
 };
 
-static struct ends survey_ends(const struct extent *extent, const struct mark *start,
+static struct ends survey_ends(const struct curve_span *extent, const struct mark *start,
                                const struct mark *end, double power_w)
 {
     const struct detail *a = &start->detail, *b = &end->detail;
@@ -114,7 +118,7 @@ static struct ends survey_ends(const struct extent *extent, const struct mark *s
         power_w,
         .swing_w = swing_w(b, power_w),
         .timing_j = Z95 * hypotf(a->timing_j, b->timing_j),
-        .variety_j = Z95 * spread_w * sqrt(blur_s * fmin(length_s, blur_s / 6)),
+        .fluctuation_j = Z95 * spread_w * sqrt(blur_s * fmin(length_s, blur_s / 6)),
         .cycle_j =
             hidden_w * fmin(fabs(remainder(length_s, blur_s)) + MISFIT * length_s, blur_s / 4),
     };
@@ -128,7 +132,8 @@ static double alone_j(const struct analysis *analysis, const struct ends *ends)
     double error_j = rise_w * (fmax(start->detail.blur_s / 4, start->into_s) + LAG_DEVIATION_S) +
                      end->detail.contrast_w * fmax(end->detail.blur_s / 4, end->into_s) +
                      ends->timing_j;
-    error_j = hypot(error_j, fmax(ends->variety_j, ends->extent->whole_run ? 0 : ends->cycle_j));
+    error_j =
+        hypot(error_j, fmax(ends->fluctuation_j, ends->extent->whole_run ? 0 : ends->cycle_j));
     /* No reading speaks of a short span alone, however steady the readings are. */
     error_j =
         fmax(error_j, ends->swing_w * ends->length_s * fmin(1, 2 - ends->length_s / ends->blur_s));
@@ -149,21 +154,21 @@ static double turn_j(const struct analysis *analysis, const struct ends *ends, d
                      double *variance_j2)
 {
     const struct curve *curve = &analysis->shape.curve;
-    const struct extent *extent = ends->extent;
+    const struct curve_span *extent = ends->extent;
     const struct detail *a = &ends->start->detail, *b = &ends->end->detail;
     double length_s = ends->length_s, blur_s = ends->blur_s;
     double pause_j = ends->swing_w * fabs(seconds(extent->start_ns - extent->previous_ns));
     /* A change a part f into a reading misplaces f(1 - f) of it, whose variance is 1/180. */
     double error_j =
         Z95 * hypotf(a->contrast_w, b->contrast_w) * fmin(blur_s, length_s) / sqrt(180);
-    error_j = fmax(error_j, ends->variety_j);
+    error_j = fmax(error_j, ends->fluctuation_j);
     if (analysis->status.source == SOURCE_COUNTER)
         error_j = hypot(error_j, ends->timing_j * fmin(1, length_s / blur_s));
     if (!extent->previous_ns || isinf(a->range_w) || isinf(b->range_w) ||
         error_j + pause_j >= alone_j)
         return alone_j;
     if (length_s < TURNS * blur_s) {
-        struct scatter scatter = find_scatter(curve, extent, blur_s);
+        struct turn_scatter scatter = find_scatter(curve, extent, blur_s);
         /* Turns cannot err by more than they differ. */
         double kept = fmin(1, scatter.whole_j / hypot(error_j, Z95 * sqrt(*variance_j2)));
         *variance_j2 *= kept * kept;
@@ -177,45 +182,46 @@ static double turn_j(const struct analysis *analysis, const struct ends *ends, d
     return fmin(alone_j, fmax(error_j, unlike_j(curve, extent, a, b)) + pause_j);
 }
 
-static void add_cuts(const struct analysis *analysis, struct ends ends, struct share *share)
+static void add_cuts(const struct analysis *analysis, struct ends ends, struct energy_terms *terms)
 {
-    double cut_j = turn_j(analysis, &ends, alone_j(analysis, &ends), &share->variance_j2);
+    double cut_j = turn_j(analysis, &ends, alone_j(analysis, &ends), &terms->variance_j2);
     cut_j = fmin(cut_j, ends.swing_w * ends.length_s);
     /* A batch can hide powers far above any that the readings show. */
     if (analysis->channel->batch_ns > 0)
         cut_j = fmax(cut_j, ends.timing_j);
-    share->cut_j = hypot(cut_j, LEAST_ERROR * share->energy_j);
+    terms->cut_j = hypot(cut_j, LEAST_ERROR * terms->energy_j);
 }
 
 /* The run's total also knows what the counter said after the curve had settled. */
 static void add_late_counts(const struct analysis *analysis, const struct mark *start,
-                            const struct mark *end, struct share *share)
+                            const struct mark *end, struct energy_terms *terms)
 {
     const struct level *level = &analysis->level;
     if (level->anchor.read_ns == 0) {
-        share->doubt_j += level->disputed_j;
+        terms->doubt_j += level->disputed_j;
         return;
     }
     double start_j2 = isfinite(start->drift_j2) ? start->drift_j2 : level->first_timing_j2;
     double variance_j2 = end->variance_j2 - start->variance_j2 + level->hidden_j2;
     if (level->anchored)
         variance_j2 = fmin(variance_j2, start_j2 + level_drift_j2(level, end->variance_j2));
-    share->variance_j2 = variance_j2;
-    struct tally_j moved = {level->always.readings_j, level->always_moved_j,
-                            level->always.variance_j2};
+    terms->variance_j2 = variance_j2;
+    struct count_totals moved = {level->always.readings_j, level->always_moved_j,
+                                 level->always.variance_j2};
     if (level->always_moved_j != 0)
-        share->doubt_j = level_doubt_part(&moved) * share->energy_j;
-    share->doubt_j += level->disputed_j +
-                      fmax(0, fabs(level->residual_j) - sqrt(level->timing_j2) - share->doubt_j);
-    share->doubt_j += fmax(0, fabs(level->withheld_j) - share->doubt_j);
+        terms->doubt_j = level_doubt_part(&moved) * terms->energy_j;
+    terms->doubt_j += level->disputed_j +
+                      fmax(0, fabs(level->residual_j) - sqrt(level->timing_j2) - terms->doubt_j);
+    terms->doubt_j += fmax(0, fabs(level->withheld_j) - terms->doubt_j);
     /* Windows have had their figures, and with the time outside them must add up to the total. */
     if (analysis->pace & PACE_WINDOWS)
-        share->doubt_j += fabs(level->debt_j);
+        terms->doubt_j += fabs(level->deferred_j);
     else
-        share->energy_j = fmax(0, share->energy_j + level->debt_j);
+        terms->energy_j = fmax(0, terms->energy_j + level->deferred_j);
 }
 
-struct share analysis_measure(const struct analysis *analysis, const struct extent *extent)
+struct energy_terms analysis_measure(const struct analysis *analysis,
+                                     const struct curve_span *extent)
 {
     const struct shape *shape = &analysis->shape;
     const struct curve *curve = &shape->curve;
@@ -225,14 +231,14 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
     int64_t last_ns = shape_end_ns(shape), length_ns = extent->end_ns - extent->start_ns;
     int64_t beyond_ns = clamp_ns(extent->end_ns - last_ns, 0, length_ns);
     int64_t missing_ns = end.missing_ns - start.missing_ns;
-    struct share share = {fmax(0, end.energy_j - start.energy_j),
-                          .variance_j2 = fmax(0, end.variance_j2 - start.variance_j2),
-                          .doubt_j = fmax(0, end.doubt_j - start.doubt_j)};
-    share.unseen_j2 = share.variance_j2;
+    struct energy_terms terms = {fmax(0, end.energy_j - start.energy_j),
+                                 .variance_j2 = fmax(0, end.variance_j2 - start.variance_j2),
+                                 .doubt_j = fmax(0, end.doubt_j - start.doubt_j)};
+    terms.unseen_j2 = terms.variance_j2;
     if (extent->whole_run)
-        add_late_counts(analysis, &start, &end, &share);
+        add_late_counts(analysis, &start, &end, &terms);
     else if (extent->end_ns <= analysis->status.settled_ns)
-        share.variance_j2 = fmin(share.variance_j2, start.drift_j2 + end.drift_j2);
+        terms.variance_j2 = fmin(terms.variance_j2, start.drift_j2 + end.drift_j2);
 
     if (beyond_ns > 0) {
         struct mark recent = curve_at(curve, last_ns - RECENT_NS);
@@ -241,18 +247,18 @@ struct share analysis_measure(const struct analysis *analysis, const struct exte
             missing_ns += beyond_ns;
         } else {
             double recent_w = (end.energy_j - recent.energy_j) / recent_s;
-            share.energy_j += recent_w * seconds(beyond_ns);
-            share.doubt_j += swing_w(&end.detail, recent_w) * seconds(beyond_ns);
+            terms.energy_j += recent_w * seconds(beyond_ns);
+            terms.doubt_j += swing_w(&end.detail, recent_w) * seconds(beyond_ns);
         }
     }
     bool stale = extent->end_ns > analysis->stillness.stale_from_ns &&
                  extent->start_ns < analysis->stillness.stale_until_ns;
-    share.measured =
+    terms.measured =
         analysis->status.state != ANALYSIS_ABSENT && (missing_ns <= 0 || missing_ns < length_ns);
-    share.complete = share.measured && missing_ns <= 0 && !stale;
-    if (length_ns > 0 && share.measured) {
-        share.power_w = share.energy_j / seconds(length_ns - missing_ns);
-        add_cuts(analysis, survey_ends(extent, &start, &end, share.power_w), &share);
+    terms.complete = terms.measured && missing_ns <= 0 && !stale;
+    if (length_ns > 0 && terms.measured) {
+        terms.power_w = terms.energy_j / seconds(length_ns - missing_ns);
+        add_cuts(analysis, survey_ends(extent, &start, &end, terms.power_w), &terms);
     }
-    return share;
+    return terms;
 }

@@ -1,4 +1,9 @@
-#include "analysis/state.h"
+#include "analysis/buffer.h"
+
+#include "analysis/buffer_check.h"
+#include "analysis/level.h"
+#include "analysis/power.h"
+#include "analysis/shape.h"
 
 #define DRAIN_NS (500 * NS_PER_MS)
 /* Hurried drains are many, and few of them say anything new of the clock. */
@@ -10,8 +15,6 @@
 /* A recorded A100's entries are points of this filter, stamped this late. */
 #define FILTER_S 0.013F
 #define LATE_NS (2500 * NS_PER_US)
-/* A run of missing entries has been seen to last up to this long. */
-#define SILENT_NS (100 * NS_PER_MS)
 /* An idle board may make entries 2 s apart, and takes a moment to notice a load. */
 #define LONGEST_DOZE_NS (2200 * NS_PER_MS)
 #define WAKING_NS (120 * NS_PER_MS)
@@ -21,25 +24,12 @@ void buffer_reset(struct buffer *buffer)
     *buffer = (struct buffer){.verdict = buffer->verdict};
 }
 
-static int64_t host_ns(const struct buffer *buffer, const struct entry *entry)
+static int64_t host_ns(const struct buffer *buffer, const struct power_entry *entry)
 {
     return entry->stamp_ns + buffer_clock_offset_ns(&buffer->clock);
 }
 
-int64_t buffer_silence_ns(const struct buffer *buffer)
-{
-    if (buffer->count == 0)
-        return buffer->drain.time_ns - buffer->heard_ns;
-    return buffer->drain.time_ns - (buffer_entry(buffer, 0)->stamp_ns + buffer->clock.most_ns) -
-           buffer->spacing_ns;
-}
-
-bool buffer_has_stopped(const struct buffer *buffer)
-{
-    return buffer->count > 0 && buffer_silence_ns(buffer) > SILENT_NS;
-}
-
-static bool is_dozing(const struct analysis *analysis, const struct entry *entry)
+static bool is_dozing(const struct analysis *analysis, const struct power_entry *entry)
 {
     const struct channel *channel = analysis->channel;
     return (analysis->buffer.dozes || channel->slow_period_ns) &&
@@ -86,7 +76,7 @@ void buffer_take_drain(struct analysis *analysis, const struct reading *drain)
         end_drain(analysis);
 }
 
-static void keep(struct analysis *analysis, struct entry entry)
+static void keep(struct analysis *analysis, struct power_entry entry)
 {
     struct buffer *buffer = &analysis->buffer;
     int64_t gap_ns =
@@ -115,7 +105,7 @@ void buffer_take_entry(struct analysis *analysis, const struct reading *entry)
         return;
     /* An entry from a drain that was not reported can be little newer than the last that was. */
     if (entry->stamp_ns + buffer->clock.least_ns < analysis->now_ns + REPORT_NS + SILENT_NS)
-        keep(analysis, (struct entry){entry->stamp_ns, reading_w(entry)});
+        keep(analysis, (struct power_entry){entry->stamp_ns, reading_w(entry)});
     if (buffer->draining && entry->stamp_ns == buffer->drain.stamp_ns)
         end_drain(analysis);
 }
@@ -140,7 +130,8 @@ bool buffer_serves(const struct analysis *analysis, bool others)
                            analysis->now_ns >= buffer->aside_until_ns));
 }
 
-static void deliver_repeat(struct analysis *analysis, const struct entry *entry, int64_t gap_ns)
+static void deliver_repeat(struct analysis *analysis, const struct power_entry *entry,
+                           int64_t gap_ns)
 {
     int64_t time_ns = host_ns(&analysis->buffer, entry);
     struct reading instant = {READING_INSTANT, time_ns, .previous_ns = time_ns - gap_ns,
@@ -149,8 +140,8 @@ static void deliver_repeat(struct analysis *analysis, const struct entry *entry,
     analysis->buffer.polling = true;
 }
 
-static void deliver(struct analysis *analysis, const struct entry *entry,
-                    const struct entry *before)
+static void deliver(struct analysis *analysis, const struct power_entry *entry,
+                    const struct power_entry *before)
 {
     const struct channel *channel = analysis->channel;
     const struct buffer *buffer = &analysis->buffer;
@@ -190,7 +181,7 @@ void buffer_deliver(struct analysis *analysis, double missed_w)
         return;
     for (; buffer->delivered < buffer->count; buffer->delivered++) {
         uint64_t age = buffer->count - 1 - buffer->delivered;
-        struct entry entry = *buffer_entry(buffer, age);
+        struct power_entry entry = *buffer_entry(buffer, age);
         if (host_ns(buffer, &entry) < analysis->opened_ns - PROLOGUE_NS && age > 0)
             continue;
         entry.power_w = fmax(entry.power_w + missed_w, entry.power_w / 2);
@@ -199,7 +190,7 @@ void buffer_deliver(struct analysis *analysis, double missed_w)
         analysis->shape.doubt_w = 0;
     }
     /* A load would have woken it. */
-    const struct entry *newest = buffer_entry(buffer, 0);
+    const struct power_entry *newest = buffer_entry(buffer, 0);
     if (is_dozing(analysis, newest) && buffer_silence_ns(buffer) > SILENT_NS)
         shape_hold(analysis, buffer->drain.time_ns - WAKING_NS, newest->power_w);
 }

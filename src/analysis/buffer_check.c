@@ -1,5 +1,4 @@
-/* Whether the buffer says more than instant power does, and whether the two agree. */
-#include "analysis/state.h"
+#include "analysis/buffer_check.h"
 
 #include <stdlib.h>
 
@@ -61,7 +60,7 @@ bool buffer_wants_comparison(const struct analysis *analysis)
 }
 
 /* What the recent entries allow an instant reading to be. */
-struct range {
+struct power_range {
     double low_w, high_w;
     double mean_w;
     double jump_w; /* The mean change from one entry to the next. */
@@ -69,9 +68,10 @@ struct range {
 };
 
 /* Of the means of `width` entries, over the entries within `reach_ns` of the newest. */
-static struct range recent_range(const struct buffer *buffer, uint64_t width, int64_t reach_ns)
+static struct power_range recent_range(const struct buffer *buffer, uint64_t width,
+                                       int64_t reach_ns)
 {
-    struct range range = {INFINITY, 0};
+    struct power_range range = {INFINITY, 0};
     uint64_t held = buffer->count < ENTRY_CAPACITY ? buffer->count : ENTRY_CAPACITY, age = 0;
     int64_t from_ns = buffer_entry(buffer, 0)->stamp_ns - reach_ns;
     width = width < held ? width : held;
@@ -101,7 +101,8 @@ static int64_t oldest_ns(const struct analysis *analysis)
 
 static bool agrees_roughly(const struct analysis *analysis, double instant_w)
 {
-    struct range range = recent_range(&analysis->buffer, 1, oldest_ns(analysis) + NS_PER_S / 2);
+    struct power_range range =
+        recent_range(&analysis->buffer, 1, oldest_ns(analysis) + NS_PER_S / 2);
     return instant_w >= range.low_w * (1 - GROSS_PART) - GROSS_W &&
            instant_w <= range.high_w * (1 + GROSS_PART) + GROSS_W;
 }
@@ -118,13 +119,13 @@ bool buffer_is_proved_by(const struct analysis *analysis, const struct reading *
  * instant power lies clearly outside them all, it takes over. Short of that, the difference is
  * doubt.
  */
-static void check_level(struct analysis *analysis, double instant_w)
+static double check_level(struct analysis *analysis, double instant_w)
 {
     struct buffer *buffer = &analysis->buffer;
     /* Recorded windows are as short as four fifths of the expected one. */
     uint64_t width = (uint64_t)llround(0.8 * seconds(analysis->channel->window_ns) /
                                        seconds(buffer->spacing_ns));
-    struct range range = recent_range(buffer, width, oldest_ns(analysis));
+    struct power_range range = recent_range(buffer, width, oldest_ns(analysis));
     double excess_w = instant_w - fmax(range.low_w, fmin(instant_w, range.high_w));
     double missed_w = instant_w - range.mean_w;
     bool smooth = is_smooth(range.most_jump_w, range.jump_w, range.mean_w);
@@ -137,24 +138,23 @@ static void check_level(struct analysis *analysis, double instant_w)
     /* Once, it may be a change of load that the entries have yet to show. */
     buffer->misses = outside ? buffer->misses + 1 : 0;
     if (buffer->misses < 2 && !(outside && analysis->source != SOURCE_BUFFER))
-        return;
+        return NAN;
     buffer->aside_until_ns = analysis->now_ns + ASIDE_NS;
-    if (analysis->source == SOURCE_BUFFER)
-        buffer_deliver(analysis, missed_w);
+    return analysis->source == SOURCE_BUFFER ? missed_w : NAN;
 }
 
-void buffer_compare(struct analysis *analysis, const struct reading *instant)
+double buffer_compare(struct analysis *analysis, const struct reading *instant)
 {
     struct buffer *buffer = &analysis->buffer;
     if (!buffer->comparing)
-        return;
+        return NAN;
     buffer->comparing = false;
     buffer->compared_ns = analysis->now_ns;
     double instant_w = reading_w(instant);
     bool current = buffer->proved && buffer_silence_ns(buffer) < 3 * USUAL_SPACING_NS;
-    if (current && instant_is_level(analysis)) {
-        check_level(analysis, instant_w);
-    } else if (agrees_roughly(analysis, instant_w)) {
+    if (current && instant_is_level(analysis))
+        return check_level(analysis, instant_w);
+    if (agrees_roughly(analysis, instant_w)) {
         buffer->strikes -= buffer->strikes > 0;
         buffer->proved = buffer->strikes == 0;
     } else if (!(current && level_is_lossless(analysis))) {
@@ -166,4 +166,5 @@ void buffer_compare(struct analysis *analysis, const struct reading *instant)
                           "has a power buffer that disagrees with its power reading",
                           "None is needed: the power reading is used instead.");
     }
+    return NAN;
 }

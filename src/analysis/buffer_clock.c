@@ -3,7 +3,9 @@
  * before, which did not. Each drain so narrows the offset between the two clocks, and drift widens
  * it again. The first limit is certain. The second fails if entries are slow to appear.
  */
-#include "analysis/state.h"
+#include "analysis/buffer_clock.h"
+
+#include <math.h>
 
 /* GPUs' own timers drift by up to 100 ppm. */
 #define MOST_DRIFT 1e-4

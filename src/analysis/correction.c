@@ -6,10 +6,12 @@
  * it takes goes to the draft, where that is least certain. The share that falls to settled time
  * becomes a debt, which later time takes in and declares as doubt.
  */
-#include "analysis/state.h"
+#include "analysis/correction.h"
+
+#include "analysis/counter.h"
 
 /* A debt is spread over at least this long, to keep each window's share low. */
-#define REPAYMENT_S 4.0
+#define DEFERRAL_S 4.0
 /* How long the sums remember. */
 #define LATELY_S 0.5
 #define HIDDEN_S 1.0
@@ -17,13 +19,13 @@
 /* The standard deviation of an update's time about the counter's beat. */
 #define COUNT_JITTER_S 0.0014
 
-struct interval level_interval(const struct analysis *analysis, const struct count *count)
+struct count_interval level_interval(const struct analysis *analysis, const struct count *count)
 {
     const struct level *level = &analysis->level;
     const struct curve *curve = &analysis->shape.curve;
     int64_t time_ns = count->made.time_ns, deviation_ns = count->made.deviation_ns;
-    struct interval interval = {*count, curve_at(curve, time_ns),
-                                seconds(time_ns - level->anchor.made.time_ns), NAN};
+    struct count_interval interval = {*count, curve_at(curve, time_ns),
+                                      seconds(time_ns - level->anchor.made.time_ns), NAN};
     const struct detail *detail = &interval.mark.detail;
     double power_w = fmax(interval.mark.power_w, curve_peak_w(curve, time_ns - 2 * deviation_ns,
                                                               time_ns + 2 * deviation_ns));
@@ -44,7 +46,7 @@ struct interval level_interval(const struct analysis *analysis, const struct cou
         own_s = 0;
     }
     interval.timing_j2 = pow(power_w * hypot(own_s, COUNT_JITTER_S), 2) + cut_j * cut_j;
-    interval.mark.energy_j += level->debt_j;
+    interval.mark.energy_j += level->deferred_j;
     if (level->anchored && interval.mark.missing_ns == level->mark.missing_ns)
         interval.counter_j =
             count_advance_j(analysis, &level->anchor, count->ticks, count->read_ns);
@@ -68,7 +70,7 @@ struct move {
 };
 
 /* Unseen time next to a change of power can err only towards the power on its other side. */
-static double weight_j2(const struct point *point, const struct interval *interval,
+static double weight_j2(const struct point *point, const struct count_interval *interval,
                         const struct move *move)
 {
     const struct point *before = point - 1;
@@ -80,7 +82,7 @@ static double weight_j2(const struct point *point, const struct interval *interv
 }
 
 /* Returns what the draft could not take. */
-static double spread(struct analysis *analysis, const struct interval *interval,
+static double spread(struct analysis *analysis, const struct count_interval *interval,
                      const struct move *move)
 {
     struct curve *curve = &analysis->shape.curve;
@@ -131,19 +133,19 @@ static void settle(struct analysis *analysis, int64_t until_ns, const struct mar
         return;
     size_t last = curve_split(curve, until_ns),
            first = curve_find(curve, analysis->status.settled_ns + 1);
-    double paid_j = 0, doubt_j = 0, before_j = curve->points[first - 1].energy_j;
+    double added_j = 0, doubt_j = 0, before_j = curve->points[first - 1].energy_j;
     for (size_t i = first; i < curve->count; i++) {
         struct point *point = &curve->points[i];
         double energy_j = point->energy_j - before_j;
         before_j = point->energy_j;
         if (i <= last) {
             double most_j =
-                fmin(level->repay_w * seconds(point->time_ns - point[-1].time_ns), energy_j / 2);
-            double share_j =
-                point->time_ns > analysis->stop_ns ? 0 : fmax(-most_j, fmin(level->debt_j, most_j));
-            level->debt_j -= share_j;
-            level->repaid_j += fabs(share_j);
-            paid_j += share_j;
+                fmin(level->deferred_w * seconds(point->time_ns - point[-1].time_ns), energy_j / 2);
+            double share_j = point->time_ns > analysis->stop_ns
+                                 ? 0
+                                 : fmax(-most_j, fmin(level->deferred_j, most_j));
+            level->deferred_j -= share_j;
+            added_j += share_j;
             doubt_j += fabs(share_j) + level->doubt_part * energy_j;
 
             double drift_j2 =
@@ -158,7 +160,7 @@ static void settle(struct analysis *analysis, int64_t until_ns, const struct mar
             }
             point->drift_j2 = (float)drift_j2;
         }
-        point->energy_j += paid_j;
+        point->energy_j += added_j;
         point->doubt_j += doubt_j;
     }
     analysis->status.settled_ns = until_ns;
@@ -169,20 +171,20 @@ void level_settle(struct analysis *analysis, int64_t until_ns)
     settle(analysis, until_ns, NULL);
 }
 
-static void add_to(struct tally_j *tally, const struct interval *interval, double difference_j,
-                   double memory_s)
+static void add_to(struct count_totals *totals, const struct count_interval *interval,
+                   double difference_j, double memory_s)
 {
     double kept = exp(-interval->length_s / memory_s);
-    tally->readings_j = kept * tally->readings_j + interval->readings_j;
-    tally->difference_j = kept * tally->difference_j + difference_j;
-    tally->variance_j2 = kept * kept * tally->variance_j2 + interval->variance_j2;
+    totals->readings_j = kept * totals->readings_j + interval->readings_j;
+    totals->difference_j = kept * totals->difference_j + difference_j;
+    totals->variance_j2 = kept * kept * totals->variance_j2 + interval->variance_j2;
 }
 
 /*
  * Following the counter gives the curve the counter's gain, which may be as wrong as the readings'.
  * A steady difference beyond any gain is covered whole, since nothing says which source is right.
  */
-double level_doubt_part(const struct tally_j *moved)
+double level_doubt_part(const struct count_totals *moved)
 {
     double part = fabs(moved->difference_j) / moved->readings_j;
     double noise = sqrt(moved->variance_j2) / moved->readings_j;
@@ -195,8 +197,8 @@ double level_doubt_part(const struct tally_j *moved)
  * Where the readings are as good as the counter, a difference no larger than their gains' is taken
  * only as it lasts. Returns what is held back of `surprise_j`, and sets what is now let go.
  */
-static double withhold_j(struct level *level, const struct interval *interval, double surprise_j,
-                         double *released_j)
+static double withhold_j(struct level *level, const struct count_interval *interval,
+                         double surprise_j, double *released_j)
 {
     double most_j = GAIN_TOLERANCE * interval->readings_j, gain_j2 = pow(most_j / 2, 2);
     double trust =
@@ -209,7 +211,7 @@ static double withhold_j(struct level *level, const struct interval *interval, d
     return held_j;
 }
 
-static struct move estimate(struct level *level, const struct interval *interval)
+static struct move estimate(struct level *level, const struct count_interval *interval)
 {
     struct move move = {0};
     level->drift_j2 += interval->zero_j2;
@@ -234,7 +236,7 @@ static struct move estimate(struct level *level, const struct interval *interval
     return move;
 }
 
-void level_correct(struct analysis *analysis, const struct interval *interval, bool follow)
+void level_correct(struct analysis *analysis, const struct count_interval *interval, bool follow)
 {
     struct level *level = &analysis->level;
     struct curve *curve = &analysis->shape.curve;
@@ -258,9 +260,9 @@ void level_correct(struct analysis *analysis, const struct interval *interval, b
             fmax(level_doubt_part(&level->moved),
                  fmin(fabs(level->withheld_j) / level->moved.readings_j, GAIN_TOLERANCE));
         level->always_moved_j += move.energy_j + move.earlier_j;
-        double owed_j = spread(analysis, interval, &move);
-        level->debt_j += owed_j + move.earlier_j;
-        level->repay_w = fabs(level->debt_j) / fmax(REPAYMENT_S, interval->length_s);
+        double untaken_j = spread(analysis, interval, &move);
+        level->deferred_j += untaken_j + move.earlier_j;
+        level->deferred_w = fabs(level->deferred_j) / fmax(DEFERRAL_S, interval->length_s);
         struct mark end = curve_at(curve, time_ns);
         end.into_s = interval->length_s;
         drift_j2 = end.drift_j2 = move.drift_j2;
@@ -275,7 +277,7 @@ void level_correct(struct analysis *analysis, const struct interval *interval, b
     level->anchored = true;
     level->anchor = interval->count;
     level->mark = curve_at(curve, time_ns);
-    level->mark.energy_j += level->debt_j;
+    level->mark.energy_j += level->deferred_j;
     level->timing_j2 = interval->timing_j2;
     level->drift_j2 = drift_j2;
 }

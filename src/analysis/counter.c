@@ -3,7 +3,10 @@
  * that moves once a period may be costly to read, so it is read seldom, except to find an update at
  * each end of the run and while windows are in use.
  */
-#include "analysis/state.h"
+#include "analysis/counter.h"
+
+#include "analysis/shape.h"
+#include "analysis/unwrap.h"
 
 #define EXACT_STEP_NS (100 * NS_PER_MS)
 #define EXACT_WATCHED_STEP_NS (20 * NS_PER_MS)
@@ -22,17 +25,10 @@ double count_advance_j(const struct analysis *analysis, const struct count *from
                        int64_t time_ns)
 {
     const struct channel *channel = analysis->channel;
-    uint64_t previous = from->ticks;
-    if (ticks < previous && (channel->counter_range == 0 || previous > channel->counter_range))
-        return NAN;
-    uint64_t advance =
-        ticks >= previous ? ticks - previous : channel->counter_range - previous + ticks;
-    double energy_j = (double)advance * channel->counter_unit_j;
     /* A reset near the top of the range differs from a wrap only by the power that it implies. */
-    bool wrapped = ticks < previous && channel->period_ns == 0;
-    double most_w = wrapped ? plausible_w(analysis) : analysis_most_w(analysis);
-    double span_s = seconds(time_ns - from->made.time_ns) + counter_lateness_s(channel);
-    return energy_j <= most_w * span_s ? energy_j : NAN;
+    bool wrapped = ticks < from->ticks && channel->period_ns == 0;
+    return unwrap_j(channel, from->ticks, ticks, time_ns - from->made.time_ns,
+                    wrapped ? plausible_w(analysis) : analysis_most_w(analysis));
 }
 
 bool count_may_have_lapped(const struct analysis *analysis, const struct count *from,
@@ -65,26 +61,26 @@ static void begin(struct analysis *analysis, const struct reading *reading)
         analysis_warn(analysis, "lossy",
                       "is measured by a counter that loses energy whenever any program reads it",
                       "Leave the source on auto, if the board has another.");
-    analysis->counter = (struct counter){{reading->value, {now_ns - period_ns / 2}, now_ns},
-                                         updates_new(period_ns, 0, true),
-                                         .seeking = period_ns > 0};
+    analysis->counter = (struct counter_source){{reading->value, {now_ns - period_ns / 2}, now_ns},
+                                                updates_new(period_ns, 0, true),
+                                                .seeking = period_ns > 0};
 }
 
 /* A leap back to where it stood shows that a reset was a garbled read, and is no energy. */
-static bool leaps_back(struct counter *counter, uint64_t ticks, bool reset)
+static bool leaps_back(struct counter_source *counter, uint64_t ticks, bool reset)
 {
     uint64_t previous = counter->last.ticks, fell_from = counter->fell_from;
     if (ticks >= fell_from)
         counter->fell_from = 0;
     if (reset && ticks < previous && previous > fell_from)
         counter->fell_from = previous;
-    return previous < fell_from / 2 && ticks >= fell_from;
+    return unwrap_leaps_back(fell_from, previous, ticks);
 }
 
 static void take_same(struct analysis *analysis, int64_t now_ns)
 {
     const struct channel *channel = analysis->channel;
-    struct counter *counter = &analysis->counter;
+    struct counter_source *counter = &analysis->counter;
     int64_t period_ns = channel->period_ns, still_ns = now_ns - counter->last.made.time_ns;
     counter->last.read_ns = now_ns;
     if (channel->can_rest) {
@@ -114,7 +110,7 @@ static void take_same(struct analysis *analysis, int64_t now_ns)
 
 void counter_take(struct analysis *analysis, const struct reading *reading, bool begins)
 {
-    struct counter *counter = &analysis->counter;
+    struct counter_source *counter = &analysis->counter;
     int64_t now_ns = reading_middle_ns(reading), period_ns = analysis->channel->period_ns;
     if (begins || (counter->frozen && reading->value != counter->last.ticks)) {
         begin(analysis, reading);
@@ -156,7 +152,7 @@ void counter_take(struct analysis *analysis, const struct reading *reading, bool
 struct request counter_plan(const struct analysis *analysis)
 {
     const struct channel *channel = analysis->channel;
-    const struct counter *counter = &analysis->counter;
+    const struct counter_source *counter = &analysis->counter;
     const struct count *last = &counter->last;
     int64_t period_ns = channel->period_ns;
     if (is_stopping(analysis) && last->read_ns < analysis->stop_ns)

@@ -8,7 +8,7 @@
 
 void cover_free(struct cover *cover)
 {
-    free(cover->stretches);
+    free(cover->ranges);
     *cover = (struct cover){0};
 }
 
@@ -16,7 +16,7 @@ bool cover_copy(struct cover *copy, const struct cover *cover)
 {
     *copy = (struct cover){.forgotten_ns = cover->forgotten_ns};
     for (size_t i = 0; i < cover->count; i++)
-        if (!cover_add(copy, cover->stretches[i]))
+        if (!cover_add(copy, cover->ranges[i]))
             return false;
     return true;
 }
@@ -24,37 +24,37 @@ bool cover_copy(struct cover *copy, const struct cover *cover)
 size_t cover_find(const struct cover *cover, int64_t time_ns)
 {
     size_t count = cover->count;
-    if (count > 0 && cover->stretches[count - 1].end_ns < time_ns)
+    if (count > 0 && cover->ranges[count - 1].end_ns < time_ns)
         return count;
-    return COUNT_BEFORE(cover->stretches, count, end_ns, time_ns);
+    return COUNT_BEFORE(cover->ranges, count, end_ns, time_ns);
 }
 
-bool cover_add(struct cover *cover, struct stretch stretch)
+bool cover_add(struct cover *cover, struct time_range range)
 {
-    if (stretch.end_ns <= stretch.start_ns)
+    if (range.end_ns <= range.start_ns)
         return true;
-    if (!ARRAY_RESERVE(cover->stretches, cover->capacity, cover->count + 1))
+    if (!ARRAY_RESERVE(cover->ranges, cover->capacity, cover->count + 1))
         return false;
-    struct stretch *stretches = cover->stretches;
-    size_t first = cover_find(cover, stretch.start_ns), after = first;
-    for (; after < cover->count && stretches[after].start_ns <= stretch.end_ns; after++)
-        stretch = (struct stretch){min_ns(stretch.start_ns, stretches[after].start_ns),
-                                   max_ns(stretch.end_ns, stretches[after].end_ns)};
-    memmove(stretches + first + 1, stretches + after, (cover->count - after) * sizeof *stretches);
-    stretches[first] = stretch;
+    struct time_range *ranges = cover->ranges;
+    size_t first = cover_find(cover, range.start_ns), after = first;
+    for (; after < cover->count && ranges[after].start_ns <= range.end_ns; after++)
+        range = (struct time_range){min_ns(range.start_ns, ranges[after].start_ns),
+                                    max_ns(range.end_ns, ranges[after].end_ns)};
+    memmove(ranges + first + 1, ranges + after, (cover->count - after) * sizeof *ranges);
+    ranges[first] = range;
     cover->count = cover->count + 1 - (after - first);
     return true;
 }
 
-bool cover_next_gap(const struct cover *cover, struct stretch *rest, struct stretch *gap)
+bool cover_next_gap(const struct cover *cover, struct time_range *rest, struct time_range *gap)
 {
     int64_t start_ns = max_ns(rest->start_ns, cover->forgotten_ns);
     size_t next = cover_find(cover, start_ns);
-    if (next < cover->count && cover->stretches[next].start_ns <= start_ns)
-        start_ns = cover->stretches[next++].end_ns;
+    if (next < cover->count && cover->ranges[next].start_ns <= start_ns)
+        start_ns = cover->ranges[next++].end_ns;
     rest->start_ns =
-        next < cover->count ? min_ns(rest->end_ns, cover->stretches[next].start_ns) : rest->end_ns;
-    *gap = (struct stretch){start_ns, rest->start_ns};
+        next < cover->count ? min_ns(rest->end_ns, cover->ranges[next].start_ns) : rest->end_ns;
+    *gap = (struct time_range){start_ns, rest->start_ns};
     return gap->start_ns < gap->end_ns;
 }
 
@@ -63,7 +63,7 @@ void cover_forget(struct cover *cover, int64_t before_ns)
     size_t old = cover_find(cover, before_ns);
     if (old == 0)
         return;
-    cover->forgotten_ns = max_ns(cover->forgotten_ns, cover->stretches[old - 1].end_ns);
+    cover->forgotten_ns = max_ns(cover->forgotten_ns, cover->ranges[old - 1].end_ns);
     cover->count -= old;
-    memmove(cover->stretches, cover->stretches + old, cover->count * sizeof *cover->stretches);
+    memmove(cover->ranges, cover->ranges + old, cover->count * sizeof *cover->ranges);
 }

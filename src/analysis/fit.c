@@ -1,3 +1,5 @@
+#include "analysis/fit.h"
+
 #include "analysis/fit_state.h"
 #include "base/duration.h"
 
@@ -132,11 +134,11 @@ static double scale(const struct fit_name *name)
 
 static void find_allowances(struct problem *problem)
 {
-    struct stretch stretch = problem->stretch;
-    const struct curve *curve = &problem->excerpt->curve;
+    struct time_range range = problem->range;
+    const struct curve *curve = &problem->history->curve;
     for (size_t i = 0; i < problem->whole->count; i++) {
-        const struct edge *edge = &problem->whole->edges[i];
-        int64_t time_ns = clamp_ns(edge->time_ns, stretch.start_ns, stretch.end_ns);
+        const struct name_edge *edge = &problem->whole->edges[i];
+        int64_t time_ns = clamp_ns(edge->time_ns, range.start_ns, range.end_ns);
         problem->names[edge->name].allowed_j -= edge->sign * curve_at(curve, time_ns).energy_j;
     }
     for (struct fit_name *name = problem->names; name < problem->names + problem->name_count;
@@ -223,12 +225,12 @@ static bool solve(struct problem *problem, struct model *model)
     return ok;
 }
 
-bool fit(const struct timeline *timeline, const struct excerpt *excerpt, struct stretch stretch,
-         struct model *model, struct finding *findings)
+bool fit(const struct timeline *timeline, const struct history_copy *history,
+         struct time_range range, struct model *model, struct finding *findings)
 {
     struct problem problem = {timeline,
-                              excerpt,
-                              stretch,
+                              history,
+                              range,
                               findings,
                               calloc((size_t)timeline->name_count + 1, sizeof *problem.names),
                               timeline->name_count};
@@ -238,7 +240,7 @@ bool fit(const struct timeline *timeline, const struct excerpt *excerpt, struct 
         ok = solve(&problem, model);
     for (int i = 0; i < problem.name_count; i++) {
         if (!model->names)
-            findings[i] = (struct finding){findings[i].is_medley, .error_j = INFINITY};
+            findings[i] = (struct finding){findings[i].is_mixture, .error_j = INFINITY};
         findings[i].cause = ok ? fit_cause(&problem, i) : CAUSE_CROWDED;
     }
     timeline_free(&problem.timeline);

@@ -3,43 +3,14 @@
 #ifndef JOULES_ANALYSIS_FIT_H
 #define JOULES_ANALYSIS_FIT_H
 
+#include "analysis/finding.h"
 #include "analysis/model.h"
-
-/* A name is separable if its bound is within this part of its energy, or of its time's. */
-#define SEPARABLE_PART (1.0 / 3)
-/* How far outside a stretch of time its samples may have seen. */
-#define FIT_REACH_NS INT64_C(3000000000)
-
-enum { FIT_LEAST_REPEATS = 3, FIT_MOST_NAMES = 2048 };
-
-/* Why a name's bound may be too wide to separate it. */
-enum cause {
-    CAUSE_FEW,
-    CAUSE_IN_STEP,
-    CAUSE_BRIEF,
-    CAUSE_NOISY,
-    CAUSE_CROWDED,
-    CAUSE_SUMMED,
-    CAUSE_UNMEASURED,
-    CAUSE_COUNT
-};
-
-/* What the fit says of one name. */
-struct finding {
-    bool is_medley; /* Given. It stands for many names, and so never repeats. */
-    double shift_j;
-    double error_j;      /* Infinite if the fit does not bound it. The curve's level is extra. */
-    double flaw_j;       /* A further term, for how far the load is from any model. */
-    double unread_part;  /* Of its edges, those that no sample saw. */
-    double explained_j2; /* The part of the curve's variance that no longer applies. */
-    enum cause cause;
-};
 
 /*
  * Fills in a finding for each of the timeline's names, and a model whose `names` the caller frees.
  * False if out of memory.
  */
-bool fit(const struct timeline *timeline, const struct excerpt *excerpt, struct stretch stretch,
-         struct model *model, struct finding *findings);
+bool fit(const struct timeline *timeline, const struct history_copy *history,
+         struct time_range range, struct model *model, struct finding *findings);
 
 #endif

@@ -21,21 +21,21 @@ bool fit_attribute(const struct problem *problem, const struct model *model, boo
                    struct finding *findings, struct headway *end)
 {
     const struct timeline *timeline = rows_only ? &problem->timeline : problem->whole;
-    struct stretch stretch = problem->stretch;
+    struct time_range range = problem->range;
     struct {
         struct headway start;
         double sharpened_j, windows_j;
     } *names = calloc(problem->name_count, sizeof *names);
     struct sharpener sharpener = {0};
     bool ok = names && sharpener_init(&sharpener, model, timeline,
-                                      rows_only ? &problem->rows : problem->excerpt);
+                                      rows_only ? &problem->rows : problem->history);
     for (int i = 0; i < problem->name_count; i++)
         findings[i].shift_j = findings[i].explained_j2 = findings[i].unread_part = 0;
-    struct headway now = {stretch.start_ns};
+    struct headway now = {range.start_ns};
     for (size_t i = 0; ok && i < timeline->count; i++) {
-        const struct edge *edge = &timeline->edges[i];
+        const struct name_edge *edge = &timeline->edges[i];
         const struct headway *start = &names[edge->name].start;
-        sharpen_until(&sharpener, &now, min_ns(edge->time_ns, stretch.end_ns), INT64_MAX);
+        sharpen_until(&sharpener, &now, min_ns(edge->time_ns, range.end_ns), INT64_MAX);
         if (!now.is_read && edge->time_ns == now.time_ns)
             findings[edge->name].unread_part += 1 / fmax(1, problem->names[edge->name].edges);
         if (edge->sign > 0) {
@@ -49,7 +49,7 @@ bool fit_attribute(const struct problem *problem, const struct model *model, boo
         }
     }
     if (ok)
-        sharpen_until(&sharpener, &now, stretch.end_ns, INT64_MAX);
+        sharpen_until(&sharpener, &now, range.end_ns, INT64_MAX);
     for (int i = 0; ok && i < problem->name_count; i++) {
         /* What has not been paid back by the end is shared out, so that the total stays. */
         if (now.sharpened_j > 0)
@@ -130,7 +130,7 @@ bool fit_doubt(const struct problem *problem, const struct solution *solution,
 /* Edges at one moment stray together. Gives their terms, and moves on past them. */
 static int next_moment(const struct problem *problem, size_t *next, struct term *terms)
 {
-    const struct edge *edges = problem->timeline.edges;
+    const struct name_edge *edges = problem->timeline.edges;
     int64_t until_ns = edges[*next].time_ns + INSTANT_NS / 2;
     int count = 0;
     for (; *next < problem->timeline.count && edges[*next].time_ns < until_ns; ++*next) {
@@ -178,7 +178,7 @@ static void add_contrasts(const struct problem *problem, const double *powers_w,
     for (int i = 0; i < 2 * problem->name_count; i++)
         work[i] = 0;
     for (size_t i = 0; i < problem->timeline.count; i++) {
-        const struct edge *edge = &problem->timeline.edges[i];
+        const struct name_edge *edge = &problem->timeline.edges[i];
         int unknown = problem->names[edge->name].unknown;
         double length_s = i > 0 ? seconds(edge->time_ns - edge[-1].time_ns) : 0;
         /* Time between the chosen samples has no name open, and is long. */
@@ -285,10 +285,10 @@ static bool is_in_step(const struct fit_name *name, const struct response *respo
 enum cause fit_cause(const struct problem *problem, int number)
 {
     const struct fit_name *name = &problem->names[number];
-    if (name->repeats < FIT_LEAST_REPEATS || problem->excerpt->cell_count == 0)
+    if (name->repeats < FIT_LEAST_REPEATS || problem->history->cell_count == 0)
         return CAUSE_FEW;
     const struct response *response =
-        &problem->excerpt->cells[problem->excerpt->cell_count / 2].sample.response;
+        &problem->history->cells[problem->history->cell_count / 2].sample.response;
     double length_s = name->time_s / name->repeats, blur_s = response_blur_s(response);
     if (length_s > 2 * blur_s)
         return CAUSE_NOISY;

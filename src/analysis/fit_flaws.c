@@ -6,7 +6,7 @@
 
 /* Samples are sorted by how far from an edge they looked, in units of their own delay. */
 enum { BINS = 8 };
-/* A name's edges are of four sorts: opening or closing, and of its shorter or longer stretches. */
+/* A name's edges are of four sorts: opening or closing, and of its shorter or longer ranges. */
 enum { SORTS = 4 };
 
 struct sort {
@@ -22,7 +22,7 @@ struct flaws {
 
 static void sort_edges(const struct problem *problem, struct flaws *flaws, unsigned char *sorts)
 {
-    const struct edge *edges = problem->whole->edges;
+    const struct name_edge *edges = problem->whole->edges;
     for (size_t i = 0; i < problem->whole->count; i++) {
         const struct fit_name *name = &problem->names[edges[i].name];
         size_t *opened = &flaws[edges[i].name].opened;
@@ -30,7 +30,7 @@ static void sort_edges(const struct problem *problem, struct flaws *flaws, unsig
             *opened = i;
             continue;
         }
-        int64_t end_ns = min_ns(edges[i].time_ns, problem->stretch.end_ns);
+        int64_t end_ns = min_ns(edges[i].time_ns, problem->range.end_ns);
         bool is_long = seconds(end_ns - edges[*opened].time_ns) * name->edges > 2 * name->time_s;
         sorts[*opened] = is_long ? 2 : 0;
         sorts[i] = sorts[*opened] + 1;
@@ -40,18 +40,18 @@ static void sort_edges(const struct problem *problem, struct flaws *flaws, unsig
 static void sort_misfits(const struct problem *problem, struct course *course,
                          const unsigned char *sorts, struct flaws *flaws)
 {
-    const struct edge *edges = problem->whole->edges;
+    const struct name_edge *edges = problem->whole->edges;
     size_t first = 0, count = problem->whole->count;
-    for (size_t i = 0; i < problem->excerpt->cell_count; i++) {
-        const struct cell *cell = &problem->excerpt->cells[i];
+    for (size_t i = 0; i < problem->history->cell_count; i++) {
+        const struct cell *cell = &problem->history->cells[i];
         int64_t unit_ns = max_ns(1, llround(response_delay_s(&cell->sample.response) * 1e9));
         int64_t from_ns = cell->sample.time_ns - (BINS / 2 + 1) * unit_ns;
         while (first < count && edges[first].time_ns < from_ns)
             first++;
-        if (!cell_is_dated(cell) || cell->sample.time_ns > problem->stretch.end_ns)
+        if (!cell_is_dated(cell) || cell->sample.time_ns > problem->range.end_ns)
             continue;
         double misfit_w = cell->sample.power_w - course_sample_w(course, &cell->sample);
-        int64_t until_ns = min_ns(from_ns + BINS * unit_ns, problem->stretch.end_ns);
+        int64_t until_ns = min_ns(from_ns + BINS * unit_ns, problem->range.end_ns);
         for (size_t j = first; j < count && edges[j].time_ns < until_ns; j++) {
             struct sort *sort = &flaws[edges[j].name].sorts[sorts[j]];
             int64_t bin = (edges[j].time_ns - from_ns) / unit_ns;
@@ -89,8 +89,8 @@ bool fit_find_flaws(const struct problem *problem, const struct model *model)
     /* Work that is queued runs late, and the samples cannot tell that from a late sensor. */
     int64_t delay_ns = llround(fmax(0, model->traits[TRAIT_DELAY_S]) * 1e9);
     for (size_t i = 0; ok && i < problem->whole->count; i++) {
-        const struct edge *edge = &problem->whole->edges[i];
-        if (edge->time_ns < problem->stretch.start_ns || edge->time_ns > problem->stretch.end_ns)
+        const struct name_edge *edge = &problem->whole->edges[i];
+        if (edge->time_ns < problem->range.start_ns || edge->time_ns > problem->range.end_ns)
             continue;
         flaws[edge->name].sorts[sorts[i]].edges += !edge->is_join;
         flaws[edge->name].delayed_j +=

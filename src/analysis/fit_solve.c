@@ -90,14 +90,14 @@ void model_move(const struct problem *problem, struct model *model, const double
 }
 
 /* The names that a sample saw. Those that were open before it began to look come first. */
-struct row {
+struct equation {
     struct term *terms;
     int *places; /* Of each unknown among the terms, from 1. */
     int count;
-    const struct edge *edge; /* The first that has not been passed. */
+    const struct name_edge *edge; /* The first that has not been passed. */
 };
 
-static void add_term(struct row *row, int unknown, double factor)
+static void add_term(struct equation *row, int unknown, double factor)
 {
     if (row->places[unknown] == 0) {
         row->terms[row->count] = (struct term){unknown, 0};
@@ -106,7 +106,7 @@ static void add_term(struct row *row, int unknown, double factor)
     row->terms[row->places[unknown] - 1].factor += factor;
 }
 
-static void drop_closed(struct row *row)
+static void drop_closed(struct equation *row)
 {
     int kept = 0;
     for (int i = 0; i < row->count; i++) {
@@ -118,10 +118,10 @@ static void drop_closed(struct row *row)
 }
 
 static void find_terms(const struct problem *problem, struct course *course,
-                       const struct sample *sample, struct row *before, struct row *row)
+                       const struct sample *sample, struct equation *before, struct equation *row)
 {
     const struct model *model = course->model;
-    const struct edge *end = problem->timeline.edges + problem->timeline.count;
+    const struct name_edge *end = problem->timeline.edges + problem->timeline.count;
     struct sight sight = model_sight(model, sample);
     int64_t start_ns = sight_start_ns(model, &sight);
     for (; before->edge < end && before->edge->time_ns <= start_ns; before->edge++)
@@ -134,21 +134,21 @@ static void find_terms(const struct problem *problem, struct course *course,
     for (int i = 0; i < before->count; i++)
         add_term(row, before->terms[i].unknown, before->terms[i].factor);
     bool lags = model->traits[TRAIT_RISE_S] + model->traits[TRAIT_FALL_S] > 0;
-    const struct edge *edge = before->edge;
+    const struct name_edge *edge = before->edge;
     while (edge < end && edge->time_ns < sight.end_ns)
         edge++;
     /* Going back in time, `late` is the part of a change then that the power was too slow to show.
      */
-    struct stretch stretch = {sight.end_ns};
+    struct time_range range = {sight.end_ns};
     for (double late = 0, part = 0; edge-- > before->edge;) {
         if (edge->is_join || !model->names[edge->name].is_fitted)
             continue;
-        if (edge->time_ns < stretch.start_ns) {
-            stretch = (struct stretch){edge->time_ns, stretch.start_ns};
+        if (edge->time_ns < range.start_ns) {
+            range = (struct time_range){edge->time_ns, range.start_ns};
             double lag_s = lags ? course_lag_s(course, edge->time_ns) : 0;
             if (lags)
-                late = sight_fading_part(&sight, stretch, lag_s) +
-                       late * exp(fmax(-30, seconds(stretch.start_ns - stretch.end_ns) / lag_s));
+                late = sight_fading_part(&sight, range, lag_s) +
+                       late * exp(fmax(-30, seconds(range.start_ns - range.end_ns) / lag_s));
             part = sight_part(&sight, edge->time_ns) - late;
         }
         add_term(row, problem->names[edge->name].unknown, edge->sign * part);
@@ -188,8 +188,8 @@ static bool gather(const struct problem *problem, const struct model *model, dou
         nudged[i].traits[i] += prior_of(problem, i).nudge;
         ok = course_plot(&courses[i], &nudged[i], &problem->timeline);
     }
-    struct row before = {terms, places, 0, problem->timeline.edges};
-    struct row row = {ok ? terms + size : NULL, ok ? places + size : NULL};
+    struct equation before = {terms, places, 0, problem->timeline.edges};
+    struct equation row = {ok ? terms + size : NULL, ok ? places + size : NULL};
     for (size_t i = 0; ok && i < problem->rows.cell_count; i++) {
         const struct sample *sample = &problem->rows.cells[i].sample;
         double power_w = course_sample_w(&course, sample);
@@ -300,17 +300,17 @@ static bool take_step(const struct problem *problem, struct solution *solution, 
 {
     double before = cost(problem, solution);
     for (int halving = 0; halving < HALVINGS; halving++, part = 0.5) {
-        struct solution tried = *solution;
+        struct solution candidate = *solution;
         for (int i = 0; i < solution->normal.size; i++)
             changes[i] *= part;
-        if (!model_copy(&tried.model, &solution->model))
+        if (!model_copy(&candidate.model, &solution->model))
             return false;
-        model_move(problem, &tried.model, changes);
-        bool ok = compare(problem, &tried), helps = ok && cost(problem, &tried) < before;
-        free(helps ? solution->model.names : tried.model.names);
+        model_move(problem, &candidate.model, changes);
+        bool ok = compare(problem, &candidate), helps = ok && cost(problem, &candidate) < before;
+        free(helps ? solution->model.names : candidate.model.names);
         if (helps) {
-            tried.is_best |= before - cost(problem, &tried) < LEAST_GAIN;
-            *solution = tried;
+            candidate.is_best |= before - cost(problem, &candidate) < LEAST_GAIN;
+            *solution = candidate;
         }
         if (helps || !ok)
             return ok;

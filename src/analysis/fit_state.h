@@ -3,12 +3,12 @@
 #ifndef JOULES_ANALYSIS_FIT_STATE_H
 #define JOULES_ANALYSIS_FIT_STATE_H
 
-#include "analysis/fit.h"
+#include "analysis/finding.h"
 #include "analysis/normal.h"
 #include "analysis/sharpen.h"
 
 struct fit_name {
-    int repeats; /* Stretches of it that begin in the fitted time. */
+    int repeats; /* Ranges of it that begin in the fitted time. */
     int edges, chosen_edges;
     int64_t first_ns, last_ns; /* Where the first and the last of those begin. */
     uint32_t key;
@@ -19,15 +19,15 @@ struct fit_name {
 
 struct problem {
     const struct timeline *whole;
-    const struct excerpt *excerpt;
-    struct stretch stretch;
+    const struct history_copy *history;
+    struct time_range range;
     struct finding *findings;
     struct fit_name *names;
     int name_count;
     int fitted_count; /* The unknowns are these names' powers, the base, and then the traits. */
 
     /* The samples that the model is fitted to, and the edges that they saw. */
-    struct excerpt rows;
+    struct history_copy rows;
     struct timeline timeline;
     double near_s; /* The time of all the cells near an edge, of which those are some. */
     double mean_w;
@@ -80,7 +80,7 @@ bool fit_equations(const struct problem *problem, const struct model *model, dou
 
 /* ---- fit_doubt.c ---- */
 
-/* Attributes the stretch, and sets each finding's `shift_j` and `explained_j2`. `end` may be NULL.
+/* Attributes the range, and sets each finding's `shift_j` and `explained_j2`. `end` may be NULL.
  */
 bool fit_attribute(const struct problem *problem, const struct model *model, bool rows_only,
                    struct finding *findings, struct headway *end);

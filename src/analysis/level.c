@@ -1,4 +1,9 @@
-#include "analysis/state.h"
+#include "analysis/level.h"
+
+#include "analysis/correction.h"
+#include "analysis/counter.h"
+#include "analysis/shape.h"
+#include "analysis/stillness.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -28,18 +33,6 @@ void level_init(struct level *level, const struct channel *channel)
     level->updates.period_known = channel->period_ns >= COUNTER_PERIOD_NS;
 }
 
-/* A counter on trial that is not in use has failed, and can check nothing. */
-static bool has_counter(const struct analysis *analysis)
-{
-    return analysis->source != SOURCE_COUNTER && !analysis->channel->counter_on_trial &&
-           answers(analysis, SOURCE_COUNTER);
-}
-
-bool level_is_lossless(const struct analysis *analysis)
-{
-    return has_counter(analysis) && !analysis->level.lossy;
-}
-
 static int64_t period_ns(const struct level *level)
 {
     return level->quick_ns ? level->quick_ns : llround(level->updates.period_ns);
@@ -48,6 +41,22 @@ static int64_t period_ns(const struct level *level)
 static bool is_close(const struct analysis *analysis)
 {
     return is_watched(analysis) && analysis->now_ns < analysis->level.close_until_ns;
+}
+
+/* Gives up on the power readings until they move again. */
+static void freeze_readings(struct analysis *analysis)
+{
+    struct stillness *stillness = &analysis->stillness;
+    analysis_warn(analysis, "frozen",
+                  "has readings that stopped changing, so some energy is missing",
+                  "If it does not recover, the device may need a reset.");
+    if (stillness->since_ns < analysis->status.settled_ns && !stillness->frozen) {
+        stillness->stale_from_ns = stillness->since_ns;
+        stillness->stale_until_ns = analysis->status.settled_ns;
+    }
+    shape_discard(analysis, stillness->since_ns);
+    stillness->frozen = true;
+    stillness->changes = 0;
 }
 
 /* ---- The chain of counts ---- */
@@ -65,20 +74,9 @@ static void break_chain(struct analysis *analysis)
     level->pending_count = 0;
 }
 
-bool level_fills_hole(struct analysis *analysis, int64_t end_ns)
-{
-    struct level *level = &analysis->level;
-    if (!level_is_lossless(analysis) || !level->anchored)
-        return false;
-    if (level->hole_ns == 0)
-        level->hole_ns = shape_end_ns(&analysis->shape);
-    level->hole_end_ns = end_ns;
-    return true;
-}
-
 static void tell_disagreement(struct analysis *analysis)
 {
-    const struct comparison *comparison = &analysis->status.comparison;
+    const struct counter_comparison *comparison = &analysis->status.comparison;
     bool followed = level_is_lossless(analysis);
     char what[160];
     snprintf(what, sizeof what,
@@ -89,10 +87,10 @@ static void tell_disagreement(struct analysis *analysis)
                   "`joules doctor --probe` tests this board's sensors.");
 }
 
-static void compare(struct analysis *analysis, const struct interval *interval)
+static void compare(struct analysis *analysis, const struct count_interval *interval)
 {
     const struct level *level = &analysis->level;
-    struct comparison *comparison = &analysis->status.comparison;
+    struct counter_comparison *comparison = &analysis->status.comparison;
     comparison->made = true;
     comparison->counter_j += interval->counter_j;
     comparison->readings_j += interval->readings_j;
@@ -113,8 +111,8 @@ static void compare(struct analysis *analysis, const struct interval *interval)
 }
 
 /* Even a load in step with the sensor cannot make the readings higher than this allows. */
-static bool is_impossibly_low(const struct analysis *analysis, const struct interval *interval,
-                              double noise_j)
+static bool is_impossibly_low(const struct analysis *analysis,
+                              const struct count_interval *interval, double noise_j)
 {
     double floor_j = shape_floor_w(analysis) * interval->length_s;
     double weight = response_most_weight(&analysis->shape.response);
@@ -128,11 +126,11 @@ static bool is_drifting(const struct analysis *analysis)
 }
 
 /* `earlier_j2` is the variance that the counts' times add, besides the last one's. */
-static bool is_worth_following(const struct analysis *analysis, const struct interval *interval,
-                               double earlier_j2)
+static bool is_worth_following(const struct analysis *analysis,
+                               const struct count_interval *interval, double earlier_j2)
 {
     const struct level *level = &analysis->level;
-    const struct tally_j *lately = &level->lately;
+    const struct count_totals *lately = &level->lately;
     double gain = level->recently.difference_j / level->recently.readings_j;
     gain = fmax(-GAIN_TOLERANCE, fmin(gain, GAIN_TOLERANCE));
     double excess_j = fabs(lately->difference_j - gain * lately->readings_j);
@@ -146,11 +144,11 @@ static bool is_worth_following(const struct analysis *analysis, const struct int
 }
 
 /* Nothing can now vouch for the readings since the count before. */
-static void take_reset(struct analysis *analysis, const struct interval *interval)
+static void take_reset(struct analysis *analysis, const struct count_interval *interval)
 {
     const struct response *response = &analysis->shape.response;
     if (readings_are_still(analysis) && analysis->stillness.noisy)
-        stillness_freeze(analysis);
+        freeze_readings(analysis);
     analysis_warn(analysis, "reset", "had its energy counter reset; its power readings went on",
                   "");
     double swing_w = shape_swing_w(analysis, interval->readings_j / interval->length_s);
@@ -163,7 +161,7 @@ static void take_reset(struct analysis *analysis, const struct interval *interva
 static void apply(struct analysis *analysis, const struct count *count)
 {
     struct level *level = &analysis->level;
-    struct interval interval = level_interval(analysis, count);
+    struct count_interval interval = level_interval(analysis, count);
     bool fills = level->hole_ns && count->made.time_ns >= level->hole_end_ns;
     if (isnan(interval.counter_j)) {
         if (level->anchored &&
@@ -194,7 +192,7 @@ static void apply(struct analysis *analysis, const struct count *count)
                       "has power readings that stopped changing; its energy counter is used",
                       "If it does not recover, the device may need a reset.");
     else if (still && differs && level->lossy && difference_j > interval.readings_j / 4)
-        stillness_freeze(analysis);
+        freeze_readings(analysis);
     else if (!fills)
         compare(analysis, &interval);
     if (fills && level->lossy)
@@ -213,7 +211,7 @@ static void apply(struct analysis *analysis, const struct count *count)
     level->close_until_ns =
         max_ns(level->close_until_ns, analysis->now_ns + (again ? CLOSE_NS : PROBE_NS));
     if (!again) {
-        level->lately = (struct tally_j){0};
+        level->lately = (struct count_totals){0};
         updates_doubt(&level->updates);
     }
 }
@@ -291,12 +289,12 @@ static void take_same(struct analysis *analysis, const struct reading *reading)
         return;
     /* The counter has stopped. Whether the readings have too decides who is believed. */
     if (readings_have_paused(analysis))
-        stillness_freeze(analysis);
+        freeze_readings(analysis);
     else if (!analysis->stillness.frozen && analysis->stillness.noisy)
         analysis_warn(analysis, "frozen", "had its energy counter stop; its power readings went on",
                       "");
     break_chain(analysis);
-    analysis_rest(analysis, SOURCE_COUNTER, analysis->now_ns + LAZY_NS / 4);
+    source_rest(analysis, SOURCE_COUNTER, analysis->now_ns + LAZY_NS / 4);
     level->latest = (struct count){0};
 }
 
@@ -416,7 +414,8 @@ void level_advance(struct analysis *analysis)
 {
     struct level *level = &analysis->level;
     struct shape *shape = &analysis->shape;
-    stillness_judge(analysis);
+    if (readings_are_frozen(analysis))
+        freeze_readings(analysis);
     if (!has_counter(analysis))
         break_chain(analysis);
     if (is_drifting(analysis) && is_watched(analysis) &&

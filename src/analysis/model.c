@@ -69,10 +69,10 @@ double sight_part(const struct sight *sight, int64_t change_ns)
     return sight->is_filter ? 1 - decay(age_s, sight->width_s) : fmin(1, age_s / sight->width_s);
 }
 
-double sight_fading_part(const struct sight *sight, struct stretch stretch, double lag_s)
+double sight_fading_part(const struct sight *sight, struct time_range range, double lag_s)
 {
-    double length_s = seconds(stretch.end_ns - stretch.start_ns);
-    double age_s = seconds(sight->end_ns - stretch.end_ns);
+    double length_s = seconds(range.end_ns - range.start_ns);
+    double age_s = seconds(sight->end_ns - range.end_ns);
     if (sight->is_filter)
         return filtered_fading(length_s, sight->width_s, decay(length_s, sight->width_s), lag_s,
                                decay(length_s, lag_s)) *
@@ -110,7 +110,7 @@ bool course_plot(struct course *course, const struct model *model, const struct 
     struct knot *knot = knots;
     *knot = (struct knot){0, model->base_w, model->base_w, model->base_w};
     for (size_t i = 0; i < timeline->count; i++) {
-        const struct edge *edge = &timeline->edges[i];
+        const struct name_edge *edge = &timeline->edges[i];
         if (edge->is_join || edge->name >= model->name_count)
             continue;
         const struct model_name *name = &model->names[edge->name];
@@ -180,10 +180,10 @@ double course_sample_w(struct course *course, const struct sample *sample)
            seconds(width_ns);
 }
 
-bool course_changes(struct course *course, struct stretch stretch)
+bool course_changes(struct course *course, struct time_range range)
 {
-    const struct knot *knot = knot_at(course, stretch.end_ns);
-    return knot > course->knots && knot->time_ns >= stretch.start_ns;
+    const struct knot *knot = knot_at(course, range.end_ns);
+    return knot > course->knots && knot->time_ns >= range.start_ns;
 }
 
 double course_lag_s(struct course *course, int64_t time_ns)

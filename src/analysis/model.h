@@ -11,7 +11,7 @@
 #ifndef JOULES_ANALYSIS_MODEL_H
 #define JOULES_ANALYSIS_MODEL_H
 
-#include "analysis/excerpt.h"
+#include "analysis/history_copy.h"
 #include "analysis/timeline.h"
 
 enum trait {
@@ -66,7 +66,7 @@ double sight_part(const struct sight *sight, int64_t change_ns);
 
 /* The same for 1 W that comes at `start_ns`, fades with that time constant, and ends at `end_ns`.
  */
-double sight_fading_part(const struct sight *sight, struct stretch stretch, double lag_s);
+double sight_fading_part(const struct sight *sight, struct time_range range, double lag_s);
 
 /* A model's power along a timeline. The model must outlive it. */
 struct course {
@@ -86,7 +86,7 @@ double course_energy_j(struct course *course, int64_t time_ns);
 double course_sample_w(struct course *course, const struct sample *sample);
 
 /* A fitted name opens or closes in that time. */
-bool course_changes(struct course *course, struct stretch stretch);
+bool course_changes(struct course *course, struct time_range range);
 /* The time constant with which power follows its target just after that time. */
 double course_lag_s(struct course *course, int64_t time_ns);
 double course_target_w(struct course *course, int64_t time_ns);

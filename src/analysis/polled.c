@@ -1,5 +1,6 @@
 /* Instant power, or the 1 s average. Calls gather around each update, to find its time. */
-#include "analysis/state.h"
+#include "analysis/power.h"
+#include "analysis/shape.h"
 
 /* The phase fit needs each update's time to within this. */
 #define FINE_STEP_NS (1500 * NS_PER_US)

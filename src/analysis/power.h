@@ -2,18 +2,9 @@
 #ifndef JOULES_ANALYSIS_POWER_H
 #define JOULES_ANALYSIS_POWER_H
 
-#include "analysis/analysis.h"
-#include "analysis/updates.h"
+#include "analysis/state.h"
 
 /* ---- polled.c: a value that the sensor replaces once a period ---- */
-
-struct polled {
-    struct updates updates;
-    double power_w;
-    int64_t changed_ns;
-    int64_t sampled_ns; /* The time of the latest sample made from it. */
-    int64_t cost_ns;    /* Of a call. */
-};
 
 void polled_take(struct analysis *analysis, const struct reading *reading, bool begins);
 struct request polled_plan(const struct analysis *analysis);
@@ -22,10 +13,6 @@ struct request polled_plan(const struct analysis *analysis);
 struct response instant_response(const struct channel *channel, double period_s);
 
 /* ---- sampled.c: a value that is fresh at every call, or is cached by the call itself ---- */
-
-struct sampled {
-    int64_t time_ns; /* Of the latest sample. */
-};
 
 void sampled_take(struct analysis *analysis, const struct reading *reading);
 void sampled_add(struct analysis *analysis, int64_t time_ns, double power_w);

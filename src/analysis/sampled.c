@@ -1,5 +1,6 @@
 /* Power that has no updates worth following. It is sampled at uneven times. */
-#include "analysis/state.h"
+#include "analysis/power.h"
+#include "analysis/shape.h"
 
 /* A reading that is said to average nothing still stands for a moment. */
 #define LEAST_WINDOW_NS NS_PER_MS

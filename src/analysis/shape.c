@@ -1,4 +1,6 @@
-#include "analysis/state.h"
+#include "analysis/shape.h"
+
+#include "analysis/stillness.h"
 #include "base/array.h"
 
 #include <stdlib.h>
@@ -19,28 +21,6 @@ void shape_free(struct shape *shape)
 {
     curve_free(&shape->curve);
     free(shape->cells);
-}
-
-double shape_ceiling_w(const struct analysis *analysis)
-{
-    double limit_w = analysis->channel->power_limit_w, highest_w = analysis->shape.highest_w;
-    return limit_w > 0 ? fmax(limit_w, highest_w) : 1.5 * highest_w;
-}
-
-double shape_floor_w(const struct analysis *analysis)
-{
-    return fmin(analysis->shape.lowest_w, 0.15 * shape_ceiling_w(analysis));
-}
-
-double shape_swing_w(const struct analysis *analysis, double power_w)
-{
-    return fmax(shape_ceiling_w(analysis) - power_w, power_w - shape_floor_w(analysis));
-}
-
-bool shape_is_idle(const struct analysis *analysis, double power_w)
-{
-    double limit_w = analysis->channel->power_limit_w;
-    return power_w < (limit_w > 0 ? limit_w / 3 : 1.5 * analysis->shape.lowest_w);
 }
 
 /*
@@ -141,12 +121,24 @@ static void keep_cell(struct analysis *analysis, const struct cell *cell)
         shape->cells[shape->cell_count++] = *cell;
 }
 
+/* Whether the hole up to `end_ns` can be left for the counter to fill. */
+static bool leave_to_counter(struct analysis *analysis, int64_t end_ns)
+{
+    struct level *level = &analysis->level;
+    if (!level_is_lossless(analysis) || !level->anchored)
+        return false;
+    if (level->hole_ns == 0)
+        level->hole_ns = shape_end_ns(&analysis->shape);
+    level->hole_end_ns = end_ns;
+    return true;
+}
+
 /* Time in which the power may have been anything. Only the counter can say more of it. */
 static void bridge_hole(struct analysis *analysis, int64_t end_ns, double next_w)
 {
     struct shape *shape = &analysis->shape;
     int64_t length_ns = end_ns - shape_end_ns(shape);
-    if (length_ns > LONGEST_HOLE_NS && !level_fills_hole(analysis, end_ns)) {
+    if (length_ns > LONGEST_HOLE_NS && !leave_to_counter(analysis, end_ns)) {
         shape_gap(analysis, end_ns);
         if (end_ns > analysis->start_ns)
             analysis_warn(analysis, "gap",
@@ -189,16 +181,17 @@ static void add_unseen(const struct analysis *analysis, const struct response *r
     double lasting_w2 = fmax(0, variation->quick_w2);
     if (!analysis->channel->sample_ns)
         lasting_w2 = fmin(lasting_w2, fmin(spread_w2, variation->slow_w2));
-    double variety_j2 = period_s * (lasting_w2 * usual_s + spread_w2 * (unseen_s - usual_s));
+    double fluctuation_j2 = period_s * (lasting_w2 * usual_s + spread_w2 * (unseen_s - usual_s));
     double noise_j = fmin(variation->spread_w, MOST_NOISE / 2 * segment->power_w) * gap_s;
-    segment->variance_j2 = fmax(step_j2, variety_j2) + pow(noise_j, 2) + pow(jump_w * late_s, 2);
+    segment->variance_j2 =
+        fmax(step_j2, fluctuation_j2) + pow(noise_j, 2) + pow(jump_w * late_s, 2);
     if (unseen_s > period_s / 10)
         segment->variance_j2 += pow(variation->drift_w, 2) * gap_s * period_s * RECENT_JUMPS;
     /* Summed over the run of equal samples, this allows any power for all of it. */
     if (readings_are_unusually_still(analysis))
         segment->variance_j2 +=
             analysis->stillness.count * pow(shape_swing_w(analysis, segment->power_w) * gap_s, 2);
-    segment->leeway_w = step_j2 > variety_j2 ? -jump_w : 0;
+    segment->leeway_w = step_j2 > fluctuation_j2 ? -jump_w : 0;
     /* What is left of the spread is the part that a cut through a sample can misplace. */
     segment->detail.spread_w *= (float)sqrt(1 - usual_s / period_s);
 }

@@ -6,10 +6,10 @@
 #define PAYBACK_CELLS 64
 
 bool sharpener_init(struct sharpener *sharpener, const struct model *model,
-                    const struct timeline *timeline, const struct excerpt *excerpt)
+                    const struct timeline *timeline, const struct history_copy *history)
 {
     *sharpener = (struct sharpener){
-        .curve = &excerpt->curve, .cells = excerpt->cells, .cell_count = excerpt->cell_count};
+        .curve = &history->curve, .cells = history->cells, .cell_count = history->cell_count};
     return course_plot(&sharpener->course, model, timeline);
 }
 
@@ -42,8 +42,8 @@ static const struct cell *visit(struct sharpener *sharpener, int64_t time_ns)
     sharpener->cell = cell;
     sharpener->is_near = course_changes(
         &sharpener->course,
-        (struct stretch){min_ns(cell->start_ns, sight_start_ns(sharpener->course.model, &first)),
-                         max_ns(cell->end_ns, cell->sample.time_ns)});
+        (struct time_range){min_ns(cell->start_ns, sight_start_ns(sharpener->course.model, &first)),
+                            max_ns(cell->end_ns, cell->sample.time_ns)});
     if (sharpener->is_near) {
         sharpener->misfit_w = misfit_w(sharpener, cell);
         sharpener->earlier_misfit_w = follows ? misfit_w(sharpener, cell - 1) : 0;
@@ -106,8 +106,9 @@ void sharpen_until(struct sharpener *sharpener, struct headway *headway, int64_t
             continue;
         headway->target_w = course_target_w(course, time_ns - INSTANT_NS);
         headway->is_read = inside;
-        headway->at_edge = inside && course_changes(course, (struct stretch){time_ns - INSTANT_NS,
-                                                                             time_ns + INSTANT_NS});
+        headway->at_edge =
+            inside &&
+            course_changes(course, (struct time_range){time_ns - INSTANT_NS, time_ns + INSTANT_NS});
     }
 }
 

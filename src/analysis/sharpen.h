@@ -37,9 +37,9 @@ struct sharpener {
     bool is_near;
 };
 
-/* False if out of memory. The model and the excerpt must outlive it. */
+/* False if out of memory. The model and the history must outlive it. */
 bool sharpener_init(struct sharpener *sharpener, const struct model *model,
-                    const struct timeline *timeline, const struct excerpt *excerpt);
+                    const struct timeline *timeline, const struct history_copy *history);
 void sharpener_free(struct sharpener *sharpener);
 
 /* Moves on to a time. Samples that saw beyond `known_ns` may have seen windows yet to be given. */

@@ -3,7 +3,8 @@
  * or come in batches seconds apart. Either way the curve goes from stamp to stamp, so a value that
  * has not moved yet is never taken for 0 J.
  */
-#include "analysis/state.h"
+#include "analysis/counter.h"
+#include "analysis/shape.h"
 
 /* Reads are costly, and the stamps make up for their being few. */
 #define STEP_NS (250 * NS_PER_MS)
@@ -16,8 +17,8 @@
 static void begin(struct analysis *analysis, const struct reading *reading)
 {
     int64_t made_ns = reading->stamp_ns ? reading->stamp_ns : reading->previous_ns;
-    analysis->counter = (struct counter){{reading->value, {made_ns}, reading_end_ns(reading)},
-                                         .seeking = reading->stamp_ns == 0};
+    analysis->counter = (struct counter_source){
+        {reading->value, {made_ns}, reading_end_ns(reading)}, .seeking = reading->stamp_ns == 0};
     shape_gap(analysis, made_ns);
 }
 
@@ -27,7 +28,7 @@ static void begin(struct analysis *analysis, const struct reading *reading)
  */
 static bool date_first_value(struct analysis *analysis, const struct reading *reading)
 {
-    struct counter *counter = &analysis->counter;
+    struct counter_source *counter = &analysis->counter;
     if (counter->found_ns == 0)
         counter->found_ns = reading->stamp_ns;
     bool batched = reading->stamp_ns == counter->found_ns;
@@ -63,7 +64,7 @@ static void take_update(struct analysis *analysis, const struct reading *reading
 
 void stamped_take(struct analysis *analysis, const struct reading *reading, bool begins)
 {
-    struct counter *counter = &analysis->counter;
+    struct counter_source *counter = &analysis->counter;
     bool moved = reading->stamp_ns > counter->last.made.time_ns;
     if (begins || (counter->frozen && moved)) {
         begin(analysis, reading);

@@ -1,4 +1,4 @@
-#include "analysis/state.h"
+#include "analysis/stillness.h"
 
 /* Real readings have been seen to repeat 14 times at idle, and never under load. */
 #define WARY_NS (300 * NS_PER_MS)
@@ -111,32 +111,16 @@ void stillness_hear_counter(struct analysis *analysis, int64_t time_ns)
     }
 }
 
-void stillness_judge(struct analysis *analysis)
+bool readings_are_frozen(const struct analysis *analysis)
 {
     const struct stillness *stillness = &analysis->stillness;
     if (level_is_lossless(analysis))
-        return;
+        return false;
     bool idle = shape_is_idle(analysis, analysis->shape.power_w);
     /* A buffer that does not doze has no reason to stop. */
     bool stopped = buffer_has_stopped(&analysis->buffer) && !analysis->channel->slow_period_ns &&
                    !analysis->buffer.dozes;
-    if (has_outlasted(analysis, IMPOSSIBLE_RUNS, IDLE_STILL_NS) ||
-        (stillness_needs_count(analysis) &&
-         ((stillness->noisy && !idle) || (stopped && stillness->runs > 0))))
-        stillness_freeze(analysis);
-}
-
-void stillness_freeze(struct analysis *analysis)
-{
-    struct stillness *stillness = &analysis->stillness;
-    analysis_warn(analysis, "frozen",
-                  "has readings that stopped changing, so some energy is missing",
-                  "If it does not recover, the device may need a reset.");
-    if (stillness->since_ns < analysis->status.settled_ns && !stillness->frozen) {
-        stillness->stale_from_ns = stillness->since_ns;
-        stillness->stale_until_ns = analysis->status.settled_ns;
-    }
-    shape_discard(analysis, stillness->since_ns);
-    stillness->frozen = true;
-    stillness->changes = 0;
+    return has_outlasted(analysis, IMPOSSIBLE_RUNS, IDLE_STILL_NS) ||
+           (stillness_needs_count(analysis) &&
+            ((stillness->noisy && !idle) || (stopped && stillness->runs > 0)));
 }

@@ -7,7 +7,7 @@
 /* Edges this close are one moment: a program needs that long to end a window and begin the next. */
 #define INSTANT_NS INT64_C(500000)
 
-struct edge {
+struct name_edge {
     int64_t time_ns;
     uint32_t key; /* Breaks ties, so that the order in which names were numbered plays no part. */
     uint16_t name;
@@ -17,7 +17,7 @@ struct edge {
 
 /* A zeroed timeline is empty. Once an allocation has failed, `failed` is set. */
 struct timeline {
-    struct edge *edges;
+    struct name_edge *edges;
     size_t count;
     size_t capacity;
     int name_count;
@@ -26,8 +26,8 @@ struct timeline {
 
 void timeline_free(struct timeline *timeline);
 
-/* Stretches may come in any order, and overlap. */
-void timeline_add(struct timeline *timeline, int name, uint32_t key, struct stretch stretch);
+/* Ranges may come in any order, and overlap. */
+void timeline_add(struct timeline *timeline, int name, uint32_t key, struct time_range range);
 
 /* Sorts the edges, and leaves each name opening and closing in turn. False if it has failed. */
 bool timeline_finish(struct timeline *timeline);

@@ -1,20 +1,24 @@
 /* Settings as text: the one parser behind the command line, Python and C. */
 #include "api/config.h"
 
+#include "api/error.h"
+#include "api/session.h"
+#include "base/array.h"
 #include "base/duration.h"
 #include "base/secrets.h"
 #include "record/output.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { VALUE_LIMIT = 65536, LABEL_LIMIT = 1024, HELD_ROW_LIMIT = 1000000, TIME_FORMAT_LIMIT = 200 };
+enum { VALUE_LIMIT = 65536, LABEL_LIMIT = 1024, HELD_ROW_LIMIT = 1000000 };
 
-const joules_config default_config = {.settings = {&system_clock, .source = SOURCE_AUTO,
-                                                   .history_ns = 300 * NS_PER_S,
-                                                   .interval_ns = NS_PER_S},
-                                      .rates = RATES_UNSET};
+const joules_config default_config = {
+    .settings = {&system_clock, .source = SOURCE_AUTO, .keeps_readings = true,
+                 .history_ns = 300 * NS_PER_S, .interval_ns = NS_PER_S},
+    .rates = RATES_UNSET};
 
 static int replace(char **field, const char *value, size_t length)
 {
@@ -28,14 +32,12 @@ static int replace(char **field, const char *value, size_t length)
 
 static int append(struct strings *strings, const char *value, size_t length)
 {
-    char **items = (char **)realloc((void *)strings->items, (strings->count + 1) * sizeof *items);
-    if (!items)
-        return JOULES_ENOMEM;
-    strings->items = items;
-    items[strings->count] = NULL;
-    int error = replace(&items[strings->count], value, length);
-    strings->count += !error;
-    return error;
+    char *copy = ARRAY_RESERVE(strings->items, strings->capacity, strings->count + 1)
+                     ? strndup(value, length)
+                     : NULL;
+    if (copy)
+        strings->items[strings->count++] = copy;
+    return copy ? 0 : JOULES_ENOMEM;
 }
 
 static void shorten(struct strings *strings, size_t count)
@@ -76,7 +78,7 @@ static bool parse_set(const char *value, const char *(*name_of)(unsigned), unsig
     return found != 0;
 }
 
-static const char *kind_name(unsigned bit)
+static const char *kind_of_bit(unsigned bit)
 {
     return joules_kind_name((joules_kind)bit);
 }
@@ -103,7 +105,7 @@ static int set_scope(joules_config *config, const char *value, struct text *why)
 {
     const unsigned platform = 1U << JOULES_KIND_PLATFORM;
     unsigned scope = SCOPE_ALL;
-    if (strcasecmp(value, "all") != 0 && !parse_set(value, kind_name, &scope))
+    if (strcasecmp(value, "all") != 0 && !parse_set(value, kind_of_bit, &scope))
         return JOULES_EINVAL;
     if (scope != SCOPE_ALL && (scope & platform) && scope != platform) {
         text_add(why, "the scope 'platform' includes the other kinds, so give it alone");
@@ -117,7 +119,7 @@ static int set_require(joules_config *config, const char *value, struct text *wh
 {
     (void)why;
     unsigned kinds = 0;
-    if (!parse_set(value, kind_name, &kinds))
+    if (!parse_set(value, kind_of_bit, &kinds))
         return JOULES_EINVAL;
     config->settings.required |= kinds;
     return 0;
@@ -144,119 +146,16 @@ static int set_output(joules_config *config, const char *value, struct text *why
     return valid ? replace(&config->output, value, strlen(value)) : JOULES_EINVAL;
 }
 
-static int set_duration(int64_t *field_ns, const char *value, int64_t least_ns)
-{
-    int64_t duration_ns = 0;
-    if (!duration_parse(value, &duration_ns) || duration_ns < least_ns ||
-        duration_ns > 86400 * NS_PER_S)
-        return JOULES_EINVAL;
-    *field_ns = duration_ns;
-    return 0;
-}
-
-static int set_interval(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return set_duration(&config->settings.interval_ns, value, 100 * NS_PER_US);
-}
-
-static int set_history(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return set_duration(&config->settings.history_ns, value, 10 * NS_PER_S);
-}
-
-static int set_either(bool *is_second, const char *value, const char *first, const char *second)
-{
-    if (strcasecmp(value, first) != 0 && strcasecmp(value, second) != 0)
-        return JOULES_EINVAL;
-    *is_second = strcasecmp(value, second) == 0;
-    return 0;
-}
-
-static int set_switch(bool *field, const char *value)
-{
-    return set_either(field, value, "off", "on");
-}
-
-static int set_memory_power(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return set_switch(&config->settings.memory_power, value);
-}
-
-static int set_all_devices(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return set_switch(&config->settings.all_devices, value);
-}
-
 static int set_interference(joules_config *config, const char *value, struct text *why)
 {
     (void)why;
+    bool within = strcasecmp(value, "within") == 0, throttle = strcasecmp(value, "throttle") == 0;
+    bool checks = within || throttle || strcasecmp(value, "on") == 0;
+    if (!checks && strcasecmp(value, "off") != 0)
+        return JOULES_EINVAL;
     struct watch_settings *watch = &config->settings.watch;
-    watch->throttle_only = strcasecmp(value, "throttle") == 0;
-    watch->from_within = strcasecmp(value, "within") == 0;
-    return set_switch(&watch->checks, watch->throttle_only || watch->from_within ? "on" : value);
-}
-
-static int set_readings(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return set_either(&config->drops_readings, value, "on", "off");
-}
-
-static int set_per_node(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return set_switch(&config->per_node, value);
-}
-
-static int set_numbering(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return set_either(&config->settings.wish.physical, value, "framework", "physical");
-}
-
-static int set_dialect(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return set_either(&config->matcha_rows, value, "joules", "matcha");
-}
-
-static int set_sensor(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    if (strlen(value) >= sizeof config->settings.wish.sensor)
-        return JOULES_EINVAL;
-    memcpy(config->settings.wish.sensor, value, strlen(value) + 1);
+    *watch = (struct watch_settings){watch->groups, checks, throttle, within};
     return 0;
-}
-
-static int set_max_samples(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return count_parse(value, INT64_MAX, &config->settings.max_samples) ? 0 : JOULES_EINVAL;
-}
-
-static int set_buffer_count(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return count_parse(value, HELD_ROW_LIMIT, &config->spool.kept_lines) ? 0 : JOULES_EINVAL;
-}
-
-static int set_dump_interval(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return count_parse(value, HELD_ROW_LIMIT, &config->spool.batch_lines) ? 0 : JOULES_EINVAL;
-}
-
-static int set_time_format(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    if (strlen(value) > TIME_FORMAT_LIMIT)
-        return JOULES_EINVAL;
-    return replace(&config->time_format, value, strlen(value));
 }
 
 static int store_label(struct strings *labels, const char *key, const char *value, struct text *why)
@@ -292,21 +191,6 @@ static int set_label(joules_config *config, const char *value, struct text *why)
     text_free(&name);
     text_free(&masked);
     return error;
-}
-
-static int set_run_id(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    return replace(&config->run_id, value, strlen(value));
-}
-
-static int set_unit(joules_config *config, const char *value, struct text *why)
-{
-    (void)why;
-    if (strlen(value) > UNIT_LENGTH_LIMIT)
-        return JOULES_EINVAL;
-    memcpy(config->settings.unit, value, strlen(value) + 1);
-    return 0;
 }
 
 static int set_units(double *units, double others, const char *value, struct text *why)
@@ -354,67 +238,118 @@ static int set_price_gpu_hour(joules_config *config, const char *value, struct t
     return rates_set_price(&config->rates, &config->rates.price_gpu_hour, value, why);
 }
 
-static const struct option {
-    const char *key;
-    int (*set)(joules_config *config, const char *value, struct text *why);
-    const char *advice;
-} options[] = {
-    {"gpus", set_gpus, "all, none, or numbers or UUIDs such as 0,2"},
-    {"numbering", set_numbering, "framework or physical"},
-    {"sensor", set_sensor, "a back end's name, as `joules doctor` shows it"},
-    {"scope", set_scope, "all, platform, or a list of gpu, cpu and dram"},
-    {"require", set_require, "a list of gpu, cpu, dram and platform"},
-    {"source", set_source, "auto, buffer, instant, counter or average"},
-    {"output", set_output, "a file name"},
-    {"readings", set_readings, "on or off"},
-    {"dialect", set_dialect, "joules or matcha"},
-    {"per_node", set_per_node, "on or off"},
-    {"interval", set_interval, "a time from 100us to 24h, such as 250ms"},
-    {"history", set_history, "a time from 10s to 24h, such as 30m"},
-    {"memory_power", set_memory_power, "on or off"},
-    {"telemetry", set_telemetry,
-     "none, all, or a list of load, throttle, limit, clocks and processes"},
-    {"all_devices", set_all_devices, "on or off"},
-    {"interference", set_interference, "on, within, throttle or off"},
-    {"max_samples", set_max_samples, "a whole number, 1 or more"},
-    {"buffer_count", set_buffer_count, "a whole number from 1 to 1000000"},
-    {"dump_interval", set_dump_interval, "a number of samples from 1 to 1000000"},
-    {"time_format", set_time_format, "a strftime format of up to 200 bytes, such as %F %T"},
-    {"label", set_label, "KEY=VALUE"},
-    {"run_id", set_run_id, "any text"},
-    {"unit", set_unit, "a name of up to 64 bytes, such as token"},
-    {"step_units", set_step_units, "a number above 0 with no separators, such as 4096 or 1.5e6"},
-    {"run_units", set_run_units, "a number above 0 with no separators, such as 4096 or 1.5e6"},
-    {"region", set_region, "a name such as DE or us-east-1"},
-    {"intensity", set_intensity, "gCO2e/kWh from 0 to 5000, or an hourly CSV file"},
-    {"pue", set_pue, "a number from 1 to 10, such as 1.2"},
-    {"price_kwh", set_price_kwh, "a price such as 0.12, 0.30EUR or, in quotes, '$0.12'"},
-    {"price_gpu_hour", set_price_gpu_hour, "a price such as 2.50, 3EUR or, in quotes, '$2.50'"},
+enum setting_type {
+    SETTING_OWN,      /* It has a setter of its own. */
+    SETTING_SWITCH,   /* bool: "on" or "off", unless the row has other words. */
+    SETTING_DURATION, /* int64_t: from `limit` to a day. */
+    SETTING_COUNT,    /* uint64_t: from 1 to `limit`. */
+    SETTING_NAME,     /* An array of `limit` bytes. */
+    SETTING_TEXT,     /* char *, which the config owns. */
 };
+
+#define FIELD(type, member) SETTING_##type, offsetof(joules_config, member)
+#define NAME_FIELD(member) FIELD(NAME, member), sizeof default_config.member
+#define AMOUNT "a number above 0 with no separators, such as 4096 or 1.5e6"
+
+static const struct setting {
+    const char *key;
+    const char *advice;
+    enum setting_type type;
+    size_t offset;
+    int64_t limit;
+    const char *true_word, *false_word;
+    int (*set)(joules_config *config, const char *value, struct text *why);
+} settings[] = {
+    {"gpus", "all, none, or numbers or UUIDs such as 0,2", .set = set_gpus},
+    {"numbering", "framework or physical", FIELD(SWITCH, settings.wish.physical),
+     .true_word = "physical", "framework"},
+    {"sensor", "a back end's name, as `joules doctor` shows it", NAME_FIELD(settings.wish.sensor)},
+    {"scope", "all, platform, or a list of gpu, cpu and dram", .set = set_scope},
+    {"require", "a list of gpu, cpu, dram and platform", .set = set_require},
+    {"source", "auto, buffer, instant, counter or average", .set = set_source},
+    {"output", "a file name", .set = set_output},
+    {"readings", "on or off", FIELD(SWITCH, settings.keeps_readings)},
+    {"per_node", "on or off", FIELD(SWITCH, per_node)},
+    {"interval", "a time from 100us to 24h, such as 250ms", FIELD(DURATION, settings.interval_ns),
+     100 * NS_PER_US},
+    {"history", "a time from 10s to 24h, such as 30m", FIELD(DURATION, settings.history_ns),
+     10 * NS_PER_S},
+    {"memory_power", "on or off", FIELD(SWITCH, settings.memory_power)},
+    {"telemetry", "none, all, or a list of load, throttle, limit, clocks and processes",
+     .set = set_telemetry},
+    {"all_devices", "on or off", FIELD(SWITCH, settings.all_devices)},
+    {"interference", "on, within, throttle or off", .set = set_interference},
+    {"max_samples", "a whole number, 1 or more", FIELD(COUNT, settings.max_samples), INT64_MAX},
+    {"buffer_count", "a whole number from 1 to 1000000", FIELD(COUNT, spool.kept_lines),
+     HELD_ROW_LIMIT},
+    {"dump_interval", "a number of samples from 1 to 1000000", FIELD(COUNT, spool.batch_lines),
+     HELD_ROW_LIMIT},
+    {"label", "KEY=VALUE", .set = set_label},
+    {"run_id", "any text", FIELD(TEXT, run_id)},
+    {"unit", "a name of up to 64 bytes, such as token", NAME_FIELD(settings.unit)},
+    {"step_units", AMOUNT, .set = set_step_units},
+    {"run_units", AMOUNT, .set = set_run_units},
+    {"region", "a name such as DE or us-east-1", .set = set_region},
+    {"intensity", "gCO2e/kWh from 0 to 5000, or an hourly CSV file", .set = set_intensity},
+    {"pue", "a number from 1 to 10, such as 1.2", .set = set_pue},
+    {"price_kwh", "a price such as 0.12, 0.30EUR or, in quotes, '$0.12'", .set = set_price_kwh},
+    {"price_gpu_hour", "a price such as 2.50, 3EUR or, in quotes, '$2.50'",
+     .set = set_price_gpu_hour},
+    {0},
+};
+
+static int apply(const struct setting *setting, joules_config *config, const char *value,
+                 struct text *why)
+{
+    void *field = (char *)config + setting->offset;
+    switch (setting->type) {
+    case SETTING_SWITCH: {
+        bool on = strcasecmp(value, setting->true_word ? setting->true_word : "on") == 0;
+        if (!on && strcasecmp(value, setting->false_word ? setting->false_word : "off") != 0)
+            return JOULES_EINVAL;
+        *(bool *)field = on;
+        return 0;
+    }
+    case SETTING_DURATION: {
+        int64_t duration_ns = 0;
+        if (!duration_parse(value, &duration_ns) || duration_ns < setting->limit ||
+            duration_ns > 86400 * NS_PER_S)
+            return JOULES_EINVAL;
+        *(int64_t *)field = duration_ns;
+        return 0;
+    }
+    case SETTING_COUNT:
+        return count_parse(value, (uint64_t)setting->limit, field) ? 0 : JOULES_EINVAL;
+    case SETTING_NAME:
+        if (strlen(value) >= (size_t)setting->limit)
+            return JOULES_EINVAL;
+        memcpy(field, value, strlen(value) + 1);
+        return 0;
+    case SETTING_TEXT:
+        return replace((char **)field, value, strlen(value));
+    default:
+        return setting->set(config, value, why);
+    }
+}
 
 int joules_config_set(joules_config *config, const char *key, const char *value)
 {
     struct text why = {0};
+    int error = JOULES_EINVAL;
     if (!config || !key || !value)
-        return conclude(JOULES_EINVAL, &why);
-    for (const struct option *option = options; option < options + sizeof options / sizeof *options;
-         option++) {
-        if (strcmp(key, option->key) != 0)
-            continue;
-        if (strlen(value) > VALUE_LIMIT) {
-            text_printf(&why, "the %s is longer than the limit of %d bytes", key, VALUE_LIMIT);
-            return conclude(JOULES_EINVAL, &why);
-        }
-        int error = *value ? option->set(config, value, &why) : JOULES_EINVAL;
-        if (error == JOULES_EINVAL && why.length == 0)
-            text_printf(&why, "bad %s '%.200s'; give %s", key, value, option->advice);
-        /* A flight recorder forgets the first readings, without which the rest are of no use. */
-        config->settings.keeps_readings = config->output && !config->drops_readings &&
-                                          !config->matcha_rows && !config->spool.kept_lines;
-        return conclude(error, &why);
-    }
-    text_printf(&why, "there is no option '%.200s'; joules.h lists them", key);
-    return conclude(JOULES_EINVAL, &why);
+        return keep_error(error, &why);
+    const struct setting *setting = settings;
+    while (setting->key && strcmp(setting->key, key) != 0)
+        setting++;
+    if (!setting->key)
+        text_printf(&why, "there is no option '%.200s'; joules.h lists them", key);
+    else if (strlen(value) > VALUE_LIMIT)
+        text_printf(&why, "the %s is longer than the limit of %d bytes", key, VALUE_LIMIT);
+    else if (*value)
+        error = apply(setting, config, value, &why);
+    if (error == JOULES_EINVAL && why.length == 0)
+        text_printf(&why, "bad %s '%.200s'; give %s", key, value, setting->advice);
+    return keep_error(error, &why);
 }
 
 int joules_config_set_command(joules_config *config, const char *const *argv)
@@ -430,7 +365,7 @@ int joules_config_set_command(joules_config *config, const char *const *argv)
                               : append(&config->command, text_string(&masked), masked.length);
     }
     text_free(&masked);
-    return conclude(error, &(struct text){0});
+    return keep_error(error, &(struct text){0});
 }
 
 int joules_config_new(joules_config **config)
@@ -438,7 +373,7 @@ int joules_config_new(joules_config **config)
     *config = malloc(sizeof **config);
     if (*config)
         **config = default_config;
-    return conclude(*config ? 0 : JOULES_ENOMEM, &(struct text){0});
+    return keep_error(*config ? 0 : JOULES_ENOMEM, &(struct text){0});
 }
 
 void joules_config_free(joules_config *config)
@@ -453,6 +388,40 @@ void joules_config_free(joules_config *config)
     free(config->output);
     free(config->run_id);
     rates_free(&config->rates);
-    free(config->time_format);
     free(config);
+}
+
+struct config_view config_view(const joules_config *config)
+{
+    return (struct config_view){.run_id = config->run_id,
+                                .has_output = config->output != NULL,
+                                .has_requirement = config->settings.required != 0,
+                                .interval_ns = config->settings.interval_ns,
+                                .command_nodes = config->command_nodes,
+                                .labels = config->labels.items,
+                                .label_count = config->labels.count / 2,
+                                .rates = &config->rates};
+}
+
+void config_set_onlooker(joules_config *config)
+{
+    config->settings.wish.onlooker = true;
+}
+
+void config_set_command_nodes(joules_config *config, long count)
+{
+    config->command_nodes = count;
+}
+
+void config_set_row_style(joules_config *config, struct row_style style)
+{
+    config->style = style;
+}
+
+void config_set_claim(joules_config *config, bool (*claim)(void *, const struct channel *),
+                      void *context, unsigned part)
+{
+    config->settings.claim = claim;
+    config->settings.claim_context = context;
+    config->part = part;
 }

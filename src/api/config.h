@@ -2,7 +2,7 @@
 #define JOULES_API_CONFIG_H
 
 #include "carbon/rates.h"
-#include "meter/meter.h"
+#include "meter/state.h"
 #include "record/writer.h"
 
 struct joules_config {
@@ -11,20 +11,15 @@ struct joules_config {
     char *output; /* With its escapes. */
     char *run_id;
     struct rates rates;
-    char *time_format;
     unsigned part;      /* Numbers the sessions in which a rank takes devices over; else 0. */
     long command_nodes; /* As in `struct identity`. */
-    bool matcha_rows;
+    struct row_style style;
     bool per_node;
-    bool drops_readings;
     struct spool_settings spool;
     struct strings command;
     struct strings labels;
 };
 
 extern const joules_config default_config;
-
-/* Keeps `why` for joules_last_error() if `error` is one, frees it, and returns `error`. */
-int conclude(int error, struct text *why);
 
 #endif

@@ -21,7 +21,8 @@ static bool is_control(joules_control control)
     return (unsigned)control < sizeof controls / sizeof *controls;
 }
 
-static int begin(joules_machine *machine, size_t device, joules_control control, struct call *call)
+static int begin(joules_machine *machine, size_t device, joules_control control,
+                 struct device_call *call)
 {
     int error = call_begin(machine, device, call);
     if (!error && !is_control(control))
@@ -29,7 +30,7 @@ static int begin(joules_machine *machine, size_t device, joules_control control,
     return error ? error : call->member->port->sensor->controls ? 0 : JOULES_ENOTSUP;
 }
 
-static int end(struct call *call, int error, const char *verb, joules_control control)
+static int end(struct device_call *call, int error, const char *verb, joules_control control)
 {
     return call_end(call, error, verb, is_control(control) ? controls[control].name : "control");
 }
@@ -40,7 +41,7 @@ static bool is_clock(joules_control control)
 }
 
 /* Our own note of a lock on a clock. */
-static joules_range *clock_lock(const struct call *call, joules_control clock)
+static joules_range *clock_lock(const struct device_call *call, joules_control clock)
 {
     return clock == JOULES_CONTROL_GRAPHICS_CLOCKS ? &call->member->graphics_lock_mhz
                                                    : &call->member->memory_lock_mhz;
@@ -48,7 +49,7 @@ static joules_range *clock_lock(const struct call *call, joules_control clock)
 
 /* ---- Reading ---- */
 
-static int ask(struct call *call, joules_control control, enum control_aspect aspect,
+static int ask(struct device_call *call, joules_control control, enum control_aspect aspect,
                joules_range *value)
 {
     const struct port *port = call->member->port;
@@ -67,7 +68,7 @@ static int descending(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
-static int ask_clocks(struct call *call, joules_control control, double memory_clock_mhz,
+static int ask_clocks(struct device_call *call, joules_control control, double memory_clock_mhz,
                       struct clocks *clocks)
 {
     const struct port *port = call->member->port;
@@ -83,7 +84,7 @@ static int ask_clocks(struct call *call, joules_control control, double memory_c
 }
 
 /* A device that lists no memory clock is asked for its graphics clocks beside 0. */
-static int memory_clocks_or_zero(struct call *call, struct clocks *memory)
+static int memory_clocks_or_zero(struct device_call *call, struct clocks *memory)
 {
     int error = ask_clocks(call, JOULES_CONTROL_MEMORY_CLOCKS, 0, memory);
     if (error != JOULES_ENOTSUP)
@@ -94,7 +95,7 @@ static int memory_clocks_or_zero(struct call *call, struct clocks *memory)
     return 0;
 }
 
-static int ask_range(struct call *call, joules_control control, joules_range *range)
+static int ask_range(struct device_call *call, joules_control control, joules_range *range)
 {
     if (!is_clock(control))
         return ask(call, control, CONTROL_RANGE, range);
@@ -109,7 +110,7 @@ static int ask_range(struct call *call, joules_control control, joules_range *ra
 }
 
 /* NaN for clocks that we have not locked. */
-static int ask_value(struct call *call, joules_control control, joules_range *value)
+static int ask_value(struct device_call *call, joules_control control, joules_range *value)
 {
     if (!is_clock(control))
         return ask(call, control, CONTROL_VALUE, value);
@@ -120,7 +121,7 @@ static int ask_value(struct call *call, joules_control control, joules_range *va
 int joules_control_get(joules_machine *machine, size_t device, joules_control control,
                        joules_range *value)
 {
-    struct call call;
+    struct device_call call;
     int error = begin(machine, device, control, &call);
     if (!error && !(error = ask_value(&call, control, value)) && isnan(value->low))
         error = JOULES_ENODATA;
@@ -130,7 +131,7 @@ int joules_control_get(joules_machine *machine, size_t device, joules_control co
 int joules_control_range(joules_machine *machine, size_t device, joules_control control,
                          joules_range *range)
 {
-    struct call call;
+    struct device_call call;
     int error = begin(machine, device, control, &call);
     return end(&call, error ? error : ask_range(&call, control, range), "read", control);
 }
@@ -140,7 +141,7 @@ int joules_control_clocks(joules_machine *machine, size_t device, joules_control
 {
     *clocks_mhz = NULL;
     *count = 0;
-    struct call call;
+    struct device_call call;
     struct clocks clocks;
     int error = begin(machine, device, control, &call);
     if (!error && (!is_clock(control) || !(memory_clock_mhz >= 0)))
@@ -170,7 +171,7 @@ static void add_range(struct text *text, joules_range range, const char *unit)
     text_add(text, unit);
 }
 
-static int check(struct call *call, joules_control control, joules_range value)
+static int check(struct device_call *call, joules_control control, joules_range value)
 {
     const char *fault = NULL;
     if (!isfinite(value.low) || !isfinite(value.high))
@@ -201,7 +202,7 @@ static int check(struct call *call, joules_control control, joules_range value)
 }
 
 /* NaN lifts a lock. Another program may have changed a lock, so those are always sent. */
-static int change(struct call *call, joules_control control, joules_range value,
+static int change(struct device_call *call, joules_control control, joules_range value,
                   joules_range *previous)
 {
     int error = ask_value(call, control, previous);
@@ -221,7 +222,7 @@ static int change(struct call *call, joules_control control, joules_range value,
 int joules_control_apply(joules_machine *machine, size_t device, joules_control control,
                          joules_range value, joules_range *previous)
 {
-    struct call call;
+    struct device_call call;
     int error = begin(machine, device, control, &call);
     if (!error && !(error = check(&call, control, value)))
         error = change(&call, control, value, previous);
@@ -236,7 +237,7 @@ int joules_control_set(joules_machine *machine, size_t device, joules_control co
 
 int joules_control_reset(joules_machine *machine, size_t device, joules_control control)
 {
-    struct call call;
+    struct device_call call;
     joules_range value = {NAN, NAN};
     int error = begin(machine, device, control, &call);
     if (!error && !is_clock(control))
@@ -250,7 +251,7 @@ int joules_control_restore(joules_machine *machine, size_t device, joules_contro
                            joules_range previous)
 {
     /* Unchecked: the device had this value, and one more query is one more way to fail. */
-    struct call call;
+    struct device_call call;
     int error = begin(machine, device, control, &call);
     if (!error && isnan(previous.low) && !is_clock(control))
         error = JOULES_EINVAL;

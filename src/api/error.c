@@ -1,4 +1,6 @@
-#include "api/config.h"
+#include "api/error.h"
+
+#include "joules.h"
 
 #include <stdio.h>
 
@@ -21,7 +23,7 @@ const char *joules_last_error(void)
     return last_error;
 }
 
-int conclude(int error, struct text *why)
+int keep_error(int error, struct text *why)
 {
     if (error)
         snprintf(last_error, sizeof last_error, "%s",

@@ -1,6 +1,8 @@
 #include "api/machine.h"
 
 #include "api/config.h"
+#include "api/error.h"
+#include "api/session.h"
 #include "sensor/choice.h"
 
 #include <math.h>
@@ -32,7 +34,7 @@ int joules_machine_open(const joules_config *config, joules_machine **out)
     struct text why = {0};
     joules_machine *machine = *out = calloc(1, sizeof *machine);
     if (!machine)
-        return conclude(JOULES_ENOMEM, &why);
+        return keep_error(JOULES_ENOMEM, &why);
     fork_watch();
     machine->generation = fork_generation;
     int error = hardware_open(&machine->hardware, &machine->notices);
@@ -42,7 +44,7 @@ int joules_machine_open(const joules_config *config, joules_machine **out)
         joules_machine_close(machine);
         *out = NULL;
     }
-    return conclude(error, &why);
+    return keep_error(error, &why);
 }
 
 void joules_machine_close(joules_machine *machine)
@@ -50,7 +52,10 @@ void joules_machine_close(joules_machine *machine)
     /* After a fork the watcher is gone and a lock may be held, so the copy is left alone. */
     if (!machine || machine->generation != fork_generation)
         return;
-    wrap_watcher_stop(machine);
+    machine->closing = true;
+    wakeup_signal(&machine->wake);
+    if (machine->watching_wraps)
+        pthread_join(machine->wrap_watcher, NULL);
     for (size_t i = 0; i < machine->member_count; i++)
         pthread_mutex_destroy(&machine->members[i].lock);
     free(machine->members);
@@ -74,9 +79,14 @@ const joules_notice *joules_machine_notice(joules_machine *machine, size_t index
     return notices_at(&machine->notices, index);
 }
 
-int call_begin(joules_machine *machine, size_t device, struct call *call)
+const struct hardware *machine_hardware(const joules_machine *machine)
 {
-    *call = (struct call){0};
+    return &machine->hardware;
+}
+
+int call_begin(joules_machine *machine, size_t device, struct device_call *call)
+{
+    *call = (struct device_call){0};
     if (machine->generation != fork_generation)
         return JOULES_EFORKED;
     if (device >= machine->member_count)
@@ -91,8 +101,7 @@ static const char *fix_for(int error)
     switch (error) {
     case JOULES_EPERM:
         return "Run as root or with the SYS_ADMIN capability (`docker run --cap-add SYS_ADMIN`), "
-               "or "
-               "set JOULES_SOCKET to a relay (`joules serve --socket`) that allows controls.";
+               "or set JOULES_SOCKET to a relay (`joules serve --socket`) that allows controls.";
     case JOULES_ELOST:
     case JOULES_EDRIVER:
         return "Look for driver errors in dmesg.";
@@ -101,7 +110,7 @@ static const char *fix_for(int error)
     }
 }
 
-int call_end(struct call *call, int error, const char *verb, const char *subject)
+int call_end(struct device_call *call, int error, const char *verb, const char *subject)
 {
     struct text why = {0};
     if (call->member)
@@ -117,5 +126,5 @@ int call_end(struct call *call, int error, const char *verb, const char *subject
             text_printf(&why, ". %s", fix_for(error));
     }
     text_free(&call->detail);
-    return conclude(error, &why);
+    return keep_error(error, &why);
 }

@@ -6,7 +6,7 @@
 #include "sensor/sensor.h"
 
 /* A value of a counter, and what it came to once corrected. */
-struct count {
+struct raw_count {
     uint64_t ticks;
     int64_t changed_ns; /* When it was first seen; 0 if there is none. */
     double energy_j;
@@ -17,7 +17,7 @@ struct member {
     const struct port *port;
 
     pthread_mutex_t lock; /* Held over each driver call, and guards what follows. */
-    struct count last, before_jump;
+    struct raw_count last, before_jump;
     bool counter_refused;                            /* It failed its trial. */
     joules_range graphics_lock_mhz, memory_lock_mhz; /* NaN while there is none of ours. */
 };
@@ -36,16 +36,14 @@ struct joules_machine {
 };
 
 /* One public call on a device: call_begin(), the work unless that failed, and call_end(). */
-struct call {
+struct device_call {
     struct member *member; /* Locked; or NULL. */
     struct text detail;    /* Why it failed, in the driver's words or ours. */
 };
 
-int call_begin(joules_machine *machine, size_t device, struct call *call);
+int call_begin(joules_machine *machine, size_t device, struct device_call *call);
 
 /* Words a failure to `verb` the `subject` for joules_last_error(), and returns `error`. */
-int call_end(struct call *call, int error, const char *verb, const char *subject);
-
-void wrap_watcher_stop(joules_machine *machine);
+int call_end(struct device_call *call, int error, const char *verb, const char *subject);
 
 #endif

@@ -1,7 +1,7 @@
 /* A device's counter, power and telemetry, read on the caller's thread. */
 #include "api/machine.h"
 
-#include "base/duration.h"
+#include "analysis/unwrap.h"
 #include "sensor/counter_trial.h"
 
 #include <math.h>
@@ -15,7 +15,7 @@ static int error_of(enum read_status status)
     return errors[status];
 }
 
-static int end_read(struct call *call, int error, const char *subject)
+static int end_read(struct device_call *call, int error, const char *subject)
 {
     const struct port *port = call->member ? call->member->port : NULL;
     if (error && error != JOULES_ENOMEM && port && port->sensor->explain_read)
@@ -26,27 +26,24 @@ static int end_read(struct call *call, int error, const char *subject)
 /* ---- Energy ---- */
 
 /* The energy since an earlier count; NaN if the device cannot have drawn that much. */
-static double advance_j(const struct channel *channel, const struct count *from, uint64_t ticks,
+static double advance_j(const struct channel *channel, const struct raw_count *from, uint64_t ticks,
                         int64_t now_ns)
 {
-    if (from->changed_ns == 0 || (ticks < from->ticks && from->ticks > channel->counter_range))
+    if (from->changed_ns == 0)
         return NAN;
-    uint64_t advance = ticks - from->ticks + (ticks < from->ticks ? channel->counter_range : 0);
-    double energy_j = (double)advance * channel->counter_unit_j;
-    double span_s = seconds(now_ns - from->changed_ns) + counter_lateness_s(channel);
-    return energy_j <= channel->max_power_w * span_s ? energy_j : NAN;
+    return unwrap_j(channel, from->ticks, ticks, now_ns - from->changed_ns, channel->max_power_w);
 }
 
 /* A jump is a reset, as after a suspend; or a garbled read, if the next goes on from before it. */
 static double follow_jump(struct member *member, uint64_t ticks, int64_t now_ns)
 {
     const struct channel *channel = &member->port->channel;
-    const struct count *last = &member->last, *before = &member->before_jump;
+    const struct raw_count *last = &member->last, *before = &member->before_jump;
     double energy_j = before->energy_j + advance_j(channel, before, ticks, now_ns);
     if (!isnan(energy_j))
         return fmax(energy_j, last->energy_j);
     member->before_jump = *last;
-    struct count reset = {0, last->changed_ns};
+    struct raw_count reset = {0, last->changed_ns};
     return last->energy_j + fmax(0, advance_j(channel, &reset, ticks, now_ns));
 }
 
@@ -61,18 +58,17 @@ static int read_energy(struct member *member, double *energy_j)
     }
     if (error || (error = error_of(port_counter(member->port, 0, &ticks))))
         return error;
-    int64_t now_ns = joules_now_ns();
-    struct count *last = &member->last;
+    int64_t now_ns = system_clock.now_ns();
+    struct raw_count *last = &member->last;
     *energy_j = last->changed_ns == 0 ? (double)ticks * channel->counter_unit_j
                                       : last->energy_j + advance_j(channel, last, ticks, now_ns);
     uint64_t fell_from = member->before_jump.ticks;
-    bool leaps_back = last->ticks < fell_from / 2 && ticks >= fell_from;
-    if (isnan(*energy_j) || leaps_back)
+    if (isnan(*energy_j) || unwrap_leaps_back(fell_from, last->ticks, ticks))
         *energy_j = follow_jump(member, ticks, now_ns);
     if (last->ticks < fell_from && ticks >= fell_from && member->before_jump.ticks == fell_from)
-        member->before_jump = (struct count){0};
+        member->before_jump = (struct raw_count){0};
     if (last->changed_ns == 0 || ticks != last->ticks)
-        *last = (struct count){ticks, now_ns, *energy_j};
+        *last = (struct raw_count){ticks, now_ns, *energy_j};
     return 0;
 }
 
@@ -99,7 +95,7 @@ static void *watch_wraps(void *argument)
                 read_energy(member, &energy_j);
             pthread_mutex_unlock(&member->lock);
         }
-        wakeup_wait(&machine->wake, seen, joules_now_ns() + pause_ns);
+        wakeup_wait(&machine->wake, seen, system_clock.now_ns() + pause_ns);
     }
     return NULL;
 }
@@ -113,17 +109,9 @@ static int wrap_watcher_start(joules_machine *machine)
     return JOULES_ENOMEM;
 }
 
-void wrap_watcher_stop(joules_machine *machine)
-{
-    machine->closing = true;
-    wakeup_signal(&machine->wake);
-    if (machine->watching_wraps)
-        pthread_join(machine->wrap_watcher, NULL);
-}
-
 int joules_machine_energy(joules_machine *machine, size_t device, double *energy_j)
 {
-    struct call call;
+    struct device_call call;
     int error = call_begin(machine, device, &call);
     if (!error && call.member->port->channel.counter_range > 0)
         error = wrap_watcher_start(machine);
@@ -145,7 +133,7 @@ int joules_machine_power(joules_machine *machine, size_t device, joules_domain d
         [JOULES_DOMAIN_AVERAGE] = {POWER_AVERAGE, "average power"},
         [JOULES_DOMAIN_MEMORY] = {POWER_MEMORY, "memory power"},
     };
-    struct call call;
+    struct device_call call;
     int error = call_begin(machine, device, &call);
     if (!error && (unsigned)domain > JOULES_DOMAIN_MEMORY)
         error = JOULES_EINVAL;
@@ -158,7 +146,7 @@ int joules_machine_power(joules_machine *machine, size_t device, joules_domain d
 int joules_machine_module_power(joules_machine *machine, size_t device, joules_domain domain,
                                 double *power_w)
 {
-    struct call call;
+    struct device_call call;
     int error = call_begin(machine, device, &call);
     if (!error && (unsigned)domain > JOULES_DOMAIN_AVERAGE)
         error = JOULES_EINVAL;
@@ -174,7 +162,7 @@ int joules_machine_module_power(joules_machine *machine, size_t device, joules_d
 
 int joules_machine_temperature(joules_machine *machine, size_t device, double *temperature_c)
 {
-    struct call call;
+    struct device_call call;
     int error = call_begin(machine, device, &call);
     if (!error) {
         joules_telemetry state;
@@ -190,14 +178,14 @@ int joules_machine_temperature(joules_machine *machine, size_t device, double *t
 int joules_machine_telemetry(joules_machine *machine, size_t device, joules_telemetry **telemetry)
 {
     *telemetry = NULL;
-    struct call call;
+    struct device_call call;
     int error = call_begin(machine, device, &call);
     if (!error && !call.member->port->sensor->read_telemetry)
         error = JOULES_ENOTSUP;
     if (!error) {
         joules_telemetry state;
         struct process_list list = {0};
-        port_telemetry(call.member->port, ~0U, joules_now_ns(), &state, &list);
+        port_telemetry(call.member->port, ~0U, system_clock.now_ns(), &state, &list);
         *telemetry = telemetry_copy(&state, &list);
         error = *telemetry ? 0 : JOULES_ENOMEM;
         free(list.items);

@@ -1,35 +1,15 @@
-/* Opening and closing: where a meter gets its threads and its record. */
 #include "api/session.h"
 
-#include "api/config.h"
-#include "carbon/live.h"
-#include "meter/sampler.h"
-#include "record/identity.h"
-#include "record/output.h"
+#include "meter/meter.h"
+#include "meter/results.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-struct session {
-    pthread_mutex_t stopping; /* A second stop waits until the first has made the figures final. */
-    struct text run_id;
-    struct text path;
-    struct writer *writer;
-    struct live_footprint *footprint;
-    int exit_code;
-};
-
-const char *joules_version(void)
-{
-    return JOULES_VERSION;
-}
-
-int64_t joules_now_ns(void)
-{
-    return system_clock.now_ns();
-}
+/*
+ * Curves grow in bursts, up to half a second apart. Read at their end, a counter's age would vary
+ * that much, and rate() with it; read this long ago, it is settled and always equally old.
+ */
+#define COUNTER_LAG_NS (750 * NS_PER_MS)
+/* Where a driver's counter is the source, it is read only once a second. */
+#define DRIVER_COUNTER_LAG_NS (1250 * NS_PER_MS)
 
 int64_t session_now_ns(const joules_meter *meter)
 {
@@ -46,135 +26,59 @@ void session_wait(joules_meter *meter, struct wakeup *wakeup, unsigned seen, int
     meter_sleep(meter, wakeup, seen, deadline_ns);
 }
 
-static int open_session(joules_meter *meter, const joules_config *config, struct text *why)
+void session_mark_incomplete(joules_meter *meter)
 {
-    struct session *session = meter->session = calloc(1, sizeof *session);
-    if (!session)
-        return JOULES_ENOMEM;
-    pthread_mutex_init(&session->stopping, NULL);
-    session->exit_code = -1;
-
-    uint64_t random[2] = {(uint64_t)system_clock.wall_ns(), (uint64_t)system_clock.now_ns()};
-    (void)!getentropy(random, sizeof random);
-    char id[16];
-    snprintf(id, sizeof id, "%012" PRIx64, random[1] & UINT64_C(0xFFFFFFFFFFFF));
-    struct identity identity = identity_find();
-    if (config->run_id || identity.launch[0])
-        text_add(&session->run_id, config->run_id ? config->run_id : identity.launch);
-    else
-        text_printf(&session->run_id, "%012" PRIx64, random[0] & UINT64_C(0xFFFFFFFFFFFF));
-    if (config->output)
-        output_expand(config->output, &session->path, why);
-    if (session->run_id.failed || session->path.failed)
-        return JOULES_ENOMEM;
-    int error = live_footprint_open(meter, &config->rates, &session->footprint, why);
-    if (error || !config->output)
-        return error;
-    struct description description = {
-        session->run_id.bytes, id,           session->footprint, &config->command, &config->labels,
-        config->time_format,   config->spool};
-    identity.command_nodes = config->command_nodes;
-    description.identity = &identity;
-    description.part = config->part;
-    description.matcha_rows = config->matcha_rows;
-    if (config->per_node)
-        identity_stand_for_node(&identity);
-    return writer_open(meter, session->path.bytes, &description, &session->writer, why);
+    meter->lost_at_start = true;
 }
 
-static void discard(joules_meter *meter)
+bool session_is_modelled(const joules_meter *meter)
 {
-    bool threads_ended = sampler_close(meter);
-    struct session *session = meter->session;
-    if (session) {
-        writer_free(session->writer);
-        live_footprint_free(session->footprint);
-        text_free(&session->run_id);
-        text_free(&session->path);
-        pthread_mutex_destroy(&session->stopping);
-        free(session);
+    return meter_is_modelled(meter);
+}
+
+bool session_overlaps(const joules_meter *meter, size_t device)
+{
+    return scope_overlaps(meter->devices, meter->channels, meter->device_count, device);
+}
+
+int64_t session_lag_ns(const joules_meter *meter)
+{
+    int64_t lag_ns = COUNTER_LAG_NS;
+    for (size_t i = 0; i < meter->device_count; i++) {
+        const struct track *track = meter->tracks[i];
+        const struct port *port = track->port;
+        bool counted = track->source == SOURCE_COUNTER || port->channel.counter_on_trial;
+        if (counted && port->sensor->may_hang && port->channel.period_ns > 0)
+            lag_ns = max_ns(lag_ns, DRIVER_COUNTER_LAG_NS);
+        lag_ns = max_ns(lag_ns, port->channel.batch_ns);
     }
-    if (threads_ended)
-        meter_free(meter);
+    return lag_ns;
 }
 
-int joules_meter_open(const joules_config *config, joules_meter **out)
+struct notices *session_notices(joules_meter *meter)
 {
-    config = config ? config : &default_config;
-    struct text why = {0};
-    joules_meter *meter = NULL;
-    int error = meter_create(&config->settings, &meter, &why);
-    if (!error)
-        error = sampler_open(meter);
-    if (!error)
-        error = meter_start(meter, &config->settings, &why);
-    if (!error)
-        error = open_session(meter, config, &why);
-    if (!error) {
-        live_footprint_listen(meter->session->footprint);
-        error = sampler_start_ledger(meter);
+    return &meter->run.notices;
+}
+
+void session_note_part_time(joules_meter *meter)
+{
+    for (size_t i = 0; i < meter->device_count; i++) {
+        struct track *track = meter->tracks[i];
+        pthread_mutex_lock(&track->lock);
+        bool part_time = analysis_is_part_time(track->analysis) && !meter->devices[i].estimate;
+        pthread_mutex_unlock(&track->lock);
+        if (part_time)
+            notices_note(
+                &meter->run.notices, meter->devices[i].sensor, "part-time",
+                "Measure runs that are long, or whose steps vary in length.",
+                "%s sees only a part of the time, and has no energy counter that can be relied on. "
+                "A load that repeats in step with its readings can be wrong by more than the "
+                "bound.",
+                track->label);
     }
-    if (error && meter)
-        discard(meter);
-    *out = error ? NULL : meter;
-    return conclude(error, &why);
 }
 
-void joules_meter_set_outcome(joules_meter *meter, int exit_code, double cpu_time_s)
+const struct hardware *session_hardware(const joules_meter *meter)
 {
-    meter->session->exit_code = exit_code;
-    if (exit_code > 0) /* How much of its work a failed run did is unknown. */
-        meter->run_units = NAN;
-    meter->cpu_time_s = cpu_time_s;
-}
-
-void joules_meter_stop(joules_meter *meter)
-{
-    if (!meter || meter_forked(meter))
-        return;
-    struct session *session = meter->session;
-    pthread_mutex_lock(&session->stopping);
-    meter_stop(meter);
-    if (!meter->finished) {
-        sampler_stop(meter);
-        meter_finish(meter);
-        live_footprint_finish(session->footprint);
-        if (session->writer)
-            writer_finish(session->writer, session->exit_code);
-    }
-    pthread_mutex_unlock(&session->stopping);
-}
-
-int joules_meter_reopen(joules_meter *meter)
-{
-    if (meter_forked(meter))
-        return JOULES_EFORKED;
-    return meter->session->writer ? writer_reopen(meter->session->writer) : 0;
-}
-
-void joules_meter_close(joules_meter *meter)
-{
-    /* After a fork the threads are gone and their locks may be held, so the copy is left alone. */
-    if (!meter || meter_forked(meter))
-        return;
-    joules_meter_stop(meter);
-    discard(meter);
-}
-
-int joules_meter_summary(joules_meter *meter, joules_summary *summary, joules_result *devices)
-{
-    if (meter_forked(meter))
-        return JOULES_EFORKED;
-    meter_summarise(meter, summary, devices);
-    summary->run_id = meter->session->run_id.bytes;
-    summary->output_path = meter->session->path.bytes;
-    return 0;
-}
-
-int joules_meter_footprint(joules_meter *meter, joules_footprint *footprint)
-{
-    if (meter_forked(meter))
-        return JOULES_EFORKED;
-    live_footprint_read(meter->session->footprint, footprint);
-    return 0;
+    return &meter->hardware;
 }

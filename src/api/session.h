@@ -1,9 +1,50 @@
-/* What the command and the Python package need of a meter beyond joules.h. */
+/*
+ * What the command needs of meters, machines and configs beyond joules.h. Their structs are hidden
+ * from it, as they are from any other program.
+ */
 #ifndef JOULES_API_SESSION_H
 #define JOULES_API_SESSION_H
 
+#include "base/notices.h"
 #include "base/os.h"
-#include "joules.h"
+#include "record/row_style.h"
+
+struct channel;
+struct hardware;
+struct rates;
+
+/* ---- Configs ---- */
+
+/* The settings that commands read. The pointers last until the config is changed. */
+struct config_view {
+    const char *run_id; /* Or NULL. */
+    bool has_output;
+    bool has_requirement; /* The `require` option was given. */
+    int64_t interval_ns;
+    long command_nodes;
+    char *const *labels; /* Keys and values in turn. */
+    size_t label_count;
+    const struct rates *rates;
+};
+
+struct config_view config_view(const joules_config *config);
+
+/* Also lists the GPUs that this process can read, but may not compute on. */
+void config_set_onlooker(joules_config *config);
+
+/* How many nodes the measured command runs on. */
+void config_set_command_nodes(joules_config *config, long count);
+
+void config_set_row_style(joules_config *config, struct row_style style);
+
+/*
+ * Unless it is NULL, `claim` is asked about each channel, and false leaves that to another process.
+ * `part` numbers the meters with which a rank takes devices over later, and is 0 for its first.
+ */
+void config_set_claim(joules_config *config, bool (*claim)(void *, const struct channel *),
+                      void *context, unsigned part);
+
+/* ---- Meters and machines ---- */
 
 /* The meter's own clock. Unlike joules_now_ns(), these follow a test's virtual clock. */
 int64_t session_now_ns(const joules_meter *meter);
@@ -11,5 +52,27 @@ int64_t session_wall_ns(const joules_meter *meter, int64_t time_ns);
 
 /* As wakeup_wait(), on that clock. */
 void session_wait(joules_meter *meter, struct wakeup *wakeup, unsigned seen, int64_t deadline_ns);
+
+/* Marks the total as incomplete, for a run that misses what it was meant to measure. */
+void session_mark_incomplete(joules_meter *meter);
+
+/* The total includes a device whose figures are its maker's model. */
+bool session_is_modelled(const joules_meter *meter);
+
+/* Adding the device to the total and to the GPUs would count some energy twice. */
+bool session_overlaps(const joules_meter *meter, size_t device);
+
+/* How long ago a time must be for every device's curve to have passed it. */
+int64_t session_lag_ns(const joules_meter *meter);
+
+/* The list that joules_meter_notice() reads. */
+struct notices *session_notices(joules_meter *meter);
+
+/* Adds a notice for each device that sees only a part of the time, and has no counter to rely on.
+ */
+void session_note_part_time(joules_meter *meter);
+
+const struct hardware *session_hardware(const joules_meter *meter);
+const struct hardware *machine_hardware(const joules_machine *machine);
 
 #endif

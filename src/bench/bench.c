@@ -1,5 +1,5 @@
 /* A benchmark from start to end, and where its results go. */
-#include "api/config.h"
+#include "api/session.h"
 #include "bench/devices.h"
 #include "bench/interrupts.h"
 #include "launch/remote.h"
@@ -45,11 +45,12 @@ static void check_nodes(struct bench *bench, joules_config *config, char *const 
 {
     struct identity identity = identity_find();
     struct text advice_for_run = {0};
-    for (; *commands && config->command_nodes < 2 && !identity_has_peers(&identity); commands++)
-        config->command_nodes = remote_nodes((char *const[]){*commands, NULL},
-                                             identity.allocated_nodes, &advice_for_run);
+    for (; *commands && config_view(config).command_nodes < 2 && !identity_has_peers(&identity);
+         commands++)
+        config_set_command_nodes(config, remote_nodes((char *const[]){*commands, NULL},
+                                                      identity.allocated_nodes, &advice_for_run));
     text_free(&advice_for_run);
-    if (config->command_nodes > 1)
+    if (config_view(config).command_nodes > 1)
         notices_warn(&bench->warnings, "bench", "nodes",
                      "Repeat 'srun joules run --output FILE COMMAND', and use 'joules diff'.",
                      "The work may run on other nodes, and the figures cover only this one.");

@@ -5,6 +5,8 @@
 #include "carbon/live.h"
 
 #include "base/duration.h"
+#include "meter/measure.h"
+#include "meter/results.h"
 
 #include <stdlib.h>
 
@@ -12,7 +14,6 @@ struct live_footprint {
     joules_meter *meter;
     struct rates rates;
     int64_t wall_offset_ns; /* From the meter's clock. */
-    struct listener next;
     pthread_mutex_t lock;
     struct exposure exposure; /* Ends where the intensity changes. */
     atomic_bool warned;
@@ -35,28 +36,11 @@ static void weigh(const struct live_footprint *live, struct exposure *exposure, 
     }
 }
 
-static void on_sample(void *context, int64_t time_ns)
+void live_footprint_advance(struct live_footprint *live, int64_t time_ns)
 {
-    struct live_footprint *live = context;
     pthread_mutex_lock(&live->lock);
     weigh(live, &live->exposure, time_ns);
     pthread_mutex_unlock(&live->lock);
-    if (live->next.sample)
-        live->next.sample(live->next.context, time_ns);
-}
-
-static void on_window(void *context, const joules_window *window)
-{
-    const struct live_footprint *live = context;
-    if (live->next.window)
-        live->next.window(live->next.context, window);
-}
-
-static void on_tick(void *context, int64_t now_ns)
-{
-    const struct live_footprint *live = context;
-    if (live->next.tick)
-        live->next.tick(live->next.context, now_ns);
 }
 
 int live_footprint_open(joules_meter *meter, const struct rates *rates, struct live_footprint **out,
@@ -80,14 +64,6 @@ int live_footprint_open(joules_meter *meter, const struct rates *rates, struct l
     return JOULES_EINVAL;
 }
 
-void live_footprint_listen(struct live_footprint *live)
-{
-    if (!live->rates.grid.table)
-        return;
-    live->next = live->meter->listener;
-    live->meter->listener = (struct listener){live, on_sample, on_window, on_tick};
-}
-
 joules_footprint live_footprint_rates(const struct live_footprint *live)
 {
     static const struct rates unset = RATES_UNSET;
@@ -108,7 +84,7 @@ void live_footprint_read(struct live_footprint *live, joules_footprint *footprin
     meter_summarise(meter, &run, NULL);
     struct consumption used = {run.total.energy_j, run.estimated_energy_j, run.total.duration_s};
     for (size_t i = 0; i < meter->device_count; i++)
-        used.gpu_count += meter->devices[i].kind == JOULES_KIND_GPU && !meter->devices[i].inside;
+        used.gpu_count += is_whole_gpu(&meter->devices[i]);
     int64_t end_ns = run.total.start_ns + llround(run.total.duration_s * 1e9);
     weigh(live, &exposure, end_ns);
     exposure_add(&exposure, &live->rates, end_ns + live->wall_offset_ns, used.energy_j);

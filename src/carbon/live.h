@@ -3,7 +3,6 @@
 #define JOULES_CARBON_LIVE_H
 
 #include "carbon/footprint.h"
-#include "meter/meter.h"
 
 struct live_footprint;
 
@@ -14,8 +13,8 @@ struct live_footprint;
 int live_footprint_open(joules_meter *meter, const struct rates *rates,
                         struct live_footprint **live, struct text *why);
 
-/* Joins the meter's listener, if it has to. Call it last, before the ledger starts. */
-void live_footprint_listen(struct live_footprint *live);
+/* Weighs the energy up to a settled time. With a table, call it at each of the meter's samples. */
+void live_footprint_advance(struct live_footprint *live, int64_t time_ns);
 
 /* As joules_meter_footprint(). With NULL, everything is absent. */
 void live_footprint_read(struct live_footprint *live, joules_footprint *footprint);

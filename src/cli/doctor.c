@@ -1,8 +1,8 @@
+#include "api/session.h"
 #include "base/duration.h"
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "meter/meter.h"
 #include "net/http.h"
 #include "probe/probe.h"
 #include "render/message.h"
@@ -154,24 +154,6 @@ static void add_json(struct text *out, const struct checkup *checkup)
     text_add(out, "\n");
 }
 
-static void note_part_time(joules_meter *meter)
-{
-    for (size_t i = 0; i < meter->device_count; i++) {
-        struct track *track = meter->tracks[i];
-        pthread_mutex_lock(&track->lock);
-        bool part_time = analysis_is_part_time(track->analysis) && !meter->devices[i].estimate;
-        pthread_mutex_unlock(&track->lock);
-        if (part_time)
-            notices_note(
-                &meter->run.notices, meter->devices[i].sensor, "part-time",
-                "Measure runs that are long, or whose steps vary in length.",
-                "%s sees only a part of the time, and has no energy counter that can be relied on. "
-                "A load that repeats in step with its readings can be wrong by more than the "
-                "bound.",
-                track->label);
-    }
-}
-
 static void note_missing(joules_meter *meter, const char *code, const char *parts,
                          const char *package)
 {
@@ -179,7 +161,7 @@ static void note_missing(joules_meter *meter, const char *code, const char *part
         return;
     struct text fix = {0};
     text_printf(&fix, "Install %s, and build joules again.", package);
-    notices_note(&meter->run.notices, "build", code, text_string(&fix), "This build lacks %s.",
+    notices_note(session_notices(meter), "build", code, text_string(&fix), "This build lacks %s.",
                  parts);
     text_free(&fix);
 }
@@ -195,7 +177,7 @@ static int check_machine(const joules_config *config, bool json, struct text *ou
     if (count > 0)
         nanosleep(&(struct timespec){.tv_nsec = LOOK_NS}, NULL);
     joules_meter_stop(checkup.meter);
-    note_part_time(checkup.meter);
+    session_note_part_time(checkup.meter);
     note_missing(checkup.meter, "no-jansson", "`report` and `diff`", report_missing());
     note_missing(checkup.meter, "no-libevent", "`serve --socket` and `--prometheus`",
                  http_missing());

@@ -13,8 +13,8 @@
 static const char synopsis[] = "usage: matcha [-h] [--version] {run,wrap,diff,monitor} ...\n";
 
 /* GPUs only, by their physical numbers. */
-static const char *const matcha_defaults[] = {"numbering", "physical", "scope",  "gpu", "require",
-                                              "gpu",       "dialect",  "matcha", NULL};
+static const char *const matcha_defaults[] = {"numbering", "physical", "scope", "gpu",
+                                              "require",   "gpu",      NULL};
 
 /* --gpu is the abbreviation that getopt_long() allows. */
 #define MATCHA_GPUS_OPTION                                                                         \

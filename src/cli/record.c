@@ -1,9 +1,38 @@
+#include "api/session.h"
 #include "base/duration.h"
+#include "base/json.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "monitor/recording.h"
+#include "render/message.h"
+
+#include <string.h>
+#include <time.h>
 
 static struct recording_options options = {.interval_ns = NS_PER_S};
+
+static const char *time_format;
+
+static void add_local_time(struct text *row, int64_t wall_ns)
+{
+    time_t whole_s = (time_t)(wall_ns / NS_PER_S);
+    struct tm local = {0};
+    localtime_r(&whole_s, &local);
+    char label[1024];
+    label[strftime(label, sizeof label, time_format, &local)] = '\0';
+    json_text(row, "time", label);
+}
+
+static int take_time_format(const char *value, joules_config *config)
+{
+    if (!*value || strlen(value) > 200) {
+        say("--time-format needs a strftime format of up to 200 bytes, such as %%F %%T");
+        return STATUS_USAGE;
+    }
+    time_format = value;
+    config_set_row_style(config, (struct row_style){.add_to_sample = add_local_time});
+    return 0;
+}
 
 static const struct usage usage = {
     .command = "record",
@@ -27,7 +56,7 @@ static const struct usage usage = {
             {0, "dump-interval", "N", "write the file every N samples, not continually",
              .setting = "dump_interval"},
             {'f', "time-format", "FORMAT", "also give each sample's local time, as for strftime",
-             .setting = "time_format"},
+             .take = take_time_format},
             {0, "debug", NULL, "print what the devices report, each second at most",
              .flag = &options.debug},
             {0},

@@ -1,4 +1,4 @@
-#include "api/config.h"
+#include "api/session.h"
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/report_options.h"
@@ -128,7 +128,7 @@ int run_report(struct arguments *arguments)
     struct text why = {0};
     bool good = records_read(&reports.records, arguments->operands,
                              (struct records_wish){reading.run_id, reading.reanalyse}, &why) &&
-                build(&reports, &arguments->config->rates, &why) && show(&reports, &why);
+                build(&reports, config_view(arguments->config).rates, &why) && show(&reports, &why);
     if (!good)
         say("%s", text_string(&why));
     for (size_t i = 0; i < reports.count; i++)

@@ -1,8 +1,8 @@
 /* `matcha run` and `matcha wrap`. */
 #include "compat/matcha.h"
+#include "compat/matcha_dialect.h"
 #include "compat/matcha_markers.h"
 #include "process/passthrough.h"
-#include "record/matcha_backend.h"
 #include "render/message.h"
 #include "render/summary.h"
 
@@ -64,7 +64,8 @@ static bool configure(struct arguments *arguments, const struct matcha_options *
     snprintf(interval, sizeof interval, "%" PRIu64 "ms", options->interval_ms);
     arguments->output = options->json && !options->output ? "/dev/stderr" : options->output;
     arguments->every_rank = true;
-    arguments->export.matcha = true;
+    matcha_shape_record(config);
+    arguments->export.dialect = &matcha_dialect;
     arguments->export.prometheus = options->prometheus;
     return matcha_choose_backend(config) && set_if_given(config, "interval", interval) &&
            set_if_given(config, "run_id", getenv("MATCHA_RUN_ID")) &&

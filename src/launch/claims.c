@@ -1,7 +1,8 @@
 #include "launch/claims.h"
 
-#include "api/config.h"
+#include "api/session.h"
 #include "base/duration.h"
+#include "sensor/sensor.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,13 +96,11 @@ static uint64_t hash_job(const struct identity *identity, const joules_config *c
     bool has_step = strcmp(identity->launcher, "slurm") == 0;
     if (!getenv("MASTER_PORT") && !getenv("PMIX_NAMESPACE") && !has_step)
         snprintf(parent, sizeof parent, "%ld", (long)getppid());
-    const char *parts[] = {identity->launcher,
-                           identity->launch,
-                           getenv("MASTER_PORT"),
-                           parent,
-                           config->run_id,
-                           config->output ? "recorded" : "",
-                           getenv("JOULES_SYSFS_ROOT")};
+    const char *parts[] = {
+        identity->launcher,         identity->launch,
+        getenv("MASTER_PORT"),      parent,
+        config_view(config).run_id, config_view(config).has_output ? "recorded" : "",
+        getenv("JOULES_SYSFS_ROOT")};
     uint64_t hash = UINT64_C(0xCBF29CE484222325);
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         hash = hash_on(hash, parts[i]);
@@ -154,8 +153,7 @@ struct claims *claims_new(const struct identity *identity, joules_config *config
     claims->measures_all = measures_all || identity->local_rank == 0;
     claims->is_first = identity->local_rank <= 0;
     claims->config = config;
-    config->settings.claim = claim_at_start;
-    config->settings.claim_context = claims;
+    config_set_claim(config, claim_at_start, claims, 0);
     return claims;
 }
 
@@ -192,16 +190,14 @@ static bool take_abandoned(struct claims *claims)
 static void *stand_by(void *argument)
 {
     struct claims *claims = argument;
-    joules_config config = *claims->config;
-    config.settings.claim = claim_if_taken;
     for (bool awaits_any = true; awaits_any;) {
         wakeup_wait(&claims->wake, 0, joules_now_ns() + STANDBY_POLL_NS);
         if (claims->ending)
             break;
         if (!take_abandoned(claims))
             continue;
-        config.part++;
-        joules_meter_open(&config, &claims->takeovers[claims->takeover_count++]);
+        config_set_claim(claims->config, claim_if_taken, claims, claims->takeover_count + 1);
+        joules_meter_open(claims->config, &claims->takeovers[claims->takeover_count++]);
         awaits_any = announce(claims) > 0;
     }
     return NULL;
@@ -256,7 +252,7 @@ void claims_free(struct claims *claims)
     claims_hand_over(claims, false);
     for (size_t i = 0; i < claims->takeover_count; i++)
         joules_meter_close(claims->takeovers[i]);
-    claims->config->settings.claim = NULL;
+    config_set_claim(claims->config, NULL, NULL, 0);
     close(claims->fd);
     free(claims);
 }

@@ -2,7 +2,6 @@
 
 #include "base/array.h"
 #include "base/duration.h"
-#include "meter/meter.h"
 #include "meter/window.h"
 
 #include <stdlib.h>
@@ -49,7 +48,7 @@ void adjustment_add(struct adjustment *sum, struct adjustment part)
     }
 }
 
-void account_cover_window(joules_meter *meter, const joules_window *window, struct stretch stretch,
+void account_cover_window(joules_meter *meter, const joules_window *window, struct time_range range,
                           int64_t *duration_ns, double *plain_j)
 {
     struct account *account = window->name->account;
@@ -59,18 +58,18 @@ void account_cover_window(joules_meter *meter, const joules_window *window, stru
             !cover_copy(&account->covers[account->cover_count++], account->covers);
     meter->ledger.attribution.is_per_device |= only != ALL_DEVICES;
 
-    struct stretch rest = stretch, gap;
+    struct time_range rest = range, gap;
     while (cover_next_gap(account->covers, &rest, &gap))
         *duration_ns += gap.end_ns - gap.start_ns;
     for (size_t i = 0; i < meter->device_count; i++) {
         if (!meter->devices[i].in_total || (only != ALL_DEVICES && (size_t)only != i))
             continue;
-        for (rest = stretch; cover_next_gap(account_cover(account, i), &rest, &gap);)
+        for (rest = range; cover_next_gap(account_cover(account, i), &rest, &gap);)
             *plain_j += measure_plain_j(meter, i, gap);
         if (account->cover_count > 1)
-            account->incomplete |= !cover_add(&account->covers[1 + i], stretch);
+            account->incomplete |= !cover_add(&account->covers[1 + i], range);
     }
-    account->incomplete |= !cover_add(account->covers, stretch);
+    account->incomplete |= !cover_add(account->covers, range);
 }
 
 static uint64_t turns_of(const joules_window *window)
@@ -106,7 +105,7 @@ static void add_units(joules_meter *meter, struct account *account, const joules
 /* A window of the same name, settled or not, lies around all of it. */
 static bool is_enclosed(joules_meter *meter, const joules_window *window)
 {
-    struct stretch rest = {window->start_ns, window->end_ns}, gap;
+    struct time_range rest = {window->start_ns, window->end_ns}, gap;
     bool enclosed = !cover_next_gap(window->name->account->covers, &rest, &gap);
     for (const joules_window *other = meter->ledger.waiting.first; other && !enclosed;
          other = other->next)
@@ -137,13 +136,12 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
 {
     const joules_result *total = window->results;
     const struct cover *cover = account->covers;
-    struct stretch stretch = {window->start_ns, window->end_ns};
-    account->joined +=
-        cover->count > 0 && cover->stretches[cover->count - 1].end_ns == stretch.start_ns;
+    struct time_range range = {window->start_ns, window->end_ns};
+    account->joined += cover->count > 0 && cover->ranges[cover->count - 1].end_ns == range.start_ns;
     int64_t before_ns = account->duration_ns;
-    account_cover_window(meter, window, stretch, &account->duration_ns, &account->plain_j);
+    account_cover_window(meter, window, range, &account->duration_ns, &account->plain_j);
     double part = (double)(account->duration_ns - before_ns) /
-                  (double)max_ns(1, stretch.end_ns - stretch.start_ns);
+                  (double)max_ns(1, range.end_ns - range.start_ns);
     if (window->notes) {
         account->duration_ns += window->notes->sealed_ns;
         account->plain_j += window->notes->sealed_j;
@@ -156,8 +154,8 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
     /* The latest fit has had its say on a window that was open then, unless that came late. */
     int64_t fitted_ns = meter->ledger.attribution.fitted_ns;
     double unfitted = 1;
-    if (!window->is_late && stretch.start_ns < fitted_ns)
-        unfitted = fmax(0, seconds(stretch.end_ns - fitted_ns)) / fmax(1e-9, total->duration_s);
+    if (!window->is_late && range.start_ns < fitted_ns)
+        unfitted = fmax(0, seconds(range.end_ns - fitted_ns)) / fmax(1e-9, total->duration_s);
     double error_j = window->device == ALL_DEVICES ? part * total->error_j : total->error_j;
     adjustment_add(&account->since, (struct adjustment){part * unfitted * shift_j, error_j});
 }

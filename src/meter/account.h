@@ -5,8 +5,8 @@
 #ifndef JOULES_METER_ACCOUNT_H
 #define JOULES_METER_ACCOUNT_H
 
-#include "analysis/fit.h"
-#include "joules.h"
+#include "analysis/finding.h"
+#include "meter/state.h"
 
 /* What the attribution makes of the name's time in a part of the run, over all the devices. */
 struct adjustment {
@@ -59,8 +59,8 @@ static inline const struct cover *account_cover(const struct account *account, s
     return &account->covers[account->cover_count > 1 ? 1 + device : 0];
 }
 
-/* Adds a stretch of a window to the covers, and what was not covered before to the two sums. */
-void account_cover_window(joules_meter *meter, const joules_window *window, struct stretch stretch,
+/* Adds a range of a window to the covers, and what was not covered before to the two sums. */
+void account_cover_window(joules_meter *meter, const joules_window *window, struct time_range range,
                           int64_t *duration_ns, double *plain_j);
 
 /* Adds a window that has just settled. `shift_j` is how far its energy is from the curve's. */

@@ -1,5 +1,7 @@
+#include "meter/attribution.h"
+
 #include "base/duration.h"
-#include "meter/meter.h"
+#include "meter/account.h"
 #include "meter/window.h"
 
 #include <stdlib.h>
@@ -26,46 +28,46 @@ void attribution_free(joules_meter *meter)
     cover_free(&attribution->blind);
 }
 
-struct timeline attribution_timeline(joules_meter *meter, size_t device, struct stretch stretch)
+struct timeline attribution_timeline(joules_meter *meter, size_t device, struct time_range range)
 {
     const struct attribution *attribution = &meter->ledger.attribution;
     struct timeline timeline = {.name_count = (int)attribution->account_count};
-    int64_t start_ns = stretch.start_ns - FIT_REACH_NS, end_ns = stretch.end_ns + FIT_REACH_NS;
+    int64_t start_ns = range.start_ns - FIT_REACH_NS, end_ns = range.end_ns + FIT_REACH_NS;
     for (size_t i = 0; i < attribution->account_count; i++) {
         const struct cover *cover = account_cover(attribution->accounts[i], device);
         for (size_t j = cover_find(cover, start_ns);
-             j < cover->count && cover->stretches[j].start_ns < end_ns; j++)
-            timeline_add(&timeline, (int)i, attribution->accounts[i]->name->hash,
-                         cover->stretches[j]);
+             j < cover->count && cover->ranges[j].start_ns < end_ns; j++)
+            timeline_add(&timeline, (int)i, attribution->accounts[i]->name->hash, cover->ranges[j]);
     }
     for (const joules_window *window = meter->ledger.waiting.first; window; window = window->next) {
         int only = window->device;
         if (window->stage != STAGE_SETTLED && !window->summed && window->name->account &&
             (only == ALL_DEVICES || (size_t)only == device))
             timeline_add(&timeline, window->name->account->number, window->name->hash,
-                         (struct stretch){window->start_ns, min_ns(window->end_ns, end_ns)});
+                         (struct time_range){window->start_ns, min_ns(window->end_ns, end_ns)});
     }
     timeline_finish(&timeline);
     return timeline;
 }
 
-bool attribution_excerpt(joules_meter *meter, size_t device, struct stretch stretch,
-                         struct excerpt *excerpt)
+bool attribution_history(joules_meter *meter, size_t device, struct time_range range,
+                         struct history_copy *history)
 {
     struct track *track = meter->tracks[device];
     pthread_mutex_lock(&track->lock);
-    bool taken = excerpt_take(excerpt, track->analysis, stretch, &meter->ledger.attribution.blind);
+    bool taken =
+        analysis_copy_history(track->analysis, range, &meter->ledger.attribution.blind, history);
     pthread_mutex_unlock(&track->lock);
     return taken;
 }
 
 struct pass {
-    struct excerpt excerpt;
+    struct history_copy history;
     struct sharpener sharpener;
     int64_t last_edge_ns; /* 0 if the device is not sharpened. */
 };
 
-struct pass *pass_new(joules_meter *meter, struct stretch stretch)
+struct pass *pass_new(joules_meter *meter, struct time_range range)
 {
     const struct attribution *attribution = &meter->ledger.attribution;
     struct pass *pass = NULL;
@@ -76,14 +78,14 @@ struct pass *pass_new(joules_meter *meter, struct stretch stretch)
             continue;
         if (attribution->is_per_device || !timeline.edges) {
             timeline_free(&timeline);
-            timeline = attribution_timeline(meter, i, stretch);
+            timeline = attribution_timeline(meter, i, range);
         }
         /* A cell's misfit begins as that of the one before. */
-        struct stretch seen = {stretch.start_ns - NS_PER_S, stretch.end_ns};
+        struct time_range seen = {range.start_ns - NS_PER_S, range.end_ns};
         if (!timeline.failed && timeline.count > 0 &&
-            attribution_excerpt(meter, i, seen, &pass[i].excerpt) &&
+            attribution_history(meter, i, seen, &pass[i].history) &&
             sharpener_init(&pass[i].sharpener, &attribution->models[i], &timeline,
-                           &pass[i].excerpt))
+                           &pass[i].history))
             pass[i].last_edge_ns = timeline.edges[timeline.count - 1].time_ns;
     }
     timeline_free(&timeline);
@@ -94,7 +96,7 @@ void pass_free(joules_meter *meter, struct pass *pass)
 {
     for (size_t i = 0; pass && i < meter->device_count; i++) {
         sharpener_free(&pass[i].sharpener);
-        excerpt_free(&pass[i].excerpt);
+        history_copy_free(&pass[i].history);
     }
     free(pass);
 }

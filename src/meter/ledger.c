@@ -1,5 +1,10 @@
+#include "meter/ledger.h"
+
 #include "base/duration.h"
-#include "meter/meter.h"
+#include "meter/attribution.h"
+#include "meter/peak.h"
+#include "meter/refit.h"
+#include "meter/settle.h"
 #include "meter/window.h"
 
 #include <math.h>
@@ -71,32 +76,33 @@ static void collect_inbox(joules_meter *meter, int64_t horizon_ns)
     }
 }
 
-/* Turns a name's tally into one window that spans its members. */
-static void collect_tally(joules_meter *meter, struct name *name)
+/* Turns a name's summed windows into one window that spans its members. */
+static void collect_summed(joules_meter *meter, struct name *name)
 {
-    struct tally *tally = &name->tally;
-    joules_window *window = tally->count > 0 ? calloc(1, sizeof *window) : NULL;
+    struct window_sum *summed = &name->summed;
+    joules_window *window = summed->count > 0 ? calloc(1, sizeof *window) : NULL;
     if (!window)
         return;
-    window->summed = (uint32_t)atomic_exchange(&tally->count, 0);
-    window->summed_ns = atomic_exchange(&tally->duration_ns, 0);
-    int64_t first_ns = atomic_exchange(&tally->first_ns, 0), last_ns = tally->last_ns;
-    double units = atomic_exchange(&tally->units, 0);
+    window->summed = (uint32_t)atomic_exchange(&summed->count, 0);
+    window->summed_ns = atomic_exchange(&summed->duration_ns, 0);
+    int64_t first_ns = atomic_exchange(&summed->first_ns, 0), last_ns = summed->last_ns;
+    double units = atomic_exchange(&summed->units, 0);
     window->meter = meter;
     window->name = name;
     window->start_ns =
         max_ns(first_ns ? first_ns : last_ns - window->summed_ns, meter->run.start_ns);
     window->end_ns = max_ns(last_ns, window->start_ns + 1);
     window->units = units > 0 ? units : NAN;
-    window->unit = tally->unit;
-    window->device = (short)(tally->device - 1);
-    window->is_incomplete = atomic_exchange(&tally->is_incomplete, false);
+    window->unit = summed->unit;
+    window->device = (short)(summed->device - 1);
+    window->is_incomplete = atomic_exchange(&summed->is_incomplete, false);
     window->references = 1;
     window->followed = true;
-    cover_add(&meter->ledger.attribution.blind, (struct stretch){window->start_ns, window->end_ns});
+    cover_add(&meter->ledger.attribution.blind,
+              (struct time_range){window->start_ns, window->end_ns});
     if (name == &meter->names.step) {
-        window->number = tally->last_step;
-        window->gap = window->summed + atomic_exchange(&tally->skipped_steps, 0);
+        window->number = summed->last_step;
+        window->gap = window->summed + atomic_exchange(&summed->skipped_steps, 0);
     }
     push(&meter->ledger.waiting, window);
 }
@@ -135,7 +141,7 @@ static bool advance(joules_meter *meter, bool may_fit)
     peak_advance(meter, horizon_ns);
     collect_inbox(meter, horizon_ns);
     for (struct name *name = meter->names.newest; name; name = name->next)
-        collect_tally(meter, name);
+        collect_summed(meter, name);
     if (stop_ns != NEVER)
         end_with_the_run(meter, stop_ns);
     bool done = settle_until(meter, horizon_ns, may_fit);

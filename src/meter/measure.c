@@ -1,64 +1,66 @@
-/* A span's figures, for each device and in total. */
+#include "meter/measure.h"
+
+#include "analysis/bound.h"
 #include "base/duration.h"
-#include "meter/meter.h"
+#include "meter/peak.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #define HURRY_NS NS_PER_S
 
-struct figure {
-    struct share share;
+struct span_measure {
+    struct energy_terms terms;
     double peak_w;
     bool settled;
 };
 
 /* Two bounds hold: the fit's own, and the plain curve's with the distance from it. */
-static void add_shift(struct share *share, const struct sharpened *sharpened)
+static void add_shift(struct energy_terms *terms, const struct sharpened *sharpened)
 {
-    double shift_j = fmax(sharpened->shift_j, -share->energy_j);
-    if (share->energy_j > 0)
-        share->power_w *= 1 + shift_j / share->energy_j;
-    struct share fitted = *share;
-    fitted.energy_j = share->energy_j += shift_j;
-    fitted.cut_j = hypot(sharpened->error_j, LEAST_ERROR * share->energy_j);
+    double shift_j = fmax(sharpened->shift_j, -terms->energy_j);
+    if (terms->energy_j > 0)
+        terms->power_w *= 1 + shift_j / terms->energy_j;
+    struct energy_terms fitted = *terms;
+    fitted.energy_j = terms->energy_j += shift_j;
+    fitted.cut_j = hypot(sharpened->error_j, LEAST_ERROR * terms->energy_j);
     fitted.variance_j2 =
-        fmin(share->variance_j2, fmax(0, share->unseen_j2 - sharpened->explained_j2));
-    share->doubt_j += fabs(shift_j);
-    if (share_error_j(&fitted) < share_error_j(share))
-        *share = fitted;
+        fmin(terms->variance_j2, fmax(0, terms->unseen_j2 - sharpened->explained_j2));
+    terms->doubt_j += fabs(shift_j);
+    if (terms_error_j(&fitted) < terms_error_j(terms))
+        *terms = fitted;
 }
 
-static struct figure measure_track(joules_meter *meter, size_t device, const struct span *span,
-                                   int64_t now_ns)
+static struct span_measure measure_track(joules_meter *meter, size_t device,
+                                         const struct span *span, int64_t now_ns)
 {
     struct track *track = meter->tracks[device];
     bool settled = meter->finished || track_passed(track, span->end_ns, now_ns);
-    struct extent extent = {
+    struct curve_span extent = {
         span->start_ns,    span->end_ns,    span->start_marks ? &span->start_marks[device] : NULL,
         span->previous_ns, span->whole_run, settled};
     pthread_mutex_lock(&track->lock);
-    struct figure figure = {analysis_measure(track->analysis, &extent), .settled = settled};
+    struct span_measure figure = {analysis_measure(track->analysis, &extent), .settled = settled};
     if (!span->energy_only)
         figure.peak_w = curve_peak_w(analysis_curve(track->analysis), span->start_ns, span->end_ns);
     pthread_mutex_unlock(&track->lock);
     if (span->sharpened)
-        add_shift(&figure.share, &span->sharpened[device]);
+        add_shift(&figure.terms, &span->sharpened[device]);
     return figure;
 }
 
-static joules_result to_result(const struct figure *figure, const struct span *span)
+static joules_result to_result(const struct span_measure *figure, const struct span *span)
 {
-    const struct share *share = &figure->share;
+    const struct energy_terms *terms = &figure->terms;
     double duration_s = seconds(span->end_ns - span->start_ns);
     joules_result result = {
-        NAN, NAN, duration_s, NAN, NAN, NAN, NAN, span->start_ns, figure->settled, share->complete};
-    if (!share->measured)
+        NAN, NAN, duration_s, NAN, NAN, NAN, NAN, span->start_ns, figure->settled, terms->complete};
+    if (!terms->measured)
         return result;
-    result.energy_j = share->energy_j;
-    result.error_j = share_error_j(share);
+    result.energy_j = terms->energy_j;
+    result.error_j = terms_error_j(terms);
     if (duration_s > 0) {
-        result.avg_power_w = share->complete ? share->energy_j / duration_s : share->power_w;
+        result.avg_power_w = terms->complete ? terms->energy_j / duration_s : terms->power_w;
         result.peak_power_w = fmax(figure->peak_w, result.avg_power_w);
     }
     return result;
@@ -68,23 +70,24 @@ void measure(joules_meter *meter, const struct span *span, joules_result *total,
              joules_result *devices)
 {
     int64_t now_ns = meter->run.clock->now_ns();
-    struct figure sum = {.share.complete = !meter->lost_at_start, .settled = true};
+    struct span_measure sum = {.terms.complete = !meter->lost_at_start, .settled = true};
     size_t summed = 0;
     for (size_t i = 0; i < meter->device_count; i++) {
         if (!devices && !meter->devices[i].in_total)
             continue;
         bool wanted = !span->only || (size_t)span->only == i + 1;
-        struct figure figure = wanted ? measure_track(meter, i, span, now_ns)
-                                      : (struct figure){.share.complete = true, .settled = true};
+        struct span_measure figure =
+            wanted ? measure_track(meter, i, span, now_ns)
+                   : (struct span_measure){.terms.complete = true, .settled = true};
         /* A span that was cut down to nothing has no energy, which is not 0 J. */
-        figure.share.complete &= !span->is_clipped;
-        figure.share.measured &= !span->is_clipped || span->end_ns > span->start_ns;
+        figure.terms.complete &= !span->is_clipped;
+        figure.terms.measured &= !span->is_clipped || span->end_ns > span->start_ns;
         if (devices)
             devices[i] = to_result(&figure, span);
         if (!meter->devices[i].in_total || !wanted)
             continue;
         summed++;
-        share_add(&sum.share, &figure.share);
+        terms_add(&sum.terms, &figure.terms);
         sum.peak_w = figure.peak_w;
         sum.settled &= figure.settled;
     }
@@ -99,8 +102,9 @@ double measure_device_j(joules_meter *meter, size_t index, const struct span *sp
 {
     struct span quick = *span;
     quick.energy_only = true;
-    struct share share = measure_track(meter, index, &quick, meter->run.clock->now_ns()).share;
-    return share.measured ? share.energy_j : NAN;
+    struct energy_terms terms =
+        measure_track(meter, index, &quick, meter->run.clock->now_ns()).terms;
+    return terms.measured ? terms.energy_j : NAN;
 }
 
 static struct mark mark_at(struct track *track, int64_t time_ns)
@@ -119,10 +123,10 @@ void measure_marks(joules_meter *meter, int64_t time_ns, struct mark *marks)
         marks[i] = mark_at(meter->tracks[i], time_ns);
 }
 
-double measure_plain_j(joules_meter *meter, size_t device, struct stretch stretch)
+double measure_plain_j(joules_meter *meter, size_t device, struct time_range range)
 {
     struct track *track = meter->tracks[device];
-    return mark_at(track, stretch.end_ns).energy_j - mark_at(track, stretch.start_ns).energy_j;
+    return mark_at(track, range.end_ns).energy_j - mark_at(track, range.start_ns).energy_j;
 }
 
 int64_t meter_horizon_ns(joules_meter *meter)
@@ -146,30 +150,8 @@ void meter_hurry(joules_meter *meter)
         wakeup_signal(&meter->demand);
 }
 
-void meter_sleep(joules_meter *meter, struct wakeup *wakeup, unsigned seen, int64_t deadline_ns)
+const char *meter_source_name(const joules_meter *meter, size_t device)
 {
-    if (meter->drive)
-        meter->drive(meter, deadline_ns);
-    else
-        wakeup_wait(wakeup, seen, deadline_ns);
-}
-
-int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
-{
-    int64_t began_ns = meter->run.clock->now_ns();
-    for (;;) {
-        unsigned seen = wakeup_count(&meter->progress);
-        bool passed = meter_horizon_ns(meter) >= min_ns(time_ns, meter->run.stop_ns);
-        if (passed && (ledger_try(meter) || !meter->run.has_windows))
-            return 0;
-        if (!passed)
-            meter_hurry(meter);
-        int64_t now_ns = meter->run.clock->now_ns();
-        int64_t left_ns = max_ns(timeout_ns, 0) - (now_ns - began_ns);
-        if (left_ns <= 0)
-            return JOULES_ETIMEDOUT;
-        /* Neither a stall nor the ledger signals anything, and both have to be looked at. */
-        meter_sleep(meter, &meter->progress, seen,
-                    now_ns + min_ns(left_ns, (passed ? 1 : 100) * NS_PER_MS));
-    }
+    enum source source = meter->tracks[device]->source;
+    return source == SOURCE_AUTO ? "none" : source_names[source];
 }

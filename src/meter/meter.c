@@ -1,6 +1,9 @@
 #include "meter/meter.h"
 
 #include "base/duration.h"
+#include "meter/ledger.h"
+#include "meter/measure.h"
+#include "meter/selection.h"
 #include "sensor/choice.h"
 
 #include <math.h>
@@ -15,8 +18,9 @@ int meter_add_tracks(joules_meter *meter, const struct port *ports, size_t count
     meter->origin_ns = origin_ns;
     meter->all_tracks = calloc(count + 1, sizeof *meter->all_tracks);
     meter->tracks = (struct track **)calloc(count + 1, sizeof(struct track *));
+    meter->channels = (const struct channel **)calloc(count + 1, sizeof(struct channel *));
     meter->devices = calloc(count + 1, sizeof *meter->devices);
-    if (!meter->all_tracks || !meter->tracks || !meter->devices)
+    if (!meter->all_tracks || !meter->tracks || !meter->channels || !meter->devices)
         return JOULES_ENOMEM;
     for (size_t i = 0; i < count; i++)
         if ((!chosen || chosen[i]) && !track_init(&meter->all_tracks[meter->all_track_count++],
@@ -33,16 +37,13 @@ static void leave_unclaimed(joules_meter *meter, const struct meter_settings *se
         if (!chosen[i] || (chosen[i] = settings->claim(settings->claim_context, channel)) ||
             channel->inside)
             continue;
-        meter->left_kinds |= 1U << channel->kind;
+        meter->left_kinds |= KIND_BIT(channel->kind);
         coverage_add(&meter->coverage, channel);
     }
 }
 
-joules_meter *meter_new(const struct meter_settings *settings)
+void meter_init(joules_meter *meter, const struct meter_settings *settings)
 {
-    joules_meter *meter = calloc(1, sizeof *meter);
-    if (!meter)
-        return NULL;
     fork_watch();
     meter->generation = fork_generation;
     meter->run.clock = settings->clock;
@@ -59,14 +60,10 @@ joules_meter *meter_new(const struct meter_settings *settings)
     meter->run_units = settings->run_units > 0 ? settings->run_units : NAN;
     meter->unit = names_intern_unit(&meter->names, settings->unit);
     ledger_init(&meter->ledger);
-    return meter;
 }
 
-int meter_create(const struct meter_settings *settings, joules_meter **out, struct text *why)
+int meter_discover(joules_meter *meter, const struct meter_settings *settings, struct text *why)
 {
-    joules_meter *meter = *out = meter_new(settings);
-    if (!meter)
-        return JOULES_ENOMEM;
     int error = hardware_open_as(&meter->hardware, settings->wish, &meter->run.notices);
     while (notices_at(&meter->run.notices, meter->discovery_notices))
         meter->discovery_notices++;
@@ -110,13 +107,39 @@ int meter_begin_run(joules_meter *meter, const struct meter_settings *settings)
     return ledger_start(meter) ? 0 : JOULES_ENOMEM;
 }
 
-bool meter_stop(joules_meter *meter)
+void meter_sleep(joules_meter *meter, struct wakeup *wakeup, unsigned seen, int64_t deadline_ns)
+{
+    if (meter->drive)
+        meter->drive(meter, deadline_ns);
+    else
+        wakeup_wait(wakeup, seen, deadline_ns);
+}
+
+int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
+{
+    int64_t began_ns = meter->run.clock->now_ns();
+    for (;;) {
+        unsigned seen = wakeup_count(&meter->progress);
+        bool passed = meter_horizon_ns(meter) >= min_ns(time_ns, meter->run.stop_ns);
+        if (passed && (ledger_try(meter) || !meter->run.has_windows))
+            return 0;
+        if (!passed)
+            meter_hurry(meter);
+        int64_t now_ns = meter->run.clock->now_ns();
+        int64_t left_ns = max_ns(timeout_ns, 0) - (now_ns - began_ns);
+        if (left_ns <= 0)
+            return JOULES_ETIMEDOUT;
+        /* Neither a stall nor the ledger signals anything, and both have to be looked at. */
+        meter_sleep(meter, &meter->progress, seen,
+                    now_ns + min_ns(left_ns, (passed ? 1 : 100) * NS_PER_MS));
+    }
+}
+
+void meter_stop(joules_meter *meter)
 {
     int64_t running = NEVER;
-    if (!atomic_compare_exchange_strong(&meter->run.stop_ns, &running, meter->run.clock->now_ns()))
-        return false;
-    wakeup_signal(&meter->demand);
-    return true;
+    if (atomic_compare_exchange_strong(&meter->run.stop_ns, &running, meter->run.clock->now_ns()))
+        wakeup_signal(&meter->demand);
 }
 
 void meter_finish(joules_meter *meter)
@@ -134,10 +157,8 @@ void meter_finish(joules_meter *meter)
     ledger_tick(meter);
 }
 
-void meter_free(joules_meter *meter)
+void meter_destroy(joules_meter *meter)
 {
-    if (!meter)
-        return;
     ledger_free(meter);
     for (size_t i = 0; i < meter->all_track_count; i++)
         track_free(&meter->all_tracks[i]);
@@ -146,9 +167,9 @@ void meter_free(joules_meter *meter)
     free(meter->watches);
     free(meter->all_tracks);
     free((void *)meter->tracks);
+    free((void *)meter->channels);
     free(meter->devices);
     hardware_close(&meter->hardware);
     names_free(&meter->names);
     notices_free(&meter->run.notices);
-    free(meter);
 }

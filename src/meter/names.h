@@ -16,7 +16,7 @@ enum { NAME_LENGTH_LIMIT = 1024, UNIT_LIMIT = 255, UNIT_LENGTH_LIMIT = 64 };
 enum { ALL_DEVICES = -1 };
 
 /* Windows that came too fast to be followed, summed by the threads that ended them. */
-struct tally {
+struct window_sum {
     _Atomic uint64_t count;
     _Atomic int64_t duration_ns;
     _Atomic int64_t first_ns; /* 0 while there are none. */
@@ -30,7 +30,7 @@ struct tally {
 };
 
 struct name {
-    struct tally tally;
+    struct window_sum summed;
     struct account *account;  /* The ledger's; NULL until it needs one. */
     _Atomic int64_t ended_ns; /* When one of its windows last ended. */
     struct name *next;        /* The name interned before this one. */

@@ -3,8 +3,9 @@
  * by side. The ledger does that as the run goes, and keeps one figure per cell of time; a long span
  * then needs a walk only at its two ends.
  */
+#include "meter/peak.h"
+
 #include "base/duration.h"
-#include "meter/meter.h"
 
 #include <math.h>
 

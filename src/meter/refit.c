@@ -1,6 +1,10 @@
-/* Fits stretches of the run on every device, and enters the findings in the accounts. */
+#include "meter/refit.h"
+
+#include "analysis/bound.h"
+#include "analysis/fit.h"
 #include "base/duration.h"
-#include "meter/meter.h"
+#include "meter/account.h"
+#include "meter/attribution.h"
 #include "meter/window.h"
 
 #include <stdlib.h>
@@ -13,7 +17,7 @@
 #define SHORTEST_BLOCK_NS (60 * NS_PER_S)
 #define LONGEST_BLOCK_NS (300 * NS_PER_S)
 
-enum { FIRST_FIT_WINDOWS = 4, MOST_STRETCHES = 1 << 19, BOUNDED_STRETCHES = 128 };
+enum { FIRST_FIT_WINDOWS = 4, MOST_RANGES = 1 << 19, BOUNDED_RANGES = 128 };
 
 static bool has_grown(uint64_t count, uint64_t fitted_count)
 {
@@ -29,57 +33,57 @@ bool refit_is_due(const struct attribution *attribution, const joules_window *wi
            (waited_ns > NEW_NAME_WAIT_NS && has_grown(account->count + 1, account->fitted_count));
 }
 
-static struct share measure_plain(struct track *track, struct stretch stretch)
+static struct energy_terms measure_plain(struct track *track, struct time_range range)
 {
-    struct extent extent = {stretch.start_ns, stretch.end_ns, .settled = true};
+    struct curve_span extent = {range.start_ns, range.end_ns, .settled = true};
     pthread_mutex_lock(&track->lock);
-    struct share share = analysis_measure(track->analysis, &extent);
+    struct energy_terms terms = analysis_measure(track->analysis, &extent);
     pthread_mutex_unlock(&track->lock);
-    return share;
+    return terms;
 }
 
-/* The next run of stretches that join, within `within`. False past the last. */
-static bool next_joined(const struct cover *cover, size_t *next, struct stretch within,
-                        struct stretch *joined)
+/* The next run of ranges that join, within `within`. False past the last. */
+static bool next_joined(const struct cover *cover, size_t *next, struct time_range within,
+                        struct time_range *joined)
 {
-    if (*next == cover->count || cover->stretches[*next].start_ns >= within.end_ns)
+    if (*next == cover->count || cover->ranges[*next].start_ns >= within.end_ns)
         return false;
-    *joined = cover->stretches[(*next)++];
-    while (*next < cover->count && cover->stretches[*next].start_ns < joined->end_ns + INSTANT_NS)
-        joined->end_ns = cover->stretches[(*next)++].end_ns;
-    *joined = (struct stretch){max_ns(joined->start_ns, within.start_ns),
-                               min_ns(joined->end_ns, within.end_ns)};
+    *joined = cover->ranges[(*next)++];
+    while (*next < cover->count && cover->ranges[*next].start_ns < joined->end_ns + INSTANT_NS)
+        joined->end_ns = cover->ranges[(*next)++].end_ns;
+    *joined = (struct time_range){max_ns(joined->start_ns, within.start_ns),
+                                  min_ns(joined->end_ns, within.end_ns)};
     return true;
 }
 
-/* The plain curve over a name's time, from an even choice of its stretches. */
+/* The plain curve over a name's time, from an even choice of its ranges. */
 struct plain {
-    struct share share;
+    struct energy_terms terms;
     double error_j; /* A blurred edge errs the same way each time, so the bounds are added. */
 };
 
 static struct plain survey_plain(struct track *track, const struct cover *cover,
-                                 struct stretch within)
+                                 struct time_range within)
 {
     size_t first = cover_find(cover, within.start_ns + 1), next = first, count = 0, chosen = 0;
     struct plain plain = {0};
-    struct stretch joined;
+    struct time_range joined;
     while (next_joined(cover, &next, within, &joined))
         count++;
     next = first;
     for (size_t i = 0; next_joined(cover, &next, within, &joined); i++) {
-        if (i * BOUNDED_STRETCHES < chosen * count)
+        if (i * BOUNDED_RANGES < chosen * count)
             continue;
         chosen++;
-        struct share share = measure_plain(track, joined);
-        share_add(&plain.share, &share);
-        plain.error_j += share_error_j(&share) - share.doubt_j;
+        struct energy_terms terms = measure_plain(track, joined);
+        terms_add(&plain.terms, &terms);
+        plain.error_j += terms_error_j(&terms) - terms.doubt_j;
     }
     double scale = chosen ? (double)count / (double)chosen : 0;
-    plain.share.energy_j *= scale;
-    plain.share.variance_j2 *= scale;
-    plain.share.unseen_j2 *= scale;
-    plain.share.doubt_j *= scale;
+    plain.terms.energy_j *= scale;
+    plain.terms.variance_j2 *= scale;
+    plain.terms.unseen_j2 *= scale;
+    plain.terms.doubt_j *= scale;
     plain.error_j *= scale;
     return plain;
 }
@@ -87,20 +91,20 @@ static struct plain survey_plain(struct track *track, const struct cover *cover,
 /* Two bounds hold: the fit's own, and the plain curve's with the distance from it. */
 static struct adjustment adjust(const struct finding *finding, const struct plain *plain)
 {
-    const struct share *share = &plain->share;
+    const struct energy_terms *terms = &plain->terms;
     double variance_j2 =
-        fmin(share->variance_j2, fmax(0, share->unseen_j2 - finding->explained_j2));
+        fmin(terms->variance_j2, fmax(0, terms->unseen_j2 - finding->explained_j2));
     double fitted_j = hypot(finding->error_j, Z95 * sqrt(variance_j2));
     double plain_j = plain->error_j + fabs(finding->shift_j), error_j = fmin(fitted_j, plain_j);
     double flaw_j = fmin(finding->flaw_j + finding->unread_part * plain->error_j,
                          sqrt(plain_j * plain_j - error_j * error_j));
-    double shared_j = fitted_j < plain_j ? share->energy_j + finding->shift_j : 0;
-    return (struct adjustment){finding->shift_j, error_j, flaw_j,        share->doubt_j,
+    double shared_j = fitted_j < plain_j ? terms->energy_j + finding->shift_j : 0;
+    return (struct adjustment){finding->shift_j, error_j, flaw_j,        terms->doubt_j,
                                shared_j,         error_j, finding->cause};
 }
 
 /* Sets each account's `found`, and each device's model if they are wanted. */
-static void fit_devices(joules_meter *meter, struct stretch stretch, struct model *models)
+static void fit_devices(joules_meter *meter, struct time_range range, struct model *models)
 {
     struct attribution *attribution = &meter->ledger.attribution;
     struct account **accounts = attribution->accounts;
@@ -114,16 +118,16 @@ static void fit_devices(joules_meter *meter, struct stretch stretch, struct mode
             continue;
         if (attribution->is_per_device || !timeline.edges) {
             timeline_free(&timeline);
-            timeline = attribution_timeline(meter, device, stretch);
+            timeline = attribution_timeline(meter, device, range);
         }
         for (size_t i = 0; findings && i < count; i++)
             findings[i] = (struct finding){accounts[i]->name == &meter->names.other};
-        struct excerpt excerpt = {0};
+        struct history_copy history = {0};
         struct model model = {0};
         bool found = findings && !timeline.failed &&
-                     attribution_excerpt(meter, device, stretch, &excerpt) &&
-                     fit(&timeline, &excerpt, stretch, &model, findings);
-        excerpt_free(&excerpt);
+                     attribution_history(meter, device, range, &history) &&
+                     fit(&timeline, &history, range, &model, findings);
+        history_copy_free(&history);
         free(models ? models[device].names : model.names);
         if (models)
             models[device] = model;
@@ -131,7 +135,7 @@ static void fit_devices(joules_meter *meter, struct stretch stretch, struct mode
         struct track *track = meter->tracks[device];
         struct finding none = {.error_j = INFINITY, .cause = CAUSE_CROWDED};
         for (size_t i = 0; i < count; i++) {
-            struct plain plain = survey_plain(track, account_cover(accounts[i], device), stretch);
+            struct plain plain = survey_plain(track, account_cover(accounts[i], device), range);
             adjustment_add(&accounts[i]->found, adjust(found ? &findings[i] : &none, &plain));
         }
     }
@@ -148,7 +152,7 @@ void refit(joules_meter *meter, int64_t end_ns)
      */
     const struct account *steps = meter->names.step.account;
     bool is_chain = steps && attribution->account_count == 1 && 2 * steps->joined > steps->count;
-    fit_devices(meter, (struct stretch){attribution->sealed_ns, attribution->fitted_ns},
+    fit_devices(meter, (struct time_range){attribution->sealed_ns, attribution->fitted_ns},
                 attribution->models);
     for (size_t i = 0; i < meter->device_count; i++) {
         struct model *model = &attribution->models[i];
@@ -185,7 +189,7 @@ static void carry_open_windows(joules_meter *meter, int64_t end_ns)
             notes->marks = marks;
         }
         if (notes)
-            account_cover_window(meter, window, (struct stretch){window->start_ns, end_ns},
+            account_cover_window(meter, window, (struct time_range){window->start_ns, end_ns},
                                  &notes->sealed_ns, &notes->sealed_j);
     }
 }
@@ -196,7 +200,7 @@ static void seal_until(joules_meter *meter, int64_t end_ns)
     pthread_mutex_lock(&meter->ledger.figures_lock);
     carry_open_windows(meter, end_ns);
     pthread_mutex_unlock(&meter->ledger.figures_lock);
-    fit_devices(meter, (struct stretch){attribution->sealed_ns, end_ns}, NULL);
+    fit_devices(meter, (struct time_range){attribution->sealed_ns, end_ns}, NULL);
     attribution->sealed_ns = end_ns;
     cover_forget(&attribution->blind, end_ns - FIT_REACH_NS);
     for (size_t i = 0; i < attribution->account_count; i++) {
@@ -207,7 +211,7 @@ static void seal_until(joules_meter *meter, int64_t end_ns)
     }
 }
 
-static size_t count_stretches(const struct attribution *attribution)
+static size_t count_ranges(const struct attribution *attribution)
 {
     size_t count = 0;
     for (size_t i = 0; i < attribution->account_count; i++)
@@ -224,7 +228,7 @@ void seal(joules_meter *meter, int64_t horizon_ns)
     while (horizon_ns - history_ns - attribution->sealed_ns >= block_ns)
         seal_until(meter, attribution->sealed_ns + block_ns);
     if (horizon_ns - attribution->sealed_ns > 2 * FIT_REACH_NS &&
-        count_stretches(attribution) > MOST_STRETCHES)
+        count_ranges(attribution) > MOST_RANGES)
         seal_until(meter, horizon_ns - (horizon_ns - attribution->sealed_ns) / 4);
     if (attribution->sealed_ns > before_ns)
         refit(meter, max_ns(attribution->passed_ns, attribution->sealed_ns));

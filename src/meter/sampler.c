@@ -1,6 +1,7 @@
 #include "meter/sampler.h"
 
 #include "base/duration.h"
+#include "meter/ledger.h"
 
 #include <stdlib.h>
 
@@ -8,7 +9,7 @@
 #define LAST_ROUND_WAIT_NS (500 * NS_PER_MS)
 #define OVERSLEPT_NS (150 * NS_PER_MS)
 
-struct lane {
+struct sampler_lane {
     joules_meter *meter;
     struct track *tracks;
     size_t track_count;
@@ -32,12 +33,12 @@ struct sampler {
     bool has_ledger;
     pthread_t ledger;
     size_t lane_count;
-    struct lane lanes[];
+    struct sampler_lane lanes[];
 };
 
 static void *run_lane(void *argument)
 {
-    struct lane *lane = argument;
+    struct sampler_lane *lane = argument;
     joules_meter *meter = lane->meter;
     for (;;) {
         unsigned seen = wakeup_count(&meter->demand);
@@ -129,7 +130,8 @@ static bool join_watchers(joules_meter *meter, int64_t deadline_ns)
 }
 
 /* Waits until every lane is `ready` or has stalled, but no longer than `timeout_ns`. */
-static void wait_for_lanes(joules_meter *meter, bool (*ready)(struct lane *), int64_t timeout_ns)
+static void wait_for_lanes(joules_meter *meter, bool (*ready)(struct sampler_lane *),
+                           int64_t timeout_ns)
 {
     struct sampler *sampler = meter->sampler;
     int64_t deadline_ns = system_clock.now_ns() + timeout_ns;
@@ -143,12 +145,12 @@ static void wait_for_lanes(joules_meter *meter, bool (*ready)(struct lane *), in
     }
 }
 
-static bool has_polled(struct lane *lane)
+static bool has_polled(struct sampler_lane *lane)
 {
     return lane->tracks[lane->track_count - 1].state != ANALYSIS_NEW;
 }
 
-static bool has_ended(struct lane *lane)
+static bool has_ended(struct sampler_lane *lane)
 {
     return lane->done || track_stalled(lane->tracks, system_clock.now_ns());
 }
@@ -170,8 +172,8 @@ int sampler_open(joules_meter *meter)
         while (next < count && !tracks[first].port->sensor->may_hang &&
                !tracks[next].port->sensor->may_hang)
             next++;
-        struct lane *lane = &sampler->lanes[sampler->lane_count];
-        *lane = (struct lane){meter, &tracks[first], next - first};
+        struct sampler_lane *lane = &sampler->lanes[sampler->lane_count];
+        *lane = (struct sampler_lane){meter, &tracks[first], next - first};
         if (!thread_start(&lane->thread, "joules-sample", run_lane, lane))
             return JOULES_ENOMEM;
         sampler->lane_count++;
@@ -194,7 +196,7 @@ int sampler_start_ledger(joules_meter *meter)
 }
 
 /* False if the lane is still in a driver call. */
-static bool join(struct lane *lane)
+static bool join(struct sampler_lane *lane)
 {
     if (lane->done && !lane->joined)
         lane->joined = pthread_join(lane->thread, NULL) == 0;

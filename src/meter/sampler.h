@@ -5,7 +5,7 @@
 #ifndef JOULES_METER_SAMPLER_H
 #define JOULES_METER_SAMPLER_H
 
-#include "meter/meter.h"
+#include "meter/state.h"
 
 /* Starts polling, and waits for each track's first poll. Call sampler_close() even on failure. */
 int sampler_open(joules_meter *meter);

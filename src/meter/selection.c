@@ -1,19 +1,9 @@
-/* Which channels are measured, and which of them make up the total. */
-#include "meter/meter.h"
+#include "meter/selection.h"
 
+#include "base/enum_names.h"
 #include "sensor/choice.h"
 
-#include <stdio.h>
 #include <string.h>
-
-#define GPU (1U << JOULES_KIND_GPU)
-#define PLATFORM (1U << JOULES_KIND_PLATFORM)
-
-const char *joules_kind_name(joules_kind kind)
-{
-    static const char *const names[] = {"gpu", "cpu", "dram", "platform", "npu", "other"};
-    return (unsigned)kind < sizeof names / sizeof *names ? names[kind] : NULL;
-}
 
 static int list_devices(joules_meter *meter, const struct meter_settings *settings,
                         struct text *why)
@@ -42,6 +32,7 @@ static int list_devices(joules_meter *meter, const struct meter_settings *settin
                 continue;
         }
         meter->tracks[meter->device_count] = track;
+        meter->channels[meter->device_count] = channel;
         meter->devices[meter->device_count] = port_describe(track->port);
         meter->devices[meter->device_count++].estimate = track->estimate;
     }
@@ -50,52 +41,20 @@ static int list_devices(joules_meter *meter, const struct meter_settings *settin
 
 static bool countable(const joules_meter *meter, size_t index)
 {
-    const joules_device *device = &meter->devices[index];
-    return !device->inside && !device->estimate && meter->tracks[index]->state != ANALYSIS_ABSENT;
-}
-
-void coverage_add(struct coverage *coverage, const struct channel *channel)
-{
-    unsigned kind = 1U << channel->kind;
-    *(channel->spare ? &coverage->spare : &coverage->firm) |= kind;
-    if (channel->with_cpu)
-        *(channel->spare ? &coverage->spare_with_cpu : &coverage->firm_with_cpu) |= kind;
-    coverage->led |= channel->leads;
+    return scope_can_count(&meter->devices[index]) &&
+           meter->tracks[index]->state != ANALYSIS_ABSENT;
 }
 
 /* Where two back ends measure the same thing, only one figure can count. */
 static void settle_overlaps(joules_meter *meter)
 {
-    const struct coverage *coverage = &meter->coverage;
     for (size_t i = 0; i < meter->device_count; i++)
         if (countable(meter, i))
-            coverage_add(&meter->coverage, &meter->tracks[i]->port->channel);
+            coverage_add(&meter->coverage, meter->channels[i]);
     for (size_t i = 0; i < meter->device_count; i++) {
-        const struct channel *channel = &meter->tracks[i]->port->channel;
-        meter->devices[i].inside |=
-            (channel->spare && coverage->firm & 1U << channel->kind) ||
-            (coverage->led && channel->kind == JOULES_KIND_PLATFORM && !channel->leads);
+        meter->devices[i].inside |= coverage_replaces(&meter->coverage, meter->channels[i]);
         meter->tracks[i]->reader.aside = meter->devices[i].inside;
     }
-}
-
-static unsigned resolve_scope(const struct coverage *coverage, unsigned wanted)
-{
-    unsigned present = coverage->firm | coverage->spare;
-    if (wanted == 0 && (coverage->led ? coverage->firm : present) & GPU)
-        return GPU;
-    if (wanted != 0 && wanted != SCOPE_ALL)
-        return wanted;
-    return coverage->led || present == PLATFORM ? PLATFORM : present & ~PLATFORM;
-}
-
-static void mark_total(joules_meter *meter, unsigned scope)
-{
-    const struct coverage *coverage = &meter->coverage;
-    if (scope & (coverage->firm_with_cpu | (coverage->spare_with_cpu & ~coverage->firm)))
-        scope &= ~(1U << JOULES_KIND_CPU);
-    for (size_t i = 0; i < meter->device_count; i++)
-        meter->devices[i].in_total = countable(meter, i) && (scope & 1U << meter->devices[i].kind);
 }
 
 int select_devices(joules_meter *meter, const struct meter_settings *settings, struct text *why)
@@ -108,35 +67,35 @@ int select_devices(joules_meter *meter, const struct meter_settings *settings, s
     unsigned present = meter->left_kinds, working = meter->left_kinds;
     for (size_t i = 0; i < meter->device_count; i++)
         if (countable(meter, i)) {
-            present |= 1U << meter->devices[i].kind;
+            present |= KIND_BIT(meter->devices[i].kind);
             const struct track *track = meter->tracks[i];
             if (track->state == ANALYSIS_LIVE || port_asleep(track->port))
-                working |= 1U << meter->devices[i].kind;
+                working |= KIND_BIT(meter->devices[i].kind);
         }
 
-    unsigned scope = resolve_scope(&meter->coverage, settings->scope);
-    for (joules_kind kind = 0; joules_kind_name(kind); kind++) {
-        const char *name = joules_kind_name(kind);
-        if (settings->required & ~working & 1U << kind) {
+    unsigned scope = coverage_scope(&meter->coverage, settings->scope);
+    for (joules_kind kind = 0; kind_name(kind); kind++) {
+        const char *name = kind_name(kind);
+        if (settings->required & ~working & KIND_BIT(kind)) {
             text_printf(why, "%s energy is required, but cannot be measured here", name);
             explain_absence(&meter->run.notices, kind, why);
             return JOULES_ENODEV;
         }
-        size_t used = strlen(meter->scope);
-        if (scope & present & 1U << kind)
-            snprintf(meter->scope + used, sizeof meter->scope - used, "%s%s", used ? "," : "",
-                     name);
-        else if (scope & 1U << kind)
+        if (scope & ~present & KIND_BIT(kind))
             notices_warn(&meter->run.notices, "meter", "scope", "`joules doctor` says why.",
                          "the scope includes %s, which cannot be measured here", name);
     }
-    mark_total(meter, scope);
+    meter->scope = scope_text(scope & present);
+    unsigned counted = coverage_counted(&meter->coverage, scope);
+    for (size_t i = 0; i < meter->device_count; i++)
+        meter->devices[i].in_total =
+            countable(meter, i) && (counted & KIND_BIT(meter->devices[i].kind));
 
     meter->lost_at_start |= meter->hardware.ran_short;
     /* A GPU that was lost before it could be listed is still missing from the total. */
     const joules_notice *notice = NULL;
     for (size_t i = 0; (notice = notices_at(&meter->run.notices, i)); i++)
         meter->lost_at_start |= strcmp(notice->code, "lost") == 0 && !settings->gpus &&
-                                (scope & GPU) && i < meter->discovery_notices;
+                                (scope & KIND_BIT(JOULES_KIND_GPU)) && i < meter->discovery_notices;
     return 0;
 }

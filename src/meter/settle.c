@@ -1,7 +1,10 @@
-/* Takes the edges of waiting windows in order of time, and gives each window its figures. */
+#include "meter/settle.h"
+
 #include "base/array.h"
 #include "base/duration.h"
-#include "meter/meter.h"
+#include "meter/account.h"
+#include "meter/attribution.h"
+#include "meter/refit.h"
 #include "meter/window.h"
 
 #include <stdlib.h>
@@ -29,14 +32,6 @@ static int by_time(const void *left, const void *right)
     if (a->window->start_ns != b->window->start_ns)
         return a->window->start_ns > b->window->start_ns ? -1 : 1;
     return a->order > b->order ? -1 : 1;
-}
-
-struct window_notes *window_notes(joules_window *window)
-{
-    if (!window->notes)
-        window->notes = calloc(1, sizeof(struct window_notes) +
-                                      window->meter->device_count * sizeof(struct headway));
-    return window->notes;
 }
 
 /* Summed windows get the mean power of the time that they span. */
@@ -115,7 +110,7 @@ static bool visit(joules_meter *meter, struct edges *edges, struct headway *head
     int64_t from_ns = headway == attribution->headway ? attribution->passed_ns : edge->time_ns;
     for (size_t i = 0; i < meter->device_count; i++)
         headway[i].time_ns = from_ns;
-    struct pass *pass = pass_new(meter, (struct stretch){from_ns, end[-1].time_ns});
+    struct pass *pass = pass_new(meter, (struct time_range){from_ns, end[-1].time_ns});
     for (; edge < end; edge++) {
         bool fits = edge->is_end && refit_is_due(attribution, edge->window);
         if (fits && !may_fit)
@@ -129,7 +124,7 @@ static bool visit(joules_meter *meter, struct edges *edges, struct headway *head
         if (fits) {
             pass_free(meter, pass);
             refit(meter, attribution->passed_ns);
-            pass = pass_new(meter, (struct stretch){edge->time_ns, end[-1].time_ns});
+            pass = pass_new(meter, (struct time_range){edge->time_ns, end[-1].time_ns});
         }
     }
     pass_free(meter, pass);

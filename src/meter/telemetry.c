@@ -1,7 +1,6 @@
 #include "meter/telemetry.h"
 
 #include "base/duration.h"
-#include "meter/meter.h"
 
 #include <stdlib.h>
 
@@ -160,34 +159,8 @@ int watch_read(struct watch *watch, int64_t time_ns, joules_telemetry **telemetr
     return copy ? 0 : found ? JOULES_ENOMEM : JOULES_ENODATA;
 }
 
-const char *joules_throttle_name(unsigned reason)
+int watch_interference(struct watch *watch, joules_interference *seen)
 {
-#define NAME(constant, bit, name)                                                                  \
-    if (reason == (constant))                                                                      \
-        return name;
-    JOULES_THROTTLES(NAME)
-#undef NAME
-    return NULL;
-}
-
-static int check(const joules_meter *meter, size_t device)
-{
-    return meter_forked(meter) ? JOULES_EFORKED : device < meter->device_count ? 0 : JOULES_ENODEV;
-}
-
-int joules_meter_telemetry(joules_meter *meter, size_t device, joules_telemetry **telemetry)
-{
-    *telemetry = NULL;
-    int error = check(meter, device);
-    return error ? error : watch_read(&meter->watches[device], meter_now_ns(meter), telemetry);
-}
-
-int joules_meter_interference(joules_meter *meter, size_t device, joules_interference *seen)
-{
-    int error = check(meter, device);
-    if (error)
-        return error;
-    struct watch *watch = &meter->watches[device];
     pthread_mutex_lock(&watch->lock);
     *seen = watch->interference;
     pthread_mutex_unlock(&watch->lock);

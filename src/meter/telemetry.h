@@ -46,4 +46,7 @@ bool watch_is_behind(const struct watch *watch, int64_t time_ns, int64_t now_ns)
 /* A copy of the round that holds for `time_ns`, to free(). 0, JOULES_ENODATA or JOULES_ENOMEM. */
 int watch_read(struct watch *watch, int64_t time_ns, joules_telemetry **telemetry);
 
+/* 0, or JOULES_ENODATA if the device is not being checked. */
+int watch_interference(struct watch *watch, joules_interference *seen);
+
 #endif

@@ -2,16 +2,12 @@
 #include "meter/window.h"
 
 #include "base/duration.h"
-#include "meter/meter.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define RELAXED memory_order_relaxed
-#define NOW INT64_MAX
-
-enum { METRIC_LIMIT = 256 };
 
 static void raise_flag(atomic_bool *flag)
 {
@@ -35,8 +31,7 @@ static void hand_over(joules_meter *meter, joules_window *window)
         ;
 }
 
-/* A step has a gap and no text. */
-static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t gap,
+int window_begin(joules_meter *meter, const char *text, int64_t number, uint64_t gap,
                  int64_t start_ns, joules_window **out)
 {
     *out = NULL;
@@ -64,7 +59,7 @@ static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t
     atomic_init(&window->unit, meter->unit);
     atomic_init(&window->device, ALL_DEVICES);
     atomic_init(&window->metrics, NULL);
-    window->is_late = start_ns != NOW && !meter->is_replay;
+    window->is_late = start_ns != NEVER && !meter->is_replay;
     window->stage = STAGE_NEW;
     window->is_incomplete = false;
     window->summed = 0;
@@ -86,118 +81,40 @@ static int begin(joules_meter *meter, const char *text, int64_t number, uint64_t
     return 0;
 }
 
-int joules_window_begin(joules_meter *meter, const char *name, joules_window **window)
-{
-    return begin(meter, name, 0, 0, NOW, window);
-}
-
-int joules_step_begin(joules_meter *meter, int64_t number, joules_window **window)
-{
-    return begin(meter, NULL, number, 1, NOW, window);
-}
-
-int joules_window_begin_at(joules_meter *meter, const char *name, int64_t start_ns,
-                           joules_window **window)
-{
-    return begin(meter, name, 0, 0, start_ns, window);
-}
-
-int joules_step_begin_at(joules_meter *meter, int64_t number, uint64_t gap, int64_t start_ns,
-                         joules_window **window)
-{
-    return begin(meter, NULL, number, gap, start_ns, window);
-}
-
-int joules_window_set_units(joules_window *window, double units)
-{
-    if (!window || window->end_ns != WINDOW_OPEN || !isfinite(units) || units < 0)
-        return JOULES_EINVAL;
-    atomic_store_explicit(&window->units, units, RELAXED);
-    return 0;
-}
-
-int joules_window_set_unit(joules_window *window, const char *name)
-{
-    if (!window || window->end_ns != WINDOW_OPEN || !name)
-        return JOULES_EINVAL;
-    unsigned char unit = names_intern_unit(&window->meter->names, name);
-    if (unit)
-        atomic_store_explicit(&window->unit, unit, RELAXED);
-    return unit ? 0 : JOULES_EINVAL;
-}
-
-int joules_window_set_device(joules_window *window, size_t device)
-{
-    if (!window || window->end_ns != WINDOW_OPEN)
-        return JOULES_EINVAL;
-    if (device >= window->meter->device_count || !window->meter->devices[device].in_total)
-        return JOULES_ENODEV;
-    window->device = (short)device;
-    return 0;
-}
-
-int joules_window_set_metric(joules_window *window, const char *name, double value)
-{
-    if (!window || window->end_ns != WINDOW_OPEN || !name || strlen(name) > NAME_LENGTH_LIMIT)
-        return JOULES_EINVAL;
-    struct metric *_Atomic *link = &window->metrics;
-    for (int count = 1; *link; link = &(*link)->next, count++) {
-        if (strcmp((*link)->name, name) == 0) {
-            (*link)->value = value;
-            return 0;
-        }
-        if (count == METRIC_LIMIT)
-            return JOULES_EINVAL;
-    }
-    struct metric *metric = calloc(1, sizeof *metric + strlen(name) + 1);
-    if (!metric)
-        return JOULES_ENOMEM;
-    memcpy(metric->name, name, strlen(name) + 1);
-    metric->value = value;
-    *link = metric;
-    return 0;
-}
-
 /* The count comes last, so that the ledger never takes it without the times. */
-static void add_to_tally(const joules_window *window, int64_t end_ns)
+static void add_to_sum(const joules_window *window, int64_t end_ns)
 {
-    struct tally *tally = &window->name->tally;
-    int64_t first_ns = atomic_load_explicit(&tally->first_ns, RELAXED);
+    struct window_sum *summed = &window->name->summed;
+    int64_t first_ns = atomic_load_explicit(&summed->first_ns, RELAXED);
     if (first_ns == 0 || window->start_ns < first_ns)
-        atomic_store_explicit(&tally->first_ns, window->start_ns, RELAXED);
-    if (end_ns > atomic_load_explicit(&tally->last_ns, RELAXED))
-        atomic_store_explicit(&tally->last_ns, end_ns, RELAXED);
-    atomic_fetch_add_explicit(&tally->duration_ns, end_ns - window->start_ns, RELAXED);
+        atomic_store_explicit(&summed->first_ns, window->start_ns, RELAXED);
+    if (end_ns > atomic_load_explicit(&summed->last_ns, RELAXED))
+        atomic_store_explicit(&summed->last_ns, end_ns, RELAXED);
+    atomic_fetch_add_explicit(&summed->duration_ns, end_ns - window->start_ns, RELAXED);
 
     double units = atomic_load_explicit(&window->units, RELAXED);
     if (units > 0) {
-        double sum = tally->units;
-        while (!atomic_compare_exchange_weak(&tally->units, &sum, sum + units))
+        double sum = summed->units;
+        while (!atomic_compare_exchange_weak(&summed->units, &sum, sum + units))
             ;
-        atomic_store_explicit(&tally->unit, atomic_load_explicit(&window->unit, RELAXED), RELAXED);
+        atomic_store_explicit(&summed->unit, atomic_load_explicit(&window->unit, RELAXED), RELAXED);
     }
     short device = (short)(atomic_load_explicit(&window->device, RELAXED) + 1);
-    if (device != atomic_load_explicit(&tally->device, RELAXED)) {
-        tally->device = device;
-        if (tally->count > 0)
-            tally->is_incomplete = true;
+    if (device != atomic_load_explicit(&summed->device, RELAXED)) {
+        summed->device = device;
+        if (summed->count > 0)
+            summed->is_incomplete = true;
     }
     if (atomic_load_explicit(&window->is_clipped, RELAXED))
-        tally->is_incomplete = true;
+        summed->is_incomplete = true;
     if (window->gap > 0)
-        atomic_store_explicit(&tally->last_step, window->number, RELAXED);
+        atomic_store_explicit(&summed->last_step, window->number, RELAXED);
     if (window->gap > 1)
-        tally->skipped_steps += window->gap - 1;
-    atomic_fetch_add_explicit(&tally->count, 1, memory_order_release);
+        summed->skipped_steps += window->gap - 1;
+    atomic_fetch_add_explicit(&summed->count, 1, memory_order_release);
 }
 
-static bool close_at(joules_window *window, int64_t end_ns)
-{
-    int64_t open = WINDOW_OPEN;
-    return atomic_compare_exchange_strong(&window->end_ns, &open, end_ns);
-}
-
-void joules_window_end_at(joules_window *window, int64_t end_ns)
+void window_end(joules_window *window, int64_t end_ns)
 {
     if (!window)
         return;
@@ -205,7 +122,8 @@ void joules_window_end_at(joules_window *window, int64_t end_ns)
     if (end_ns < window->start_ns && window->end_ns == WINDOW_OPEN)
         window->is_clipped = true;
     end_ns = clamp_ns(end_ns, window->start_ns, meter_now_ns(meter));
-    if (!close_at(window, end_ns))
+    int64_t open = WINDOW_OPEN;
+    if (!atomic_compare_exchange_strong(&window->end_ns, &open, end_ns))
         return;
     atomic_store_explicit(&window->name->ended_ns, end_ns, RELAXED);
     if (window->followed || meter_forked(meter))
@@ -216,26 +134,16 @@ void joules_window_end_at(joules_window *window, int64_t end_ns)
         window->references++;
         hand_over(meter, window);
     } else {
-        add_to_tally(window, end_ns);
+        add_to_sum(window, end_ns);
     }
 }
 
-void joules_window_end(joules_window *window)
+struct window_notes *window_notes(joules_window *window)
 {
-    joules_window_end_at(window, NOW);
-}
-
-void joules_window_cancel(joules_window *window)
-{
-    if (window && atomic_load_explicit(&window->end_ns, RELAXED) == WINDOW_OPEN)
-        close_at(window, WINDOW_CANCELLED);
-}
-
-void joules_window_release(joules_window *window)
-{
-    joules_window_cancel(window);
-    if (window)
-        window_unref(window);
+    if (!window->notes)
+        window->notes = calloc(1, sizeof(struct window_notes) +
+                                      window->meter->device_count * sizeof(struct headway));
+    return window->notes;
 }
 
 void window_unref(joules_window *window)
@@ -276,64 +184,4 @@ void window_measure(joules_window *window, int64_t end_ns, const struct sharpene
             result->energy_per_unit_j = units > 0 ? result->energy_j / units : NAN;
         }
     }
-}
-
-static int check(const joules_window *window)
-{
-    if (!window)
-        return JOULES_EINVAL;
-    if (meter_forked(window->meter))
-        return JOULES_EFORKED;
-    return window->end_ns == WINDOW_CANCELLED ? JOULES_ECANCELED : 0;
-}
-
-int joules_window_peek(joules_window *window, joules_result *total, joules_result *devices)
-{
-    int error = check(window);
-    if (error)
-        return error;
-    joules_meter *meter = window->meter;
-    int64_t end_ns = window->end_ns;
-    bool awaits_ledger = !window->results && (end_ns == WINDOW_OPEN || window->followed);
-    if (awaits_ledger && end_ns <= meter_horizon_ns(meter))
-        ledger_try(meter);
-    const joules_result *results = window->results;
-    if (results) {
-        if (total)
-            *total = results[0];
-        if (devices)
-            memcpy(devices, results + 1, meter->device_count * sizeof *devices);
-        return 0;
-    }
-
-    meter_hurry(meter);
-    window_measure(window, clamp_ns(end_ns, window->start_ns, meter_now_ns(meter)), NULL, total,
-                   devices);
-    for (size_t i = 0; awaits_ledger && !meter->finished && i <= meter->device_count; i++) {
-        joules_result *result = i == 0 ? total : devices ? &devices[i - 1] : NULL;
-        if (result)
-            result->settled = false;
-    }
-    return 0;
-}
-
-int joules_window_plain(joules_window *window, joules_result *total, joules_result *devices)
-{
-    int error = check(window);
-    if (error || window->end_ns == WINDOW_OPEN)
-        return error ? error : JOULES_EOPEN;
-    window_measure(window, window->end_ns, NULL, total, devices);
-    return 0;
-}
-
-int joules_window_wait(joules_window *window, int64_t timeout_ns, joules_result *total,
-                       joules_result *devices)
-{
-    int error = check(window);
-    if (error)
-        return error;
-    if (window->end_ns == WINDOW_OPEN && window->meter->run.stop_ns == NEVER)
-        return JOULES_EOPEN;
-    error = window->results ? 0 : joules_meter_wait(window->meter, window->end_ns, timeout_ns);
-    return error ? error : joules_window_peek(window, total, devices);
 }

@@ -3,8 +3,7 @@
 #define JOULES_METER_WINDOW_H
 
 #include "analysis/sharpen.h"
-#include "joules.h"
-#include "meter/names.h"
+#include "meter/measure.h"
 
 /* Values of `end_ns` that are not times. */
 #define WINDOW_OPEN INT64_MAX
@@ -16,8 +15,6 @@
 #define WINDOW_BACKLOG_NS INT64_C(100000000)
 enum { LATE_WINDOW_BURST = 1 << 18 };
 enum { WINDOW_BURST = 32768, WINDOWS_PER_S = 20000, WINDOW_OVERDRAFT = 8192 };
-
-struct sharpened;
 
 struct metric {
     struct metric *_Atomic next;
@@ -76,6 +73,11 @@ static inline const char *window_name(const joules_window *window)
 {
     return window->own_name ? window->own_name : window->name->text;
 }
+
+/* A step has a gap and no text. A time of NEVER stands for now, here and in window_end(). */
+int window_begin(joules_meter *meter, const char *text, int64_t number, uint64_t gap,
+                 int64_t start_ns, joules_window **window);
+void window_end(joules_window *window, int64_t end_ns);
 
 /* The plain curve's figures up to `end_ns`, with `sharpened` for each device unless it is NULL. */
 void window_measure(joules_window *window, int64_t end_ns, const struct sharpened *sharpened,

@@ -1,6 +1,6 @@
 #include "net/exporter.h"
 
-#include "api/config.h"
+#include "api/session.h"
 #include "base/os.h"
 #include "net/exposition.h"
 #include "net/http.h"
@@ -183,10 +183,11 @@ bool exporter_start(struct exporter *exporter, joules_meter *meter, const joules
     if (options->textfile && !destination_may_replace(text_string(&exporter->path), textfile_kind))
         return false;
     struct metrics *metrics = exporter->metrics = metrics_new(
-        meter, &(struct metrics_settings){options->matcha, !options->of_node, options->has_steps,
-                                          config->labels.items, config->labels.count / 2});
+        meter,
+        &(struct metrics_settings){options->dialect, !options->of_node, options->has_steps,
+                                   config_view(config).labels, config_view(config).label_count});
     int64_t idle_ns = options->idle_ns ? options->idle_ns : HTTP_IDLE_NS;
-    exporter->write_period_ns = max_ns(config->settings.interval_ns, LEAST_WRITE_PERIOD_NS);
+    exporter->write_period_ns = max_ns(config_view(config).interval_ns, LEAST_WRITE_PERIOD_NS);
     if (metrics && options->textfile)
         exporter->writing = thread_start_detached("joules-textfile", keep_writing, exporter);
     if (!metrics || (options->textfile && !exporter->writing) ||

@@ -11,9 +11,9 @@
 struct export_options {
     const char *prometheus; /* "[HOST]:PORT"; or NULL. */
     const char *textfile;
-    int64_t idle_ns; /* 0 for the default. */
-    bool matcha;     /* Its names for the metrics. */
-    bool of_node;    /* The meter outlasts any job, so its run id means nothing. */
+    int64_t idle_ns;               /* 0 for the default. */
+    const struct dialect *dialect; /* NULL for our own names. */
+    bool of_node;                  /* The meter outlasts any job, so its run id means nothing. */
     bool has_steps;
 };
 

@@ -1,4 +1,4 @@
-/* What a page of metrics is made from, and the two sets of names for it. */
+/* What a page of metrics is made from, and a set of names for it. */
 #ifndef JOULES_NET_FIGURES_H
 #define JOULES_NET_FIGURES_H
 
@@ -46,6 +46,6 @@ struct dialect {
     void (*write)(struct exposition *page, const struct figures *figures);
 };
 
-extern const struct dialect joules_dialect, matcha_dialect;
+extern const struct dialect own_dialect;
 
 #endif

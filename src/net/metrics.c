@@ -3,7 +3,6 @@
 #include "api/session.h"
 #include "base/duration.h"
 #include "base/os.h"
-#include "meter/meter.h"
 #include "net/figures.h"
 
 #include <math.h>
@@ -11,13 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/*
- * Curves grow in bursts, up to half a second apart. Read at their end, a counter's age would vary
- * that much, and rate() with it; read this long ago, it is settled and always equally old.
- */
-#define COUNTER_LAG_NS (750 * NS_PER_MS)
-/* Where a driver's counter is the source, it is read only once a second. */
-#define DRIVER_COUNTER_LAG_NS (1250 * NS_PER_MS)
 #define POWER_SPAN_NS NS_PER_S
 /* However often they are asked for, figures cost no more than this. */
 #define REUSE_NS (50 * NS_PER_MS)
@@ -92,49 +84,10 @@ static bool add_labels(struct metrics *metrics, const struct metrics_settings *s
     return true;
 }
 
-/* Whether the first device's figure holds the second's, though the second is not `inside`. */
-static bool includes(const joules_meter *meter, size_t whole, size_t part)
-{
-    joules_kind kind = meter->devices[part].kind;
-    if (meter->devices[whole].kind == JOULES_KIND_PLATFORM)
-        return kind != JOULES_KIND_PLATFORM;
-    return meter->tracks[whole]->port->channel.with_cpu && kind == JOULES_KIND_CPU;
-}
-
-/* The devices of the run's total count, and so do the others that can be added to them. */
-static bool overlaps(const joules_meter *meter, size_t index)
-{
-    const joules_device *device = &meter->devices[index];
-    if (device->in_total || device->inside || device->kind == JOULES_KIND_PLATFORM)
-        return !device->in_total;
-    for (size_t i = 0; i < meter->device_count; i++) {
-        const joules_device *other = &meter->devices[i];
-        bool counts = other->in_total || (other->kind == JOULES_KIND_GPU && !other->inside);
-        if ((counts && includes(meter, i, index)) || (other->in_total && includes(meter, index, i)))
-            return true;
-    }
-    return false;
-}
-
 static bool is_rapl(const joules_device *device)
 {
     return strcmp(device->sensor, "rapl") == 0 || strcmp(device->sensor, "perf") == 0 ||
            (strcmp(device->sensor, "relay") == 0 && device->kind != JOULES_KIND_GPU);
-}
-
-/* The slowest device's, since all are read at one time. */
-static int64_t lag_needed_ns(const joules_meter *meter)
-{
-    int64_t lag_ns = COUNTER_LAG_NS;
-    for (size_t i = 0; i < meter->device_count; i++) {
-        const struct track *track = meter->tracks[i];
-        const struct port *port = track->port;
-        bool counted = track->source == SOURCE_COUNTER || port->channel.counter_on_trial;
-        if (counted && port->sensor->may_hang && port->channel.period_ns > 0)
-            lag_ns = max_ns(lag_ns, DRIVER_COUNTER_LAG_NS);
-        lag_ns = max_ns(lag_ns, port->channel.batch_ns);
-    }
-    return lag_ns;
 }
 
 struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *settings)
@@ -146,7 +99,7 @@ struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *
     size_t count = figures->device_count = joules_meter_device_count(meter);
     figures->has_steps = settings->has_steps;
     metrics->meter = meter;
-    metrics->dialect = settings->matcha ? &matcha_dialect : &joules_dialect;
+    metrics->dialect = settings->dialect ? settings->dialect : &own_dialect;
     pthread_mutex_init(&metrics->lock, NULL);
     pthread_mutex_init(&metrics->progress_lock, NULL);
     metrics->labels = calloc(settings->label_count + 3, sizeof *metrics->labels);
@@ -162,11 +115,11 @@ struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *
     }
     metrics->step_results = metrics->results + count;
     metrics->start_ns = figures->run.total.start_ns;
-    metrics->lag_ns = lag_needed_ns(meter);
+    metrics->lag_ns = session_lag_ns(meter);
     for (size_t i = 0; i < count; i++) {
         const joules_device *device = joules_meter_device(meter, i);
-        figures->devices[i] =
-            (struct device_figures){device, overlaps(meter, i), "", NAN, .coarse = is_rapl(device)};
+        figures->devices[i] = (struct device_figures){device, session_overlaps(meter, i), "", NAN,
+                                                      .coarse = is_rapl(device)};
         metrics->total_is_coarse |= device->in_total && is_rapl(device);
     }
     return metrics;

@@ -9,8 +9,8 @@
 #include "joules.h"
 
 struct metrics_settings {
-    bool matcha; /* Its names in place of ours. */
-    bool of_job; /* The run is one job's, whose id goes on each series. */
+    const struct dialect *dialect; /* NULL for our own names. */
+    bool of_job;                   /* The run is one job's, whose id goes on each series. */
     bool has_steps;
     char *const *labels; /* Keys and values in turn, which are copied. */
     size_t label_count;

@@ -153,7 +153,7 @@ static void write_page(struct exposition *page, const struct figures *figures)
         write_steps(page, figures);
 }
 
-const struct dialect joules_dialect = {
+const struct dialect own_dialect = {
     .prefix = "joules_",
     .own_labels = (const char *const[]){"kind", "index", "id", "device_name", "sensor", "source",
                                         "driver_version", "version", "reason", "metric", "le",

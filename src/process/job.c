@@ -1,6 +1,6 @@
 #include "process/job.h"
 
-#include "api/config.h"
+#include "api/session.h"
 #include "base/duration.h"
 #include "launch/claims.h"
 #include "launch/remote.h"
@@ -88,9 +88,9 @@ bool job_init(struct job **job, struct arguments *arguments, enum job_flags flag
 int job_give_up(struct job *job)
 {
     bool goes_on = (job->flags & JOB_MAY_RUN_UNMEASURED) && job_has_command(job) && !job->refusal &&
-                   !job->arguments->config->settings.required;
+                   !config_view(job->arguments->config).has_requirement;
     if (goes_on && job->meter)
-        job->meter->lost_at_start = true; /* Its record must not pass for the command's. */
+        session_mark_incomplete(job->meter); /* Its record must not pass for the command's. */
     child_end(&job->child, SIGKILL, 0, -1);
     sentinel_stop();
     exporter_stop(job->exporter);
@@ -152,7 +152,8 @@ bool job_open(struct job *job, const int streams[3])
     if (divides_work(job))
         job->claims = claims_new(&job->identity, config, shows_figures(job));
     if (job_has_command(job) && !identity_has_peers(&job->identity))
-        config->command_nodes = remote_nodes(argv, job->identity.allocated_nodes, &job->messages);
+        config_set_command_nodes(config,
+                                 remote_nodes(argv, job->identity.allocated_nodes, &job->messages));
     int error = joules_config_set_command(config, (const char *const *)argv);
     if (error || (error = joules_meter_open(config, &job->meter))) {
         if (error != JOULES_ENOMEM && !out_of_descriptors())
@@ -340,7 +341,7 @@ static void add_summary(struct text *lines, const struct job *job, const char *r
     if (divides_work(job))
         add_rank_note(lines, job);
     text_add(lines, remarks ? remarks : "");
-    summary_add_line(lines, job->meter, job->arguments->config->command_nodes > 1);
+    summary_add_line(lines, job->meter, config_view(job->arguments->config).command_nodes > 1);
 }
 
 static bool was_killed_by_ctrl_c(struct job *job)

@@ -1,7 +1,6 @@
 #include "process/serve.h"
 
-#include "api/config.h"
-#include "api/machine.h"
+#include "api/session.h"
 #include "net/device_search.h"
 #include "net/listen.h"
 #include "net/relay.h"
@@ -145,7 +144,7 @@ int serve_run(struct arguments *arguments, const struct serve_options *options)
     struct export_options *export = &arguments->export;
     export->of_node = true;
     export->idle_ns = options->idle_ns;
-    arguments->config->settings.wish.onlooker = true;
+    config_set_onlooker(arguments->config);
 
     /* A relay alone reads nothing until it is asked to, so it needs no meter. */
     bool needs_meter = export->prometheus || export->textfile || arguments->output;
@@ -162,7 +161,7 @@ int serve_run(struct arguments *arguments, const struct serve_options *options)
         message_add(job_messages(job),
                     "warning: nothing is measured here; `joules doctor` says why");
     tell_systemd_ready();
-    device_search_start(meter ? &meter->hardware : &server.machine->hardware);
+    device_search_start(meter ? session_hardware(meter) : machine_hardware(server.machine));
     job_run(job, &(struct job_hooks){take_turn}, NULL);
 
     bool starts_again = !job_must_end(job);

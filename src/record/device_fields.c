@@ -1,7 +1,9 @@
 #include "record/device_fields.h"
 
 #include "base/duration.h"
+#include "base/enum_names.h"
 #include "base/json.h"
+#include "meter/measure.h"
 #include "record/fields.h"
 
 #include <math.h>
@@ -10,11 +12,6 @@ void add_powers(struct text *row, const joules_result *result)
 {
     json_number(row, "avg_power_w", result->avg_power_w, 1);
     json_number(row, "peak_power_w", result->peak_power_w, 1);
-}
-
-static bool is_measured_gpu(const joules_device *device)
-{
-    return device->kind == JOULES_KIND_GPU && !device->estimate && !device->inside;
 }
 
 void add_gpus(struct text *row, const joules_meter *meter, const joules_result *results)
@@ -44,7 +41,7 @@ const char *energy_source(joules_meter *meter)
     for (size_t i = 0; i < meter->device_count; i++)
         if (meter->devices[i].in_total && meter->tracks[i]->source != SOURCE_COUNTER)
             return "polled";
-    return meter->scope[0] ? "counter" : "polled";
+    return meter->scope.names[0] ? "counter" : "polled";
 }
 
 void add_identity(struct text *row, joules_meter *meter, size_t index)
@@ -52,10 +49,10 @@ void add_identity(struct text *row, joules_meter *meter, size_t index)
     const joules_device *device = &meter->devices[index];
     json_text(row, "id", device->id);
     json_text(row, "name", device->name);
-    json_text(row, "kind", joules_kind_name(device->kind));
+    json_text(row, "kind", kind_name(device->kind));
     json_int(row, "index", device->index);
     json_text(row, "sensor", device->sensor);
-    json_text(row, "source", joules_meter_source(meter, index));
+    json_text(row, "source", meter_source_name(meter, index));
     json_number(row, "power_limit_w", device->power_limit_w, 1);
     json_bool(row, "in_total", device->in_total);
     json_bool(row, "inside", device->inside);
@@ -91,7 +88,7 @@ void add_final_device(struct text *row, joules_meter *meter, size_t index,
 {
     struct track *track = meter->tracks[index];
     pthread_mutex_lock(&track->lock);
-    struct comparison comparison = analysis_status(track->analysis)->comparison;
+    struct counter_comparison comparison = analysis_status(track->analysis)->comparison;
     pthread_mutex_unlock(&track->lock);
 
     json_begin_object(row, NULL);
@@ -101,7 +98,7 @@ void add_final_device(struct text *row, joules_meter *meter, size_t index,
     add_powers(row, result);
     json_bool(row, "complete", result->complete);
     joules_interference seen;
-    if (joules_meter_interference(meter, index, &seen) == 0) {
+    if (watch_interference(&meter->watches[index], &seen) == 0) {
         add_throttle_reasons(row, seen.throttle_reasons);
         json_number(row, "other_pid", seen.other_pid ? (double)seen.other_pid : NAN, 0);
     }

@@ -3,7 +3,7 @@
 #define JOULES_RECORD_DEVICE_FIELDS_H
 
 #include "base/text.h"
-#include "meter/meter.h"
+#include "meter/state.h"
 
 void add_powers(struct text *row, const joules_result *result);
 

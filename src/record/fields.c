@@ -1,7 +1,9 @@
 #include "record/fields.h"
 
+#include "base/enum_names.h"
 #include "base/json.h"
 #include "base/timestamp.h"
+#include "meter/state.h"
 
 #include <math.h>
 
@@ -38,9 +40,9 @@ void add_launch(struct text *row, const struct identity *identity, unsigned left
     if (!left_kinds)
         return;
     json_begin_array(row, "left_to_other_ranks");
-    for (joules_kind kind = 0; joules_kind_name(kind); kind++)
+    for (joules_kind kind = 0; kind_name(kind); kind++)
         if (left_kinds & 1U << kind)
-            json_text(row, NULL, joules_kind_name(kind));
+            json_text(row, NULL, kind_name(kind));
     json_end_array(row);
 }
 
@@ -48,7 +50,7 @@ void add_warnings(struct text *row, joules_meter *meter)
 {
     json_begin_array(row, "warnings");
     const joules_notice *notice = NULL;
-    for (size_t i = 0; (notice = joules_meter_notice(meter, i)); i++)
+    for (size_t i = 0; (notice = notices_at(&meter->run.notices, i)); i++)
         if (notice->warning)
             json_text(row, NULL, notice->message);
     json_end_array(row);
@@ -57,9 +59,9 @@ void add_warnings(struct text *row, joules_meter *meter)
 void add_throttle_reasons(struct text *row, unsigned reasons)
 {
     json_begin_array(row, "throttle_reasons");
-    for (unsigned reason = 1; joules_throttle_name(reason); reason <<= 1)
+    for (unsigned reason = 1; throttle_name(reason); reason <<= 1)
         if (reasons & reason)
-            json_text(row, NULL, joules_throttle_name(reason));
+            json_text(row, NULL, throttle_name(reason));
     json_end_array(row);
 }
 

@@ -6,14 +6,14 @@
 #include <unistd.h>
 
 /* The names of each launcher's variables. */
-struct launcher {
+struct launcher_variables {
     const char *name;
     const char *mark; /* Tells it from others that set the same rank. */
     const char *rank, *world_size, *local_rank, *local_size, *node_rank, *node_count, *id;
 };
 
 /* The innermost first: under mpirun in an allocation, Slurm's rank is the node's. */
-static const struct launcher launchers[] = {
+static const struct launcher_variables launchers[] = {
     {"torchrun", "TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE",
      "GROUP_RANK", "GROUP_WORLD_SIZE", "TORCHELASTIC_RUN_ID"},
     {"deepspeed", "CROSS_RANK", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_SIZE", "CROSS_RANK",
@@ -30,7 +30,7 @@ static const struct launcher launchers[] = {
 };
 
 enum { LAUNCHER_COUNT = sizeof launchers / sizeof *launchers };
-static const struct launcher *const slurm = &launchers[LAUNCHER_COUNT - 1];
+static const struct launcher_variables *const slurm = &launchers[LAUNCHER_COUNT - 1];
 
 static const char *text_of(const char *variable)
 {
@@ -52,7 +52,7 @@ static bool is_slurm_task(void)
     return number_of("SLURM_STEP_ID") >= 0 || number_of(slurm->rank) > 0;
 }
 
-static const struct launcher *first_from(const struct launcher *row)
+static const struct launcher_variables *first_from(const struct launcher_variables *row)
 {
     for (; row < launchers + LAUNCHER_COUNT; row++) {
         if (number_of(row->rank) < 0 || (row->mark && !text_of(row->mark)))
@@ -65,7 +65,8 @@ static const struct launcher *first_from(const struct launcher *row)
 
 /* Scripts copy their launcher's rank to RANK, and some before it starts: all its tasks then have 0.
  */
-static bool is_copied(const struct launcher *inner, const struct launcher *outer)
+static bool is_copied(const struct launcher_variables *inner,
+                      const struct launcher_variables *outer)
 {
     long rank = number_of(inner->rank), size = number_of(inner->world_size);
     long outer_size = outer == slurm && !is_slurm_task() ? -1 : number_of(outer->world_size);
@@ -73,22 +74,22 @@ static bool is_copied(const struct launcher *inner, const struct launcher *outer
            (rank == 0 || rank == number_of(outer->rank));
 }
 
-static const struct launcher *innermost(void)
+static const struct launcher_variables *innermost(void)
 {
-    const struct launcher *inner = first_from(launchers);
+    const struct launcher_variables *inner = first_from(launchers);
     bool anonymous = inner && strcmp(inner->name, "environment") == 0;
-    const struct launcher *outer = anonymous ? first_from(inner + 1) : NULL;
+    const struct launcher_variables *outer = anonymous ? first_from(inner + 1) : NULL;
     return outer && is_copied(inner, outer) ? outer : inner;
 }
 
 /* torchrun's id is "none" unless it was given one. */
-static const char *id_of(const struct launcher *launcher)
+static const char *id_of(const struct launcher_variables *launcher)
 {
     const char *id = launcher ? text_of(launcher->id) : NULL;
     return id && strcmp(id, "none") != 0 ? id : NULL;
 }
 
-static void name_launch(struct identity *identity, const struct launcher *launcher)
+static void name_launch(struct identity *identity, const struct launcher_variables *launcher)
 {
     const char *id = id_of(launcher), *step = text_of("SLURM_STEP_ID");
     if (id) {
@@ -107,10 +108,10 @@ static void name_launch(struct identity *identity, const struct launcher *launch
 
 struct identity identity_find(void)
 {
-    static const struct launcher none;
+    static const struct launcher_variables none;
     static const char *const job_variables[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", NULL};
-    const struct launcher *launcher = innermost();
-    const struct launcher *names =
+    const struct launcher_variables *launcher = innermost();
+    const struct launcher_variables *names =
         launcher && (launcher != slurm || is_slurm_task()) ? launcher : &none;
     struct identity identity = {
         .launcher = launcher ? launcher->name : NULL,

@@ -1,11 +1,13 @@
 #include "record/replay.h"
 
+#include "meter/ledger.h"
+#include "meter/meter.h"
 #include "meter/window.h"
 #include "sensor/choice.h"
 
 #include <stdlib.h>
 
-struct window_edge {
+struct replay_edge {
     int64_t time_ns;
     size_t number;
     enum { ENDS, BEGINS, ENDS_AT_ONCE } kind; /* In their order at one time. */
@@ -13,12 +15,11 @@ struct window_edge {
 
 struct replay {
     struct replay_setup setup;
-    joules_meter *meter;
+    joules_meter meter;
     struct port *ports;
     int64_t *read_ns; /* Of each device's latest call. */
     struct writer *writer;
-    struct listener writing;
-    struct window_edge *edges;
+    struct replay_edge *edges;
     joules_window **open;
     size_t next_edge, next_sample, number;
 };
@@ -49,12 +50,12 @@ static void take_window(void *context, const joules_window *window)
 {
     struct replay *replay = context;
     replay->number = (size_t)window->number;
-    replay->writing.window(replay->writing.context, window);
+    writer_window(replay->writer, window);
 }
 
 static int by_time(const void *left, const void *right)
 {
-    const struct window_edge *a = left, *b = right;
+    const struct replay_edge *a = left, *b = right;
     if (a->time_ns != b->time_ns)
         return a->time_ns < b->time_ns ? -1 : 1;
     return a->kind != b->kind ? (int)a->kind - (int)b->kind
@@ -67,12 +68,14 @@ static bool create_meter(struct replay *replay)
     struct meter_settings settings = {
         &replay_clock, .source = setup->source, .history_ns = setup->history_ns,
         .interval_ns = setup->interval_ns, .run_units = setup->run_units};
-    joules_meter *meter = replay->meter = meter_new(&settings);
-    if (!meter ||
+    joules_meter *meter = &replay->meter;
+    meter_init(meter, &settings);
+    if (!replay->ports ||
         meter_add_tracks(meter, replay->ports, setup->device_count, NULL, setup->origin_ns))
         return false;
     for (size_t i = 0; i < setup->device_count; i++) {
         meter->tracks[i] = &meter->all_tracks[i];
+        meter->channels[i] = &replay->ports[i].channel;
         meter->devices[i] = port_describe(&replay->ports[i]);
         meter->devices[i].in_total = setup->devices[i].in_total;
         meter->devices[i].estimate = setup->devices[i].estimate;
@@ -99,19 +102,17 @@ struct replay *replay_new(const struct replay_setup *setup)
     replay_wall_offset_ns = setup->start_wall_ns - setup->start_ns;
     for (size_t i = 0; replay->ports && i < setup->device_count; i++)
         replay->ports[i] = (struct port){setup->devices[i].channel, &replay_sensor};
-    if (!replay->ports || !replay->read_ns || !replay->edges || !replay->open ||
-        !create_meter(replay) ||
-        !(replay->writer = writer_divert(replay->meter, &setup->description, take_row, replay))) {
+    if (!create_meter(replay) || !replay->read_ns || !replay->edges || !replay->open ||
+        !(replay->writer = writer_divert(&replay->meter, &setup->description, take_row, replay))) {
         replay_free(replay);
         return NULL;
     }
-    replay->writing = replay->meter->listener;
-    replay->meter->listener = (struct listener){replay, .window = take_window};
+    replay->meter.listener = (struct listener){replay, .window = take_window};
 
     for (size_t i = 0; i < setup->window_count; i++) {
         const struct replay_window *window = &setup->windows[i];
-        replay->edges[2 * i] = (struct window_edge){window->start_ns, i, BEGINS};
-        replay->edges[2 * i + 1] = (struct window_edge){
+        replay->edges[2 * i] = (struct replay_edge){window->start_ns, i, BEGINS};
+        replay->edges[2 * i + 1] = (struct replay_edge){
             window->end_ns, i, window->end_ns > window->start_ns ? ENDS : ENDS_AT_ONCE};
     }
     qsort(replay->edges, 2 * setup->window_count, sizeof *replay->edges, by_time);
@@ -121,9 +122,10 @@ struct replay *replay_new(const struct replay_setup *setup)
 void replay_free(struct replay *replay)
 {
     for (size_t i = 0; replay->open && i < replay->setup.window_count; i++)
-        joules_window_release(replay->open[i]);
+        if (replay->open[i])
+            window_unref(replay->open[i]);
     writer_free(replay->writer);
-    meter_free(replay->meter);
+    meter_destroy(&replay->meter);
     free((void *)replay->open);
     free(replay->edges);
     free(replay->read_ns);
@@ -157,49 +159,48 @@ bool replay_readings(struct replay *replay, size_t device, const char *letters)
             return false;
         if (reading.kind <= READING_AVERAGE)
             replay->read_ns[device] = reading.time_ns;
-        track_take(replay->meter->tracks[device], &reading);
+        track_take(replay->meter.tracks[device], &reading);
     }
     return true;
 }
 
-static void visit(struct replay *replay, const struct window_edge *edge)
+static void visit(struct replay *replay, const struct replay_edge *edge)
 {
-    joules_meter *meter = replay->meter;
+    joules_meter *meter = &replay->meter;
     const struct replay_window *given = &replay->setup.windows[edge->number];
-    joules_window **window = &replay->open[edge->number];
+    joules_window *window = replay->open[edge->number];
     if (edge->kind != BEGINS) {
-        joules_window_end_at(*window, meter->run.start_ns + given->end_ns);
-        joules_window_release(*window);
-        *window = NULL;
+        window_end(window, meter->run.start_ns + given->end_ns);
+        if (window)
+            window_unref(window);
+        replay->open[edge->number] = NULL;
         return;
     }
-    /* Those that were summed have been already. */
+    /* The record has the windows as the live meter summed them, so none is summed again. */
     meter->credit = WINDOW_BURST;
-    if (given->name)
-        joules_window_begin_at(meter, given->name, meter->run.start_ns + given->start_ns, window);
-    else
-        joules_step_begin_at(meter, 0, given->gap, meter->run.start_ns + given->start_ns, window);
-    if (!*window)
+    if (window_begin(meter, given->name, (int64_t)edge->number, given->name ? 0 : given->gap,
+                     meter->run.start_ns + given->start_ns, &window) != 0)
         return;
-    (*window)->number = (int64_t)edge->number;
-    joules_window_set_units(*window, given->units);
-    (*window)->is_clipped = given->is_clipped;
-    joules_window_set_unit(*window, given->unit);
-    joules_window_set_device(*window, (size_t)given->device);
-    if (((*window)->summed = (uint32_t)given->summed))
-        (*window)->summed_ns = given->summed_ns;
+    replay->open[edge->number] = window;
+    window->is_clipped = given->is_clipped;
+    window->units = given->units >= 0 ? given->units : NAN;
+    window->unit = given->unit ? names_intern_unit(&meter->names, given->unit) : 0;
+    if ((size_t)given->device < meter->device_count && meter->devices[given->device].in_total)
+        window->device = (short)given->device;
+    window->summed = (uint32_t)given->summed;
+    if (window->summed)
+        window->summed_ns = given->summed_ns;
 }
 
 static void write_samples(struct replay *replay)
 {
     const struct replay_setup *setup = &replay->setup;
-    int64_t horizon_ns = meter_horizon_ns(replay->meter) - setup->start_ns;
+    int64_t horizon_ns = meter_horizon_ns(&replay->meter) - setup->start_ns;
     for (; replay->next_sample < setup->sample_count &&
            setup->samples_ns[replay->next_sample] <= horizon_ns;
          replay->next_sample++) {
         replay->number = setup->window_count + replay->next_sample;
-        replay->writing.sample(replay->writing.context,
-                               setup->start_ns + setup->samples_ns[replay->next_sample]);
+        writer_sample(replay->writer, setup->start_ns + setup->samples_ns[replay->next_sample]);
     }
 }
 
@@ -214,13 +215,13 @@ static void visit_until(struct replay *replay, int64_t elapsed_ns)
 void replay_advance(struct replay *replay, int64_t elapsed_ns)
 {
     visit_until(replay, elapsed_ns);
-    ledger_tick(replay->meter);
+    ledger_tick(&replay->meter);
     write_samples(replay);
 }
 
 void replay_finish(struct replay *replay, int64_t duration_ns)
 {
-    joules_meter *meter = replay->meter;
+    joules_meter *meter = &replay->meter;
     visit_until(replay, duration_ns);
     meter->run.stop_ns = meter->run.start_ns + duration_ns;
     meter_finish(meter);

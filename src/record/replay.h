@@ -3,7 +3,10 @@
 #ifndef JOULES_RECORD_REPLAY_H
 #define JOULES_RECORD_REPLAY_H
 
+#include "acquire/reading.h"
+#include "meter/names.h"
 #include "record/writer.h"
+#include "sensor/sensor.h"
 
 struct replay_device {
     struct channel channel;

@@ -2,10 +2,10 @@
 
 #include "base/duration.h"
 #include "base/json.h"
+#include "meter/results.h"
 #include "meter/window.h"
 #include "record/device_fields.h"
 #include "record/fields.h"
-#include "record/matcha_backend.h"
 #include "record/models.h"
 
 #include <errno.h>
@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { FORMAT = 1 };
@@ -34,8 +33,7 @@ struct writer {
     struct live_footprint *footprint;
     long rank;
     unsigned part;
-    char *time_format; /* Or NULL. */
-    bool matcha_rows;
+    struct row_style style;
     struct text row;
     joules_result *devices;
     uint64_t lost_rows;
@@ -60,7 +58,7 @@ static struct text *begin_row(struct writer *writer, const char *type, int64_t t
     json_text(row, "type", type);
     add_stamp(row, "ts", wall_ns(writer, time_ns));
     json_text(row, "run_id", writer->run_id);
-    if (!writer->matcha_rows)
+    if (!writer->style.session_last)
         json_text(row, "session", writer->session);
     /* Ranks share a run id, and may share a file. */
     if (writer->rank >= 0)
@@ -72,8 +70,7 @@ static struct text *begin_row(struct writer *writer, const char *type, int64_t t
 
 static const struct text *close_row(struct writer *writer)
 {
-    /* matcha's rows begin with its own fields, in its order. */
-    if (writer->matcha_rows)
+    if (writer->style.session_last)
         json_text(&writer->row, "session", writer->session);
     json_end_object(&writer->row);
     text_add(&writer->row, "\n");
@@ -131,7 +128,7 @@ static void add_analysis(struct text *row, const joules_meter *meter)
     json_bool(row, "lost_at_start", meter->lost_at_start);
     json_begin_array(row, "models");
     for (size_t i = 0; i < meter->device_count; i++)
-        add_model(row, &meter->tracks[i]->port->channel);
+        add_model(row, meter->channels[i]);
     json_end_array(row);
     json_end_object(row);
 }
@@ -154,9 +151,9 @@ static const struct text *start_row(struct writer *writer, const struct descript
 
     json_int(row, "format", FORMAT);
     json_text(row, "joules_version", JOULES_VERSION);
-    if (description->matcha_rows)
-        json_text(row, "backend", matcha_backend_of(meter));
-    json_text(row, "scope", meter->scope);
+    if (writer->style.add_to_start)
+        writer->style.add_to_start(row, meter);
+    json_text(row, "scope", meter->scope.names);
     json_begin_array(row, "devices");
     for (size_t i = 0; i < meter->device_count; i++) {
         json_begin_object(row, NULL);
@@ -178,21 +175,10 @@ static const struct text *start_row(struct writer *writer, const struct descript
     return close_row(writer);
 }
 
-static void add_local_time(struct writer *writer, int64_t time_ns)
+void writer_sample(struct writer *writer, int64_t time_ns)
 {
-    time_t whole_s = (time_t)(wall_ns(writer, time_ns) / NS_PER_S);
-    struct tm local = {0};
-    localtime_r(&whole_s, &local);
-    char label[1024];
-    label[strftime(label, sizeof label, writer->time_format, &local)] = '\0';
-    json_text(&writer->row, "time", label);
-}
-
-static void write_sample(void *context, int64_t time_ns)
-{
-    struct writer *writer = context;
     joules_meter *meter = writer->meter;
-    if (writer->matcha_rows || resting(writer))
+    if (writer->style.omits_samples || resting(writer))
         return;
     joules_result total, *so_far = writer->devices, *lately = so_far + meter->device_count;
     measure(meter, &(struct span){meter->run.start_ns, time_ns, .energy_only = true}, &total,
@@ -203,8 +189,8 @@ static void write_sample(void *context, int64_t time_ns)
 
     struct text *row = begin_row(writer, "sample", time_ns);
     json_number(row, "elapsed_s", elapsed_s(writer, time_ns), 6);
-    if (writer->time_format)
-        add_local_time(writer, time_ns);
+    if (writer->style.add_to_sample)
+        writer->style.add_to_sample(row, wall_ns(writer, time_ns));
     add_joules(row, "total_energy_j", total.energy_j);
     json_begin_array(row, "devices");
     for (size_t i = 0; i < meter->device_count; i++) {
@@ -228,9 +214,8 @@ static void write_sample(void *context, int64_t time_ns)
 }
 
 /* A row that is dropped leaves its number unused, which shows that the rest cannot be analysed. */
-static void write_readings(void *context, int64_t now_ns)
+void writer_readings(struct writer *writer, int64_t now_ns)
 {
-    struct writer *writer = context;
     joules_meter *meter = writer->meter;
     bool last = now_ns == NEVER;
     if (!meter->run.keeps_readings ||
@@ -265,9 +250,8 @@ static void add_metrics(struct text *row, const joules_window *window)
     json_end_object(row);
 }
 
-static void write_window(void *context, const joules_window *window)
+void writer_window(struct writer *writer, const joules_window *window)
 {
-    struct writer *writer = context;
     const joules_meter *meter = writer->meter;
     const joules_result *total = window->results, *devices = total + 1;
     if (resting(writer))
@@ -328,9 +312,9 @@ static void write_phases(struct writer *writer)
 {
     joules_meter *meter = writer->meter;
     size_t count = 0, capacity = 0;
-    joules_meter_phases(meter, NULL, 0, &capacity);
+    meter_phases(meter, NULL, 0, &capacity);
     joules_phase *phases = calloc(capacity + 1, sizeof *phases);
-    if (!phases || joules_meter_phases(meter, phases, capacity, &count) != 0)
+    if (!phases || meter_phases(meter, phases, capacity, &count) != 0)
         count = 0;
     for (size_t i = 0; i < count && i < capacity && !resting(writer); i++) {
         struct text *row = begin_row(writer, "phase", meter->run.stop_ns);
@@ -344,7 +328,7 @@ static void write_phases(struct writer *writer)
         json_bool(row, "fitted", phases[i].fitted);
         json_bool(row, "complete", phases[i].complete);
         joules_mean mean;
-        joules_meter_mean(meter, phases[i].name, &mean);
+        meter_mean(meter, phases[i].name, &mean);
         json_text(row, "cause", mean.cause);
         add_units(row, &mean);
         end_row(writer);
@@ -355,7 +339,7 @@ static void write_phases(struct writer *writer)
 void writer_finish(struct writer *writer, int exit_code)
 {
     joules_meter *meter = writer->meter;
-    write_readings(writer, NEVER);
+    writer_readings(writer, NEVER);
     write_phases(writer);
     joules_summary summary;
     meter_summarise(meter, &summary, writer->devices);
@@ -384,7 +368,7 @@ void writer_finish(struct writer *writer, int exit_code)
     add_joules(row, "mean_step_energy_j", summary.mean_step_energy_j);
     add_joules(row, "outside_energy_j", summary.outside_energy_j);
     joules_mean mean;
-    joules_meter_mean(meter, NULL, &mean);
+    meter_mean(meter, NULL, &mean);
     add_joules(row, "step_energy_error_j", mean.sum_error_j);
     json_float(row, "mean_step_error_j", mean.error_j);
     json_text(row, "step_cause", mean.cause);
@@ -428,20 +412,14 @@ static struct writer *new_writer(joules_meter *meter, const struct description *
                         .footprint = description->footprint,
                         .rank = description->identity ? description->identity->rank : -1,
                         .part = description->part,
-                        .matcha_rows = description->matcha_rows,
+                        .style = description->style,
                         .devices = calloc(2 * meter->device_count + 1, sizeof *writer->devices),
                         .readings_ns = meter->run.start_ns};
     snprintf(writer->session, sizeof writer->session, "%s", description->session);
-    if (writer->run_id && writer->devices &&
-        (!description->time_format || (writer->time_format = strdup(description->time_format))))
+    if (writer->run_id && writer->devices)
         return writer;
     writer_free(writer);
     return NULL;
-}
-
-static void listen_to_meter(struct writer *writer)
-{
-    writer->meter->listener = (struct listener){writer, write_sample, write_window, write_readings};
 }
 
 struct writer *writer_divert(joules_meter *meter, const struct description *description,
@@ -451,7 +429,6 @@ struct writer *writer_divert(joules_meter *meter, const struct description *desc
     if (writer) {
         writer->take = take;
         writer->context = context;
-        listen_to_meter(writer);
     }
     return writer;
 }
@@ -481,7 +458,6 @@ int writer_open(joules_meter *meter, const char *path, const struct description 
         notices_warn(&meter->run.notices, "record", "moved", "",
                      "the record's earlier runs are too large to rewrite, and are now in '%s'",
                      spool_moved_to(writer->spool));
-    listen_to_meter(writer);
     return 0;
 }
 
@@ -494,6 +470,5 @@ void writer_free(struct writer *writer)
     text_free(&writer->readings);
     free(writer->devices);
     free(writer->run_id);
-    free(writer->time_format);
     free(writer);
 }

@@ -1,40 +1,44 @@
-/* Writes a meter's record: JSON Lines in format 1, which docs/reference/record.md describes. */
+/* Writes a meter's record: JSON Lines in format 1. */
 #ifndef JOULES_RECORD_WRITER_H
 #define JOULES_RECORD_WRITER_H
 
 #include "carbon/live.h"
-#include "meter/meter.h"
 #include "record/identity.h"
+#include "record/row_style.h"
 #include "record/spool.h"
 
 struct strings {
     char **items;
-    size_t count;
+    size_t count, capacity;
 };
 
-/* What the user says of a run. */
+/* What the record says of a run besides its figures. */
 struct description {
     const char *run_id;
     const char *session;
     struct live_footprint *footprint; /* Or NULL. It must outlive the writer. */
     const struct strings *command;
     const struct strings *labels; /* Keys and values in turn. */
-    const char *time_format;      /* Or NULL. */
     struct spool_settings spool;
     const struct identity *identity;
     unsigned part;
-    bool matcha_rows; /* No samples, and the name of the back end. */
+    struct row_style style;
 };
 
 struct writer;
 
-/* Opens the file, writes session_start and becomes the meter's listener. */
+/* Opens the file, and writes session_start. */
 int writer_open(joules_meter *meter, const char *path, const struct description *description,
                 struct writer **writer, struct text *why);
 
 /* A writer whose rows go to `take`, with no session_start. NULL if out of memory. */
 struct writer *writer_divert(joules_meter *meter, const struct description *description,
                              void (*take)(void *context, const struct text *row), void *context);
+
+/* These write what the meter's listener is told. Readings are written only when they are due. */
+void writer_sample(struct writer *writer, int64_t time_ns);
+void writer_window(struct writer *writer, const joules_window *window);
+void writer_readings(struct writer *writer, int64_t now_ns);
 
 /* As joules_meter_reopen(). */
 int writer_reopen(struct writer *writer);

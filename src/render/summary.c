@@ -1,7 +1,8 @@
 #include "render/summary.h"
 
+#include "analysis/scope.h"
+#include "api/session.h"
 #include "carbon/footprint.h"
-#include "meter/meter.h"
 #include "render/message.h"
 
 #include <inttypes.h>
@@ -79,7 +80,7 @@ static void add_gpus(struct text *out, const struct figures *figures)
     size_t gpu_count = 0;
     for (size_t i = 0; i < figures->device_count; i++) {
         const joules_device *device = joules_meter_device(figures->meter, i);
-        gpu_count += device->kind == JOULES_KIND_GPU && !device->inside;
+        gpu_count += is_whole_gpu(device);
     }
     for (size_t i = 0; gpu_count > 1 && i < figures->device_count; i++)
         if (is_measured(figures, i, JOULES_KIND_GPU))
@@ -161,7 +162,7 @@ void summary_add_line(struct text *out, joules_meter *meter, bool other_nodes)
     if (mean.cause && run->steps > 0 && isfinite(run->total.energy_j))
         message_add(out, "the steps are not separable from the time around them: %s",
                     joules_cause_text(mean.cause));
-    bool measured = isfinite(run->total.energy_j), modelled = meter_is_modelled(meter);
+    bool measured = isfinite(run->total.energy_j), modelled = session_is_modelled(meter);
     double energy_j = measured ? run->total.energy_j : run->estimated_energy_j;
 
     text_add(out, "joules_energy");

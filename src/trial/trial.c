@@ -16,7 +16,7 @@
 /* With fewer, a spread that is small by luck would too often pass for precision. */
 enum { LEAST_TRIALS = 5 };
 
-struct course {
+struct trial_state {
     struct plan *plan;
     const struct rig *rig;
     struct cooling *coolings;
@@ -33,7 +33,7 @@ const char *stage_name(enum stage stage)
     return names[stage];
 }
 
-static int64_t now_ns(const struct course *course)
+static int64_t now_ns(const struct trial_state *course)
 {
     return course->rig->now_ns(course->rig->context);
 }
@@ -45,7 +45,7 @@ static double planned_s(const struct plan *plan, const struct subject *subject)
            (double)plan->warmup_iterations * subject->iteration_s;
 }
 
-static double time_left_s(const struct course *course)
+static double time_left_s(const struct trial_state *course)
 {
     const struct plan *plan = course->plan;
     const struct subject *end = plan->subjects + plan->subject_count;
@@ -70,14 +70,14 @@ static double time_left_s(const struct course *course)
     return left_s > 0 && !overdue ? fmax(0, left_s - spent_s) : NAN;
 }
 
-static int announce(struct course *course, enum stage stage)
+static int announce(struct trial_state *course, enum stage stage)
 {
     course->progress.stage = stage;
     course->progress.left_s = time_left_s(course);
     return course->rig->report(course->rig->context, &course->progress);
 }
 
-static int read_temperatures(struct course *course, double *mean_c)
+static int read_temperatures(struct trial_state *course, double *mean_c)
 {
     const struct rig *rig = course->rig;
     int status = rig->read_temperatures(rig->context, course->temperatures_c);
@@ -87,7 +87,7 @@ static int read_temperatures(struct course *course, double *mean_c)
 }
 
 /* `*settled` is false only if it was waited for in vain. */
-static int cool_down(struct course *course, int64_t duration_ns, bool *settled)
+static int cool_down(struct trial_state *course, int64_t duration_ns, bool *settled)
 {
     const struct rig *rig = course->rig;
     bool fixed = duration_ns != UNTIL_SETTLED;
@@ -110,8 +110,8 @@ static int cool_down(struct course *course, int64_t duration_ns, bool *settled)
     }
 }
 
-static int run_unmeasured(struct course *course, enum stage stage, const struct subject *subject,
-                          uint64_t iterations, double *time_s)
+static int run_unmeasured(struct trial_state *course, enum stage stage,
+                          const struct subject *subject, uint64_t iterations, double *time_s)
 {
     const struct rig *rig = course->rig;
     struct outcome outcome = {NAN, NAN, NAN, NAN, NAN};
@@ -131,7 +131,7 @@ static uint64_t iterations_in(int64_t duration_ns, double iteration_s)
     return duration_ns > 0 ? (uint64_t)fmin(fmax(count, 1), MOST_ITERATIONS) : 0;
 }
 
-static int calibrate(struct course *course, struct subject *subject)
+static int calibrate(struct trial_state *course, struct subject *subject)
 {
     const struct plan *plan = course->plan;
     /* A first call loads and compiles things. */
@@ -156,7 +156,7 @@ static int calibrate(struct course *course, struct subject *subject)
     return status;
 }
 
-static int count_iterations(struct course *course)
+static int count_iterations(struct trial_state *course)
 {
     struct plan *plan = course->plan;
     int status = 0;
@@ -175,7 +175,7 @@ static int count_iterations(struct course *course)
 }
 
 /* After calibration, because a GPU idles higher once a program has set it up. */
-static int measure_idle(struct course *course)
+static int measure_idle(struct trial_state *course)
 {
     struct plan *plan = course->plan;
     const struct rig *rig = course->rig;
@@ -193,7 +193,7 @@ static int measure_idle(struct course *course)
 }
 
 /* Of every subject that is compared; in a sweep, of the longest. */
-static int run_warmup_trials(struct course *course)
+static int run_warmup_trials(struct trial_state *course)
 {
     const struct plan *plan = course->plan;
     size_t first = 0;
@@ -235,7 +235,7 @@ static void keep(const struct plan *plan, struct subject *subject, const struct 
     subject->count++;
 }
 
-static int run_trial(struct course *course, size_t index)
+static int run_trial(struct trial_state *course, size_t index)
 {
     const struct plan *plan = course->plan;
     const struct rig *rig = course->rig;
@@ -275,7 +275,7 @@ static int run_trial(struct course *course, size_t index)
 }
 
 /* Each round starts one subject later, so that none always follows the same one or comes last. */
-static int run_rounds(struct course *course, size_t first, size_t count)
+static int run_rounds(struct trial_state *course, size_t first, size_t count)
 {
     const struct plan *plan = course->plan;
     for (size_t round = 0; round < plan->trials; round++) {
@@ -296,7 +296,7 @@ static int run_rounds(struct course *course, size_t first, size_t count)
     return 0;
 }
 
-static int run_plan(struct course *course)
+static int run_plan(struct trial_state *course)
 {
     const struct plan *plan = course->plan;
     int status = 0;
@@ -317,7 +317,7 @@ static int run_plan(struct course *course)
 int trials_run(struct plan *plan, const struct rig *rig)
 {
     size_t warmups = plan->warmup_trials * (plan->interleaved ? plan->subject_count : 1);
-    struct course course = {
+    struct trial_state course = {
         .plan = plan,
         .rig = rig,
         .coolings = calloc(rig->thermometer_count + 1, sizeof(struct cooling)),

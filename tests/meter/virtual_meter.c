@@ -1,6 +1,7 @@
 #include "virtual_meter.h"
 
 #include "base/duration.h"
+#include "meter/ledger.h"
 #include "nvsim.h"
 
 #include <math.h>

@@ -3,6 +3,9 @@
 #define VIRTUAL_METER_H
 
 #include "api/config.h"
+#include "meter/measure.h"
+#include "meter/meter.h"
+#include "meter/results.h"
 
 /* What goes on beside the meter. */
 struct world {

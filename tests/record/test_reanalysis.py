@@ -139,7 +139,9 @@ def steady_record(path, power_w=400):
 
 def test_the_figures_follow_the_readings(cli, tmp_path):
     low, high = steady_record(tmp_path / "low", 300), steady_record(tmp_path / "high", 600)
-    swapped = iter(row for row in high if row["type"] == "readings")
+    swapped = iter(
+        {**row, "session": low[0]["session"]} for row in high if row["type"] == "readings"
+    )
     rewrite(tmp_path / "low", [next(swapped) if row["type"] == "readings" else row for row in low])
     assert report(cli, tmp_path / "low")["total_energy_j"] == pytest.approx(2700, rel=0.01)
     again = report(cli, "--reanalyse", tmp_path / "low")

@@ -1,9 +1,16 @@
 /* The public calls that only look at a meter. */
 #include "base/duration.h"
+#include "meter/measure.h"
 #include "meter/meter.h"
+#include "meter/results.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+static int check_device(const joules_meter *meter, size_t device)
+{
+    return meter_forked(meter) ? JOULES_EFORKED : device < meter->device_count ? 0 : JOULES_ENODEV;
+}
 
 size_t joules_meter_device_count(const joules_meter *meter)
 {
@@ -17,15 +24,25 @@ const joules_device *joules_meter_device(const joules_meter *meter, size_t devic
 
 const char *joules_meter_source(joules_meter *meter, size_t device)
 {
-    if (device >= meter->device_count)
-        return NULL;
-    enum source source = meter->tracks[device]->source;
-    return source == SOURCE_AUTO ? "none" : source_names[source];
+    return device < meter->device_count ? meter_source_name(meter, device) : NULL;
 }
 
 const joules_notice *joules_meter_notice(joules_meter *meter, size_t index)
 {
     return notices_at(&meter->run.notices, index);
+}
+
+int joules_meter_telemetry(joules_meter *meter, size_t device, joules_telemetry **telemetry)
+{
+    *telemetry = NULL;
+    int error = check_device(meter, device);
+    return error ? error : watch_read(&meter->watches[device], meter_now_ns(meter), telemetry);
+}
+
+int joules_meter_interference(joules_meter *meter, size_t device, joules_interference *seen)
+{
+    int error = check_device(meter, device);
+    return error ? error : watch_interference(&meter->watches[device], seen);
 }
 
 int joules_meter_wait(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
@@ -36,6 +53,32 @@ int joules_meter_wait(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
 int64_t joules_meter_settled_ns(joules_meter *meter)
 {
     return meter_horizon_ns(meter);
+}
+
+int64_t joules_meter_reached_ns(joules_meter *meter, size_t device)
+{
+    return device < meter->device_count ? meter->tracks[device]->reached_ns : INT64_MIN;
+}
+
+void joules_meter_keep_fresh(joules_meter *meter)
+{
+    if (meter_forked(meter))
+        return;
+    meter->run.hurry_until_ns = NEVER;
+    wakeup_signal(&meter->demand);
+}
+
+int joules_meter_phases(joules_meter *meter, joules_phase *phases, size_t capacity, size_t *count)
+{
+    return meter_forked(meter) ? JOULES_EFORKED : meter_phases(meter, phases, capacity, count);
+}
+
+int joules_meter_mean(joules_meter *meter, const char *name, joules_mean *mean)
+{
+    if (meter_forked(meter))
+        return JOULES_EFORKED;
+    meter_mean(meter, name, mean);
+    return 0;
 }
 
 int joules_meter_energy(joules_meter *meter, int64_t start_ns, int64_t end_ns, joules_result *total,
@@ -66,10 +109,9 @@ int joules_meter_timeline(joules_meter *meter, size_t device, joules_domain doma
 {
     *points = NULL;
     *count = 0;
-    if (meter_forked(meter))
-        return JOULES_EFORKED;
-    if (device >= meter->device_count)
-        return JOULES_ENODEV;
+    int error = check_device(meter, device);
+    if (error)
+        return error;
     if ((unsigned)domain > JOULES_DOMAIN_MEMORY)
         return JOULES_EINVAL;
     struct track *track = meter->tracks[device];
@@ -82,7 +124,7 @@ int joules_meter_timeline(joules_meter *meter, size_t device, joules_domain doma
         end_ns = clamp_ns(track->horizon_ns, start_ns, end_ns);
 
     pthread_mutex_lock(&track->lock);
-    int error = curve->points ? 0 : JOULES_ENODATA;
+    error = curve->points ? 0 : JOULES_ENODATA;
     size_t first = curve_find(curve, start_ns + 1), after = curve_find(curve, end_ns + 1);
     if (!error && !(*points = malloc((after - first + 1) * sizeof **points)))
         error = JOULES_ENOMEM;

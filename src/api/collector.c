@@ -1,20 +1,20 @@
 /* A queue of ended windows. It only looks at them, so the ledger need not know of any collector. */
 #include "base/array.h"
 #include "base/duration.h"
-#include "meter/meter.h"
+#include "meter/ledger.h"
 #include "meter/window.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct entry {
+struct queued_window {
     joules_window *window;
     void *tag;
 };
 
 struct joules_collector {
     joules_meter *meter;
-    struct entry *entries;
+    struct queued_window *entries;
     size_t first, count, capacity; /* Those before `first` have been taken. */
 };
 
@@ -51,7 +51,7 @@ int joules_collector_add(joules_collector *collector, joules_window *window, voi
     if (!ARRAY_RESERVE(collector->entries, collector->capacity, at + 1))
         return JOULES_ENOMEM;
     window->references++;
-    collector->entries[at] = (struct entry){window, tag};
+    collector->entries[at] = (struct queued_window){window, tag};
     collector->count++;
     return 0;
 }
@@ -84,7 +84,7 @@ int joules_collector_take(joules_collector *collector, int64_t timeout_ns, void 
         return JOULES_EFORKED;
     if (collector->count == 0)
         return JOULES_ENODATA;
-    struct entry entry = collector->entries[collector->first];
+    struct queued_window entry = collector->entries[collector->first];
     if (timeout_ns > 0 && !entry.window->results)
         joules_meter_wait(collector->meter, entry.window->end_ns, timeout_ns);
     if (!has_settled(entry.window))

@@ -1,9 +1,10 @@
 /* A copy of some of a device's history, on which slow work can be done while sampling goes on. */
-#ifndef JOULES_ANALYSIS_EXCERPT_H
-#define JOULES_ANALYSIS_EXCERPT_H
+#ifndef JOULES_ANALYSIS_HISTORY_COPY_H
+#define JOULES_ANALYSIS_HISTORY_COPY_H
 
-#include "analysis/analysis.h"
 #include "analysis/cover.h"
+#include "analysis/curve.h"
+#include "analysis/response.h"
 
 /* A sample, and the time for which it stands on the curve. */
 struct cell {
@@ -13,16 +14,16 @@ struct cell {
     int64_t end_ns;
 };
 
-struct excerpt {
+struct history_copy {
     struct curve curve;
     struct cell *cells; /* In order. Time that was not measured has none. */
     size_t cell_count;
 };
 
 /* Leaves out the cells that touch `blind`. False if out of memory; free it either way. */
-bool excerpt_take(struct excerpt *excerpt, const struct analysis *analysis, struct stretch stretch,
-                  const struct cover *blind);
-void excerpt_free(struct excerpt *excerpt);
+bool history_copy_take(struct history_copy *history, const struct history_copy *whole,
+                       struct time_range range, const struct cover *blind);
+void history_copy_free(struct history_copy *history);
 
 /* The index of the first cell that ends after the time, or `count`. */
 size_t cells_find(const struct cell *cells, size_t count, int64_t time_ns);

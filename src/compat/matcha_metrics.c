@@ -1,17 +1,12 @@
 /* matcha's names, for the dashboards and alerts that were written for it. It knows only GPUs. */
+#include "analysis/scope.h"
+#include "compat/matcha_dialect.h"
 #include "net/figures.h"
-
-#include "record/matcha_backend.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool is_gpu(const joules_device *device)
-{
-    return device->kind == JOULES_KIND_GPU && !device->inside && !device->estimate;
-}
 
 /* ---- A GPU's figures ---- */
 
@@ -50,7 +45,7 @@ static void expose_gpu(struct exposition *page, const joules_device *device, dou
 {
     char gpu[16];
     snprintf(gpu, sizeof gpu, "%d", device->physical_index);
-    if (is_gpu(device))
+    if (is_measured_gpu(device))
         expose(page, value,
                (struct label[]){
                    {"gpu", gpu}, {named ? "name" : NULL, device->name}, {"uuid", device->id}, {0}});
@@ -77,7 +72,7 @@ static void write_deviations(struct exposition *page, const struct figures *figu
     double *sorted_j = malloc((figures->device_count + 1) * sizeof *sorted_j);
     size_t count = 0;
     for (size_t i = 0; sorted_j && i < figures->device_count; i++)
-        if (is_gpu(figures->devices[i].device) && figures->devices[i].step.complete)
+        if (is_measured_gpu(figures->devices[i].device) && figures->devices[i].step.complete)
             sorted_j[count++] = figures->devices[i].step.energy_j;
     if (count >= 2) {
         qsort(sorted_j, count, sizeof *sorted_j, ascending);
@@ -127,7 +122,7 @@ static void write_page(struct exposition *page, const struct figures *figures)
     expose_family(page, "gpu_power_watts", "Mean power over the latest second.");
     for (size_t i = 0; i < figures->device_count; i++) {
         const struct device_figures *gpu = &figures->devices[i];
-        if (!is_gpu(gpu->device))
+        if (!is_measured_gpu(gpu->device))
             continue;
         expose_gpu(page, gpu->device, gpu->power_w, true);
         total_w += gpu->power_w;
