@@ -84,7 +84,7 @@ macro(joules_optional library files)
 endmacro()
 
 joules_sources(sources net steps launch process bench probe monitor compat)
-joules_optional(jansson "net/relay_body|compat/matcha_runs")
+joules_optional(jansson "net/relay_body|compat/matcha_(runs|diff)")
 joules_optional(libevent "net/(http|connections|relay|relay_[a-z]+|jansson_missing)")
 add_library(joules_commands STATIC ${sources})
 target_link_libraries(joules_commands PUBLIC joules_render $<$<PLATFORM_ID:Linux>:util>

@@ -4,6 +4,7 @@
 
 #include "base/notices.h"
 #include "process/arguments.h"
+#include "render/table.h"
 #include "trial/findings.h"
 
 enum { MOST_PARAMETERS = 8, MOST_LIMITS = 100, MOST_VARIANTS = 1000 };
@@ -85,11 +86,14 @@ struct sweep {
 /* The sweep that a variant is part of. */
 struct sweep bench_sweep(const struct bench *bench, size_t index);
 
-/* A mean and its standard deviation, in a unit that suits them; "-" if unknown. */
-void results_add_figure(struct text *out, const struct subject *subject, enum quantity quantity);
+/* A cell with a mean and its standard deviation, in a unit that suits them; "-" if unknown. */
+void results_add_mean(struct table *table, const struct subject *subject, enum quantity quantity);
 
-/* A ratio and its interval; and for energy, or else time, whether it is significant. */
-void results_add_ratio(struct text *out, const struct bench *bench, size_t index,
+/*
+ * A cell with a ratio to the first variant and its interval; and for energy, or else time, whether
+ * it is significant. The first variant's own is empty.
+ */
+void results_add_ratio(struct table *table, const struct bench *bench, size_t index,
                        enum quantity quantity);
 
 /* A line that says which devices the energy covers, if any was measured. */

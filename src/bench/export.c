@@ -1,10 +1,11 @@
 /* The results for programs and documents. docs/reference/trials.md lists the fields. */
 #include "base/json.h"
 #include "bench/bench.h"
+#include "record/fields.h"
+#include "render/csv.h"
+#include "render/table.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const char *const keys[QUANTITY_COUNT] = {
     [ENERGY_J] = "energy_j",
@@ -130,9 +131,7 @@ void export_json(struct text *out, struct bench *bench)
     for (size_t i = 0; (device = joules_meter_device(bench->meter, i)); i++)
         if (device->in_total) {
             json_begin_object(out, NULL);
-            json_text(out, "id", device->id);
-            json_text(out, "name", device->name);
-            json_text(out, "source", joules_meter_source(bench->meter, i));
+            add_device(out, device, joules_meter_source(bench->meter, i));
             json_end_object(out);
         }
     json_end_array(out);
@@ -153,32 +152,15 @@ void export_json(struct text *out, struct bench *bench)
 
 /* ---- CSV ---- */
 
-/* A spreadsheet would run a cell that looks like a formula, unless an apostrophe comes first. */
-static void add_csv_text(struct text *out, const char *text)
-{
-    char *number_end;
-    strtod(text, &number_end);
-    text_add(out, *number_end && strchr("=+-@\t\r", *text) ? "\"'" : "\"");
-    for (const char *at = text; *at;) {
-        size_t length = utf8_length(at);
-        if (length == 0 || *at == '"')
-            text_add(out, length == 0 ? "\xEF\xBF\xBD" : "\"\"");
-        else
-            text_add_bytes(out, at, length);
-        at += length > 0 ? length : 1;
-    }
-    text_add(out, "\"");
-}
-
 static void add_csv_numbers(struct text *out, const double *values, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        text_printf(out, isfinite(values[i]) ? ",%.9g" : ",", values[i]);
+        csv_number(out, values[i], CSV_ALL_DIGITS);
 }
 
 static void add_csv_flag(struct text *out, bool known, bool value)
 {
-    text_add(out, !known ? "," : value ? ",true" : ",false");
+    csv_text(out, !known ? "" : value ? "true" : "false");
 }
 
 /* The figures from an energy to `last`, and the ratios of that energy and its time. */
@@ -215,7 +197,7 @@ static void add_csv_row(struct text *out, const struct bench *bench, size_t inde
 {
     const struct variant *variant = &bench->variants[index];
     const struct subject *subject = &bench->plan.subjects[index];
-    add_csv_text(out, text_string(&variant->shown));
+    csv_exact_text(out, text_string(&variant->shown));
     add_csv_numbers(
         out, (double[]){variant->limit_w, (double)subject->count, (double)variant->failures}, 3);
     add_csv_figures(out, bench, index, ENERGY_J, POWER_W);
@@ -223,17 +205,14 @@ static void add_csv_row(struct text *out, const struct bench *bench, size_t inde
     add_csv_flag(out, swept, swept && is_frontier_point(bench, index));
     add_csv_flag(out, swept, swept && is_best(bench, index));
     add_csv_flag(out, true, bench->complete);
-    for (size_t i = 0; i < bench->parameter_count; i++) {
-        text_add(out, ",");
-        if (variant->values[i])
-            add_csv_text(out, variant->values[i]);
-    }
+    for (size_t i = 0; i < bench->parameter_count; i++)
+        csv_exact_text(out, variant->values[i] ? variant->values[i] : "");
     if (bench->units) {
-        text_printf(out, ",%.15g,", subject->units);
-        add_csv_text(out, bench->unit);
+        csv_number(out, subject->units, CSV_ALL_DIGITS);
+        csv_text(out, bench->unit);
         add_csv_figures(out, bench, index, UNIT_ENERGY_J, UNIT_TIME_S);
     }
-    text_add(out, "\n");
+    csv_end_row(out);
 }
 
 void export_csv(struct text *out, struct bench *bench)
@@ -254,55 +233,32 @@ void export_csv(struct text *out, struct bench *bench)
 
 /* ---- Markdown ---- */
 
-/* A code span, fenced by more backticks than it holds in a row. */
-static void add_markdown_code(struct text *out, const char *code, bool in_table)
-{
-    struct text printable = {0}, fence = {0};
-    text_add_printable(&printable, code);
-    do
-        text_add(&fence, "`");
-    while (!fence.failed && strstr(text_string(&printable), fence.bytes));
-
-    const char *space = fence.length > 1 ? " " : "";
-    text_printf(out, "%s%s", text_string(&fence), space);
-    for (const char *at = text_string(&printable); *at; at++)
-        text_printf(out, "%s%c", in_table && *at == '|' ? "\\" : "", *at);
-    text_printf(out, "%s%s", space, text_string(&fence));
-    text_free(&printable);
-    text_free(&fence);
-}
-
 void export_markdown(struct text *out, struct bench *bench)
 {
     size_t count = bench->plan.subject_count;
     enum quantity energy = bench_compared(bench);
-    text_printf(out,
-                "| Command | Runs | Energy | Time | Power |%s Energy ratio | Time ratio |\n"
-                "|---|--:|--:|--:|--:|%s---|---|\n",
-                bench->units ? " Energy a unit |" : "", bench->units ? "--:|" : "");
+    struct table table = {0};
+    table_columns(&table,
+                  "`Command>Runs>Energy>Time>Power>Energy per unit<Energy ratio<Time ratio");
     for (size_t i = 0; i < count; i++) {
-        text_add(out, "| ");
-        add_markdown_code(out, text_string(&bench->variants[i].name), true);
-        text_printf(out, " | %zu | ", bench->plan.subjects[i].count);
-        for (int quantity = ENERGY_J; quantity <= POWER_W; quantity++) {
-            results_add_figure(out, &bench->plan.subjects[i], quantity);
-            text_add(out, " | ");
-        }
-        if (bench->units) {
-            results_add_figure(out, &bench->plan.subjects[i], UNIT_ENERGY_J);
-            text_add(out, " | ");
-        }
-        for (enum quantity quantity = energy; quantity <= energy + 1; quantity++) {
-            if (i > 0)
-                results_add_ratio(out, bench, i, quantity);
-            text_add(out, quantity == energy ? " | " : " |\n");
-        }
+        const struct subject *subject = &bench->plan.subjects[i];
+        table_cell(&table, text_string(&bench->variants[i].name));
+        table_printf(&table, "%zu", subject->count);
+        for (int quantity = ENERGY_J; quantity <= POWER_W; quantity++)
+            results_add_mean(&table, subject, quantity);
+        if (bench->units)
+            results_add_mean(&table, subject, UNIT_ENERGY_J);
+        else
+            table_cell(&table, "");
+        results_add_ratio(&table, bench, i, energy);
+        results_add_ratio(&table, bench, i, energy + 1);
     }
+    table_finish(&table, TABLE_MARKDOWN, out);
     text_add(out, "\nFigures are the mean ± the standard deviation. Ratios are to the first row, "
                   "with 95% intervals.\n");
     if (bench->units) {
         text_add(out, "They are per ");
-        add_markdown_code(out, bench->unit, false);
+        text_add_markdown_code(out, bench->unit);
         text_add(out, ".\n");
     }
     results_add_scope(out, bench);
@@ -312,7 +268,7 @@ void export_markdown(struct text *out, struct bench *bench)
          i += bench->limit_count) {
         struct sweep sweep = bench_sweep(bench, i);
         text_add(out, "\n");
-        add_markdown_code(out, text_string(&bench->variants[i].job), false);
+        text_add_markdown_code(out, text_string(&bench->variants[i].job));
         text_add(out, ": ");
         results_add_best(out, bench, &sweep);
         text_add(out, "\n");

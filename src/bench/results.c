@@ -1,5 +1,6 @@
 /* The results as people read them. */
 #include "bench/bench.h"
+#include "render/figure.h"
 
 #include <math.h>
 
@@ -35,51 +36,38 @@ struct sweep bench_sweep(const struct bench *bench, size_t index)
         best_within(subjects, bench->limit_count, subjects + highest, bench->slowdown)};
 }
 
-/* With as many decimals as give `scale` four digits. */
-static void add_value(struct text *out, double value, double scale, enum quantity quantity)
+void results_add_mean(struct table *table, const struct subject *subject, enum quantity quantity)
 {
-    bool milli = scale > 0 && scale < 1;
-    double factor = milli ? 1000 : 1;
-    int decimals = scale > 0 ? 3 - (int)floor(log10(scale * factor)) : 0;
-    text_printf(out, "%.*f %s%s", decimals > 0 ? decimals : 0, value * factor, milli ? "m" : "",
-                units[quantity]);
+    struct estimate found = estimate_of(subject, quantity);
+    table_cell(table, figure_or_dash(figure_beside(found.mean, found.mean, units[quantity])).text);
+    table_append(table, " ± ", figure_beside(found.deviation, found.mean, units[quantity]).text);
 }
 
-void results_add_figure(struct text *out, const struct subject *subject, enum quantity quantity)
-{
-    struct estimate estimate = estimate_of(subject, quantity);
-    if (isnan(estimate.mean)) {
-        text_add(out, "-");
-        return;
-    }
-    add_value(out, estimate.mean, estimate.mean, quantity);
-    if (!isnan(estimate.deviation)) {
-        text_add(out, " ± ");
-        add_value(out, estimate.deviation, estimate.mean, quantity);
-    }
-}
-
-void results_add_ratio(struct text *out, const struct bench *bench, size_t index,
+void results_add_ratio(struct table *table, const struct bench *bench, size_t index,
                        enum quantity quantity)
 {
     struct contrast contrast = bench_contrast(bench, index, quantity);
-    if (isnan(contrast.ratio)) {
-        text_add(out, "-");
+    if (index == 0 || isnan(contrast.ratio)) {
+        table_cell(table, index == 0 ? "" : "-");
         return;
     }
-    text_printf(out, "%.3fx", contrast.ratio);
     if (!isnan(contrast.ratio_low))
-        text_printf(out, " (%.3f to %.3f)", contrast.ratio_low, contrast.ratio_high);
-    else if (!isnan(contrast.margin))
-        text_add(out, " (too noisy for an interval)");
+        table_printf(table, "%.3fx (%.3f to %.3f)", contrast.ratio, contrast.ratio_low,
+                     contrast.ratio_high);
+    else
+        table_printf(table, "%.3fx%s", contrast.ratio,
+                     isnan(contrast.margin) ? "" : " (too noisy for an interval)");
     double change_pct = 100 * fabs(contrast.ratio - 1);
     if (contrast.significant)
-        text_printf(out, ", %.*f%% %s", (change_pct < 1) + (change_pct < 100), change_pct,
-                    contrast.ratio < 1 ? "less" : "more");
+        table_append(table, ", ",
+                     figure_fixed(change_pct, (change_pct < 1) + (change_pct < 100),
+                                  contrast.ratio < 1 ? "% less" : "% more")
+                         .text);
     else if (quantity == bench_compared(bench) ||
              isnan(bench_contrast(bench, index, ENERGY_J).ratio))
-        text_add(out, isnan(contrast.margin) ? ", too few runs to judge"
-                                             : ", no significant difference");
+        table_append(table, ", ",
+                     isnan(contrast.margin) ? "too few runs to judge"
+                                            : "no significant difference");
 }
 
 void results_add_scope(struct text *out, const struct bench *bench)
@@ -99,15 +87,6 @@ void results_add_scope(struct text *out, const struct bench *bench)
                 count, count == 1 ? "" : "s");
 }
 
-/* Fills what was added since `start` to a width. "±" is the one character of two bytes. */
-static void pad(struct text *out, size_t start, size_t width)
-{
-    size_t cells = 0;
-    for (size_t i = start; i < out->length; i++)
-        cells += (out->bytes[i] & 0xC0) != 0x80;
-    text_printf(out, "%*s", cells < width ? (int)(width - cells) : 1, "");
-}
-
 static void add_name(struct text *out, const struct bench *bench, size_t index)
 {
     text_printf(out, "#%zu ", index + 1);
@@ -117,21 +96,22 @@ static void add_name(struct text *out, const struct bench *bench, size_t index)
 static void add_figures(struct text *out, const struct subject *subject, enum quantity first,
                         enum quantity last)
 {
+    struct table table = {0};
+    table_columns(&table, "<<<");
     for (enum quantity quantity = first; quantity <= last; quantity++) {
-        struct estimate estimate = estimate_of(subject, quantity);
-        if (isnan(estimate.mean))
+        struct estimate found = estimate_of(subject, quantity);
+        if (isnan(found.mean))
             continue;
-        text_printf(out, "  %-8s", labels[quantity]);
-        size_t start = out->length;
-        results_add_figure(out, subject, quantity);
+        table_cell(&table, labels[quantity]);
+        results_add_mean(&table, subject, quantity);
+        table_cell(&table, "");
         if (subject->count > 1) {
-            pad(out, start, 24);
-            add_value(out, estimate.min, estimate.mean, quantity);
-            text_add(out, " to ");
-            add_value(out, estimate.max, estimate.mean, quantity);
+            table_append(&table, "", figure_beside(found.min, found.mean, units[quantity]).text);
+            table_append(&table, " to ",
+                         figure_beside(found.max, found.mean, units[quantity]).text);
         }
-        text_add(out, "\n");
     }
+    table_finish(&table, TABLE_TEXT, out);
 }
 
 static void add_variant(struct text *out, const struct bench *bench, size_t index)
@@ -168,13 +148,15 @@ static void add_comparisons(struct text *out, const struct bench *bench)
     for (size_t i = 1; i < bench->plan.subject_count; i++) {
         add_name(out, bench, i);
         text_add(out, "\n");
+        struct table table = {0};
+        table_columns(&table, "<<");
         for (enum quantity quantity = energy; quantity <= energy + 1; quantity++) {
             if (isnan(bench_contrast(bench, i, quantity).ratio))
                 continue;
-            text_printf(out, "  %-8s", labels[quantity]);
-            results_add_ratio(out, bench, i, quantity);
-            text_add(out, "\n");
+            table_cell(&table, labels[quantity]);
+            results_add_ratio(&table, bench, i, quantity);
         }
+        table_finish(&table, TABLE_TEXT, out);
     }
     text_add(out, "\n");
 }
@@ -212,27 +194,23 @@ static void add_frontier(struct text *out, const struct bench *bench, size_t fir
     struct sweep sweep = bench_sweep(bench, first);
     text_add(out, "Energy against time for ");
     text_add_printable(out, text_string(&bench->variants[first].job));
-    text_printf(out, "\n  %-9s%-22s%s\n", "limit", "energy", "time");
+    text_add(out, "\n");
+    struct table table = {0};
+    table_columns(&table, "<limit<energy><time><");
     for (size_t i = 0; i < bench->limit_count; i++) {
         const struct subject *subject = &sweep.subjects[i];
-        size_t start = out->length;
-        text_printf(out, "  %g W", bench->limits_w[i]);
-        pad(out, start, 11);
+        table_printf(&table, "%g W", bench->limits_w[i]);
         for (int quantity = ENERGY_J; quantity <= TIME_S; quantity++) {
             double mean = estimate_of(subject, quantity).mean;
-            double change = change_pct(bench, &sweep, subject, quantity);
-            start = out->length;
-            if (!isnan(mean))
-                add_value(out, mean, mean, quantity);
-            pad(out, start, 10);
-            if (subject != sweep.highest && !isnan(change))
-                text_printf(out, "%+6.1f%%", change);
-            pad(out, start, 22);
+            double change = change_pct(bench, &sweep, subject, quantity) / 100;
+            table_cell(&table, figure_beside(mean, mean, units[quantity]).text);
+            table_cell(&table, subject == sweep.highest ? "" : figure_change(change).text);
         }
-        text_add(out, is_on_frontier(sweep.subjects, bench->limit_count, subject)
-                          ? "on the frontier\n"
-                          : "-\n");
+        table_cell(&table, is_on_frontier(sweep.subjects, bench->limit_count, subject)
+                               ? "on the frontier"
+                               : "-");
     }
+    table_finish(&table, TABLE_TEXT, out);
     results_add_best(out, bench, &sweep);
     text_add(out, "\n\n");
 }

@@ -107,7 +107,7 @@ void footprint_add_note(struct text *out, const joules_footprint *footprint, con
     if (cost && isfinite(footprint->price_kwh)) {
         text_add(out, " at ");
         footprint_add_price(out, footprint->price_kwh, footprint->currency);
-        text_add(out, " a kWh");
+        text_add(out, " per kWh");
     }
     if (isfinite(footprint->pue)) {
         text_add(out, ", with a PUE of ");

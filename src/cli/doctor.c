@@ -5,7 +5,10 @@
 #include "cli/options.h"
 #include "net/http.h"
 #include "probe/probe.h"
+#include "record/fields.h"
+#include "render/figure.h"
 #include "render/message.h"
+#include "render/table.h"
 
 #include <errno.h>
 #include <math.h>
@@ -44,22 +47,20 @@ static const char *standing(const joules_device *device)
 
 static void add_devices(struct text *out, const struct checkup *checkup)
 {
-    text_printf(out, "%-10s %-6s %-8s %9s  %-26s %s\n", "device", "sensor", "source", "power",
-                "in the total", "name");
+    struct table table = {0};
+    table_columns(&table, "<device<sensor<source>power<in the total<name");
     const joules_device *device;
     for (size_t i = 0; (device = joules_meter_device(checkup->meter, i)); i++) {
         const char *source = joules_meter_source(checkup->meter, i);
-        char label[32], power[32] = "-";
-        snprintf(label, sizeof label, "%s%d", joules_kind_name(device->kind), device->index);
-        if (isfinite(checkup->results[i].avg_power_w))
-            snprintf(power, sizeof power, "%.1f W", checkup->results[i].avg_power_w);
-        text_printf(out, "%-10s %-6s %-8s %9s  %-26s ", label, device->sensor,
-                    source ? source : "-", power, standing(device));
-        text_add_printable(out, device->name);
-        text_add(out, " (");
-        text_add_printable(out, device->id);
-        text_add(out, ")\n");
+        table_printf(&table, "%s%d", joules_kind_name(device->kind), device->index);
+        table_cell(&table, device->sensor);
+        table_cell(&table, source ? source : "-");
+        table_cell(&table,
+                   figure_or_dash(figure_fixed(checkup->results[i].avg_power_w, 1, " W")).text);
+        table_cell(&table, standing(device));
+        table_printf(&table, "%s (%s)", device->name, device->id);
     }
+    table_finish(&table, TABLE_TEXT, out);
 }
 
 /* Breaks lines between words, but never inside a `command`, which is there to be copied. */
@@ -121,20 +122,9 @@ static void add_json(struct text *out, const struct checkup *checkup)
     const joules_device *device;
     for (size_t i = 0; (device = joules_meter_device(checkup->meter, i)); i++) {
         json_begin_object(out, NULL);
-        json_text(out, "id", device->id);
-        json_text(out, "name", device->name);
-        json_text(out, "kind", joules_kind_name(device->kind));
-        json_int(out, "index", device->index);
-        json_text(out, "sensor", device->sensor);
+        add_device(out, device, joules_meter_source(checkup->meter, i));
         json_text(out, "driver_version", device->driver_version);
-        json_text(out, "source", joules_meter_source(checkup->meter, i));
         json_number(out, "power_w", checkup->results[i].avg_power_w, 3);
-        json_number(out, "power_limit_w", device->power_limit_w, 3);
-        json_bool(out, "in_total", device->in_total);
-        json_bool(out, "inside", device->inside);
-        json_bool(out, "shared", device->shared);
-        json_bool(out, "estimate", device->estimate);
-        json_bool(out, "modelled", device->modelled);
         json_end_object(out);
     }
     json_end_array(out);

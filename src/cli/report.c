@@ -2,10 +2,12 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/report_options.h"
+#include "render/destination.h"
 #include "render/message.h"
 #include "render/page/page.h"
 #include "render/report/print.h"
 
+#include <errno.h>
 #include <string.h>
 #include <strings.h>
 
@@ -64,14 +66,20 @@ static void print_reports(const struct reports *reports)
     text_free(&out);
 }
 
+static size_t run_count(const struct reports *reports)
+{
+    return reports->count > 1 ? reports->count - 1 : 1;
+}
+
 static bool is_stdout(const char *path)
 {
     return path && strcmp(path, "-") == 0;
 }
 
 /* Whoever is sent the page does not see stderr, so it also gets the reader's warnings. */
-static bool write_page(const struct reports *reports, size_t runs, struct text *why)
+static int fill_page(int fd, const void *context)
 {
+    const struct reports *reports = context;
     struct pool pool = {0};
     struct report *shown = memcpy(pool_array(&pool, reports->count, sizeof *shown), reports->items,
                                   reports->count * sizeof *shown);
@@ -80,16 +88,40 @@ static bool write_page(const struct reports *reports, size_t runs, struct text *
     for (size_t i = 0; i < 2; i++)
         for (size_t j = 0; j < lists[i]->count; j++)
             *POOL_ADD(&pool, shown->warnings.items, shown->warnings.count) = lists[i]->items[j];
-    bool written = page_write(shown, reports->footprints, runs, reading.html, why);
+    struct text page = {0};
+    page_add(&page, shown, reports->footprints, run_count(reports));
+    int error = page.failed ? ENOMEM : write_all(fd, page.bytes, page.length) ? 0 : errno;
+    text_free(&page);
     pool_free(&pool);
+    return error;
+}
+
+static int fill_trace(int fd, const void *context)
+{
+    const struct reports *reports = context;
+    return trace_write(fd, reports->items, run_count(reports));
+}
+
+static bool write_file(const char *path, struct file_kind kind, file_filler *fill,
+                       const struct reports *reports)
+{
+    if (!path)
+        return true;
+    output_make_directories(path);
+    struct destination file;
+    bool written =
+        destination_open(&file, path, kind) == 0 && destination_fill(&file, fill, reports);
+    destination_close(&file);
     return written;
 }
 
-static bool show(const struct reports *reports, struct text *why)
+static bool show(const struct reports *reports)
 {
-    size_t runs = reports->count > 1 ? reports->count - 1 : 1;
-    if ((reading.html && !write_page(reports, runs, why)) ||
-        (reading.trace && !trace_write(reports->items, runs, reading.trace, why)))
+    size_t runs = run_count(reports);
+    if (!write_file(reading.html, (struct file_kind){".html", "<!DOCTYPE html>"}, fill_page,
+                    reports) ||
+        !write_file(reading.trace, (struct file_kind){".json", "{\"traceEvents\""}, fill_trace,
+                    reports))
         return false;
     if (reading.csv)
         (strcasecmp(reading.csv, "steps") == 0 ? print_steps_csv
@@ -128,8 +160,8 @@ int run_report(struct arguments *arguments)
     struct text why = {0};
     bool good = records_read(&reports.records, arguments->operands,
                              (struct records_wish){reading.run_id, reading.reanalyse}, &why) &&
-                build(&reports, config_view(arguments->config).rates, &why) && show(&reports, &why);
-    if (!good)
+                build(&reports, config_view(arguments->config).rates, &why) && show(&reports);
+    if (!good && why.length > 0)
         say("%s", text_string(&why));
     for (size_t i = 0; i < reports.count; i++)
         report_free(&reports.items[i]);

@@ -4,7 +4,7 @@
 #include "compat/matcha_markers.h"
 #include "process/passthrough.h"
 #include "render/message.h"
-#include "render/summary.h"
+#include "render/figure.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -84,9 +84,9 @@ static void add_summary(struct text *out, joules_meter *meter, bool names_gpus)
     }
     if (isfinite(run.total.energy_j))
         text_printf(out, " total:%.0fJ (%.2fWh)", run.total.energy_j, run.total.energy_j / 3600);
-    summary_add_field(out, "duration", run.total.duration_s, 1, "s");
-    summary_add_field(out, "avg_power", run.total.avg_power_w, 0, "W");
-    summary_add_field(out, "peak_power", run.total.peak_power_w, 0, "W");
+    figure_add_field(out, "duration", run.total.duration_s, 1, "s");
+    figure_add_field(out, "avg_power", run.total.avg_power_w, 0, "W");
+    figure_add_field(out, "peak_power", run.total.peak_power_w, 0, "W");
     text_printf(out, " samples:%" PRIu64 "\n", run.samples);
 }
 

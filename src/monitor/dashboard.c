@@ -2,6 +2,7 @@
 
 #include "base/duration.h"
 #include "record/identity.h"
+#include "render/figure.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -44,10 +45,8 @@ static struct layout lay_out(const struct screen *screen, const struct view *vie
 static void put_figure(struct screen *screen, double value, int width, int decimals,
                        const char *unit)
 {
-    if (isnan(value))
-        screen_put(screen, INK_DIM, "%*s", width, "-");
-    else
-        screen_put(screen, INK_PLAIN, "%*.*f%s", width - (int)strlen(unit), decimals, value, unit);
+    screen_put(screen, isnan(value) ? INK_DIM : INK_PLAIN, "%*s", width,
+               figure_or_dash(figure_fixed(value, decimals, unit)).text);
 }
 
 static void put_energy(struct screen *screen, double energy_j)

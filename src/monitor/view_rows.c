@@ -4,7 +4,7 @@
 #include "monitor/view.h"
 #include "record/fields.h"
 #include "record/identity.h"
-#include "render/summary.h"
+#include "render/figure.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,7 +15,7 @@ static void add_device_field(struct text *out, const struct gauge *gauge, const 
 {
     char key[64];
     snprintf(key, sizeof key, "%s%s", gauge->label, suffix);
-    summary_add_field(out, key, value, decimals, unit);
+    figure_add_field(out, key, value, decimals, unit);
 }
 
 void view_add_row(struct text *out, const struct view *view)
@@ -23,11 +23,11 @@ void view_add_row(struct text *out, const struct view *view)
     const struct gauge *total = &view->total;
     text_printf(out, "window:%" PRIu64, view->window_count - 1);
     int decimals = view->window_ns % (100 * NS_PER_MS) ? 3 : 1;
-    summary_add_field(out, "elapsed", total->so_far.duration_s, decimals, "s");
-    summary_add_field(out, "energy", total->window.energy_j, 2, "J");
-    summary_add_field(out, "avg_power", total->window.avg_power_w, 1, "W");
-    summary_add_field(out, "peak_power", total->window.peak_power_w, 1, "W");
-    summary_add_field(out, "total", total->so_far.energy_j, 1, "J");
+    figure_add_field(out, "elapsed", total->so_far.duration_s, decimals, "s");
+    figure_add_field(out, "energy", total->window.energy_j, 2, "J");
+    figure_add_field(out, "avg_power", total->window.avg_power_w, 1, "W");
+    figure_add_field(out, "peak_power", total->window.peak_power_w, 1, "W");
+    figure_add_field(out, "total", total->so_far.energy_j, 1, "J");
     if (!total->window.complete)
         text_add(out, " complete:false");
     for (const struct gauge *gauge = view->gauges; gauge < view->gauges + view->gauge_count;
@@ -80,10 +80,7 @@ void view_add_json(struct text *out, const struct view *view)
     for (const struct gauge *gauge = view->gauges; gauge < view->gauges + view->gauge_count;
          gauge++) {
         json_begin_object(out, NULL);
-        json_text(out, "id", gauge->device->id);
-        json_text(out, "name", gauge->device->name);
-        json_text(out, "kind", joules_kind_name(gauge->device->kind));
-        json_int(out, "index", gauge->device->index);
+        add_device_name(out, gauge->device);
         json_bool(out, "in_total", gauge->device->in_total);
         add_figures(out, view, gauge);
         add_telemetry(out, gauge->telemetry);

@@ -3,13 +3,15 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "probe/findings.h"
+#include "render/figure.h"
+#include "render/table.h"
 
 #include <math.h>
 #include <stdio.h>
 
 enum { CALL_LIMIT = PROBE_PASSES * (3 + PROBE_ROUTES), DOUBT_LIMIT = 8 };
 
-struct call {
+struct timed_call {
     char name[40];
     bool loaded;
     struct probe_cost cost;
@@ -20,20 +22,20 @@ static double ms(double ns)
     return ns / (double)NS_PER_MS;
 }
 
-static size_t list_calls(const struct probe_capture *capture, struct call calls[CALL_LIMIT])
+static size_t list_calls(const struct probe_capture *capture, struct timed_call calls[CALL_LIMIT])
 {
     size_t count = 0;
     for (int index = 0; index < PROBE_PASSES; index++) {
         const struct probe_pass *pass = &capture->passes[index];
         bool loaded = index == PASS_LOADED;
-        struct call all[3 + PROBE_ROUTES] = {
+        struct timed_call all[3 + PROBE_ROUTES] = {
             {"instant", loaded, series_cost(&pass->instant, 0)},
             {"average", loaded, series_cost(&pass->average, 0)},
             {"buffer", loaded, series_cost(&pass->drains, 0)},
         };
         const char *name;
         for (size_t route = 0; (name = probe_route_name(capture->port, route)); route++) {
-            all[3 + route] = (struct call){"", loaded, series_cost(&pass->counter, route)};
+            all[3 + route] = (struct timed_call){"", loaded, series_cost(&pass->counter, route)};
             snprintf(all[3 + route].name, sizeof all->name, "counter %s", name);
         }
         for (size_t i = 0; i < sizeof all / sizeof *all; i++)
@@ -158,40 +160,45 @@ static void add_losses(struct text *out, const struct port *port,
                                            [VERDICT_YES] = "reads lose energy"};
     if (!route_was_tried(found, 0))
         return;
-    text_printf(out, "\n  %-24s", "missing from the counter");
+    struct table table = {0};
+    table_column(&table, COLUMN_WORDS, "missing from the counter");
     for (size_t rate = 0; rate < PROBE_RATES; rate++)
-        text_printf(out, " %12d Hz", probe_rates_hz[rate]);
-    text_add(out, "\n");
+        table_column(&table, COLUMN_FIGURES, figure_fixed(probe_rates_hz[rate], 0, " Hz").text);
+    table_column(&table, COLUMN_WORDS, "");
     for (size_t route = 0; route < PROBE_ROUTES; route++) {
         if (!route_was_tried(found, route))
             continue;
-        text_printf(out, "  %-24s", probe_route_name(port, route));
+        table_cell(&table, probe_route_name(port, route));
         for (size_t rate = 0; rate < PROBE_RATES; rate++) {
             const struct probe_loss *loss = &found->losses[route][rate];
-            char cell[48] = "-";
-            if (!isnan(loss->missing))
-                snprintf(cell, sizeof cell, "%.1f%% +-%.1f", 100 * loss->missing,
+            table_printf(&table, isnan(loss->missing) ? "-" : "%.1f%% +-%.1f", 100 * loss->missing,
                          100 * loss->error);
-            text_printf(out, " %15s", cell);
         }
-        text_printf(out, "  %s", verdicts[found->lossy[route]]);
-        if (!isnan(found->loss_per_read_ns[route]))
-            text_printf(out, ", %.0f ms' worth each", ms(found->loss_per_read_ns[route]));
-        text_add(out, "\n");
+        table_cell(&table, verdicts[found->lossy[route]]);
+        table_append(&table, ", ",
+                     figure_fixed(ms(found->loss_per_read_ns[route]), 0, " ms' worth each").text);
     }
+    text_add(out, "\n");
+    table_finish(&table, TABLE_TEXT, out);
 }
 
 static void add_costs(struct text *out, const struct probe_capture *capture)
 {
-    struct call calls[CALL_LIMIT];
+    struct timed_call calls[CALL_LIMIT];
     size_t count = list_calls(capture, calls);
-    if (count > 0)
-        text_printf(out, "\n  %-24s %15s %15s %15s\n", "cost of a call", "median", "longest",
-                    "median CPU");
-    for (const struct call *call = calls; call < calls + count; call++)
-        text_printf(out, "  %-24s %12.3f ms %12.3f ms %12.3f ms%s\n", call->name,
-                    ms(call->cost.median_ns), ms(call->cost.longest_ns),
-                    ms(call->cost.cpu_median_ns), call->loaded ? "  under load" : "");
+    if (count == 0)
+        return;
+    struct table table = {0};
+    table_columns(&table, "<cost of a call>median>longest>median CPU<");
+    for (const struct timed_call *call = calls; call < calls + count; call++) {
+        table_cell(&table, call->name);
+        table_printf(&table, "%.3f ms", ms(call->cost.median_ns));
+        table_printf(&table, "%.3f ms", ms(call->cost.longest_ns));
+        table_printf(&table, "%.3f ms", ms(call->cost.cpu_median_ns));
+        table_cell(&table, call->loaded ? "under load" : "");
+    }
+    text_add(out, "\n");
+    table_finish(&table, TABLE_TEXT, out);
 }
 
 void probe_add_text(struct text *out, const struct probe_capture *capture)
@@ -299,10 +306,10 @@ static void json_sources(struct text *out, const struct probe_capture *capture,
 
 static void json_calls(struct text *out, const struct probe_capture *capture)
 {
-    struct call calls[CALL_LIMIT];
+    struct timed_call calls[CALL_LIMIT];
     size_t count = list_calls(capture, calls);
     json_begin_array(out, "calls");
-    for (const struct call *call = calls; call < calls + count; call++) {
+    for (const struct timed_call *call = calls; call < calls + count; call++) {
         json_begin_object(out, NULL);
         json_text(out, "name", call->name);
         json_bool(out, "under_load", call->loaded);

@@ -46,20 +46,7 @@ const char *energy_source(joules_meter *meter)
 
 void add_identity(struct text *row, joules_meter *meter, size_t index)
 {
-    const joules_device *device = &meter->devices[index];
-    json_text(row, "id", device->id);
-    json_text(row, "name", device->name);
-    json_text(row, "kind", kind_name(device->kind));
-    json_int(row, "index", device->index);
-    json_text(row, "sensor", device->sensor);
-    json_text(row, "source", meter_source_name(meter, index));
-    json_number(row, "power_limit_w", device->power_limit_w, 1);
-    json_bool(row, "in_total", device->in_total);
-    json_bool(row, "inside", device->inside);
-    json_bool(row, "shared", device->shared);
-    json_bool(row, "estimate", device->estimate);
-    if (device->modelled)
-        json_bool(row, "modelled", true);
+    add_device(row, &meter->devices[index], meter_source_name(meter, index));
 }
 
 void add_hardware(struct text *row, joules_meter *meter)

@@ -46,6 +46,27 @@ void add_launch(struct text *row, const struct identity *identity, unsigned left
     json_end_array(row);
 }
 
+void add_device_name(struct text *row, const joules_device *device)
+{
+    json_text(row, "id", device->id);
+    json_text(row, "name", device->name);
+    json_text(row, "kind", kind_name(device->kind));
+    add_count(row, "index", device->index);
+}
+
+void add_device(struct text *row, const joules_device *device, const char *source)
+{
+    add_device_name(row, device);
+    json_text(row, "sensor", *device->sensor ? device->sensor : NULL);
+    json_text(row, "source", source && *source ? source : NULL);
+    json_number(row, "power_limit_w", device->power_limit_w, 3);
+    json_bool(row, "in_total", device->in_total);
+    json_bool(row, "inside", device->inside);
+    json_bool(row, "shared", device->shared);
+    json_bool(row, "estimate", device->estimate);
+    json_bool(row, "modelled", device->modelled);
+}
+
 void add_warnings(struct text *row, joules_meter *meter)
 {
     json_begin_array(row, "warnings");

@@ -17,6 +17,10 @@ void add_count(struct text *row, const char *key, long count);
 /* `left_kinds` has a bit for each kind of which another rank measures a device. */
 void add_launch(struct text *row, const struct identity *identity, unsigned left_kinds);
 
+/* Which device it is; and, with add_device(), how it is measured. `source` may be NULL. */
+void add_device_name(struct text *row, const joules_device *device);
+void add_device(struct text *row, const joules_device *device, const char *source);
+
 void add_warnings(struct text *row, joules_meter *meter);
 
 void add_throttle_reasons(struct text *row, unsigned reasons);

@@ -219,7 +219,7 @@ int output_draft(const char *path, mode_t mode, struct text *draft)
     return fd;
 }
 
-int output_conclude_draft(const struct text *draft, const char *path, int error)
+int output_finish_draft(const struct text *draft, const char *path, int error)
 {
     if (!error && rename(text_string(draft), path) != 0)
         error = errno;
@@ -237,7 +237,7 @@ int output_replace(const char *path, mode_t mode, int (*fill)(int fd, const void
     if (fd >= 0) {
         if (!error && fsync(fd) != 0)
             error = errno;
-        error = output_conclude_draft(&draft, path, error);
+        error = output_finish_draft(&draft, path, error);
         close(fd);
     }
     text_free(&draft);

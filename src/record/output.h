@@ -45,7 +45,7 @@ int output_draft(const char *path, mode_t mode, struct text *draft);
 
 /* Puts the draft in the place of `path`; or removes it, after an error. Returns 0 or an errno
  * value. */
-int output_conclude_draft(const struct text *draft, const char *path, int error);
+int output_finish_draft(const struct text *draft, const char *path, int error);
 
 /*
  * A reader sees the old file or the new one, never a part; and so does a machine that crashed.

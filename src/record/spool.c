@@ -81,7 +81,7 @@ static int rewrite(struct spool *spool, const struct text *tail)
     int error = file.fd < 0 ? errno : 0;
     if (file.fd >= 0) {
         claim(spool, file.fd);
-        error = output_conclude_draft(&draft, spool->path, write_contents(spool, file.fd, tail));
+        error = output_finish_draft(&draft, spool->path, write_contents(spool, file.fd, tail));
         close_file(error ? &file : &spool->file);
         if (!error)
             spool->file = file;

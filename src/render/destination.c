@@ -57,33 +57,37 @@ bool destination_is(const struct destination *destination, const char *name)
     return same;
 }
 
-static int fill(int fd, const void *text)
-{
-    const struct text *whole = text;
-    return write_all(fd, whole->bytes, whole->length) ? 0 : errno;
-}
-
-static int overwrite(const char *path, const struct text *text)
+static int overwrite(const char *path, file_filler *fill, const void *context)
 {
     int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
     if (fd < 0)
         return errno;
-    int error = fill(fd, text);
+    int error = fill(fd, context);
     return close(fd) != 0 ? errno : error;
+}
+
+bool destination_fill(const struct destination *destination, file_filler *fill, const void *context)
+{
+    const char *path = destination->path;
+    int error = path ? output_replace(path, destination->mode, fill, context)
+                     : fill(destination->fd, context);
+    /* The directory is not ours to change, or the file is mounted into a container. */
+    if (path && (error == EACCES || error == EPERM || error == EROFS || error == EBUSY))
+        error = overwrite(path, fill, context);
+    if (error)
+        say("cannot write to %s: %s", destination->name, strerror(error));
+    return !error;
+}
+
+static int fill_with_text(int fd, const void *text)
+{
+    const struct text *whole = text;
+    return whole->failed ? ENOMEM : write_all(fd, whole->bytes, whole->length) ? 0 : errno;
 }
 
 bool destination_write(const struct destination *destination, const struct text *text)
 {
-    const char *path = destination->path;
-    int error = text->failed ? ENOMEM
-                : path       ? output_replace(path, destination->mode, fill, text)
-                             : fill(destination->fd, text);
-    /* The directory is not ours to change, or the file is mounted into a container. */
-    if (path && (error == EACCES || error == EPERM || error == EROFS || error == EBUSY))
-        error = overwrite(path, text);
-    if (error)
-        say("cannot write to %s: %s", destination->name, strerror(error));
-    return !error;
+    return destination_fill(destination, fill_with_text, text);
 }
 
 void destination_close(struct destination *destination)

@@ -24,6 +24,11 @@ int destination_open(struct destination *destination, const char *name, struct f
 /* Whether writing would spoil the file of this name. A device such as /dev/null may be shared. */
 bool destination_is(const struct destination *destination, const char *name);
 
+/* Writes the whole file. Returns 0 or an errno value. */
+typedef int file_filler(int fd, const void *context);
+
+bool destination_fill(const struct destination *destination, file_filler *fill,
+                      const void *context);
 bool destination_write(const struct destination *destination, const struct text *text);
 void destination_close(struct destination *destination);
 

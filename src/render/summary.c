@@ -3,15 +3,15 @@
 #include "analysis/scope.h"
 #include "api/session.h"
 #include "carbon/footprint.h"
+#include "render/figure.h"
 #include "render/message.h"
+#include "render/table.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define J_PER_WH 3600.0
 
 struct figures {
     joules_meter *meter;
@@ -30,30 +30,11 @@ static struct figures read_figures(joules_meter *meter)
     return figures;
 }
 
-/* As many decimals as given, or more, so that a small figure keeps two digits. */
-static int decimals_for(double value, int least)
-{
-    int needed = value > 0 ? 1 - (int)floor(log10(value)) : 0;
-    return needed > least ? needed : least;
-}
-
-void summary_add_field(struct text *out, const char *key, double value, int decimals,
-                       const char *unit)
-{
-    if (isfinite(value))
-        text_printf(out, " %s:%.*f%s", key, decimals, value, unit);
-}
-
+/* With more decimals than given where a small figure needs them for two digits. */
 static void add_figure(struct text *out, const char *key, double value, int decimals,
                        const char *unit)
 {
-    summary_add_field(out, key, value, decimals_for(value, decimals), unit);
-}
-
-/* A bound is rounded up, so that it never reads as exact. */
-static double round_bound_j(double error_j)
-{
-    return ceil(error_j * 10) / 10;
+    figure_add_field(out, key, value, figure_decimals(value, 2, decimals), unit);
 }
 
 static bool is_measured(const struct figures *figures, size_t index, joules_kind kind)
@@ -85,7 +66,7 @@ static void add_gpus(struct text *out, const struct figures *figures)
     for (size_t i = 0; gpu_count > 1 && i < figures->device_count; i++)
         if (is_measured(figures, i, JOULES_KIND_GPU))
             text_printf(out, " gpu%d:%.*fJ", joules_meter_device(figures->meter, i)->index,
-                        decimals_for(figures->devices[i].energy_j, 0),
+                        figure_decimals(figures->devices[i].energy_j, 2, 0),
                         figures->devices[i].energy_j);
 }
 
@@ -104,8 +85,8 @@ static void add_troubled_gpus(struct text *out, joules_meter *meter, bool thrott
 
 static void add_bound(struct text *out, const char *key, double error_j)
 {
-    int decimals = decimals_for(error_j, 1);
-    add_figure(out, key, ceil(error_j * pow(10, decimals)) / pow(10, decimals), decimals, "J");
+    int decimals = figure_decimals(error_j, 2, 1);
+    add_figure(out, key, bound_rounded(error_j, decimals), decimals, "J");
 }
 
 static void add_steps(struct text *out, const joules_summary *run, const joules_mean *mean)
@@ -136,7 +117,7 @@ static void add_units(struct text *out, const joules_mean *mean)
                 out->bytes[i] = '_';
     }
     double unit_j = mean->energy_per_unit_j;
-    add_figure(out, "energy_per_unit", unit_j, decimals_for(unit_j / 100, 1), "J");
+    add_figure(out, "energy_per_unit", unit_j, figure_decimals(unit_j / 100, 2, 1), "J");
     add_bound(out, "unit_error", mean->error_per_unit_j);
 }
 
@@ -168,8 +149,8 @@ void summary_add_line(struct text *out, joules_meter *meter, bool other_nodes)
     text_add(out, "joules_energy");
     if (isfinite(energy_j))
         text_printf(out, " %s:%.*fJ (%.*fWh)", measured && !modelled ? "total" : "estimated",
-                    decimals_for(energy_j, 0), energy_j, decimals_for(energy_j / J_PER_WH, 2),
-                    energy_j / J_PER_WH);
+                    figure_decimals(energy_j, 2, 0), energy_j,
+                    figure_decimals(energy_j / J_PER_WH, 2, 2), energy_j / J_PER_WH);
     add_figure(out, "duration", run->total.duration_s, 1, "s");
     add_figure(out, "avg_power",
                measured ? run->total.avg_power_w : energy_j / run->total.duration_s, 0, "W");
@@ -240,33 +221,22 @@ void summary_add_interference(struct text *out, joules_meter *meter)
                     all.other_pid);
 }
 
-static void add_cell(struct text *out, double value, const char *unit)
-{
-    if (isfinite(value))
-        text_printf(out, " %10.1f%s", value, unit);
-    else
-        text_printf(out, " %11s", "-");
-}
-
-static void add_device_row(struct text *out, const struct figures *figures, size_t index)
+static void add_device_row(struct table *table, const struct figures *figures, size_t index)
 {
     const joules_device *device = joules_meter_device(figures->meter, index);
     const joules_result *result = &figures->devices[index];
-    const char *kind = joules_kind_name(device->kind);
     const char *source = joules_meter_source(figures->meter, index);
-
-    text_printf(out, "  %s%-*d %-8s", kind, 10 - (int)strlen(kind), device->index,
-                source ? source : "-");
-    add_cell(out, result->energy_j, "J");
-    add_cell(out, round_bound_j(result->error_j), "J");
-    add_cell(out, result->avg_power_w, "W");
-    add_cell(out, result->peak_power_w, "W");
-    text_add(out, "  ");
-    text_add_printable(out, device->name);
-    text_add(out, device->in_total ? "" : ", not in the total");
-    text_add(out, device->shared ? ", shared" : "");
-    text_add(out, device->estimate ? ", the driver's estimate" : "");
-    text_add(out, result->complete ? "\n" : ", incomplete\n");
+    table_printf(table, "%s%d", joules_kind_name(device->kind), device->index);
+    table_cell(table, source ? source : "-");
+    table_cell(table, figure_or_dash(figure_fixed(result->energy_j, 1, "J")).text);
+    table_cell(table, figure_or_dash(figure_fixed(bound_rounded(result->error_j, 1), 1, "J")).text);
+    table_cell(table, figure_or_dash(figure_fixed(result->avg_power_w, 1, "W")).text);
+    table_cell(table, figure_or_dash(figure_fixed(result->peak_power_w, 1, "W")).text);
+    table_cell(table, device->name);
+    table_append(table, ", ", device->in_total ? "" : "not in the total");
+    table_append(table, ", ", device->shared ? "shared" : "");
+    table_append(table, ", ", device->estimate ? "the driver's estimate" : "");
+    table_append(table, ", ", result->complete ? "" : "incomplete");
 }
 
 void summary_add_details(struct text *out, joules_meter *meter)
@@ -279,10 +249,12 @@ void summary_add_details(struct text *out, joules_meter *meter)
     struct figures figures = read_figures(meter);
     if (figures.run.output_path)
         message_add(out, "run %s is recorded in %s", figures.run.run_id, figures.run.output_path);
-    if (figures.device_count > 0)
-        text_printf(out, "  %-10s %-8s %11s %11s %11s %11s  %s\n", "device", "source", "energy",
-                    "bound", "avg", "peak", "name");
-    for (size_t i = 0; i < figures.device_count; i++)
-        add_device_row(out, &figures, i);
+    if (figures.device_count > 0) {
+        struct table table = {0};
+        table_columns(&table, "<device<source>energy>bound>avg>peak<name");
+        for (size_t i = 0; i < figures.device_count; i++)
+            add_device_row(&table, &figures, i);
+        table_finish(&table, TABLE_TEXT, out);
+    }
     free(figures.devices);
 }

@@ -17,8 +17,4 @@ void summary_add_line(struct text *out, joules_meter *meter, bool other_nodes);
 /* Lines on GPUs that were throttled or shared; the summary line names them. */
 void summary_add_interference(struct text *out, joules_meter *meter);
 
-/* " key:value", unless the value is unknown. */
-void summary_add_field(struct text *out, const char *key, double value, int decimals,
-                       const char *unit);
-
 #endif

@@ -53,9 +53,7 @@ char *pool_printf(struct pool *pool, const char *format, ...)
 
 const char *pool_join(struct pool *pool, const char *first, const char *joint, const char *second)
 {
-    return *first && *second ? pool_printf(pool, "%s%s%s", first, joint, second)
-           : *first          ? first
-                             : second;
+    return pool_printf(pool, "%s%s%s", first, *first && *second ? joint : "", second);
 }
 
 /* The capacity is the count's next power of two, so it need not be stored. */

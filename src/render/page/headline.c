@@ -133,7 +133,7 @@ static void add_money_tile(struct text *out, const char *name, double amount, do
     if (isfinite(price)) {
         text_add(&rate, "at ");
         footprint_add_price(&rate, price, currency);
-        text_printf(&rate, " a %s", unit);
+        text_printf(&rate, " per %s", unit);
     }
     markup(out, TILE("%m", "%s", "%s"), name, text_string(&cost), text_string(&rate));
     text_free(&cost);

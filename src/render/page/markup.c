@@ -1,147 +1,97 @@
 #include "render/page/markup.h"
 
+#include "base/timestamp.h"
+#include "render/figure.h"
+#include "render/table.h"
+
 #include <math.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
-#include <time.h>
 
-enum { LONGEST_TEXT = 1000 };
-
-static void add_escaped(struct text *out, const char *string)
+static struct figure percent_bound(double share)
 {
-    struct text plain = {0};
-    text_add_printable(&plain, string);
-    const char *start = text_string(&plain), *at = start;
-    for (; *at && (at - start < LONGEST_TEXT || (*at & 0xC0) == 0x80); at++)
-        if (strchr("&<>\"'", *at))
-            text_printf(out, "&#%d;", *at);
-        else
-            text_add_bytes(out, at, 1);
-    text_add(out, *at ? "…" : "");
-    text_free(&plain);
+    double percent = 100 * share;
+    int decimals = percent <= 0.99 ? 2 : percent <= 9.9;
+    return figure_fixed(bound_rounded(percent < 0.01 ? 0.01 : percent, decimals), decimals, "%");
 }
 
-static void add_whole(struct text *out, double value)
+static struct figure figure_of_kind(char kind, double value)
 {
-    char digits[320];
-    int length = snprintf(digits, sizeof digits, "%.0f", fabs(value));
-    text_add(out, value <= -0.5 ? "-" : "");
-    for (int i = 0; i < length; i++)
-        text_printf(out, "%s%c", i > 0 && (length - i) % 3 == 0 ? "," : "", digits[i]);
-}
-
-static void add_digits(struct text *out, double value, int digits)
-{
-    int decimals = value == 0 ? 0 : digits - 1 - (int)floor(log10(fabs(value)));
-    if (decimals > 0)
-        text_printf(out, "%.*f", decimals < 9 ? decimals : 9, value);
-    else
-        add_whole(out, value);
-}
-
-static void add_quantity(struct text *out, double value, const char *unit, int most_thousands)
-{
-    static const char *const prefixes[] = {"µ", "m", "", "k", "M", "G", "T"};
-    int thousands = value == 0 ? 0 : (int)floor(log10(fabs(value) * 1.00005) / 3);
-    thousands = thousands < -2 ? -2 : thousands > most_thousands ? most_thousands : thousands;
-    add_digits(out, value / pow(1000, thousands), 4);
-    text_printf(out, "&nbsp;%s%s", prefixes[thousands + 2], unit);
-}
-
-static void add_duration(struct text *out, double time_s)
-{
-    static const struct {
-        double size_s, part_s;
-        const char *unit, *part;
-    } units[] = {{86400, 3600, "d", "h"}, {3600, 60, "h", "min"}, {60, 1, "min", "s"}};
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
-        double rounded_s = round(time_s / units[i].part_s) * units[i].part_s;
-        if (time_s < units[i].size_s)
-            continue;
-        text_printf(out, "%.0f&nbsp;%s", floor(rounded_s / units[i].size_s), units[i].unit);
-        if (fmod(rounded_s, units[i].size_s) > 0)
-            text_printf(out, "&nbsp;%.0f&nbsp;%s",
-                        fmod(rounded_s, units[i].size_s) / units[i].part_s, units[i].part);
-        return;
+    switch (kind) {
+    case 'n':
+        return figure_count(value);
+    case 'p':
+        return figure_share(value);
+    case 'e':
+        return percent_bound(value);
+    case 't':
+        return figure_duration(value);
+    case 'J':
+        return figure_prefixed(value, "J");
+    case 'W':
+        return figure_prefixed(value, "W");
+    case 'h':
+        return figure_prefixed(value, "Wh");
+    case 'G':
+        return figure_prefixed(value, "g");
+    default:
+        return fabs(value) < 1000 ? figure_fixed(value, figure_decimals(value, 4, 0), "")
+                                  : figure_count(value);
     }
-    bool brief = time_s > 0 && time_s < 0.9995;
-    text_printf(out, "%.3g&nbsp;%s", time_s * (brief ? 1e3 : 1), brief ? "ms" : "s");
-}
-
-static void add_date(struct text *out, double unix_s)
-{
-    time_t whole_s = (time_t)fmax(0, fmin(unix_s, 1e11));
-    struct tm utc = {0};
-    char words[64];
-    gmtime_r(&whole_s, &utc);
-    text_add_bytes(out, words, strftime(words, sizeof words, "%Y-%m-%d %H:%M:%S UTC", &utc));
-}
-
-static void add_bound(struct text *out, double percent)
-{
-    double scale = percent <= 0.99 ? 100 : percent <= 9.9 ? 10 : 1;
-    text_printf(out, "±%.*f%%", (int)log10(scale), fmax(1, ceil(percent * scale - 1e-6)) / scale);
 }
 
 static void add_figure(struct text *out, char kind, double value)
 {
     if (!isfinite(value)) {
         text_add(out, kind == 'b' ? "" : "–");
-        return;
-    }
-    switch (kind) {
-    case 'n':
-        add_whole(out, value);
-        break;
-    case 'p':
-        text_printf(out, "%.1f%%", 100 * value);
-        break;
-    case 'e':
-        add_bound(out, 100 * value);
-        break;
-    case 'b':
+    } else if (kind == 'b') {
         text_printf(out, "<span class=\"bar\"><i style=\"width:%.1f%%\"></i></span>",
                     100 * fmax(0, fmin(value, 1)));
-        break;
-    case 't':
-        add_duration(out, value);
-        break;
-    case 'd':
-        add_date(out, value);
-        break;
-    case 'J':
-        add_quantity(out, value, "J", 4);
-        break;
-    case 'W':
-        add_quantity(out, value, "W", 4);
-        break;
-    case 'h':
-        add_quantity(out, value, "Wh", 4);
-        break;
-    case 'G':
-        add_quantity(out, value, "g", 1);
-        break;
-    default:
-        add_digits(out, value, 4);
+    } else if (kind == 'd') {
+        text_add(out,
+                 timestamp((int64_t)(fmax(0, fmin(value, 9e9)) * 1e9), TIMESTAMP_SECONDS).text);
+    } else {
+        struct figure shown = figure_of_kind(kind, value);
+        text_add(out, kind == 'e' ? "±" : "");
+        for (const char *at = shown.text; *at; at++)
+            text_printf(out, *at == ' ' ? "&nbsp;" : "%c", *at);
     }
+}
+
+static void add_markup(struct text *out, const char *format, va_list arguments)
+{
+    for (const char *at; (at = strchr(format, '%')); format = at + 2) {
+        text_add_bytes(out, format, (size_t)(at - format));
+        if (at[1] == 's' || at[1] == 'm')
+            (at[1] == 's' ? text_add_html : text_add)(out, va_arg(arguments, const char *));
+        else if (at[1] == 'z')
+            add_figure(out, 'n', (double)va_arg(arguments, size_t));
+        else
+            add_figure(out, at[1], va_arg(arguments, double));
+    }
+    text_add(out, format);
 }
 
 void markup(struct text *out, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    for (const char *at; (at = strchr(format, '%')); format = at + 2) {
-        text_add_bytes(out, format, (size_t)(at - format));
-        if (at[1] == 's' || at[1] == 'm')
-            (at[1] == 's' ? add_escaped : text_add)(out, va_arg(arguments, const char *));
-        else if (at[1] == 'z')
-            add_whole(out, (double)va_arg(arguments, size_t));
-        else
-            add_figure(out, at[1], va_arg(arguments, double));
-    }
-    text_add(out, format);
+    add_markup(out, format, arguments);
     va_end(arguments);
+}
+
+void markup_cells(struct table *table, const char *format, ...)
+{
+    struct text cells = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    add_markup(&cells, format, arguments);
+    va_end(arguments);
+    /* A tab in an argument has been escaped, so each one here is the format's. */
+    for (char *rest = cells.bytes; rest;)
+        table_cell(table, strsep(&rest, "\t"));
+    table->cells.failed |= cells.failed;
+    text_free(&cells);
 }
 
 void markup_json(struct text *out, const struct text *json)

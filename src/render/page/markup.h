@@ -2,7 +2,7 @@
 #ifndef JOULES_RENDER_PAGE_MARKUP_H
 #define JOULES_RENDER_PAGE_MARKUP_H
 
-#include "base/text.h"
+#include "render/table.h"
 
 /*
  * Adds `format`, which is markup, with each of these replaced by the next argument:
@@ -17,6 +17,9 @@
  *   %b  a bar for a share of its cell      %e  a bound as a share, rounded up
  */
 void markup(struct text *out, const char *format, ...);
+
+/* Likewise, as cells of columns that take markup. Tabs in `format` divide them. */
+void markup_cells(struct table *table, const char *format, ...);
 
 /* Adds JSON for the inside of a script element. */
 void markup_json(struct text *out, const struct text *json);

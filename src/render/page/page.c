@@ -2,8 +2,8 @@
  * them. */
 #include "render/page/page.h"
 
+#include "base/timestamp.h"
 #include "render/page/parts.h"
-#include "render/page/target.h"
 
 #include <string.h>
 
@@ -24,24 +24,25 @@ static size_t first_of(const struct runs *runs, size_t most)
     return runs->count > most ? runs->count - most : 0;
 }
 
-static void add_overview_row(struct text *out, const struct runs *runs, size_t index,
-                             double longest_j, bool with_carbon)
+static void add_overview_row(struct table *table, const struct runs *runs, size_t index,
+                             double longest_j)
 {
     const struct report *report = &runs->reports[index];
+    if (index >= first_of(runs, MOST_SECTIONS))
+        markup_cells(table, "<a href=\"#run-%z\">%s</a>", index + 1, report->records[0]->run_id);
+    else
+        markup_cells(table, "%s", report->records[0]->run_id);
+    table_append(table, " ", report->total.complete ? "" : "<em>incomplete</em>");
+    double co2e_g = runs->footprints[index].co2e_g;
+    markup_cells(table, isfinite(co2e_g) ? "%J\t%b\t%t\t%W\t%J\t%G" : "%J\t%b\t%t\t%W\t%J\t",
+                 report->total.energy_j, report->total.energy_j / longest_j,
+                 report->total.duration_s, report->total.avg_power_w, report->steps.sums.mean_j,
+                 co2e_g);
     struct text title = {0};
     section_add_title(&title, report);
-    if (index >= first_of(runs, MOST_SECTIONS))
-        markup(out, "<tr><td><a href=\"#run-%z\">%s</a>", index + 1, report->records[0]->run_id);
-    else
-        markup(out, "<tr><td>%s", report->records[0]->run_id);
-    markup(out, "%m<td>%J<td class=\"wide\">%b<td>%t<td>%W<td>%J",
-           report->total.complete ? "" : " <em>incomplete</em>", report->total.energy_j,
-           report->total.energy_j / longest_j, report->total.duration_s, report->total.avg_power_w,
-           report->steps.sums.mean_j);
-    if (with_carbon)
-        markup(out, "<td>%G", runs->footprints[index].co2e_g);
-    markup(out, "<td class=\"words\">%s<td class=\"words\">%s<td class=\"words\">%d", report->scope,
-           text_string(&title), report->start_unix_s);
+    table_cell(table, report->scope);
+    table_cell(table, text_string(&title));
+    table_cell(table, timestamp(wall_ns_of(report->start_unix_s), TIMESTAMP_SECONDS).text);
     text_free(&title);
 }
 
@@ -49,20 +50,17 @@ static void add_overview(struct text *out, const struct runs *runs)
 {
     size_t first = first_of(runs, MOST_LISTED_RUNS);
     double longest_j = 0;
-    bool with_carbon = false;
-    for (size_t i = first; i < runs->count; i++) {
-        longest_j = fmax(longest_j, runs->reports[i].total.energy_j);
-        with_carbon |= isfinite(runs->footprints[i].co2e_g);
-    }
-    markup(
-        out,
-        "<section><header><h2>%z runs</h2></header><div class=\"card\"><div class=\"scroll\">"
-        "<table><tr><th>Run<th>Energy<th class=\"wide\"><th>Duration<th>Mean power<th>Mean step%m"
-        "<th class=\"words\">Scope<th class=\"words\">What<th class=\"words\">Began",
-        runs->count, with_carbon ? "<th>CO₂e" : "");
     for (size_t i = first; i < runs->count; i++)
-        add_overview_row(out, runs, i, longest_j, with_carbon);
-    text_add(out, "</table></div><p class=\"note\">");
+        longest_j = fmax(longest_j, runs->reports[i].total.energy_j);
+    struct table table = {0};
+    table_columns(&table, "&Run&Energy=&Duration&Mean power&Mean step&CO₂e<Scope<What<Began");
+    for (size_t i = first; i < runs->count; i++)
+        add_overview_row(&table, runs, i, longest_j);
+    markup(out,
+           "<section><header><h2>%z runs</h2></header><div class=\"card\"><div class=\"scroll\">",
+           runs->count);
+    table_finish(&table, TABLE_HTML, out);
+    text_add(out, "</div><p class=\"note\">");
     const struct report *whole = &runs->reports[runs->count];
     if (isfinite(whole->total.energy_j)) {
         markup(out, "Together they used %m<b>%J</b> (%s) in %t",
@@ -117,26 +115,19 @@ static const char *copy_until(struct text *out, const char *template, const char
     return at + strlen(mark);
 }
 
-bool page_write(const struct report *reports, const joules_footprint *footprints, size_t count,
-                const char *path, struct text *why)
+void page_add(struct text *out, const struct report *reports, const joules_footprint *footprints,
+              size_t count)
 {
-    struct target target;
-    if (!target_open(&target, path, (struct file_kind){".html", "<!DOCTYPE html>"}, why))
-        return false;
     const struct runs runs = {reports, footprints, count};
-    struct text out = {0};
-    const char *rest = copy_until(&out, page_html, "{{title}}");
-    add_title(&out, &runs);
-    rest = copy_until(&out, rest, "{{style}}");
-    text_add(&out, page_css);
-    rest = copy_until(&out, rest, "{{body}}");
-    add_body(&out, &runs);
-    rest = copy_until(&out, rest, "{{version}}");
-    text_add(&out, JOULES_VERSION);
-    rest = copy_until(&out, rest, "{{script}}");
-    text_add(&out, page_js);
-    text_add(&out, rest);
-    target_take(&target, &out);
-    text_free(&out);
-    return target_close(&target, why);
+    const char *rest = copy_until(out, page_html, "{{title}}");
+    add_title(out, &runs);
+    rest = copy_until(out, rest, "{{style}}");
+    text_add(out, page_css);
+    rest = copy_until(out, rest, "{{body}}");
+    add_body(out, &runs);
+    rest = copy_until(out, rest, "{{version}}");
+    text_add(out, JOULES_VERSION);
+    rest = copy_until(out, rest, "{{script}}");
+    text_add(out, page_js);
+    text_add(out, rest);
 }

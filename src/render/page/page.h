@@ -7,12 +7,13 @@
 
 /*
  * There is a report, and a footprint, for each of `count` runs, in order of time. Several are
- * followed by one more for them all. A `path` of "-" is standard output. On failure `why` has the
- * cause.
+ * followed by one more for them all.
  */
-bool page_write(const struct report *reports, const joules_footprint *footprints, size_t count,
-                const char *path, struct text *why);
+void page_add(struct text *out, const struct report *reports, const joules_footprint *footprints,
+              size_t count);
 
-bool trace_write(const struct report *reports, size_t count, const char *path, struct text *why);
+/* A trace can be far larger than memory, so it goes to a descriptor. Returns 0 or an errno value.
+ */
+int trace_write(int fd, const struct report *reports, size_t count);
 
 #endif

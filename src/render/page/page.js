@@ -87,7 +87,7 @@ function indexAt(axis, x) {
   return low;
 }
 
-// The stretch that some charts show, and zoom together.
+// The span that some charts show, and zoom together.
 class View {
   constructor(axis) {
     this.charts = [];
@@ -307,20 +307,20 @@ class Lines extends Chart {
   }
 
   // A gap breaks the line. A loss is only logged now and then, so its points are joined.
-  stretches(columns) {
-    const stretches = [[]];
+  segments(columns) {
+    const segments = [[]];
     for (const column of columns) {
-      if (column.count) stretches[stretches.length - 1].push(column);
-      else if (this.data.unit) stretches.push([]);
+      if (column.count) segments[segments.length - 1].push(column);
+      else if (this.data.unit) segments.push([]);
     }
-    return stretches.filter((stretch) => stretch.length);
+    return segments.filter((segment) => segment.length);
   }
 
   drawData() {
     this.drawLegend();
     const { context } = this, shown = this.seriesAt(), all = shown.map((series) => this.columns(series));
     const yAt = this.drawGrid(all.flat().filter((column) => column.count));
-    const edge = (stretch, key) => stretch.flatMap(({ x0, x1, [key]: value }) =>
+    const edge = (segment, key) => segment.flatMap(({ x0, x1, [key]: value }) =>
       (this.axis.stairs ? [x0, x1] : [(x0 + x1) / 2]).map((x) => [x, yAt(value)]));
     const trace = (points) => { context.beginPath(); for (const point of points) context.lineTo(...point); };
     this.clip();
@@ -328,16 +328,16 @@ class Lines extends Chart {
     shown.forEach((series, i) => {
       context.strokeStyle = context.fillStyle = series.color;
       context.setLineDash(series.aside ? [3, 3] : []);
-      for (const stretch of this.stretches(all[i])) {
+      for (const segment of this.segments(all[i])) {
         context.globalAlpha = shown.length > 2 ? 0.08 : 0.22;
-        trace([...edge(stretch, "high"), ...edge(stretch, "low").reverse()]);
+        trace([...edge(segment, "high"), ...edge(segment, "low").reverse()]);
         context.fill();
         // An outline, or a peak one pixel wide would not show.
         Object.assign(context, { globalAlpha: 0.3, lineWidth: 0.7 });
-        trace(edge(stretch, "high"));
+        trace(edge(segment, "high"));
         context.stroke();
         context.lineWidth = all[i].length > 300 ? 1.1 : 1.7;
-        const line = edge(stretch, "mean");
+        const line = edge(segment, "mean");
         if (this.axis.stairs && shown.length === 1) {
           context.globalAlpha = 0.07;
           trace([[line[0][0], this.bottom], ...line, [line[line.length - 1][0], this.bottom]]);

@@ -24,16 +24,17 @@ static int compare_weights(const void *left, const void *right)
     return a->weight == b->weight ? compare_indices(a, b) : a->weight < b->weight ? 1 : -1;
 }
 
-struct table {
-    const char *title, *headings, *note;
+struct page_table {
+    const char *title, *columns, *note;
     size_t count;
     /* The heaviest rows are kept. */
     double (*weigh)(const struct report *report, size_t index);
-    void (*add_row)(struct text *out, const struct report *report, size_t index, double longest_j);
+    void (*add_row)(struct table *cells, const struct report *report, size_t index,
+                    double longest_j);
     double (*energy_j)(const struct report *report, size_t index);
 };
 
-static void add_table(const struct section *section, const struct table *table)
+static void add_table(const struct section *section, const struct page_table *table)
 {
     if (table->count == 0)
         return;
@@ -49,11 +50,13 @@ static void add_table(const struct section *section, const struct table *table)
     if (shown <= LEAST_ROWS)
         qsort(rows, shown, sizeof *rows, compare_indices);
 
-    markup(section->out, "<div class=\"card\"><h3>%m</h3><div class=\"scroll\"><table><tr>%m",
-           table->title, table->headings);
+    struct table cells = {0};
+    table_columns(&cells, table->columns);
     for (size_t i = 0; i < shown; i++)
-        table->add_row(section->out, section->report, rows[i].index, longest_j);
-    markup(section->out, "</table></div><p class=\"note\">%m", table->note);
+        table->add_row(&cells, section->report, rows[i].index, longest_j);
+    markup(section->out, "<div class=\"card\"><h3>%m</h3><div class=\"scroll\">", table->title);
+    table_finish(&cells, TABLE_HTML, section->out);
+    markup(section->out, "</div><p class=\"note\">%m", table->note);
     if (shown < table->count)
         markup(section->out, " These are %z of %z; <code>joules report --json</code> has them all.",
                shown, table->count);
@@ -61,21 +64,21 @@ static void add_table(const struct section *section, const struct table *table)
     free(rows);
 }
 
-static void add_tag(struct text *out, bool applies, const char *words)
+static void add_tag(struct table *cells, bool applies, const char *words)
 {
-    if (applies)
-        markup(out, " <em>%m</em>", words);
+    const char *parts[] = {" <em>", words, "</em>"};
+    for (size_t i = 0; applies && i < 3; i++)
+        table_append(cells, "", parts[i]);
 }
 
-static void add_energy_cells(struct text *out, const joules_result *energy, double total_j,
+static void add_energy_cells(struct table *cells, const joules_result *energy, double total_j,
                              double longest_j)
 {
-    markup(out, "<td>%J<td class=\"wide\">%b<td>%p<td>%e", energy->energy_j,
-           energy->energy_j / longest_j, energy->energy_j / total_j,
-           energy->error_j / energy->energy_j);
+    markup_cells(cells, "%J\t%b\t%p\t%e", energy->energy_j, energy->energy_j / longest_j,
+                 energy->energy_j / total_j, energy->error_j / energy->energy_j);
 }
 
-#define ENERGY_HEADINGS "<th>Energy<th class=\"wide\"><th>Share<th>Bound"
+#define ENERGY_COLUMNS "&Energy=&Share&Bound"
 
 /* ---- Phases ---- */
 
@@ -84,35 +87,31 @@ static double phase_energy_j(const struct report *report, size_t index)
     return report->phases[index].total.energy_j;
 }
 
-static void add_phase(struct text *out, const struct report *report, size_t index, double longest_j)
+static void add_phase(struct table *cells, const struct report *report, size_t index,
+                      double longest_j)
 {
     const struct record_phase *phase = &report->phases[index];
-    markup(out, "<tr><td>%s", phase->name);
-    add_tag(out, !phase->separable, "not separable");
-    add_tag(out, !phase->total.complete, "incomplete");
-    add_energy_cells(out, &phase->total, report->total.energy_j, longest_j);
-    markup(out, "<td>%n<td>%t<td>%W", phase->count, phase->total.duration_s,
-           phase->total.energy_j / phase->total.duration_s);
+    markup_cells(cells, "%s", phase->name);
+    add_tag(cells, !phase->separable, "not separable");
+    add_tag(cells, !phase->total.complete, "incomplete");
+    add_energy_cells(cells, &phase->total, report->total.energy_j, longest_j);
+    markup_cells(cells, "%n\t%t\t%W", phase->count, phase->total.duration_s,
+                 phase->total.energy_j / phase->total.duration_s);
     const struct unit_sum *units = &phase->units;
-    if (isfinite(energy_per_unit_j(units)))
-        markup(out, "<td>%J per %s<td>%e", energy_per_unit_j(units),
-               *units->name ? units->name : "unit", units->error_j / units->energy_j);
+    markup_cells(cells, isfinite(energy_per_unit_j(units)) ? "%J per %s\t%e" : "\t",
+                 energy_per_unit_j(units), *units->name ? units->name : "unit",
+                 units->error_j / units->energy_j);
 }
-
-#define PHASE_HEADINGS "<th>Name" ENERGY_HEADINGS "<th>Count<th>Time<th>Mean power"
 
 void section_add_phases(const struct section *section)
 {
-    bool has_units = false;
-    for (size_t i = 0; i < section->report->phase_count; i++)
-        has_units |= isfinite(energy_per_unit_j(&section->report->phases[i].units));
-    add_table(
-        section,
-        &(struct table){"Phases", has_units ? PHASE_HEADINGS "<th>A unit<th>Bound" : PHASE_HEADINGS,
-                        section->report->phases_partial
-                            ? "Phases cover only some of the devices in the total."
-                            : "Phases may lie inside one another, so their shares need not add up.",
-                        section->report->phase_count, phase_energy_j, add_phase, phase_energy_j});
+    add_table(section,
+              &(struct page_table){
+                  "Phases", "&Name" ENERGY_COLUMNS "&Count&Time&Mean power&Per unit&Bound",
+                  section->report->phases_partial
+                      ? "Phases cover only some of the devices in the total."
+                      : "Phases may lie inside one another, so their shares need not add up.",
+                  section->report->phase_count, phase_energy_j, add_phase, phase_energy_j});
 }
 
 /* ---- Nodes ---- */
@@ -128,25 +127,25 @@ static double weigh_node(const struct report *report, size_t index)
     return node->straggler || node->unlike_peers || !node->total.complete;
 }
 
-static void add_node(struct text *out, const struct report *report, size_t index, double longest_j)
+static void add_node(struct table *cells, const struct report *report, size_t index,
+                     double longest_j)
 {
     const struct report_node *node = &report->nodes[index];
-    markup(out, "<tr><td>%s", node->hostname);
-    add_tag(out, node->straggler, "straggler");
-    add_tag(out, node->unlike_peers, "unlike its peers");
-    add_tag(out, !node->total.complete, "incomplete");
-    add_energy_cells(out, &node->total, report->total.energy_j, longest_j);
-    markup(out, "<td>%W<td>%t<td>%s", node->total.avg_power_w, node->total.duration_s, node->ranks);
+    markup_cells(cells, "%s", node->hostname);
+    add_tag(cells, node->straggler, "straggler");
+    add_tag(cells, node->unlike_peers, "unlike its peers");
+    add_tag(cells, !node->total.complete, "incomplete");
+    add_energy_cells(cells, &node->total, report->total.energy_j, longest_j);
+    markup_cells(cells, "%W\t%t\t%s", node->total.avg_power_w, node->total.duration_s, node->ranks);
 }
 
 void section_add_nodes(const struct section *section)
 {
     if (section->report->node_count > 1)
-        add_table(
-            section,
-            &(struct table){"Nodes", "<th>Host" ENERGY_HEADINGS "<th>Mean power<th>Time<th>Ranks",
-                            "A device that several ranks measured is counted once.",
-                            section->report->node_count, weigh_node, add_node, node_energy_j});
+        add_table(section, &(struct page_table){
+                               "Nodes", "&Host" ENERGY_COLUMNS "&Mean power&Time&Ranks",
+                               "A device that several ranks measured is counted once.",
+                               section->report->node_count, weigh_node, add_node, node_energy_j});
 }
 
 /* ---- Devices ---- */
@@ -162,20 +161,23 @@ static double weigh_device(const struct report *report, size_t index)
     return 2 * (device->unlike_peers || !device->is.total.complete) + device->is.in_total;
 }
 
-static void add_device(struct text *out, const struct report *report, size_t index,
+static void add_device(struct table *cells, const struct report *report, size_t index,
                        double longest_j)
 {
     const struct report_device *device = &report->devices[index];
     const struct record_device *is = &device->is;
-    markup(out, "<tr%m><td>%s", is->in_total ? "" : " class=\"aside\"", device->label);
-    add_tag(out, device->unlike_peers, "unlike its peers");
-    add_tag(out, is->throttle_reasons != 0 || device->throttled_s > 0, "throttled");
-    add_tag(out, !is->total.complete, "incomplete");
-    add_tag(out, is->estimate, "estimate only");
-    add_energy_cells(out, &is->total, is->in_total ? report->total.energy_j : NAN, longest_j);
-    markup(out, "<td>%W<td>%W<td>%W<td class=\"words\">%s<td class=\"words\">%s %s",
-           is->total.avg_power_w, is->total.peak_power_w, is->power_limit_w, is->name, is->sensor,
-           is->source);
+    if (!is->in_total)
+        table_set_aside(cells);
+    markup_cells(cells, "%s", device->label);
+    add_tag(cells, device->unlike_peers, "unlike its peers");
+    add_tag(cells, is->throttle_reasons != 0 || device->throttled_s > 0, "throttled");
+    add_tag(cells, !is->total.complete, "incomplete");
+    add_tag(cells, is->estimate, "estimate only");
+    add_energy_cells(cells, &is->total, is->in_total ? report->total.energy_j : NAN, longest_j);
+    markup_cells(cells, "%W\t%W\t%W", is->total.avg_power_w, is->total.peak_power_w,
+                 is->power_limit_w);
+    table_cell(cells, is->name);
+    table_printf(cells, "%s %s", is->sensor, is->source);
 }
 
 void section_add_devices(const struct section *section)
@@ -184,12 +186,10 @@ void section_add_devices(const struct section *section)
     bool has_aside = false;
     for (size_t i = 0; i < report->device_count; i++)
         has_aside |= !report->devices[i].is.in_total;
-    add_table(section,
-              &(struct table){"Devices",
-                              "<th>Device" ENERGY_HEADINGS "<th>Mean<th>Peak<th>Limit"
-                              "<th class=\"words\">Name<th class=\"words\">Source",
-                              has_aside ? "Those in grey are not in the total." : "",
-                              report->device_count, weigh_device, add_device, device_energy_j});
+    add_table(section, &(struct page_table){
+                           "Devices", "&Device" ENERGY_COLUMNS "&Mean&Peak&Limit<Name<Source",
+                           has_aside ? "Those in grey are not in the total." : "",
+                           report->device_count, weigh_device, add_device, device_energy_j});
 }
 
 /* ---- The run's particulars ---- */

@@ -5,13 +5,16 @@
  */
 #include "base/json.h"
 #include "record/fields.h"
+#include "render/message.h"
 #include "render/page/page.h"
 #include "render/page/parts.h"
-#include "render/page/target.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { MOST_NAMES = 64, MOST_LANES = 64 };
+
+enum { WRITE_BYTES = 1 << 16 };
 
 struct lane {
     int64_t tid;
@@ -30,7 +33,8 @@ struct counter {
 };
 
 struct trace {
-    struct target target;
+    int fd;
+    int error; /* The first errno value. */
     struct text event;
     bool has_events;
     double origin_unix_s;
@@ -69,11 +73,21 @@ static struct text *begin_event(struct trace *trace, const char *phase, const ch
     return event;
 }
 
+static void write_events(struct trace *trace)
+{
+    if (trace->event.failed)
+        trace->error = ENOMEM;
+    if (!trace->error && !write_all(trace->fd, trace->event.bytes, trace->event.length))
+        trace->error = errno;
+    text_clear(&trace->event);
+}
+
 /* Closes the event's arguments too. */
 static void end_event(struct trace *trace)
 {
     text_add(&trace->event, "}}");
-    target_take(&trace->target, &trace->event);
+    if (trace->event.length >= WRITE_BYTES)
+        write_events(trace);
 }
 
 static void add_name(struct trace *trace, const char *what, int64_t pid, int64_t tid,
@@ -255,11 +269,9 @@ static void add_report(struct trace *trace, const struct report *report)
     pool_free(&trace->pool);
 }
 
-bool trace_write(const struct report *reports, size_t count, const char *path, struct text *why)
+int trace_write(int fd, const struct report *reports, size_t count)
 {
-    struct trace trace = {.origin_unix_s = reports->start_unix_s, .next_id = 1};
-    if (!target_open(&trace.target, path, (struct file_kind){".json", "{\"traceEvents\""}, why))
-        return false;
+    struct trace trace = {.fd = fd, .origin_unix_s = reports->start_unix_s, .next_id = 1};
     text_add(&trace.event, "{\"traceEvents\":[");
     for (size_t i = 0; i < count; i++)
         add_report(&trace, &reports[i]);
@@ -270,7 +282,7 @@ bool trace_write(const struct report *reports, size_t count, const char *path, s
     add_stamp(&trace.event, "start",
               llround(fmax(0, fmin(trace.origin_unix_s, 9e9)) * 1e3) * 1000000);
     text_add(&trace.event, "}}\n");
-    target_take(&trace.target, &trace.event);
+    write_events(&trace);
     text_free(&trace.event);
-    return target_close(&trace.target, why);
+    return trace.error;
 }

@@ -1,17 +1,19 @@
 #include "render/report/print.h"
 
 #include "base/json.h"
-#include "render/report/sheet.h"
+#include "render/figure.h"
+#include "render/table.h"
 
-static const char *verdict(struct pool *pool, const struct diff_row *row, size_t side)
+static void add_verdict(struct table *table, const struct diff_row *row, size_t side)
 {
     const struct change *change = &row->changes[side];
     if (row->is_count || !isfinite(change->share))
-        return "";
-    if (isnan(change->noise))
-        return "noise unknown";
-    return pool_printf(pool, "%s noise (%s)", change->exceeds_noise ? "beyond" : "within",
-                       spell_bound(pool, 100 * change->noise / row->changes[0].value, "%"));
+        table_cell(table, "");
+    else if (isnan(change->noise))
+        table_cell(table, "noise unknown");
+    else
+        table_printf(table, "%s noise (%s)", change->exceeds_noise ? "beyond" : "within",
+                     figure_bound(100 * change->noise / row->changes[0].value, "%").text);
 }
 
 static void add_note(struct text *out, const char *note, bool markdown)
@@ -23,30 +25,27 @@ static void add_note(struct text *out, const char *note, bool markdown)
 
 void diff_print_table(struct text *out, const struct diff *diff, bool markdown)
 {
-    struct sheet sheet = {0};
-    struct pool *pool = &sheet.pool;
+    struct table table = {0};
     bool repeated = false;
-    sheet_column(&sheet, diff->scope, false);
+    table_column(&table, COLUMN_WORDS, diff->scope);
     for (size_t i = 0; i < diff->side_count; i++) {
         repeated |= diff->sides[i].run_count > 1;
-        sheet_column(&sheet, diff->sides[i].name, true);
-        if (i > 0) {
-            sheet_column(&sheet, "change", true);
-            sheet_column(&sheet, "", false);
-        }
+        table_column(&table, COLUMN_FIGURES, diff->sides[i].name);
+        if (i > 0)
+            table_columns(&table, ">change<");
     }
     for (const struct diff_row *row = diff->rows; row < diff->rows + diff->row_count; row++) {
-        sheet_cell(&sheet, both(pool, row->phase ? row->phase : "", ": ", row->title));
+        table_cell(&table, row->phase ? row->phase : "");
+        table_append(&table, ": ", row->title);
         for (size_t i = 0; i < diff->side_count; i++) {
-            double value = row->changes[i].value;
-            sheet_cell(&sheet, isnan(value) ? "-" : spell(pool, value, row->unit));
+            table_cell(&table, figure_or_dash(figure(row->changes[i].value, row->unit)).text);
             if (i > 0) {
-                sheet_cell(&sheet, spell_share(pool, row->changes[i].share, true));
-                sheet_cell(&sheet, verdict(pool, row, i));
+                table_cell(&table, figure_change(row->changes[i].share).text);
+                add_verdict(&table, row, i);
             }
         }
     }
-    (markdown ? sheet_finish_markdown : sheet_finish)(&sheet, out);
+    table_finish(&table, markdown ? TABLE_MARKDOWN : TABLE_TEXT, out);
 
     text_add(out, "\n");
     for (size_t i = 0; i < diff->notes.count; i++)

@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-#define J_PER_WH 3600.0
-
 /* What ran, and its totals. */
 void print_headline(struct text *out, const struct report *report,
                     const joules_footprint *footprint);
