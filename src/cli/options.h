@@ -33,7 +33,7 @@ struct cli_option {
 
 #define RUN_UNITS_OPTION                                                                           \
     {                                                                                              \
-        0, "units-per-run", "N", "the work that COMMAND does in all, for the energy of a unit",    \
+        0, "units-per-run", "N", "the work that COMMAND does in all, for the energy per unit",     \
             .setting = "run_units"                                                                 \
     }
 

@@ -63,7 +63,7 @@ def test_a_drift_is_a_trend(cli, tmp_path):
     spread = report(cli, path)["per_step"]["energy_j"]
     assert spread["trend_exceeds_noise"]
     assert spread["trend"] == pytest.approx(0.3 / 1.15, abs=0.04)
-    assert re.search(r"energy a step .* \+2\d\.\d% from start to end", text(cli, path))
+    assert re.search(r"energy per step .* \+2\d\.\d% from start to end", text(cli, path))
 
 
 def test_watt_hours_and_cost(cli, tmp_path):

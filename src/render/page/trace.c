@@ -243,7 +243,7 @@ static void add_record(struct trace *trace, const struct record *record)
     trace->tracks[0] = (struct track){"steps"};
     trace->track_count = 1;
     struct record_cursor *cursor = cursor_open(record, ROW_STEP | ROW_WINDOW);
-    for (const struct record_row *row; !trace->target.error && (row = cursor_next(cursor));)
+    for (const struct record_row *row; !trace->error && (row = cursor_next(cursor));)
         add_slice(trace, row);
     cursor_close(cursor);
 }

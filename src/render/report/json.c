@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "carbon/footprint.h"
 #include "record/fields.h"
+#include "render/figure.h"
 
 #include <math.h>
 #include <string.h>

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_ROWS = 32, NAME_BYTES = 17, COMMAND_BYTES = 200 };
+enum { MOST_ROWS = 32, NAME_BYTES = 18, COMMAND_BYTES = 200 };
 
 static void print_field(struct text *out, const char *name, const char *value)
 {
@@ -294,7 +294,7 @@ static void print_steps(struct text *out, struct pool *pool, const struct report
     text_add(out, "\n");
     struct table table = {0};
     table_columns(&table, "<>median>mean>deviation>5%>95%<trend");
-    add_spread(&table, "energy per step", &steps->step_energy_j, "J");
+    add_spread(&table, "energy per step ", &steps->step_energy_j, "J");
     add_spread(&table, "time per step", &steps->step_duration_s, "s");
     table_finish(&table, TABLE_TEXT, out);
 
