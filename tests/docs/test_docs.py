@@ -7,15 +7,19 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import cli_harness
 import pytest
+from cli_harness import PATIENCE_S, fields, number, wait_until
 from paths import BUILD, ROOT
 from sdk_child import python
+from serve_harness import Endpoint, UnixConnection
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+HERE = Path(__file__).parent
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+CALLBACKS = ROOT / "docs" / "reference" / "callbacks.md"
+RELEASED = HERE / "released.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -23,23 +27,27 @@ def blocks(page, *languages):
     return [text for language, text in FENCE.findall(page.read_text()) if language in languages]
 
 
+def title(page):
+    return str(page.relative_to(ROOT))
+
+
 def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+    return [page for page in [*MANUAL, RELEASED] if page != CALLBACKS and blocks(page, language)]
 
 
 @pytest.fixture
 def desk(cli, simulate):
     """A directory with the files that the examples speak of, on boards that allow controls."""
-    simulate("datacenter:root=1*2", free_calls=True)
-    tools = [Path(cli.binary).parent, Path(sys.executable).parent, cli.env["PATH"]]
-    cli.env.update(PATH=":".join(map(str, tools)), HOME=str(cli.directory))
-    script = "import time\nfor n in range(4):\n    print('step', n, flush=True); time.sleep(0.06)"
-    for name in ("train.py", "infer.py"):
-        (cli.directory / name).write_text(script)
+    cli.sim = simulate("datacenter:root=1*2", free_calls=True)
+    tools = [Path(cli.binary).parent, cli.directory, Path(sys.executable).parent, cli.env["PATH"]]
+    cli.env.update(PATH=":".join(map(str, tools)), HOME=str(cli.directory), BRIEF="1")
+    for name in ("train.py", "infer.py", "workload.py"):
+        shutil.copy(HERE / "workload.py", cli.directory / name)
     (cli.directory / "launch.sh").write_text("#!/bin/sh\npython train.py >> train.log\n")
     (cli.directory / "launch.sh").chmod(0o755)
     (cli.directory / "train.log").write_text("generation 1 update 1\ngeneration 2 update 2\n")
     (cli.directory / "tests").symlink_to(ROOT / "tests")
+    (cli.directory / "matcha").symlink_to(cli.binary)
     for name in (
         ".config/fish/completions",
         "var/lib/prometheus/node-exporter",
@@ -55,67 +63,134 @@ def desk(cli, simulate):
     return cli
 
 
+# ---- Commands that go on until they are told to end, or for minutes ----
+
+
+def await_readings(desk, kind, count):
+    before = desk.sim.calls(0, kind)
+    wait_until(lambda: desk.sim.calls(0, kind) >= before + count)
+
+
+def terminate(job, status):
+    assert job.poll() is None, job.err.rest()
+    job.terminate()
+    assert job.wait(PATIENCE_S) == status, job.err.rest()
+
+
+def check_measuring(desk, job):
+    await_readings(desk, "buffer", 4)
+    terminate(job, 0)
+    summary = fields(job.err.rest())
+    assert number(summary["total"]) > 0 and "complete" not in summary
+
+
+def check_exporter(desk, job):
+    assert Endpoint(job).scrape().values("joules_sensor_up") == [1, 1]
+    check_measuring(desk, job)
+
+
+def check_relay(desk, job):
+    job.err.expect(rb"relay at ")
+    connection = UnixConnection(desk.directory / "run/joules/relay.sock")
+    connection.request("GET", "/discover")
+    assert connection.getresponse().status == 200
+    connection.close()
+    terminate(job, 0)
+
+
+def check_probe(desk, job):
+    await_readings(desk, "counter", 50)
+    terminate(job, 128 + signal.SIGTERM)
+    assert b"NVIDIA H100" in job.out.rest()
+
+
+LASTING = {
+    r"serve --prometheus": check_exporter,
+    r"serve --socket": check_relay,
+    r"doctor --probe": check_probe,
+    r"serve|monitor(?! --count 2)|record(?!.* -- )|wrap --follow \S+$": check_measuring,
+}
+
+
 # ---- Commands ----
 
-# These go on until they are told to end, or for minutes.
-LASTING = re.compile(
-    r"joules (monitor|serve|bench|doctor --probe|record(?!.* -- )|wrap --follow \S+\s*(#|$))"
-)
+
+def for_the_desk(line):
+    """Keeps an example inside the directory and the test's own rights, and makes it brief."""
+    line = re.sub(r"^(sudo|srun) ", "", line)
+    line = re.sub(r" /(var|run)/", r" \1/", line)
+    line = line.replace("--group joules", f"--group {os.getgid()}")
+    line = re.sub(r"--prometheus :\d+", "--prometheus :0", line)
+    line = re.sub(r" \| (cat|head|tail)\b.*", "", line)  # These would hide the exit status.
+    runs = 5 if "--precision" in line else 2
+    return line.replace("joules bench", f"joules bench --runs {runs} --warmup 0 --cooldown 0")
 
 
 def run_lines(desk, lines):
     assert lines
-    for line in lines:
-        # What would reach outside the directory is kept in it, and within the test's own rights.
-        line = re.sub(r"^(sudo|srun) ", "", line)
-        line = re.sub(r" /(var|run)/", r" \1/", line)
-        line = line.replace("--group joules", f"--group {os.getgid()}")
-        line = re.sub(r"--prometheus :\d+", "--prometheus :0", line)
+    for line in map(for_the_desk, lines):
+        print(line)
         job = desk.spawn(["bash", "-c", f"exec {line}" if line.startswith("joules") else line])
-        allowed = {0}
-        if LASTING.match(line):
-            time.sleep(1.5)
-            job.terminate()
-            allowed |= {-signal.SIGTERM, 128 + signal.SIGTERM}
-        _, stderr = job.communicate(timeout=120)
-        assert job.returncode in allowed, (line, stderr)
+        checks = [check for start, check in LASTING.items() if re.match(f"joules ({start})", line)]
+        if checks:
+            checks[0](desk, job)
+        else:
+            _, stderr = job.communicate(timeout=120)
+            assert job.returncode == 0, stderr
 
 
 def commands_in(text):
-    return re.findall(r"^(?:\$ |  )?((?:sudo |srun |source <\()?joules \w.*)", text, re.MULTILINE)
+    lines = re.findall(r"^(?:  )?((?:sudo |srun |source <\()?joules \w.*)", text, re.MULTILINE)
+    return [re.sub(r"\s+# .*", "", line) for line in lines]
 
 
 def commands_of(page):
-    shown = re.findall(r"^\$ .*", "".join(blocks(page, "console", "")), re.MULTILINE)
-    return commands_in("\n".join([*blocks(page, "sh"), *shown]))
+    """In order: joules' commands in `sh` blocks, and every command in `console` blocks."""
+    lines = []
+    for language, text in FENCE.findall(page.read_text()):
+        if language == "sh":
+            lines += commands_in(text)
+        elif language == "console":
+            lines += re.findall(r"^\$ (.*)", text, re.MULTILINE)
+    return lines
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if commands_of(p)], ids=lambda p: p.name)
+def commands_in_help(desk):
+    listing = desk.run("--help").stdout.decode()
+    names = re.findall(r"^  (\w+)  ", listing, re.MULTILINE)
+    assert {"run", "manual"} <= set(names)
+    texts = [listing, *(desk.run(name, "--help").stdout.decode() for name in names)]
+    examples = [commands_in(text.partition("\nExamples:\n")[2]) for text in texts]
+    assert all(examples)
+    return list(dict.fromkeys(line for lines in examples for line in lines))
+
+
+@pytest.mark.parametrize("page", [page for page in MANUAL if commands_of(page)], ids=title)
 def test_commands(desk, page):
+    if "$ srun" in page.read_text():
+        desk.env["SLURM_JOB_ID"] = "4711"
     run_lines(desk, commands_of(page))
 
 
 def test_the_examples_in_help(desk):
-    listing = desk.run("--help").stdout.decode()
-    names = re.findall(r"^  (\w+)  ", listing, re.MULTILINE)
-    assert {"run", "manual"} <= set(names)
-    for text in [listing, *(desk.run(name, "--help").stdout.decode() for name in names)]:
-        run_lines(desk, commands_in(text.partition("\nExamples:\n")[2]))
+    run_lines(desk, commands_in_help(desk))
+
+
+def test_the_released_commands_that_are_no_longer_shown(desk):
+    shown = {line for page in MANUAL for line in commands_of(page)} | set(commands_in_help(desk))
+    run_lines(desk, [line for line in commands_of(RELEASED) if line not in shown])
 
 
 # ---- Programs ----
 
 PYTHON_NAMES = """
-import functools, time, types, duckdb, pandas, joules
-batch = types.SimpleNamespace(tokens=512)
-loader, loss = [batch] * 3, 0.5
-def train(): time.sleep(0.1)
-def model(batch): time.sleep(0.02)
-def fast_step(): time.sleep(0.01)
-def generate(): return ["a", "b"]
-for name in ("measure", "compare"):  # Their defaults take minutes.
-    brief = functools.partial(getattr(joules.profile, name), duration_s=0.2, warmup_s=0, trials=5)
-    setattr(joules.profile, name, brief)
+import joules
+from workload import *
+def briefly(call):  # The defaults take minutes.
+    brief = {"duration_s": 0.1, "warmup_s": 0, "cooldown_s": 0, "idle_s": 0, "trials": 5}
+    return lambda *arguments, **settings: call(*arguments, **{**settings, **brief})
+joules.profile.measure = briefly(joules.profile.measure)
+joules.profile.compare = briefly(joules.profile.compare)
 """
 
 C_PROGRAM = """
@@ -128,16 +203,17 @@ int main(void) {{ {} }}
 """
 
 
-@pytest.mark.parametrize("page", [p for p in pages_with("python") if p.id != "callbacks.md"])
+@pytest.mark.parametrize("page", pages_with("python"), ids=title)
 def test_python(desk, page):
+    names = PYTHON_NAMES + "import duckdb, pandas" * ("pandas." in page.read_text())
     # A meter that an example has closed is opened again for the next.
-    code = "\nmeter = joules.Meter()\n".join([PYTHON_NAMES, *blocks(page, "python")])
+    code = "\nmeter = joules.Meter()\n".join([names, *blocks(page, "python")])
     done = python(code, env=desk.env, cwd=desk.directory)
     assert done.returncode == 0, done.stderr
     assert "None" not in done.stdout
 
 
-@pytest.mark.parametrize("page", pages_with("c"))
+@pytest.mark.parametrize("page", pages_with("c"), ids=title)
 def test_c(desk, page):
     for block in blocks(page, "c"):
         (desk.directory / "example.c").write_text(C_PROGRAM.format(block))
@@ -150,7 +226,7 @@ def test_c(desk, page):
 
 @pytest.mark.frameworks
 def test_callbacks(desk):
-    under_trainer, under_lightning = blocks(ROOT / "docs/reference/callbacks.md", "python")
+    under_trainer, under_lightning = blocks(CALLBACKS, "python")
     desk.env["PYTHONPATH"] += f":{cli_harness.WORKLOADS}"
     for names, example in [
         ("Trainer, model, args = for_trainer()", under_trainer),
@@ -169,7 +245,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*MANUAL, ROOT / "CHANGELOG.md"], ids=title)
 def test_links_and_the_files_that_set_up_needs_exist(page):
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", FENCE.sub("", page.read_text())):
         name, _, anchor = link.partition("#")
@@ -177,6 +253,19 @@ def test_links_and_the_files_that_set_up_needs_exist(page):
         assert target.exists() and (not anchor or anchor in anchors(target)), link
     for name in re.findall(r"\bpackaging/[\w./-]*\w", page.read_text()):
         assert (ROOT / name).exists(), name
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\((docs/[\w/-]+\.md)", MANUAL[0].read_text())
+    assert set(listed) == set(map(title, MANUAL[1:]))
+
+
+def test_the_pages_that_the_sources_name_exist():
+    folders = ("bench", "compat", "examples", "include", "packaging", "python", "src")
+    for path in (path for folder in folders for path in (ROOT / folder).rglob("*")):
+        if path.is_file() and path.suffix != ".pyc":
+            for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text(errors="replace")):
+                assert (ROOT / name).exists(), (path, name)
 
 
 def test_each_layer_includes_only_those_above_it():
