@@ -140,7 +140,7 @@ static size_t fewer(size_t a, size_t b)
 }
 
 /* A slip is a byte left out, added or changed, or two neighbours swapped. */
-size_t text_slips(const char *a, const char *b)
+size_t edit_distance(const char *a, const char *b)
 {
     size_t cost[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
     size_t rows = strnlen(a, LONGEST_COMPARED), columns = strnlen(b, LONGEST_COMPARED);

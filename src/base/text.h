@@ -35,8 +35,8 @@ void text_free(struct text *text);
 
 enum { LONGEST_COMPARED = 63 };
 
-/* How many slips of typing lie between two words. Bytes past LONGEST_COMPARED are ignored. */
-size_t text_slips(const char *a, const char *b);
+/* How many typing mistakes lie between two words. Bytes past LONGEST_COMPARED are ignored. */
+size_t edit_distance(const char *a, const char *b);
 
 /* The length of the valid UTF-8 character at `string`, or 0 if there is none. */
 size_t utf8_length(const char *string);

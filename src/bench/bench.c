@@ -96,7 +96,7 @@ static bool write_results(struct bench *bench, const struct arguments *arguments
     if (arguments->verbose)
         summary_add_details(&text, bench->meter);
     if (bench->complete && !arguments->quiet)
-        summary_add_excuse(&text, bench->meter);
+        summary_add_why_unmeasured(&text, bench->meter);
     message_print(&text);
     text_clear(&text);
 

@@ -51,7 +51,7 @@ static size_t distance(const char *key, const char *spelling)
         return 1;
     if (strlen(other) == 2 && strncmp(key, other, 2) == 0 && key[2] == '-')
         return FAR - 1; /* A province, whose country is known. */
-    size_t edits = text_slips(key, other);
+    size_t edits = edit_distance(key, other);
     return 3 * edits <= length ? least(edits + 1, FAR) : FAR;
 }
 

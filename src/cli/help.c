@@ -70,9 +70,9 @@ struct guess guess_start(const char *typed)
 void guess_consider(struct guess *guess, const char *word)
 {
     size_t length = strlen(guess->typed);
-    size_t slips = length > 2 && strstr(word, guess->typed) ? 1 : text_slips(guess->typed, word);
-    if (3 * slips <= length && (!guess->best || slips < guess->slips)) {
+    size_t edits = length > 2 && strstr(word, guess->typed) ? 1 : edit_distance(guess->typed, word);
+    if (3 * edits <= length && (!guess->best || edits < guess->edits)) {
         guess->best = word;
-        guess->slips = slips;
+        guess->edits = edits;
     }
 }

@@ -17,7 +17,7 @@ extern const char help_on_environment[];
 struct guess {
     char typed[LONGEST_COMPARED + 1];
     const char *best; /* NULL while none is near enough. */
-    size_t slips;
+    size_t edits;
 };
 
 struct guess guess_start(const char *typed);

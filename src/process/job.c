@@ -336,7 +336,7 @@ static void add_summary(struct text *lines, const struct job *job, const char *r
 {
     if (job->arguments->verbose)
         summary_add_details(lines, job->meter);
-    summary_add_excuse(lines, job->meter);
+    summary_add_why_unmeasured(lines, job->meter);
     summary_add_interference(lines, job->meter);
     if (divides_work(job))
         add_rank_note(lines, job);

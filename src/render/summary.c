@@ -176,7 +176,7 @@ void summary_add_line(struct text *out, joules_meter *meter, bool other_nodes)
     free(figures.devices);
 }
 
-void summary_add_excuse(struct text *out, joules_meter *meter)
+void summary_add_why_unmeasured(struct text *out, joules_meter *meter)
 {
     joules_summary run;
     joules_meter_summary(meter, &run, NULL);

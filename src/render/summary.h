@@ -9,7 +9,7 @@
 void summary_add_details(struct text *out, joules_meter *meter);
 
 /* If nothing was measured: why not, and which model the estimate comes from. */
-void summary_add_excuse(struct text *out, joules_meter *meter);
+void summary_add_why_unmeasured(struct text *out, joules_meter *meter);
 
 /* The "joules_energy ..." line, with its newline. Work on other nodes makes it incomplete. */
 void summary_add_line(struct text *out, joules_meter *meter, bool other_nodes);
