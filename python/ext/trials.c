@@ -2,6 +2,7 @@
 #include "core.h"
 
 #include "trial/findings.h"
+#include "trial/trial.h"
 
 enum { RAISED = 1 };
 
@@ -50,7 +51,7 @@ static int collect(void *context, struct outcome *out)
     return finish(row);
 }
 
-static int report(void *context, const struct progress *now)
+static int report(void *context, const struct trial_progress *now)
 {
     return finish(CALL(context, "report", "snndd", stage_name(now->stage), (Py_ssize_t)now->done,
                        (Py_ssize_t)now->total, now->left_s, now->temperature_c));

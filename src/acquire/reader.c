@@ -113,7 +113,8 @@ static enum read_status drain(struct reader *reader)
     call.previous_ns = reader->calls[SOURCE_BUFFER].good_ns;
     call.stamp_ns = count ? rounded_down_ns(entries[count - 1].wall_ns) : 0;
     reader->calls[SOURCE_BUFFER].good_ns = call.time_ns;
-    /* Stamps from both sides of a step say nothing of the clock, but the earlier ones still hold.
+    /*
+     * Stamps from both sides of a step say nothing of the clock, but the earlier ones still hold.
      */
     if (stepped)
         tell(reader, READING_PACE, reader->pace);

@@ -15,7 +15,8 @@ struct reading_context {
 void reading_write(struct reading_context *context, const struct reading *reading,
                    struct text *text);
 
-/* Moves *letters past one reading. False if they are not one, or its times are beyond any clock's.
+/*
+ * Moves *letters past one reading. False if they are not one, or its times are beyond any clock's.
  */
 bool reading_parse(struct reading_context *context, const char **letters, struct reading *reading);
 

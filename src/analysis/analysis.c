@@ -1,4 +1,10 @@
-/* Chooses among a device's sources, and hands each reading to the part that it concerns. */
+/*
+ * Chooses among a device's sources, and hands each reading to the part that it concerns.
+ *
+ * The sources rank in the order of `enum source`. The best one that answers is in use, and better
+ * ones are tried beside it. A source that keeps failing is left alone for a while. With none left
+ * the device is down, and its curve has a gap until one answers again.
+ */
 #include "analysis/analysis.h"
 
 #include "analysis/buffer.h"
@@ -134,7 +140,7 @@ static void take_failure(struct analysis *analysis, enum source source)
     if (health->failing_ns == 0)
         health->failing_ns = now_ns;
     health->failures += health->failures < INT32_MAX;
-    /* A prompt retry still places an update. A batch has a stamp for that, and costs more. */
+    /* A prompt retry can still date an update. A batch has a stamp for that, and costs more. */
     int64_t backoff_ns = analysis->channel->batch_ns
                              ? LONGEST_BACKOFF_NS
                              : min_ns(NS_PER_MS * health->failures, LONGEST_BACKOFF_NS);
@@ -148,7 +154,7 @@ static void take_failure(struct analysis *analysis, enum source source)
 static void take_sleep(struct analysis *analysis)
 {
     const struct channel *channel = analysis->channel;
-    /* It is no fault, and of no account to a run that has not begun or has ended. */
+    /* Sleep is no fault, and does not matter before the run begins or after it ends. */
     if (analysis->now_ns >= analysis->start_ns && !is_stopping(analysis) && !channel->inside &&
         !channel->spare)
         analysis_warn(analysis, "asleep",

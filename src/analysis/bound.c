@@ -1,11 +1,19 @@
-/* Reads a span's energy and its bound off the curve, as docs/internals/accuracy.md derives. */
+/*
+ * A span's energy is the difference between two values of the curve. Its bound has three terms.
+ *
+ * The cut term is the energy that blurred readings may put on the wrong side of the span's two
+ * ends. It is smaller for one turn of a loop, whose ends err alike. The variance term comes from
+ * time that no reading saw, and adds up along the curve. The doubt term is energy on which two
+ * sources disagree, or which is not yet known. The first two are independent and add in quadrature,
+ * and the third is added whole. docs/internals/accuracy.md derives each.
+ */
 #include "analysis/bound.h"
 
 #include "analysis/correction.h"
 
 /* A curve is extended beyond its end at its mean power over this long. */
 #define RECENT_NS (200 * NS_PER_MS)
-/* A cycle this near to a sensor's period leaves a beat of about this part of its own size. */
+/* A load whose cycle is this close to the sensor's period shows only this part of its size. */
 #define MISFIT 0.05
 /* Student's t for so many turns. */
 #define T95 2.36
@@ -36,21 +44,21 @@ static double swing_w(const struct detail *detail, double power_w)
     return fmax(detail->ceiling_w - power_w, power_w - detail->floor_w);
 }
 
-/* How a loop's turns differ. Those before this one stand in for them. */
+/* How much the turns of a loop differ, judged by the turns before this one. */
 struct turn_scatter {
     double whole_j;
     double usual_j; /* The same, but blind to one change of level, such as the loop's start. */
 };
 
-static struct turn_scatter find_scatter(const struct curve *curve, const struct curve_span *extent,
+static struct turn_scatter find_scatter(const struct curve *curve, const struct curve_span *span,
                                         double blur_s)
 {
-    int64_t length_ns = extent->end_ns - extent->start_ns,
+    int64_t length_ns = span->end_ns - span->start_ns,
             step_ns = max_ns(length_ns, nanoseconds(blur_s));
     double sum_j = 0, squares_j2 = 0, later_j = 0, largest_j[3] = {0};
     for (int64_t i = 0; i < TURNS; i++) {
-        double energy_j = curve_at(curve, extent->end_ns - i * step_ns).energy_j -
-                          curve_at(curve, extent->start_ns - i * step_ns).energy_j;
+        double energy_j = curve_at(curve, span->end_ns - i * step_ns).energy_j -
+                          curve_at(curve, span->start_ns - i * step_ns).energy_j;
         sum_j += energy_j;
         squares_j2 += energy_j * energy_j;
         double jump_j = i > 0 ? fabs(energy_j - later_j) : 0;
@@ -66,19 +74,21 @@ static struct turn_scatter find_scatter(const struct curve *curve, const struct 
         T95 * largest_j[2] / THIRD_JUMP_SD};
 }
 
-/* Spans that merely follow each other may end anywhere in the load. This is what then fails to
- * cancel. */
-static double unlike_j(const struct curve *curve, const struct curve_span *extent,
+/*
+ * The error that does not cancel between a span's ends when they lie at different points of the
+ * load, as they may for spans that merely follow each other.
+ */
+static double unlike_j(const struct curve *curve, const struct curve_span *span,
                        const struct detail *a, const struct detail *b)
 {
     double blur_s = fmaxf(a->blur_s, b->blur_s);
     int64_t lead_ns = nanoseconds(2 * blur_s);
-    if (extent->end_ns - extent->start_ns < 2 * lead_ns)
+    if (span->end_ns - span->start_ns < 2 * lead_ns)
         return 0;
-    double start_j = curve_at(curve, extent->start_ns).energy_j -
-                     curve_at(curve, extent->start_ns - lead_ns).energy_j;
-    double end_j = curve_at(curve, extent->end_ns).energy_j -
-                   curve_at(curve, extent->end_ns - lead_ns).energy_j;
+    double start_j = curve_at(curve, span->start_ns).energy_j -
+                     curve_at(curve, span->start_ns - lead_ns).energy_j;
+    double end_j =
+        curve_at(curve, span->end_ns).energy_j - curve_at(curve, span->end_ns - lead_ns).energy_j;
     double unlike_w = fabs(end_j - start_j) / seconds(lead_ns);
     double changes_w = fabsf(a->contrast_w - b->contrast_w) +
                        2 * fmin(unlike_w, fminf(a->contrast_w, b->contrast_w));
@@ -87,30 +97,27 @@ static double unlike_j(const struct curve *curve, const struct curve_span *exten
 
 /* What both ways of bounding a span's two ends start from. */
 struct ends {
-    const struct curve_span *extent;
+    const struct curve_span *span;
     const struct mark *start, *end;
     double length_s, blur_s, power_w;
     double swing_w;
     double timing_j;
-    double
-        fluctuation_j; /* Changes too quick for the readings to resolve still make them differ. */
-    double cycle_j;    /* A cycle that nearly fits the readings hardly shows, and a span may end
-                          anywhere in it. */
+    double fluctuation_j; /* From changes of power that are too quick for the readings. */
+    double cycle_j;       /* From a cycle that the readings hardly show, being in step with it. */
 };
 
-static struct ends survey_ends(const struct curve_span *extent, const struct mark *start,
+static struct ends survey_ends(const struct curve_span *span, const struct mark *start,
                                const struct mark *end, double power_w)
 {
     const struct detail *a = &start->detail, *b = &end->detail;
-    double length_s = seconds(extent->end_ns - extent->start_ns),
-           blur_s = fmaxf(a->blur_s, b->blur_s);
+    double length_s = seconds(span->end_ns - span->start_ns), blur_s = fmaxf(a->blur_s, b->blur_s);
     double spread_w = hypotf(a->spread_w, b->spread_w) * M_SQRT1_2;
     /* The most that power with this mean can deviate, between the floor and the ceiling. */
     double hidden_w =
         sqrt(fmax(0, (power_w - b->floor_w) * (BURST_OVER_CEILING * b->ceiling_w - power_w)));
     hidden_w = fmin(hidden_w, fmaxf(a->range_w, b->range_w) / (MISFIT / 2));
     return (struct ends){
-        extent,
+        span,
         start,
         end,
         length_s,
@@ -132,16 +139,15 @@ static double alone_j(const struct analysis *analysis, const struct ends *ends)
     double error_j = rise_w * (fmax(start->detail.blur_s / 4, start->into_s) + LAG_DEVIATION_S) +
                      end->detail.contrast_w * fmax(end->detail.blur_s / 4, end->into_s) +
                      ends->timing_j;
-    error_j =
-        hypot(error_j, fmax(ends->fluctuation_j, ends->extent->whole_run ? 0 : ends->cycle_j));
-    /* No reading speaks of a short span alone, however steady the readings are. */
+    error_j = hypot(error_j, fmax(ends->fluctuation_j, ends->span->whole_run ? 0 : ends->cycle_j));
+    /* A span shorter than a reading may have had any power, however steady the readings are. */
     error_j =
         fmax(error_j, ends->swing_w * ends->length_s * fmin(1, 2 - ends->length_s / ends->blur_s));
     /* A run's load starts and stops at its ends, and a counter's updates miss both by a little. */
-    if (ends->extent->whole_run && analysis->status.source == SOURCE_COUNTER)
+    if (ends->span->whole_run && analysis->status.source == SOURCE_COUNTER)
         error_j = fmax(error_j, ends->swing_w * seconds(analysis->channel->period_ns));
     /* A moving average smears each of those changes over its whole window. */
-    if (ends->extent->whole_run && analysis->status.source == SOURCE_AVERAGE)
+    if (ends->span->whole_run && analysis->status.source == SOURCE_AVERAGE)
         error_j = fmax(error_j, ends->swing_w * ends->blur_s / 8);
     return error_j;
 }
@@ -154,32 +160,33 @@ static double turn_j(const struct analysis *analysis, const struct ends *ends, d
                      double *variance_j2)
 {
     const struct curve *curve = &analysis->shape.curve;
-    const struct curve_span *extent = ends->extent;
+    const struct curve_span *span = ends->span;
     const struct detail *a = &ends->start->detail, *b = &ends->end->detail;
     double length_s = ends->length_s, blur_s = ends->blur_s;
-    double pause_j = ends->swing_w * fabs(seconds(extent->start_ns - extent->previous_ns));
+    double pause_j = ends->swing_w * fabs(seconds(span->start_ns - span->previous_ns));
     /* A change a part f into a reading misplaces f(1 - f) of it, whose variance is 1/180. */
     double error_j =
         Z95 * hypotf(a->contrast_w, b->contrast_w) * fmin(blur_s, length_s) / sqrt(180);
     error_j = fmax(error_j, ends->fluctuation_j);
     if (analysis->status.source == SOURCE_COUNTER)
         error_j = hypot(error_j, ends->timing_j * fmin(1, length_s / blur_s));
-    if (!extent->previous_ns || isinf(a->range_w) || isinf(b->range_w) ||
+    if (!span->previous_ns || isinf(a->range_w) || isinf(b->range_w) ||
         error_j + pause_j >= alone_j)
         return alone_j;
     if (length_s < TURNS * blur_s) {
-        struct turn_scatter scatter = find_scatter(curve, extent, blur_s);
+        struct turn_scatter scatter = find_scatter(curve, span, blur_s);
         /* Turns cannot err by more than they differ. */
         double kept = fmin(1, scatter.whole_j / hypot(error_j, Z95 * sqrt(*variance_j2)));
         *variance_j2 *= kept * kept;
-        /* Turns may also really differ, and the shorter they are, the more of that is blurred away.
+        /*
+         * Turns may also really differ, and the shorter they are, the more of that is blurred away.
          */
         error_j = fmax(error_j * kept, scatter.usual_j * fmin(2, blur_s / length_s));
     }
     /* The variance comes from the same changes of power, so only what exceeds it is added. */
     if (length_s > blur_s)
         error_j = sqrt(fmax(0, pow(fmax(error_j, ends->cycle_j), 2) - Z95 * Z95 * *variance_j2));
-    return fmin(alone_j, fmax(error_j, unlike_j(curve, extent, a, b)) + pause_j);
+    return fmin(alone_j, fmax(error_j, unlike_j(curve, span, a, b)) + pause_j);
 }
 
 static void add_cuts(const struct analysis *analysis, struct ends ends, struct energy_terms *terms)
@@ -213,37 +220,35 @@ static void add_late_counts(const struct analysis *analysis, const struct mark *
     terms->doubt_j += level->disputed_j +
                       fmax(0, fabs(level->residual_j) - sqrt(level->timing_j2) - terms->doubt_j);
     terms->doubt_j += fmax(0, fabs(level->withheld_j) - terms->doubt_j);
-    /* Windows have had their figures, and with the time outside them must add up to the total. */
+    /* The windows' figures are final and must add up to the total, so it cannot move. */
     if (analysis->pace & PACE_WINDOWS)
         terms->doubt_j += fabs(level->deferred_j);
     else
         terms->energy_j = fmax(0, terms->energy_j + level->deferred_j);
 }
 
-struct energy_terms analysis_measure(const struct analysis *analysis,
-                                     const struct curve_span *extent)
+struct energy_terms analysis_measure(const struct analysis *analysis, const struct curve_span *span)
 {
     const struct shape *shape = &analysis->shape;
     const struct curve *curve = &shape->curve;
-    struct mark start =
-        extent->start_mark ? *extent->start_mark : curve_at(curve, extent->start_ns);
-    struct mark end = curve_at(curve, extent->end_ns);
-    int64_t last_ns = shape_end_ns(shape), length_ns = extent->end_ns - extent->start_ns;
-    int64_t beyond_ns = clamp_ns(extent->end_ns - last_ns, 0, length_ns);
+    struct mark start = span->start_mark ? *span->start_mark : curve_at(curve, span->start_ns);
+    struct mark end = curve_at(curve, span->end_ns);
+    int64_t last_ns = shape_end_ns(shape), length_ns = span->end_ns - span->start_ns;
+    int64_t beyond_ns = clamp_ns(span->end_ns - last_ns, 0, length_ns);
     int64_t missing_ns = end.missing_ns - start.missing_ns;
     struct energy_terms terms = {fmax(0, end.energy_j - start.energy_j),
                                  .variance_j2 = fmax(0, end.variance_j2 - start.variance_j2),
                                  .doubt_j = fmax(0, end.doubt_j - start.doubt_j)};
     terms.unseen_j2 = terms.variance_j2;
-    if (extent->whole_run)
+    if (span->whole_run)
         add_late_counts(analysis, &start, &end, &terms);
-    else if (extent->end_ns <= analysis->status.settled_ns)
+    else if (span->end_ns <= analysis->status.settled_ns)
         terms.variance_j2 = fmin(terms.variance_j2, start.drift_j2 + end.drift_j2);
 
     if (beyond_ns > 0) {
         struct mark recent = curve_at(curve, last_ns - RECENT_NS);
         double recent_s = seconds(RECENT_NS - (end.missing_ns - recent.missing_ns));
-        if (extent->settled || recent_s <= 0 || curve->count == 1) {
+        if (span->settled || recent_s <= 0 || curve->count == 1) {
             missing_ns += beyond_ns;
         } else {
             double recent_w = (end.energy_j - recent.energy_j) / recent_s;
@@ -251,14 +256,14 @@ struct energy_terms analysis_measure(const struct analysis *analysis,
             terms.doubt_j += swing_w(&end.detail, recent_w) * seconds(beyond_ns);
         }
     }
-    bool stale = extent->end_ns > analysis->stillness.stale_from_ns &&
-                 extent->start_ns < analysis->stillness.stale_until_ns;
+    bool stale = span->end_ns > analysis->stillness.stale_from_ns &&
+                 span->start_ns < analysis->stillness.stale_until_ns;
     terms.measured =
         analysis->status.state != ANALYSIS_ABSENT && (missing_ns <= 0 || missing_ns < length_ns);
     terms.complete = terms.measured && missing_ns <= 0 && !stale;
     if (length_ns > 0 && terms.measured) {
         terms.power_w = terms.energy_j / seconds(length_ns - missing_ns);
-        add_cuts(analysis, survey_ends(extent, &start, &end, terms.power_w), &terms);
+        add_cuts(analysis, survey_ends(span, &start, &end, terms.power_w), &terms);
     }
     return terms;
 }

@@ -10,7 +10,7 @@ struct curve_span {
     int64_t start_ns;
     int64_t end_ns;
     const struct mark *start_mark; /* Taken before the history was thinned; or NULL. */
-    int64_t previous_ns;           /* The end of the last extent like it; or 0. */
+    int64_t previous_ns;           /* The end of the last span like it; or 0. */
     bool whole_run;
     bool settled; /* No more will be learnt of it. */
 };
@@ -28,7 +28,7 @@ struct energy_terms {
 };
 
 struct energy_terms analysis_measure(const struct analysis *analysis,
-                                     const struct curve_span *extent);
+                                     const struct curve_span *span);
 
 void terms_add(struct energy_terms *sum, const struct energy_terms *terms);
 

@@ -1,3 +1,12 @@
+/*
+ * The driver adds a stamped entry to its buffer about every 20 ms, and one call (a drain) brings
+ * all the new ones. Entries are kept in a ring until their times are known on our clock and the
+ * buffer has been checked against instant power. They then become samples.
+ *
+ * Drains are usually half a second apart. They come closer for a moment (a survey) when the offset
+ * between the clocks is vague, and when a caller is waiting. An idle board may doze, and make
+ * entries seconds apart.
+ */
 #include "analysis/buffer.h"
 
 #include "analysis/buffer_check.h"
@@ -189,7 +198,7 @@ void buffer_deliver(struct analysis *analysis, double missed_w)
         deliver(analysis, &entry, buffer_entry(buffer, age + (buffer->delivered > 0)));
         analysis->shape.doubt_w = 0;
     }
-    /* A load would have woken it. */
+    /* A load would have woken the board, so it is still idle. */
     const struct power_entry *newest = buffer_entry(buffer, 0);
     if (is_dozing(analysis, newest) && buffer_silence_ns(buffer) > SILENT_NS)
         shape_hold(analysis, buffer->drain.time_ns - WAKING_NS, newest->power_w);
@@ -222,7 +231,9 @@ static struct request plan_drain(const struct analysis *analysis)
     }
     if (analysis->start_ns > drained_ns + DRAIN_NS)
         return (struct request){drained_ns + DRAIN_NS};
-    /* Just after the times of the record's rows, so that a killed run loses the least. */
+    /*
+     * Drains come just after the times of the record's rows, so that a killed run loses the least.
+     */
     int64_t grid_ns = analysis->start_ns + 2 * spacing_ns - 2 * DRAIN_NS;
     int64_t due_ns =
         drained_ns + DRAIN_NS - (drained_ns + spacing_ns - grid_ns) % DRAIN_NS + spacing_ns;
@@ -238,7 +249,7 @@ void buffer_plan(const struct analysis *analysis, struct request requests[SOURCE
     requests[SOURCE_BUFFER] = plan_drain(analysis);
     if (analysis->buffer.comparing)
         requests[SOURCE_INSTANT] = (struct request){0};
-    /* Whether the board has any sensor at all. */
+    /* These calls show whether the board has any sensor at all. */
     for (enum source source = SOURCE_INSTANT; source < SOURCE_AUTO; source += 2)
         if (analysis->source == SOURCE_BUFFER && !answers(analysis, SOURCE_COUNTER) &&
             !analysis->health[SOURCE_INSTANT].worked && !analysis->health[source].worked)

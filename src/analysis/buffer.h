@@ -14,8 +14,10 @@ void buffer_take_entry(struct analysis *analysis, const struct reading *entry);
 /* Whether it should be the source in use. `others` says whether another could be. */
 bool buffer_serves(const struct analysis *analysis, bool others);
 
-/* Gives the curve the entries that are ready for it, with power that they are thought to have
- * missed. */
+/*
+ * Gives the curve the entries that are ready for it, with power that they are thought to have
+ * missed.
+ */
 void buffer_deliver(struct analysis *analysis, double missed_w);
 void buffer_plan(const struct analysis *analysis, struct request requests[SOURCE_COUNT]);
 

@@ -130,8 +130,10 @@ static double check_level(struct analysis *analysis, double instant_w)
     double missed_w = instant_w - range.mean_w;
     bool smooth = is_smooth(range.most_jump_w, range.jump_w, range.mean_w);
     bool outside = fabs(excess_w) > GAIN_TOLERANCE * instant_w + GROSS_W;
-    /* Entries that mostly agree with one another may have a few spikes, where they meet the load's
-     * edge. */
+    /*
+     * Entries that mostly agree with one another may have a few spikes, where they meet the load's
+     * edge.
+     */
     bool level = smooth || (outside && range.jump_w < fabs(missed_w) / 2);
     outside &= level;
     buffer->doubt_w = fmax(level ? fabs(missed_w) : 0, buffer->doubt_w / 2);

@@ -8,7 +8,8 @@ void buffer_judge_repeats(struct analysis *analysis);
 bool buffer_wants_comparison(const struct analysis *analysis);
 bool buffer_is_proved_by(const struct analysis *analysis, const struct reading *instant);
 
-/* Returns the power that the entries missed, if instant power now takes over from them; else NaN.
+/*
+ * Returns the power that the entries missed, if instant power now takes over from them; else NaN.
  */
 double buffer_compare(struct analysis *analysis, const struct reading *instant);
 

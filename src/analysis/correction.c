@@ -1,16 +1,16 @@
 /*
- * Moves the curve towards the counter, and settles it.
- *
  * The curve's error grows as a random walk, and each count measures it with an error that comes
- * from the count's timing. A one-state Kalman filter says how much of each difference to take. What
- * it takes goes to the draft, where that is least certain. The share that falls to settled time
- * becomes a debt, which later time takes in and declares as doubt.
+ * from the count's timing. A one-state Kalman filter says how much of each difference to take.
+ *
+ * What it takes is spread over the draft, mostly where that is least certain. Settled time cannot
+ * change, so its part of a correction is deferred: later time takes it in, and adds it to its own
+ * doubt.
  */
 #include "analysis/correction.h"
 
 #include "analysis/counter.h"
 
-/* A debt is spread over at least this long, to keep each window's share low. */
+/* A deferred correction is spread over at least this long, to keep each window's share low. */
 #define DEFERRAL_S 4.0
 /* How long the sums remember. */
 #define LATELY_S 0.5
@@ -29,7 +29,10 @@ struct count_interval level_interval(const struct analysis *analysis, const stru
     const struct detail *detail = &interval.mark.detail;
     double power_w = fmax(interval.mark.power_w, curve_peak_w(curve, time_ns - 2 * deviation_ns,
                                                               time_ns + 2 * deviation_ns));
-    /* Where the readings are the finer, the count also meets the error of a cut through them. */
+    /*
+     * Where the readings are finer than the counter, the curve's value at the count has an error
+     * too.
+     */
     double cut_j = detail->blur_s < level->updates.period_ns * 0.5e-9
                        ? hypotf(detail->spread_w * detail->blur_s / 4, detail->timing_j)
                        : 0;
@@ -123,7 +126,9 @@ static double spread(struct analysis *analysis, const struct count_interval *int
     return move->energy_j - taken_j;
 }
 
-/* Between two counts the curve is tied at both ends. `end` is the later, or NULL if there is none.
+/*
+ * Settles the draft up to a time. `end` is the curve at the next count, or NULL if there is none.
+ * Between two counts the curve is known at both ends, which narrows its drift.
  */
 static void settle(struct analysis *analysis, int64_t until_ns, const struct mark *end)
 {

@@ -1,4 +1,4 @@
-/* An energy counter as the source in use, in its three forms. */
+/* An energy counter as the source in use: plain, stamped, or yet to be proved. */
 #ifndef JOULES_ANALYSIS_COUNTER_H
 #define JOULES_ANALYSIS_COUNTER_H
 
@@ -23,8 +23,10 @@ int64_t count_step_ns(const struct analysis *analysis);
 void counter_take(struct analysis *analysis, const struct reading *reading, bool begins);
 struct request counter_plan(const struct analysis *analysis);
 
-/* ---- stamped.c: it says up to when each value is complete. It shares `struct counter_source`.
- * ---- */
+/*
+ * ---- stamped.c: it says up to when each value is complete. It shares `struct counter_source`.
+ * ----
+ */
 
 void stamped_take(struct analysis *analysis, const struct reading *reading, bool begins);
 struct request stamped_plan(const struct analysis *analysis);

@@ -66,7 +66,7 @@ struct curve {
     size_t capacity;
     int64_t history_ns;
     int64_t kept_ns;   /* The segment that ends at this time is never thinned away. */
-    int64_t pinned_ns; /* Nor is any after this. */
+    int64_t pinned_ns; /* No segment after this time is thinned either. */
 };
 
 bool curve_init(struct curve *curve, int64_t origin_ns, int64_t history_ns);

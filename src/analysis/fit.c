@@ -1,3 +1,12 @@
+/*
+ * A fit finds the power that each name adds, together with the traits of the device and its sensor
+ * (see model.h). The misfit has several minima, so the search starts from several guesses and keeps
+ * the best solution.
+ *
+ * Each name's bound covers what that solution leaves open, and the figures of every other plausible
+ * one. A name whose bound is too wide is not separable, and keeps the plain curve's energy. The
+ * rest get the model's.
+ */
 #include "analysis/fit.h"
 
 #include "analysis/fit_state.h"
@@ -94,7 +103,9 @@ static bool allow_for_others(const struct problem *problem, const struct solutio
     return ok;
 }
 
-/* Where the response that a guess expects hides a name, flat samples fit any, and prove nothing. */
+/*
+ * If a plausible response would hide a name, flat samples fit any power for it, and prove nothing.
+ */
 static bool find_hidden(const struct problem *problem, const struct solution *solutions,
                         const struct solution *best)
 {
@@ -126,7 +137,7 @@ static bool bound_names(const struct problem *problem, const struct solution *so
            find_hidden(problem, solutions, best);
 }
 
-/* From the chosen samples to all of them. */
+/* The factor from the chosen samples to all of them. */
 static double scale(const struct fit_name *name)
 {
     return name->chosen_edges ? fmax(1, (double)name->edges / name->chosen_edges) : INFINITY;
@@ -147,9 +158,10 @@ static void find_allowances(struct problem *problem)
 }
 
 /*
- * A prior is not a measurement, so names that repeat but cannot be separated lose their say. A few
- * are held at the plain curve. If they are many they are left out, and the rest are fitted again,
- * since holding them all would hold their parents too. Returns how many names are left, or -1.
+ * Takes the names that repeat but cannot be separated out of the model, since their powers would
+ * only be the prior's. If they are few, they are held at the plain curve. If they are many, they
+ * are left out and the rest are fitted again, because holding them would also hold the names around
+ * them. Returns how many names are left, or -1 if out of memory.
  */
 static int drop_inseparable(const struct problem *problem, struct solution *best)
 {

@@ -1,5 +1,4 @@
-/* Fits a model to one device's samples, and attributes its time. See docs/internals/phases.md.
- */
+/* Fits a model to one device's samples, and attributes its time. See docs/internals/phases.md. */
 #ifndef JOULES_ANALYSIS_FIT_H
 #define JOULES_ANALYSIS_FIT_H
 

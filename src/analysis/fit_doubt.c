@@ -9,7 +9,7 @@
 
 /* How far a real change of power strays from its window's edge. */
 #define EDGE_S 0.0012
-/* Whatever the model lacks, such as an overshoot, passes for a change of width. */
+/* Whatever the model lacks, such as an overshoot, looks like a change of width. */
 #define LEAST_WIDTH_DEVIATION_S 0.0008
 /* Past this, errors of timing are over half as large as all that the samples seem to show. */
 #define MOST_FLATTENING (1.0 / 3)
@@ -51,7 +51,9 @@ bool fit_attribute(const struct problem *problem, const struct model *model, boo
     if (ok)
         sharpen_until(&sharpener, &now, range.end_ns, INT64_MAX);
     for (int i = 0; ok && i < problem->name_count; i++) {
-        /* What has not been paid back by the end is shared out, so that the total stays. */
+        /*
+         * The difference that is left at the end is shared out, so that the total does not change.
+         */
         if (now.sharpened_j > 0)
             findings[i].shift_j -= now.shift_j * names[i].sharpened_j / now.sharpened_j;
         if (names[i].windows_j > 0)
@@ -118,7 +120,7 @@ bool fit_doubt(const struct problem *problem, const struct solution *solution,
             most_j[i] = fmax(most_j[i], apart_j);
         }
     }
-    /* What the traits leave open is often a range with ends, and no bell curve. */
+    /* What the traits leave open is often spread evenly between two limits, and not normal. */
     for (size_t i = 0; ok && i < count; i++)
         problem->findings[i].error_j =
             fmin(T95 * sqrt(squares_j2[i]), (1 + 2.0 / DRAWS) * squares_j2[count + i]);
@@ -202,7 +204,8 @@ static double sum_terms(const struct term *terms, int count, const double *value
     return sum;
 }
 
-/* Where edges are large changes, their straying shows as misfit, and so cannot be more than that.
+/*
+ * Where edges are large changes, their straying shows as misfit, and so cannot be more than that.
  */
 static double possible_part(const struct problem *problem, const struct solution *best,
                             const double *weights, struct term *terms, double *powers_w)
@@ -296,7 +299,7 @@ enum cause fit_cause(const struct problem *problem, int number)
         return length_s < 0.001 ? CAUSE_BRIEF : CAUSE_CROWDED;
     if (name->repeats >= 10 && is_in_step(name, response))
         return CAUSE_IN_STEP;
-    /* Each sample that sees a name well says something of it, and it takes a score or so. */
+    /* Each sample that sees a name well says something of it, and about twenty are needed. */
     if (name->time_s < 20 * response->period_s && length_s > blur_s / 10)
         return CAUSE_FEW;
     return length_s < blur_s ? CAUSE_BRIEF : CAUSE_NOISY;

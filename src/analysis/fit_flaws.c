@@ -97,7 +97,8 @@ bool fit_find_flaws(const struct problem *problem, const struct model *model)
             edge->sign * (course_energy_j(&course, edge->time_ns) -
                           course_energy_j(&course, edge->time_ns - delay_ns));
     }
-    /* A misfit that recurs at an edge is spread over a whole cell, and may all belong to one side.
+    /*
+     * A misfit that recurs at an edge is spread over a whole cell, and may all belong to one side.
      */
     for (int i = 0; ok && i < problem->name_count; i++) {
         const struct fit_name *name = &problem->names[i];

@@ -42,7 +42,10 @@ struct candidate {
     int name;
 };
 
-/* Neighbours in a loop get neighbouring places, and those who are everyone's come last. */
+/*
+ * Names that are next to each other in a loop get adjacent places in the equations, and names that
+ * overlap many others come last.
+ */
 static int by_place(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;

@@ -8,10 +8,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The model is never exact, and errs alike in each turn of a loop, so more samples tell no more. */
+/*
+ * The model is never exact and errs alike in each turn of a loop, so samples past this number add
+ * no certainty.
+ */
 #define TELLING_ROWS 50.0
 #define TELLING_ROWS_PER_NAME 3.0
-/* Nor does a misfit below this part of the mean power; or, between two guesses, three times it. */
+/*
+ * A misfit below this part of the mean power says nothing. Between two guesses, the limit is three
+ * times as high.
+ */
 #define LEAST_MISFIT 0.005
 #define UNEXPECTED_GUESS_SCORE 6.0
 /* A short rise looks like a delay, and the recorded boards have only the delay. */
@@ -137,7 +143,8 @@ static void find_terms(const struct problem *problem, struct course *course,
     const struct name_edge *edge = before->edge;
     while (edge < end && edge->time_ns < sight.end_ns)
         edge++;
-    /* Going back in time, `late` is the part of a change then that the power was too slow to show.
+    /*
+     * Going back in time, `late` is the part of a change then that the power was too slow to show.
      */
     struct time_range range = {sight.end_ns};
     for (double late = 0, part = 0; edge-- > before->edge;) {
@@ -244,7 +251,7 @@ static bool compare(const struct problem *problem, struct solution *solution)
     return true;
 }
 
-/* What each round makes least. */
+/* The cost that each round lowers. */
 static double cost(const struct problem *problem, const struct solution *solution)
 {
     const struct model *model = &solution->model;

@@ -1,4 +1,5 @@
-/* The parts of a fit: what it is made on, the solution under each guess, and how far to trust it.
+/*
+ * The parts of a fit: what it is made on, the solution under each guess, and how far to trust it.
  */
 #ifndef JOULES_ANALYSIS_FIT_STATE_H
 #define JOULES_ANALYSIS_FIT_STATE_H
@@ -80,8 +81,7 @@ bool fit_equations(const struct problem *problem, const struct model *model, dou
 
 /* ---- fit_doubt.c ---- */
 
-/* Attributes the range, and sets each finding's `shift_j` and `explained_j2`. `end` may be NULL.
- */
+/* Attributes the range, and sets each finding's `shift_j` and `explained_j2`. `end` may be NULL. */
 bool fit_attribute(const struct problem *problem, const struct model *model, bool rows_only,
                    struct finding *findings, struct headway *end);
 

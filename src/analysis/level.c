@@ -1,3 +1,12 @@
+/*
+ * Decides when to read the energy counter beside a curve of power readings, and whether to believe
+ * it. correction.c then moves the curve.
+ *
+ * Each value (a count) is dated by the counter's regular updates (its beat), and waits until the
+ * curve has reached that time. It is then compared with the curve since the count before (the
+ * anchor). Counts that can be compared form a chain, which a reset or a gap breaks. A counter that
+ * falls far below the readings is losing energy, and is not followed.
+ */
 #include "analysis/level.h"
 
 #include "analysis/correction.h"
@@ -143,7 +152,7 @@ static bool is_worth_following(const struct analysis *analysis,
     return excess_j > allowed_j + (is_drifting(analysis) ? 0 : unseen_j / 2);
 }
 
-/* Nothing can now vouch for the readings since the count before. */
+/* After a reset, no count can confirm the readings since the count before. */
 static void take_reset(struct analysis *analysis, const struct count_interval *interval)
 {
     const struct response *response = &analysis->shape.response;
@@ -179,7 +188,7 @@ static void apply(struct analysis *analysis, const struct count *count)
     double difference_j = interval.counter_j - interval.readings_j;
     bool differs = fabs(difference_j) > GAIN_TOLERANCE * interval.readings_j + 3 * noise_j;
     level->surprised |= fabs(difference_j) > 1.8 * noise_j;
-    /* Whatever drained a counter that is not known for it may stop. */
+    /* Unless the board is known to lose energy, whatever made it do so may have stopped. */
     if (level->lossy && !differs && !analysis->channel->counter_lossy)
         level->lossy = false;
     /* One short interval may only have been misdated. */
@@ -239,7 +248,7 @@ static bool needs_beat(const struct analysis *analysis)
     /* Readings that see little of the time leave the total to the counter. */
     bool sparse = analysis->source == SOURCE_INSTANT &&
                   analysis->shape.response.width_s < analysis->shape.response.period_s / 2;
-    /* An undated count cannot vouch for so little. */
+    /* An undated count is too vague to confirm so short a job. */
     bool short_job =
         length_ns < LONG_RUN_NS / 8 && !shape_is_idle(analysis, analysis->shape.highest_w);
     if (is_stopping(analysis))
@@ -250,7 +259,10 @@ static bool needs_beat(const struct analysis *analysis)
            (sparse && !level->updates.locked && length_ns < 5 * COUNTER_PERIOD_NS);
 }
 
-/* Off the whole second by uneven amounts, so that no slow beat of the load hides between checks. */
+/*
+ * Checks come about once a second, at uneven times, so that no slow cycle of the load can hide
+ * between them.
+ */
 static int64_t next_check_ns(const struct analysis *analysis, int64_t after_ns)
 {
     const struct level *level = &analysis->level;
@@ -398,7 +410,7 @@ static void apply_pending(struct analysis *analysis, int64_t until_ns, bool may_
     struct level *level = &analysis->level;
     while (level->pending_count > 0 && level->pending[0].made.time_ns <= until_ns) {
         struct count count = level->pending[0];
-        /* The next may yet date it. */
+        /* The next count may yet give this one a better date. */
         if (may_wait && level->pending_count == 1 && !is_sharp(level, &count) &&
             needs_beat(analysis) && analysis->now_ns - count.read_ns < 2 * period_ns(level))
             return;

@@ -35,7 +35,7 @@ struct sight model_sight(const struct model *model, const struct sample *sample)
         !whole && (response->shape == RESPONSE_FILTER) != (model->guess == GUESS_OTHER_SHAPE);
     /* A filter has the same delay as a window of twice its time constant. */
     double window_s = whole ? response->period_s : 2 * response_delay_s(response);
-    /* A sample that may have been made at any moment of a while is, on average, a wider one. */
+    /* A sample whose time is uncertain is, on average, a wider one. */
     window_s = hypot(window_s * exp(model->traits[TRAIT_WIDTH]), sqrt(12) * response->timing_s);
     sight.width_s = sight.is_filter ? filter_s(model) : window_s;
     return sight;

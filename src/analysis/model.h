@@ -64,7 +64,8 @@ int64_t sight_start_ns(const struct model *model, const struct sight *sight);
 /* The part of a sudden change of power at that time which shows in the sample. */
 double sight_part(const struct sight *sight, int64_t change_ns);
 
-/* The same for 1 W that comes at `start_ns`, fades with that time constant, and ends at `end_ns`.
+/*
+ * The same for 1 W that comes at `start_ns`, fades with that time constant, and ends at `end_ns`.
  */
 double sight_fading_part(const struct sight *sight, struct time_range range, double lag_s);
 

@@ -40,8 +40,10 @@ void normal_solve(const struct normal *normal, double *values);
 void normal_solve_within(const struct normal *normal, double *values, int from, const double *least,
                          const double *most);
 
-/* Once factorised: turns independent errors of variance 1 into errors such as the solution has,
- * for the unknowns from that one on. */
+/*
+ * Once factorised: turns independent errors of variance 1 into errors such as the solution has, for
+ * the unknowns from that one on.
+ */
 void normal_correlate(const struct normal *normal, double *values, int from);
 
 /* Once factorised: the standard deviation of an unknown, were those after it known. */

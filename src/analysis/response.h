@@ -42,7 +42,7 @@ static inline double response_delay_s(const struct response *response)
     return response->shape == RESPONSE_FILTER ? response->width_s : response->width_s / 2;
 }
 
-/* How much of the time between two readings, `gap_s` apart, neither speaks of. */
+/* How much of the time between two readings, `gap_s` apart, neither of them saw. */
 static inline double response_unseen_s(const struct response *response, double gap_s)
 {
     double width_s = response->width_s;

@@ -1,3 +1,9 @@
+/*
+ * Each sample becomes one segment of the curve, placed where the sensor's response says that it
+ * looked. Time between two samples that neither saw is divided between them, and adds variance:
+ * enough for one change of power at an unknown moment, or for more of the recent fluctuation,
+ * whichever is larger. A longer silence is a hole, which the counter fills or which becomes a gap.
+ */
 #include "analysis/shape.h"
 
 #include "analysis/stillness.h"
@@ -152,7 +158,9 @@ static void bridge_hole(struct analysis *analysis, int64_t end_ns, double next_w
     append(analysis, hole, false);
 }
 
-/* Where the sample before gives way to the next. Time outside the run is like the sample outside.
+/*
+ * The time at which one sample gives way to the next. Time outside the run takes the power of the
+ * sample outside.
  */
 static int64_t handover_ns(const struct analysis *analysis, int64_t from_ns, int64_t to_ns)
 {
@@ -174,9 +182,11 @@ static void add_unseen(const struct analysis *analysis, const struct response *r
     double usual_s = fmin(unseen_s, response_unseen_s(response, period_s));
     double jump_w = shape_has_power(shape) ? segment->power_w - shape->power_w : 0;
 
-    /* It holds either one change at an unknown moment, or more of the same variety. */
+    /* It holds either one change at an unknown moment, or more of the recent fluctuation. */
     double step_j2 = pow(jump_w * unseen_s, 2) / 12, spread_w2 = pow(variation->spread_w, 2);
-    /* Errors that add up need quick variation, and a slow beat with it unless the calls are uneven.
+    /*
+     * Errors build up only if the power varies quickly, and, unless the calls are uneven, also
+     * drifts slowly against them.
      */
     double lasting_w2 = fmax(0, variation->quick_w2);
     if (!analysis->channel->sample_ns)

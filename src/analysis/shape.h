@@ -13,7 +13,8 @@
 bool shape_init(struct shape *shape, int64_t origin_ns, int64_t history_ns);
 void shape_free(struct shape *shape);
 
-/* `late_s` is how long the sample may have taken to show a change, beyond what its response says.
+/*
+ * `late_s` is how long the sample may have taken to show a change, beyond what its response says.
  */
 void shape_add(struct analysis *analysis, const struct sample *sample, double late_s);
 

@@ -32,7 +32,7 @@ struct sharpener {
     const struct cell *cells;
     size_t cell_count;
 
-    const struct cell *cell; /* The one last visited, of which the rest speaks; or NULL. */
+    const struct cell *cell; /* The one last visited, which the fields below describe; or NULL. */
     double misfit_w, earlier_misfit_w;
     bool is_near;
 };

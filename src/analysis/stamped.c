@@ -74,7 +74,7 @@ void stamped_take(struct analysis *analysis, const struct reading *reading, bool
         take_update(analysis, reading);
     } else if (!moved &&
                reading->time_ns - counter->last.made.time_ns > analysis->channel->batch_ns) {
-        /* The whole has its warning, and may have dozens of parts. */
+        /* The device that this is a part of has its own warning, and may have dozens of parts. */
         if (!analysis->channel->inside)
             analysis_warn(analysis, "frozen",
                           "is not being updated by the system, so its energy is missing", "");

@@ -5,7 +5,10 @@ void analysis_warn(struct analysis *analysis, const char *code, const char *what
     analysis->setup.notify(analysis->setup.context, code, what, fix);
 }
 
-/* A GPU that has just woken gives wild readings. Later, they outrank the limit that it states. */
+/*
+ * A GPU that has just woken gives wild readings. Once it has given a sound one, readings above its
+ * stated limit are believed.
+ */
 double analysis_most_w(const struct analysis *analysis)
 {
     const struct channel *channel = analysis->channel;

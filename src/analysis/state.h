@@ -76,7 +76,7 @@ struct sampled {
     int64_t time_ns; /* Of the latest sample. */
 };
 
-/* A counter's value, and the time that it speaks of. */
+/* A counter's value, and the time at which the counter had it. */
 struct count {
     uint64_t ticks;
     struct moment made;
@@ -166,7 +166,7 @@ struct level {
     /* ---- correction.c: what the counts do to the curve ---- */
     bool anchored; /* The counts since the last break form a chain, which ends with `anchor`. */
     struct count anchor;
-    struct mark mark;       /* The curve at the anchor, with the debt. */
+    struct mark mark;       /* The curve at the anchor, with `deferred_j`. */
     double timing_j2;       /* The variance that the anchor's timing gives it. */
     double drift_j2;        /* The variance of the curve at the anchor against the counter. */
     double own_j2;          /* The part of that which is the curve's, and not the first count's. */
@@ -223,7 +223,7 @@ static inline bool is_stopping(const struct analysis *analysis)
     return analysis->stop_ns != NEVER;
 }
 
-/* Somebody needs figures for short spans, or needs them soon. */
+/* A caller needs figures for short spans, or needs them soon. */
 static inline bool is_watched(const struct analysis *analysis)
 {
     return analysis->pace & (PACE_WINDOWS | PACE_HURRY);

@@ -92,10 +92,11 @@ bool stillness_needs_count(const struct analysis *analysis)
     if (!is_cleared(stillness))
         return readings_are_still(analysis) ||
                (is_stopping(analysis) && readings_may_be_frozen(analysis));
-    /* The longer that the counter has borne them out, the less often it is asked. */
-    int64_t borne_ns = stillness->cleared_ns - stillness->since_ns;
-    return readings_are_still(analysis) && !is_stopping(analysis) && borne_ns < LONGEST_ASKING_NS &&
-           analysis->now_ns - stillness->cleared_ns > borne_ns;
+    /* The longer the counter has confirmed the readings, the less often it is asked. */
+    int64_t confirmed_ns = stillness->cleared_ns - stillness->since_ns;
+    return readings_are_still(analysis) && !is_stopping(analysis) &&
+           confirmed_ns < LONGEST_ASKING_NS &&
+           analysis->now_ns - stillness->cleared_ns > confirmed_ns;
 }
 
 void stillness_hear_counter(struct analysis *analysis, int64_t time_ns)

@@ -37,7 +37,7 @@ static void reject(struct analysis *analysis)
 {
     struct unproven *unproven = &analysis->unproven;
     unproven->failures += !unproven->trusted;
-    /* Only calls that worked put the blame on the counter. */
+    /* The counter is blamed only if the calls themselves worked. */
     bool read = analysis->health[SOURCE_COUNTER].failures == 0 &&
                 analysis->health[power_source(analysis)].failures == 0 &&
                 unproven->sample_count > 0;
@@ -109,7 +109,7 @@ void unproven_take_count(struct analysis *analysis, const struct reading *readin
         count_from(unproven, ticks, now_ns);
         return;
     }
-    /* The run ends, as it starts, at a change whose time is known. */
+    /* The run must end, as it starts, at a change whose time is known. */
     if (ticks != unproven->seen_ticks && (now_ns < stop_ns || unproven->last.read_ns >= stop_ns))
         take_change(analysis, ticks, now_ns);
     if (unproven->last.made.time_ns != now_ns && unproven->doubted_ns == 0)

@@ -131,7 +131,10 @@ static void forget(struct updates *updates)
     updates->gap_ns = gap_ns;
 }
 
-/* False, with the filter as it was, unless the bracket speaks of one predicted update. */
+/*
+ * Returns false, and leaves the filter as it was, unless the bracket holds exactly one predicted
+ * update.
+ */
 static bool follow(struct updates *updates, int64_t low_ns, int64_t high_ns, struct moment *moment)
 {
     double cycles = fmax(1, round((double)(high_ns - updates->beat_ns) / updates->period_ns) - 1);

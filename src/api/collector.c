@@ -71,7 +71,7 @@ static bool has_settled(joules_window *window)
     joules_meter *meter = window->meter;
     if (!window->results && min_ns(window->end_ns, meter->run.stop_ns) <= meter_horizon_ns(meter)) {
         if (!window->followed)
-            return true; /* The ledger has only its name's sum, so the curve has the last word. */
+            return true; /* The ledger has only its name's sum, so the curve gives its figures. */
         ledger_try(meter);
     }
     return window->results;

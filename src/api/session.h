@@ -68,7 +68,8 @@ int64_t session_lag_ns(const joules_meter *meter);
 /* The list that joules_meter_notice() reads. */
 struct notices *session_notices(joules_meter *meter);
 
-/* Adds a notice for each device that sees only a part of the time, and has no counter to rely on.
+/*
+ * Adds a notice for each device that sees only a part of the time, and has no counter to rely on.
  */
 void session_note_part_time(joules_meter *meter);
 

@@ -23,7 +23,7 @@ void progress_start(struct progress_bar *bar, bool shown, bool own_screen)
         (struct progress_bar){shown, live, .due_ns = joules_now_ns() + (live ? 0 : LOG_EVERY_NS)};
 }
 
-void progress_set(struct progress_bar *bar, const struct progress *progress)
+void progress_set(struct progress_bar *bar, const struct trial_progress *progress)
 {
     bar->progress = *progress;
     bar->reported_ns = joules_now_ns();
@@ -39,7 +39,7 @@ static void print_unless_blocked(const char *bytes, size_t length)
 
 static void add_words(struct text *line, const struct progress_bar *bar, int64_t now_ns)
 {
-    const struct progress *progress = &bar->progress;
+    const struct trial_progress *progress = &bar->progress;
     text_printf(line, "%zu/%zu runs", progress->done, progress->total);
     if (!isnan(progress->left_s)) {
         long left_s = lround(ceil(fmax(0, progress->left_s - seconds(now_ns - bar->reported_ns))));

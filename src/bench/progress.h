@@ -7,13 +7,13 @@
 
 struct progress_bar {
     bool shown, live, drawn;
-    struct progress progress;
+    struct trial_progress progress;
     int64_t reported_ns, due_ns;
 };
 
 /* `own_screen` is false if the commands' output goes to stderr too. */
 void progress_start(struct progress_bar *bar, bool shown, bool own_screen);
-void progress_set(struct progress_bar *bar, const struct progress *progress);
+void progress_set(struct progress_bar *bar, const struct trial_progress *progress);
 
 /* Draws it, if that is due. The time left counts down between reports. */
 void progress_tick(struct progress_bar *bar);

@@ -202,7 +202,7 @@ static int collect(void *context, struct outcome *outcome)
     return 0;
 }
 
-static int report(void *context, const struct progress *progress)
+static int report(void *context, const struct trial_progress *progress)
 {
     progress_set(&((struct runner *)context)->bar, progress);
     return 0;

@@ -3,6 +3,7 @@
 #include "base/secrets.h"
 #include "bench/bench.h"
 #include "render/message.h"
+#include "trial/trial.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -151,7 +151,10 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
     /* No fit will come back to time that has been sealed. */
     if (window->is_incomplete)
         adjustment_add(&account->sealed, (struct adjustment){.flaw_j = part * total->error_j});
-    /* The latest fit has had its say on a window that was open then, unless that came late. */
+    /*
+     * The latest fit already covers the part of a window that was open then, unless the window came
+     * late.
+     */
     int64_t fitted_ns = meter->ledger.attribution.fitted_ns;
     double unfitted = 1;
     if (!window->is_late && range.start_ns < fitted_ns)
@@ -174,7 +177,7 @@ void account_add(joules_meter *meter, const joules_window *window, double shift_
         add_summed(meter, account, window);
     else
         add_followed(meter, account, window, shift_j);
-    /* A rank whose devices another measures still does its share of the work. */
+    /* A rank counts its units of work even if another rank measures its devices. */
     if (meter->device_count == 0)
         add_units(meter, account, window, 0);
     if (isnan(total->energy_j))

@@ -11,12 +11,11 @@
 /* What the attribution makes of the name's time in a part of the run, over all the devices. */
 struct adjustment {
     double shift_j;
-    double error_j; /* Without the next three terms. */
-    double flaw_j;  /* What the model and the readings lack. It says nothing of being separable. */
-    double doubt_j; /* The curve's, which over many windows partly cancels. */
-    double
-        shared_j;   /* Energy that the fit shared out, and so has the error of the curve's level. */
-    double worst_j; /* The largest term of `error_j`, and why it is no smaller. */
+    double error_j;  /* Without the next three terms. */
+    double flaw_j;   /* What the model and the readings lack. It does not affect `separable`. */
+    double doubt_j;  /* The curve's, which over many windows partly cancels. */
+    double shared_j; /* What the fit shared out, which has the curve's own error. */
+    double worst_j;  /* The largest term of `error_j`, and why it is no smaller. */
     enum cause cause;
 };
 

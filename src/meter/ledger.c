@@ -1,3 +1,12 @@
+/*
+ * The ledger follows each window from its hand-over until it has settled. A window comes through a
+ * lock-free inbox, and waits until every curve has passed its end (the horizon). settle.c then
+ * gives it its figures, and the next tick hands it to the listener.
+ *
+ * Following a window costs memory and time, so the workload's threads spend a credit on each, which
+ * the ticks renew. Without credit, they add short windows to a sum for their name instead, and the
+ * ledger turns each sum into one window.
+ */
 #include "meter/ledger.h"
 
 #include "base/duration.h"
@@ -125,7 +134,10 @@ static void sort_out(struct ledger *ledger)
             push(window->stage == STAGE_SETTLED ? &ledger->settled : &ledger->waiting, window);
             continue;
         }
-        /* Time that it covered for good may have been another window's as well. */
+        /*
+         * Sealed time that the cancelled window covered may also have been another's of its name,
+         * which then lacks that time.
+         */
         for (joules_window *other = next; window->notes && other; other = other->next)
             if (window->notes->sealed_ns > 0 && other->name == window->name && other->notes)
                 other->is_incomplete |= other->notes->marks != NULL;
@@ -212,7 +224,7 @@ int64_t ledger_tick(joules_meter *meter)
         listener->sample(listener->context, ledger->sample_ns);
     if (ledger->sample_ns > meter->last_sample_ns)
         return due_ns;
-    /* With windows the curve may be waiting for a count, and the usual ticks come soon enough. */
+    /* With windows, the curve may be waiting for a count, and the usual ticks come soon enough. */
     if (meter->run.has_windows && ledger->sample_ns < now_ns)
         return due_ns;
     return min_ns(due_ns, max_ns(ledger->sample_ns, now_ns) + TICK_NS / 3);

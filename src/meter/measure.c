@@ -15,7 +15,10 @@ struct span_measure {
     bool settled;
 };
 
-/* Two bounds hold: the fit's own, and the plain curve's with the distance from it. */
+/*
+ * The narrower of two bounds is used: the fit's own, or the plain curve's plus the distance from
+ * it.
+ */
 static void add_shift(struct energy_terms *terms, const struct sharpened *sharpened)
 {
     double shift_j = fmax(sharpened->shift_j, -terms->energy_j);
@@ -36,11 +39,11 @@ static struct span_measure measure_track(joules_meter *meter, size_t device,
 {
     struct track *track = meter->tracks[device];
     bool settled = meter->finished || track_passed(track, span->end_ns, now_ns);
-    struct curve_span extent = {
+    struct curve_span on_curve = {
         span->start_ns,    span->end_ns,    span->start_marks ? &span->start_marks[device] : NULL,
         span->previous_ns, span->whole_run, settled};
     pthread_mutex_lock(&track->lock);
-    struct span_measure figure = {analysis_measure(track->analysis, &extent), .settled = settled};
+    struct span_measure figure = {analysis_measure(track->analysis, &on_curve), .settled = settled};
     if (!span->energy_only)
         figure.peak_w = curve_peak_w(analysis_curve(track->analysis), span->start_ns, span->end_ns);
     pthread_mutex_unlock(&track->lock);
@@ -79,7 +82,7 @@ void measure(joules_meter *meter, const struct span *span, joules_result *total,
         struct span_measure figure =
             wanted ? measure_track(meter, i, span, now_ns)
                    : (struct span_measure){.terms.complete = true, .settled = true};
-        /* A span that was cut down to nothing has no energy, which is not 0 J. */
+        /* A span that was clipped to nothing has an unknown energy, and not 0 J. */
         figure.terms.complete &= !span->is_clipped;
         figure.terms.measured &= !span->is_clipped || span->end_ns > span->start_ns;
         if (devices)

@@ -129,7 +129,7 @@ int meter_await(joules_meter *meter, int64_t time_ns, int64_t timeout_ns)
         int64_t left_ns = max_ns(timeout_ns, 0) - (now_ns - began_ns);
         if (left_ns <= 0)
             return JOULES_ETIMEDOUT;
-        /* Neither a stall nor the ledger signals anything, and both have to be looked at. */
+        /* Neither a stalled sensor nor the ledger wakes this wait, so it polls for them. */
         meter_sleep(meter, &meter->progress, seen,
                     now_ns + min_ns(left_ns, (passed ? 1 : 100) * NS_PER_MS));
     }

@@ -7,7 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Past the first limit, a name is taken only when it comes again, so that ids cannot crowd it out.
+/*
+ * Past the first limit a name is kept only when it comes again, so that unique ids cannot fill the
+ * table.
  */
 enum { NEW_NAME_LIMIT = 1024, NAME_LIMIT = 4096, NAME_SLOTS = 2 * NAME_LIMIT };
 enum { NAME_LENGTH_LIMIT = 1024, UNIT_LIMIT = 255, UNIT_LENGTH_LIMIT = 64 };

@@ -1,3 +1,8 @@
+/*
+ * A fit covers all the time that is not sealed, and replaces what the fit before it found. As the
+ * history is about to lose its oldest block, that block gets a last fit of its own and is sealed:
+ * its findings become final, and its windows are forgotten.
+ */
 #include "meter/refit.h"
 
 #include "analysis/bound.h"
@@ -9,11 +14,17 @@
 
 #include <stdlib.h>
 
-/* A fit is made each time the windows have grown by half, so all cost thrice the last. */
+/*
+ * A fit is made each time the windows have grown by half, so all the fits together cost three times
+ * the last.
+ */
 #define GROWTH 1.5
 #define NEW_NAME_WAIT_NS (10 * NS_PER_S)
 #define LONGEST_WAIT_NS (120 * NS_PER_S)
-/* Time is sealed in blocks as long as the history, but enough to fit and not too much to keep. */
+/*
+ * Time is sealed in blocks as long as the history, but long enough to fit and short enough to keep
+ * in memory.
+ */
 #define SHORTEST_BLOCK_NS (60 * NS_PER_S)
 #define LONGEST_BLOCK_NS (300 * NS_PER_S)
 
@@ -35,9 +46,9 @@ bool refit_is_due(const struct attribution *attribution, const joules_window *wi
 
 static struct energy_terms measure_plain(struct track *track, struct time_range range)
 {
-    struct curve_span extent = {range.start_ns, range.end_ns, .settled = true};
+    struct curve_span span = {range.start_ns, range.end_ns, .settled = true};
     pthread_mutex_lock(&track->lock);
-    struct energy_terms terms = analysis_measure(track->analysis, &extent);
+    struct energy_terms terms = analysis_measure(track->analysis, &span);
     pthread_mutex_unlock(&track->lock);
     return terms;
 }
@@ -88,7 +99,10 @@ static struct plain survey_plain(struct track *track, const struct cover *cover,
     return plain;
 }
 
-/* Two bounds hold: the fit's own, and the plain curve's with the distance from it. */
+/*
+ * The narrower of two bounds is used: the fit's own, or the plain curve's plus the distance from
+ * it.
+ */
 static struct adjustment adjust(const struct finding *finding, const struct plain *plain)
 {
     const struct energy_terms *terms = &plain->terms;
@@ -148,7 +162,9 @@ void refit(joules_meter *meter, int64_t end_ns)
     struct attribution *attribution = &meter->ledger.attribution;
     attribution->fitted_ns = max_ns(attribution->fitted_ns, end_ns);
     attribution->fitted_count = attribution->count;
-    /* Steps found in a log follow each other with no gap, and nothing says what follows the last.
+    /*
+     * Steps found in a log follow each other with no gap, and nothing says what follows the last. A
+     * model cannot sharpen their edges.
      */
     const struct account *steps = meter->names.step.account;
     bool is_chain = steps && attribution->account_count == 1 && 2 * steps->joined > steps->count;
@@ -174,7 +190,8 @@ void refit(joules_meter *meter, int64_t end_ns)
     pthread_mutex_unlock(&meter->ledger.figures_lock);
 }
 
-/* An open window's time is covered now, while that can be done exactly, and counted when it ends.
+/*
+ * An open window's time is covered now, while that can be done exactly, and counted when it ends.
  */
 static void carry_open_windows(joules_meter *meter, int64_t end_ns)
 {

@@ -48,7 +48,10 @@ static struct adjustment whole_adjustment(const struct account *account)
 {
     struct adjustment sum = account->sealed, since = account->since;
     adjustment_add(&sum, account->fitted);
-    /* Windows like those that were fitted err as they did, by less than each does alone. */
+    /*
+     * Windows that came after the latest fit are taken to err as the fitted ones did, where that is
+     * less than the sum of their own bounds.
+     */
     if (account->fitted_j > 0 && account->count <= 2 * account->fitted_count) {
         double growth = account->plain_j / account->fitted_j - 1;
         if (hypot(sum.error_j, sum.flaw_j) * growth < since.error_j)
@@ -66,8 +69,10 @@ static void divide_by_units(const struct account *account, const joules_phase *p
 {
     double part = account->windows_j > 0 ? account->with_units_j / account->windows_j : 1;
     double energy_j = phase->energy_j * part, error_j = phase->error_j * part;
-    /* The fit takes all the windows for alike, so only the curve tells those with units from the
-     * rest. */
+    /*
+     * The fit treats all the windows of a name alike, so only the curve can tell those with units
+     * from the rest.
+     */
     if (account->with_units_turns < account->complete_turns) {
         double most_j = fmin(account->with_units_j, account->plain_j);
         double least_j = fmax(0, account->plain_j - account->windows_j + account->with_units_j);

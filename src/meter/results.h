@@ -12,7 +12,8 @@ const char *cause_text(const char *cause);
 /* Its total includes a device whose figures are a model. */
 bool meter_is_modelled(const joules_meter *meter);
 
-/* Fills in all but `run_id` and `output_path`. It allocates nothing, so every job gets a summary.
+/*
+ * Fills in all but `run_id` and `output_path`. It allocates nothing, so every job gets a summary.
  */
 void meter_summarise(joules_meter *meter, joules_summary *summary, joules_result *devices);
 

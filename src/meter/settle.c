@@ -1,3 +1,9 @@
+/*
+ * The starts and ends of the waiting windows are visited in order of time. The attribution moves
+ * along with them, and a window's figure is the plain curve's plus what the attribution changed
+ * between its two edges. A new fit is made at a window's end whenever one is due, so the figures
+ * depend only on the windows' times, and not on when anyone asks.
+ */
 #include "meter/settle.h"
 
 #include "base/array.h"

@@ -54,8 +54,9 @@ void watch_free(struct watch *watch)
 }
 
 /*
- * A pid that cannot be looked up may be our own, as a host numbers it. At the start none is, or
- * just one if we may be computing already.
+ * Finds another job's process, or returns 0. A pid that cannot be looked up may be ours as the host
+ * numbers it. Only in the first list can it be told apart, since we have no process there yet, or
+ * one at most if we were already computing.
  */
 static int find_stranger(struct watch *watch, const struct process_list *list)
 {

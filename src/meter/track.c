@@ -6,7 +6,7 @@
 #define STALL_NS (1200 * NS_PER_MS)
 #define MEMORY_POLL_NS (500 * NS_PER_MS)
 
-/* A channel has one warning about faults, and a meter one about disagreement. */
+/* Each channel warns of a fault only once, and each meter of a disagreement only once. */
 static void notify(void *context, const char *code, const char *what, const char *fix)
 {
     struct track *track = context;

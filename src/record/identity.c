@@ -63,7 +63,9 @@ static const struct launcher_variables *first_from(const struct launcher_variabl
     return NULL;
 }
 
-/* Scripts copy their launcher's rank to RANK, and some before it starts: all its tasks then have 0.
+/*
+ * Scripts often copy their launcher's rank to RANK. Some do so before it starts, and then all its
+ * tasks have 0.
  */
 static bool is_copied(const struct launcher_variables *inner,
                       const struct launcher_variables *outer)

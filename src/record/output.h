@@ -39,12 +39,10 @@ int output_open(const char *path);
 /* Writes a whole line or, where the file allows, nothing. Returns 0 or an errno value. */
 int output_write(int fd, const struct text *line);
 
-/* Makes a file beside `path`, and names it in `draft`. Returns a descriptor, or -1 with errno set.
- */
+/* Makes a file beside `path`, named in `draft`. Returns a descriptor, or -1 with errno set. */
 int output_draft(const char *path, mode_t mode, struct text *draft);
 
-/* Puts the draft in the place of `path`; or removes it, after an error. Returns 0 or an errno
- * value. */
+/* Renames the draft to `path`, or removes it after an error. Returns 0 or an errno value. */
 int output_finish_draft(const struct text *draft, const char *path, int error);
 
 /*

@@ -1,4 +1,5 @@
-/* A meter with no hardware, which takes a record's readings and windows and writes its rows again.
+/*
+ * A meter with no hardware, which takes a record's readings and windows and writes its rows again.
  */
 #ifndef JOULES_RECORD_REPLAY_H
 #define JOULES_RECORD_REPLAY_H

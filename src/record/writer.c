@@ -213,7 +213,7 @@ void writer_sample(struct writer *writer, int64_t time_ns)
         note_failure(writer, spool_flush(writer->spool));
 }
 
-/* A row that is dropped leaves its number unused, which shows that the rest cannot be analysed. */
+/* A dropped row leaves its number unused, which tells a reader that readings are missing. */
 void writer_readings(struct writer *writer, int64_t now_ns)
 {
     joules_meter *meter = writer->meter;

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A zeroed one has seen nothing. */
+/* A zeroed struct has had no reading yet. */
 struct cooling {
     bool has_rest;
     bool rest_proven; /* Otherwise it is only where the device was first found. */
@@ -21,7 +21,8 @@ struct cooling {
     int64_t fall_ns;   /* How long that took from the reading above it. */
 };
 
-/* Takes a reading of a device at rest, or NaN for none. Once true, the next begins a new cooldown.
+/*
+ * Takes a reading of a device at rest, or NaN for none. Once true, the next begins a new cooldown.
  */
 bool cooling_has_settled(struct cooling *cooling, double temperature_c, int64_t now_ns);
 

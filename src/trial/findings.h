@@ -4,7 +4,7 @@
 
 #include "base/stats.h"
 #include "base/text.h"
-#include "trial/trial.h"
+#include "trial/plan.h"
 
 /* What is unknown is NaN. */
 struct estimate {
@@ -21,7 +21,8 @@ struct estimate estimate_above_idle(const struct plan *plan, const struct subjec
 /* The margin as a share of the mean: of the energy, or of the time where there is no sensor. */
 double precision_of(const struct subject *subject);
 
-/* Of two interleaved subjects, round by round. `count` is how many such contrasts are being made.
+/*
+ * Of two interleaved subjects, round by round. `count` is how many such contrasts are being made.
  */
 struct contrast contrast_subjects(const struct subject *a, const struct subject *b,
                                   enum quantity quantity, size_t count);

@@ -8,58 +8,7 @@
 #ifndef JOULES_TRIAL_TRIAL_H
 #define JOULES_TRIAL_TRIAL_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-enum { MOST_TRIALS = 1000000 }; /* Of all subjects together. */
-
-#define UNTIL_SETTLED INT64_C(-1)
-
-/* What is kept of each trial. Energies and times are per iteration. */
-enum quantity {
-    ENERGY_J,
-    TIME_S,
-    POWER_W,
-    ERROR_J, /* The meter's bound. */
-    ABOVE_IDLE_J,
-    BEFORE_C,
-    AFTER_C,
-    COOLDOWN_S,
-    UNIT_ENERGY_J, /* These two are per unit of work. */
-    UNIT_TIME_S,
-    QUANTITY_COUNT,
-};
-
-/* One configuration to measure. */
-struct subject {
-    size_t target;       /* The rig's number for what is run. */
-    int64_t duration_ns; /* Of the measured window; 0 for one iteration, however long. */
-    int64_t cooldown_ns; /* Or UNTIL_SETTLED. */
-    double iteration_s;  /* 0 until calibrated. */
-    double units;        /* The work in an iteration; 0 if it is not known. */
-
-    uint64_t iterations;
-    size_t count; /* The trials so far. */
-    double *values[QUANTITY_COUNT];
-    size_t unsettled; /* Those that began before the temperature had settled. */
-    double trial_s;   /* How long one takes, cooldown and all. */
-};
-
-struct plan {
-    struct subject *subjects;
-    size_t subject_count;
-    bool interleaved;     /* In rounds; otherwise one subject after another. */
-    size_t trials;        /* Of each subject. With none, they are only calibrated. */
-    double precision;     /* Stops early at this margin, as a share of the mean; 0 never does. */
-    size_t warmup_trials; /* Discarded, and with no cooldown or warm-up of their own. */
-    uint64_t warmup_iterations; /* Before each window; or else, enough to last: */
-    int64_t warmup_ns;
-    uint64_t calibration_iterations; /* 0 for as many as it takes. */
-    int64_t idle_ns;                 /* How long to measure idle power; 0 for not at all. */
-
-    double idle_power_w, idle_error_w;
-};
+#include "trial/plan.h"
 
 /* The figures of one run or rest. Unmeasured is NaN. */
 struct outcome {
@@ -71,7 +20,7 @@ enum stage { STAGE_CALIBRATING, STAGE_COOLING, STAGE_IDLING, STAGE_WARMING, STAG
 
 const char *stage_name(enum stage stage);
 
-struct progress {
+struct trial_progress {
     enum stage stage;
     size_t subject;
     size_t done, total;   /* Trials, discarded ones included. */
@@ -90,7 +39,7 @@ struct rig {
     int (*run)(void *context, size_t target, uint64_t iterations, bool measured);
     /* Follows each run and measured rest: adds its time and, if it was measured, its energy. */
     int (*collect)(void *context, struct outcome *outcome);
-    int (*report)(void *context, const struct progress *progress);
+    int (*report)(void *context, const struct trial_progress *progress);
 };
 
 /*

@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "nvsim.h"
 #include "trial/findings.h"
+#include "trial/trial.h"
 #include "virtual_meter.h"
 
 #include <ctype.h>
@@ -134,7 +135,7 @@ static int collect(void *context, struct outcome *outcome)
 }
 
 /* Notes when, as each window opens, the trials are expected to end. */
-static int report(void *context, const struct progress *progress)
+static int report(void *context, const struct trial_progress *progress)
 {
     if (progress->stage == STAGE_MEASURING)
         json_float(&forecasts, NULL, seconds(now_ns(context)) + progress->left_s);
