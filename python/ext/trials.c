@@ -1,5 +1,5 @@
 /* run_trials(): the library's trials, on a rig whose calls are the methods of a Python object. */
-#include "core.h"
+#include "convert.h"
 
 #include "trial/findings.h"
 #include "trial/trial.h"
@@ -57,14 +57,6 @@ static int report(void *context, const struct trial_progress *now)
                        (Py_ssize_t)now->total, now->left_s, now->temperature_c));
 }
 
-/* Takes the item's reference. The list is dropped if either is missing. */
-static void append(PyObject **list, PyObject *item)
-{
-    if (*list && (!item || PyList_Append(*list, item) < 0))
-        Py_CLEAR(*list);
-    Py_XDECREF(item);
-}
-
 static PyObject *trials_of(const struct subject *subject)
 {
     double *const *values = subject->values;
@@ -91,10 +83,10 @@ static PyObject *doubts_of(const struct plan *plan, const struct subject *subjec
 {
     PyObject *list = PyList_New(0);
     for (int doubt = 0; list && doubt < DOUBT_COUNT; doubt++) {
-        struct text text = {0};
-        if (doubt_add(&text, doubt, plan, subject))
-            append(&list, PyUnicode_FromString(text_string(&text)));
-        text_free(&text);
+        struct text doubt_text = {0};
+        if (doubt_add(&doubt_text, doubt, plan, subject))
+            append(&list, PyUnicode_FromString(text_string(&doubt_text)));
+        text_free(&doubt_text);
     }
     return list;
 }
