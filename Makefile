@@ -3,21 +3,24 @@
 BUILD ?= build
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
-# The tests mostly sleep.
-TEST_JOBS ?= 4
+# For the tests on the real clock, which mostly wait.
+TEST_JOBS ?= 10
 
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
+# The tests start thousands of interpreters, and each would compile its modules again.
+unexport PYTHONDONTWRITEBYTECODE
 
 BUILD_PACKAGES := gcc libc6-dev libcmocka-dev libevent-dev libjansson-dev python3-dev python3-venv
-TEST_PACKAGES := ccache g++ git pkgconf tmux fish mandoc zsh
+TEST_PACKAGES := g++ git pkgconf tmux fish mandoc zsh
+PACKAGING_PACKAGES := ccache git
 BROWSER_PACKAGES := chromium
 CLUSTER_PACKAGES := iproute2 mpich openmpi-bin prometheus slurm-client slurmctld slurmd
 CLANG_PACKAGES := clang clang-format clang-tidy g++ libclang-rt-dev
 CROSS_PACKAGES := binutils-aarch64-linux-gnu qemu-user
 
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
-SELF_CONTAINED = not (frameworks or peers or cluster or browser or rehearsal)
+SELF_CONTAINED = not (frameworks or peers or cluster or browser or packaging or rehearsal)
 DETAILED_BENCHMARKS = background comparing overhead platform_accuracy python_window watching wrap_throughput \
 	reports scaling scrape zeus_window
 
@@ -26,12 +29,13 @@ compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DJOULES_TESTS=ON -DJO
 	-DPython_EXECUTABLE=$(VENV)/bin/python $(2) && \
 	cmake --build $(1) --parallel $(JOBS)
 ctest = ctest --test-dir $(1) --parallel $(JOBS) --output-on-failure --no-tests=error
-pytest = env JOULES_BUILD_DIR=$(1) pytest --numprocesses $(TEST_JOBS) --dist worksteal -q -rsfE
+pytest = env JOULES_BUILD_DIR=$(1) pytest --dist worksteal -q -rsfE
+suite = env JOBS=$(JOBS) TEST_JOBS=$(TEST_JOBS) .ci/suite $(1)
 
 .NOTPARALLEL:
 .PHONY: build demo test test-frameworks lint sanitize sanitize-address sanitize-thread fuzz bench \
 	build-clang setup nvidia-stub kernel-header test-peers test-browser test-cluster cross bench-details \
-	stress test-hardware
+	stress test-hardware test-packaging test-rehearsal build-address build-thread downloads
 
 build: setup
 	$(call compile,$(BUILD),$(CMAKE_OPTIONS))
@@ -42,22 +46,27 @@ demo: build
 test: build nvidia-stub kernel-header
 	@packaging/apt-install $(TEST_PACKAGES)
 	$(call ctest,$(BUILD))
-	$(call pytest,$(BUILD)) -m '$(SELF_CONTAINED)'
-	$(call pytest,$(BUILD)) --numprocesses 0 -m rehearsal
+	$(call suite,$(BUILD)) '$(SELF_CONTAINED)'
+
+# One at a time, so that each build finds the objects of the one before.
+test-packaging: build
+	@packaging/apt-install $(PACKAGING_PACKAGES)
+	$(call pytest,$(BUILD)) -m packaging
+
+test-rehearsal: build
+	$(call pytest,$(BUILD)) -m rehearsal
 
 # One at a time: they keep a processor busy, and check figures that depend on timing.
-test-frameworks: TEST_JOBS = 0
 test-frameworks: build .venv/frameworks.installed
 	$(call pytest,$(BUILD)) -m frameworks
 
 test-peers: build .venv/peers/installed $(BUILD)/matcha-gpu
-	$(call pytest,$(BUILD)) -m peers
+	$(call pytest,$(BUILD)) --numprocesses 4 -m peers
 
 test-browser: build
 	@packaging/apt-install $(BROWSER_PACKAGES)
-	$(call pytest,$(BUILD)) -m browser
+	$(call pytest,$(BUILD)) --numprocesses $(JOBS) -m browser
 
-test-cluster: TEST_JOBS = 0
 test-cluster: build .venv/frameworks.installed
 	@packaging/apt-install $(CLUSTER_PACKAGES)
 	$(call pytest,$(BUILD)) -m cluster
@@ -87,10 +96,16 @@ lint: build-clang
 	clang-tidy --quiet $(filter examples/%,$(C_FILES)) -- -Iinclude -fno-caret-diagnostics
 
 sanitize: sanitize-address sanitize-thread
-sanitize-address: SANITIZERS = address,undefined
+build-address: SANITIZERS = address,undefined
+build-thread: SANITIZERS = thread
 sanitize-address: RUNTIME = libasan.so
-sanitize-thread: SANITIZERS = thread
 sanitize-thread: RUNTIME = libtsan.so
+SANITIZED = $(SELF_CONTAINED) and not unsanitized
+# A program with one thread has no race to find.
+sanitize-thread: SANITIZED += and not virtual_clock
+
+build-address build-thread: build-%: setup
+	$(call compile,$(abspath $(BUILD))-$*,-DJOULES_SANITIZE=$(SANITIZERS) $(CMAKE_OPTIONS))
 
 # The runtimes can fail to start where the kernel randomises many address bits, hence setarch.
 # Reports go to files, so that one from a process whose status no test reads still counts.
@@ -98,16 +113,16 @@ sanitize-thread: RUNTIME = libtsan.so
 # For the SDK, Python needs the runtime loaded first. It never frees all its memory, and the
 # runtimes do not support a fork beside threads.
 sanitize-address sanitize-thread: DIRECTORY = $(abspath $(BUILD))-$(@:sanitize-%=%)
-sanitize-address sanitize-thread: setup
+sanitize-address sanitize-thread: sanitize-%: build-%
 	@packaging/apt-install $(TEST_PACKAGES)
-	$(call compile,$(DIRECTORY),-DJOULES_SANITIZE=$(SANITIZERS) $(CMAKE_OPTIONS))
 	setarch -R $(call ctest,$(DIRECTORY))
 	rm -f $(DIRECTORY)/report.*
 	export $(foreach tool,ASAN TSAN UBSAN,$(tool)_OPTIONS=log_path=$(DIRECTORY)/report); \
 	TSAN_OPTIONS=$$TSAN_OPTIONS:atexit_sleep_ms=0; \
-	setarch -R $(call pytest,$(DIRECTORY)) --ignore tests/python -m '$(SELF_CONTAINED) and not (unsanitized or packaging)' && \
+	setarch -R $(call suite,$(DIRECTORY)) '$(SANITIZED)' --ignore tests/python && \
 	setarch -R env LD_PRELOAD=$$($(CC) -print-file-name=$(RUNTIME)) LSAN_OPTIONS=detect_leaks=0 \
-		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) -m 'extension and not forks' tests/python; \
+		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) --numprocesses 4 \
+		-m 'extension and not forks' tests/python; \
 	status=$$?; \
 	for report in $(DIRECTORY)/report.*; do [ ! -e $$report ] || { cat $$report; status=1; }; done; \
 	exit $$status
@@ -134,6 +149,12 @@ stress: build
 build-clang: setup
 	@packaging/apt-install $(CLANG_PACKAGES)
 	$(call compile,$(BUILD)-clang,-DCMAKE_C_COMPILER=clang -DJOULES_FUZZ=ON -DJOULES_WERROR=ON)
+
+# All that the checks fetch, so that .ci/run can fetch it while it compiles.
+downloads: .venv/frameworks.installed .venv/cross.installed .venv/peers/installed nvidia-stub \
+		kernel-header
+	@packaging/apt-install $(TEST_PACKAGES) $(PACKAGING_PACKAGES) $(BROWSER_PACKAGES) \
+		$(CLUSTER_PACKAGES) $(CLANG_PACKAGES) $(CROSS_PACKAGES)
 
 setup: .venv/dev.installed
 	@packaging/apt-install $(BUILD_PACKAGES)
