@@ -25,6 +25,7 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
         self.fault = None
         self.discovery = {}  # Overrides.
         self.controls = []
+        self.drawn_s = time.monotonic
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *exception):
@@ -43,9 +44,19 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
             **self.discovery,
         }
 
-    @staticmethod
-    def energy(cpu, wanted):
-        now_s = time.monotonic()
+    def rest(self):
+        """From now on, the counters move only within draw()."""
+        rested_s = self.drawn_s()
+        self.drawn_s = lambda: rested_s
+
+    def draw(self, duration_s):
+        """Draws the energy of exactly that time, however late the sleep ends."""
+        before_s, start_s = self.drawn_s(), time.monotonic()
+        self.drawn_s = lambda: before_s + min(time.monotonic() - start_s, duration_s)
+        time.sleep(duration_s)
+
+    def energy(self, cpu, wanted):
+        now_s = self.drawn_s()
         return {
             f"{part}_energy_uj": (
                 2**60 + int(power_w * now_s * 1e6) if wanted[part] and power_w else None

@@ -17,6 +17,7 @@ from serve_harness import (
     GROUP,
     Relay,
     needs_root,
+    two_live_sockets,
     two_sockets,
 )
 
@@ -94,18 +95,14 @@ def test_readings_are_50_ms_apart_however_many_ask(start, sysfs):
     assert 2 < len(seen) <= (time.monotonic() - began_s) / 0.05 + 2
 
 
-def test_cpu_power(start, sysfs):
-    with two_sockets(sysfs).running(0.002):
-        relay = start()
-
-        def is_right():
-            time.sleep(0.3)
-            power_mw = relay.get("/cpu/get_power")["power_mw"]
-            assert power_mw["1"]["dram_mw"] is None
-            return power_mw["0"] == pytest.approx({"cpu_mw": 100e3, "dram_mw": 20e3}, rel=0.05)
-
-        time.sleep(1.1)  # So that the first answer has to take two readings.
-        wait_until(is_right)
+def test_cpu_power(cli, start, sysfs):
+    cli.env.update(two_live_sockets(sysfs))
+    relay = start()
+    for pause_s in (1.1, 0.3):  # After the longer one, the answer has to take two readings.
+        time.sleep(pause_s)
+        power_mw = relay.get("/cpu/get_power")["power_mw"]
+        assert power_mw["1"]["dram_mw"] is None
+        assert power_mw["0"] == pytest.approx({"cpu_mw": 100e3, "dram_mw": 20e3}, rel=0.05)
 
 
 def test_a_counter_that_cannot_be_read_is_an_error_and_not_a_number(start, sysfs):

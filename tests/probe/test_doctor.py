@@ -9,7 +9,9 @@ import subprocess
 import sys
 
 import pytest
+from live_sysfs import Draw, Machine
 from paths import BUILD
+from platform_harness import add_package
 from rapl import Powercap
 
 HEADER = "t_ms,gpu,source,value"
@@ -359,17 +361,20 @@ def test_probe_under_load_then_replay(simulate, doctor, tmp_path):
     assert device["power_w"] == pytest.approx(40, abs=3)
 
 
+@pytest.mark.parametrize(("step_s", "period_ms"), [(0.05, 50), (1e4, None)])
+def test_a_cpu_zones_update_period(probe, sysfs, step_s, period_ms):
+    machine = Machine(sysfs, virtual=True)
+    add_package(machine, Draw(10, 10), step_s=step_s)
+    found, _ = probe("", "none", "50s", **machine.env)
+    assert found["counter"]["period_ms"] == pytest.approx(period_ms, rel=0.1)
+    assert any("update period" in doubt for doubt in found["inconclusive"]) == (not period_ms)
+
+
 def test_cpu_zones(sysfs, env, doctor):
-    env["CUDA_VISIBLE_DEVICES"] = ""
-    tree = Powercap(sysfs)
-    tree.add("intel-rapl:0", "package-0")
-    with tree.running(period_s=0.05):
-        (found,) = json.loads(doctor("--probe", "--json", "--duration", "50s").stdout)["devices"]
-    # A busy machine can make the double too irregular to time, but must not make the probe wrong.
-    if found["counter"]["period_ms"] is None:
-        assert "update period" in found["inconclusive"][0]
-    else:
-        assert found["counter"]["period_ms"] == pytest.approx(50, rel=0.1)
+    machine = Machine(sysfs)
+    add_package(machine, Draw(10, 10), step_s=0.05)
+    env.update(machine.env, CUDA_VISIBLE_DEVICES="")
+    (found,) = json.loads(doctor("--probe", "--json", "--duration", "50s").stdout)["devices"]
     (call,) = found["calls"]
     assert call["name"] == "counter read"
     assert 0 < call["cpu_median_ms"] < 5

@@ -1,5 +1,5 @@
 /*
- * Probes the first simulated GPU on a virtual clock, so that the findings are the same on any
+ * Probes the first simulated device on a virtual clock, so that the findings are the same on any
  * machine and take no time. Prints the report as JSON and as text, then the fixture.
  *
  *     virtual_probe SECONDS LOAD
@@ -15,6 +15,8 @@
 #include <string.h>
 
 #define HALF_CYCLE_NS (52 * NS_PER_MS)
+
+extern int64_t (*live_sysfs_clock)(void);
 
 static int64_t time_ns = 1000 * NS_PER_S, cpu_ns, next_flip_ns = INT64_MAX;
 
@@ -56,6 +58,7 @@ int main(int argc, char **argv)
     static struct probe_capture capture = {.clock = &clock};
     struct hardware hardware;
     struct notices notices = {0};
+    live_sysfs_clock = now_ns;
     nvsim_use_clock(now_ns, wall_ns, spin);
     if (argc != 3 || !duration_parse(argv[1], &capture.duration_ns) ||
         hardware_open(&hardware, &notices) != 0 || hardware.port_count == 0)

@@ -2,11 +2,10 @@
 
 import json
 import signal
-import threading
 import time
 
 import pytest
-from cli_harness import make_zone, rows, wait_until, warnings
+from cli_harness import make_zone, rows, warnings
 from rapl import Powercap
 from serve_harness import (
     GROUP,
@@ -15,6 +14,7 @@ from serve_harness import (
     Relay,
     as_user,
     needs_root,
+    two_live_sockets,
     two_sockets,
 )
 from zeusd import Zeusd
@@ -49,10 +49,10 @@ def measure(cli, client, tmp_path):
     return run
 
 
-def draw(powercap, duration_s):
+def draw(machine, duration_s):
     """With rests, so that no reading has both some of this and time outside the run."""
     time.sleep(0.2)
-    powercap.draw(duration_s)
+    machine.draw(duration_s)
     time.sleep(0.2)
 
 
@@ -70,27 +70,13 @@ def test_a_run_is_within_1_percent(cli, path, sysfs, measure):
 
 
 def test_other_clients_do_not_disturb_the_readings(cli, path, sysfs, client):
-    with two_sockets(sysfs).running(0.002):
-        relay = Relay(cli, path)
-        done = threading.Event()
-
-        def pester():
-            while not done.wait(0.004):
-                relay.get("/cpu/get_cumulative_energy?cpu=true&dram=true")
-
-        def is_smooth():
-            record = cli.directory / "run.jsonl"
-            cli.run("run", "-o", record, "sleep", "1.5", **client)
-            end = rows(record)[-1]
-            return end["avg_power_w"] == pytest.approx(180, rel=0.01) and end["peak_power_w"] < 225
-
-        thread = threading.Thread(target=pester)
-        thread.start()
-        try:
-            wait_until(is_smooth)  # The double itself is uneven on a busy machine.
-        finally:
-            done.set()
-            thread.join()
+    relay = Relay(cli, path, env={**cli.env, **two_live_sockets(sysfs)})
+    job = cli.start("run", "-o", "run.jsonl", "sleep", "1.5", **client)
+    while job.poll() is None:
+        relay.get("/cpu/get_cumulative_energy?cpu=true&dram=true")
+        time.sleep(0.004)
+    end = rows(cli.directory / "run.jsonl")[-1]
+    assert end["avg_power_w"] == pytest.approx(180, rel=0.01) and end["peak_power_w"] < 225
 
 
 def test_the_platform_is_not_added_to_its_packages(cli, path, sysfs, measure):
@@ -141,14 +127,11 @@ def test_counters_that_can_be_read_directly_are(cli, sysfs, path):
 )
 def test_each_zeusd(path, client, measure, settings):
     client["env"]["ZEUSD_SOCK_PATH"] = client["env"].pop("JOULES_SOCKET")
-    truth_w = {"package-0": 100, "package-0/dram": 20, "package-1": 60}
-
-    def is_right():
-        end, _ = measure(lambda: time.sleep(0.7))
-        return end["complete"] and by_id(end, "avg_power_w") == pytest.approx(truth_w, rel=0.01)
-
-    with Zeusd(path, **settings):
-        wait_until(is_right)  # The double answers late on a busy machine.
+    with Zeusd(path, **settings) as zeusd:
+        zeusd.rest()
+        end, _ = measure(lambda: draw(zeusd, 0.7))
+    truth_j = {"package-0": 70, "package-0/dram": 14, "package-1": 42}
+    assert end["complete"] and by_id(end, "energy_j") == pytest.approx(truth_j, rel=0.01)
 
 
 def test_zeusds_second_cpu_may_be_the_platform(path, public, measure):

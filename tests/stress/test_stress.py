@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 from cli_harness import SUFFIX, rows, wait_until
 from live_sysfs import Machine
+from nvsim import Sim
 from paths import BUILD
 from platforms import PLATFORMS
 
@@ -108,13 +109,15 @@ def sweep(name, attempt, whole=ALL):
     "status", [3, 4, 7, 15, 999], ids=["unsupported", "denied", "size", "lost", "unknown"]
 )
 def test_each_driver_call_fails_in_turn(lab, status):
+    sim = Sim(BOARDS, lab.directory / "names")
+    powers_w = {sim.uuid(0): 300, sim.uuid(1): 100}
+
     def attempt(turn):
         trial = Trial(lab, f"call-{turn}", FAIL_CALL=turn, FAIL_STATUS=status).finish()
-        listed = {device["index"] for row in rows(trial.record)[:1] for device in row["devices"]}
+        listed = [device["id"] for row in rows(trial.record)[:1] for device in row["devices"]]
         # A board that the driver withholds is not the job's, just as under a device cgroup.
         withheld = status == 4 and len(listed) == 1
-        ends = rows(trial.record, "session_end")
-        outcome = trial.check(round(ends[0]["avg_power_w"], -2) if withheld else TRUE_W)
+        outcome = trial.check(powers_w[listed[0]] if withheld else TRUE_W)
         return trial.evidence.exists() and outcome
 
     sweep(f"driver status {status}", attempt)

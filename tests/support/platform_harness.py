@@ -25,10 +25,10 @@ def work_in_steps(machine):
         machine.set_load(level, at_s)
 
 
-def add_package(machine, draw, number=0):
+def add_package(machine, draw, number=0, **timing):
     files = {"name": f"package-{number}", "max_energy_range_uj": 65532610987}
     counter = machine.write(f"class/powercap/intel-rapl:{number}", **files) / "energy_uj"
-    machine.reading(counter, "energy", draw, 1e6)
+    machine.reading(counter, "energy", draw, 1e6, **timing)
     return counter
 
 
