@@ -1,3 +1,5 @@
+import contextlib
+import itertools
 import os
 import sys
 import tempfile
@@ -6,6 +8,7 @@ from pathlib import Path
 import pytest
 from cli_harness import Cli
 from paths import BUILD, DOUBLES, ROOT, SUPPORT
+from virtual_job import VirtualJob
 
 os.environ["JOULES_BUILD_DIR"] = str(BUILD)  # Absolute: tests run in other directories.
 sys.path[:0] = [str(BUILD / "python"), str(ROOT / "compat")]
@@ -114,3 +117,17 @@ def cli(joules_bin, env, simulate, tmp_path):
     driver = Cli(joules_bin, env, tmp_path)
     with driver.cleanup:
         yield driver
+
+
+@pytest.fixture
+def virtual_job(env, tmp_path):
+    """Starts jobs on a virtual clock, with these boards and what `env` holds by then."""
+    with contextlib.ExitStack() as cleanup:
+        numbers = itertools.count()
+
+        def start(boards, **options):
+            job = VirtualJob(env, tmp_path / f"job-{next(numbers)}.jsonl", boards, **options)
+            cleanup.callback(job.close)
+            return job
+
+        yield start

@@ -13,6 +13,7 @@ import dataclasses
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 IDLE_W = {"cpu": 2.0, "gpu": 0.5, "ane": 0.0, "dram": 1.0}
@@ -94,8 +95,13 @@ def chip_channels(chip: str) -> list[Channel]:
 class Mac:
     """Change `channels` and call save(), at any time. `env` puts a process on this machine."""
 
-    def __init__(self, directory: Path, chip: str | None = None) -> None:
-        self.directory = directory
+    def __init__(
+        self,
+        directory: Path,
+        chip: str | None = None,
+        now_ns: Callable[[], int] = time.monotonic_ns,
+    ) -> None:
+        self.directory, self.now_ns = directory, now_ns
         if chip:
             directory.mkdir()
             self.channels = chip_channels(chip)
@@ -132,13 +138,13 @@ class Mac:
     def batch(self, gaps_s: tuple[float, float] = M5_MAX_GAPS_S, age_s: float = 1) -> None:
         """As under macOS 27. The latest batch is `age_s` old."""
         for channel in self._in_millijoules():
-            channel.gaps_s, channel.batch_ns = gaps_s, time.monotonic_ns() - int(age_s * 1e9)
+            channel.gaps_s, channel.batch_ns = gaps_s, self.now_ns() - int(age_s * 1e9)
         self.save()
 
     def freeze(self, frozen: bool = True) -> None:
         """As some chips do under macOS 27: all but `GPU Energy` stand still."""
         for channel in self._in_millijoules():
-            channel.frozen_ns = time.monotonic_ns() if frozen else 0
+            channel.frozen_ns = self.now_ns() if frozen else 0
         self.save()
 
     def fail(self, function: str, failing: bool = True) -> None:
@@ -156,7 +162,7 @@ class Mac:
 
     def set_power(self, **powers_w: float) -> None:
         """The rails that are not named go idle."""
-        self._add_level(time.monotonic_ns(), {**IDLE_W, **powers_w})
+        self._add_level(self.now_ns(), {**IDLE_W, **powers_w})
 
     def true_energy_j(self, rail: str, start_ns: int, end_ns: int) -> float:
         column, energy_j = 1 + list(IDLE_W).index(rail), 0.0

@@ -7,6 +7,9 @@ target_link_libraries(play PRIVATE virtual_meter nvsim)
 add_executable(play_old play.c)
 target_link_libraries(play_old PRIVATE virtual_meter nvsim_old)
 
+add_executable(virtual_job virtual_job.c ../sensor/live_sysfs.c)
+target_link_libraries(virtual_job PRIVATE virtual_meter joules_commands nvsim)
+
 add_executable(test_threads test_threads.c)
 target_link_libraries(test_threads PRIVATE joules Threads::Threads m ${CMOCKA_LIBRARY})
 add_test(NAME meter_threads COMMAND test_threads)

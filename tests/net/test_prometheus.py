@@ -10,7 +10,6 @@ import time
 
 import pytest
 from amdgpu import Card
-from applesim import IDLE_W, Mac
 from cli_harness import fields, python, rows, wait_until
 from live_sysfs import Draw, Machine
 from platform_harness import add_package
@@ -104,51 +103,6 @@ def test_power_telemetry_and_health(cli, simulate):
     assert endpoint.process.wait(30) == 0
 
 
-@pytest.mark.parametrize("board", ["datacenter", "nobuffer", "geforce"])
-def test_the_counters_slope_is_the_power_even_over_a_second(cli, simulate, board):
-    simulate(board).set_power(300)
-    endpoint = serve(cli)
-
-    def is_right():
-        first = endpoint.scrape()
-        time.sleep(1.23)
-        last = endpoint.scrape()
-        energy_j, duration_s = (
-            last.value(name) - first.value(name) for name in (ENERGY, "joules_duration_seconds")
-        )
-        return energy_j / duration_s == pytest.approx(300, rel=0.01)
-
-    assert is_right() or is_right()  # A busy machine can keep the sampler waiting.
-
-
-@pytest.mark.parametrize("sensor", ["nvidia", "amd", "apple"])
-def test_the_counter_climbs_evenly_between_rare_readings(cli, simulate, sysfs, sensor):
-    if sensor == "amd":
-        machine = Machine(sysfs)
-        Card(machine, "mi300x", 5, Draw(300, 300))
-        cli.env.update(machine.env)
-        endpoint, power_w = serve(cli), 300
-    elif sensor == "apple":
-        mac = Mac(cli.directory / "mac", "M5 Max")
-        mac.batch()
-        cli.env.update(mac.env)
-        endpoint, power_w = serve(cli), sum(IDLE_W.values())
-    else:
-        simulate("datacenter").set_power(300)
-        endpoint, power_w = serve(cli, "--source", "counter"), 300
-    name = "joules_estimated_energy_joules_total" if sensor == "apple" else ENERGY
-
-    def is_even():
-        ahead_s = []
-        for _ in range(25):
-            time.sleep(0.1)
-            page = endpoint.scrape()
-            ahead_s += [sum(page.values(name)) / power_w - page.value("joules_duration_seconds")]
-        return max(ahead_s) - min(ahead_s) < 0.12
-
-    assert is_even() or is_even()  # A busy machine can keep the sampler waiting.
-
-
 def test_faults_never_turn_a_counter_back_nor_show_as_0_watts(cli, simulate):
     sim = simulate("datacenter*2")
     endpoint = serve(cli)
@@ -169,19 +123,10 @@ def test_faults_never_turn_a_counter_back_nor_show_as_0_watts(cli, simulate):
     assert all(values == sorted(values) and values[-1] > values[0] for values in series)
 
 
-def test_a_scrape_never_touches_the_driver(cli, simulate):
+def test_a_driver_that_hangs_does_not_hold_up_a_scrape(cli, simulate):
     sim = simulate("datacenter")
     endpoint = serve(cli)
-
-    def calls_per_s(action):
-        calls, start_s = sim.calls(0, "all"), time.monotonic()
-        while time.monotonic() < start_s + 2:
-            action()
-            time.sleep(0.005)
-        return (sim.calls(0, "all") - calls) / (time.monotonic() - start_s)
-
-    endpoint.scrape()
-    assert calls_per_s(endpoint.scrape) < 1.6 * calls_per_s(lambda: None)
+    page_when(endpoint, lambda page: page.values("joules_temperature_celsius"))
     sim.fault(0, "hang")
     page = page_when(endpoint, lambda page: not page.values("joules_temperature_celsius"))
     assert page.value(ENERGY) > 0

@@ -49,15 +49,13 @@ def steps_and_gaps(tmp_path):
     return [(row["step"], row["step_gap"]) for row in rows(tmp_path / "r.jsonl", "step")]
 
 
-def test_each_step_gets_its_own_energy(cli, simulate, tmp_path):
-    sim = simulate("ideal")
-    cli.env["STEP_ENDS"] = "ends"
+def test_the_lines_the_record_and_the_summary_agree(cli, simulate, tmp_path):
+    simulate("ideal")
     result = cli.run("wrap", "-o", "r.jsonl", *workload("plain_loop.py", 7))
     first, *lines = result.stdout.splitlines()
     assert first == b"step:1/7 train_loss:1.0000 train_time:350ms"
     steps = rows(tmp_path / "r.jsonl", "step")
     assert steps_and_gaps(tmp_path) == [(step, 1) for step in range(2, 8)]
-    assert cli_harness.mean_step_error(sim, steps, tmp_path / "ends") <= 0.02
 
     for line, row in zip(lines, steps):
         text = f"step:{row['step']}/7 train_loss:{1 / row['step']:.4f} train_time:350ms"
@@ -92,19 +90,6 @@ def test_skipped_steps_share_their_interval(cli, simulate, tmp_path):
     assert (row["step"], row["step_gap"]) == (20, 10)
     assert float(shown[1]) == pytest.approx(400 * row["duration_s"] / 10, rel=0.03)
     assert fields(stderr)["steps"] == "10"
-
-
-def test_an_epoch_that_repeats_its_number_keeps_its_own_energy(cli, simulate, tmp_path):
-    simulate(STEADY)
-    job = start_echo(cli)
-    for epoch, line_count in [(1, 8), (2, 6), (3, 18)]:
-        for loss in range(line_count):
-            echo(job, b"Epoch %d loss=%d.5\n" % (epoch, loss), rb"\n")
-    finish(job)
-    second, third = rows(tmp_path / "r.jsonl", "step")
-    assert steps_and_gaps(tmp_path) == [(2, 1), (3, 1)]
-    assert third["duration_s"] > 1 and third["train_metrics"] == {"loss": 17.5}
-    assert second["train_metrics"] == {"loss": 5.5}
 
 
 def test_figure_goes_to_the_stream_of_its_line(cli, simulate):

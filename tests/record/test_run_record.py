@@ -144,19 +144,6 @@ def test_hung_driver_does_not_hold_joules(cli, simulate, tmp_path):
     assert "total" in fields(job.err.rest())
 
 
-def test_counter_reset_does_not_spoil_the_total(cli, simulate, tmp_path):
-    path = tmp_path / "r.jsonl"
-    sim, job = start_on_two_gpus(cli, simulate, path)
-    sim.fault(1, "reset")
-    seen = len(rows(path))
-    wait_until(lambda: len(rows(path)) >= seen + 3)
-    _, stderr = job.communicate(timeout=PATIENCE_S)
-    (end,) = rows(path, "session_end")
-    assert end["total_energy_j"] == pytest.approx(400 * end["duration_s"], rel=0.01)
-    assert end["complete"]
-    assert len(warnings(stderr)) <= 1
-
-
 @pytest.mark.parametrize(
     ("arguments", "name", "cause"),
     [

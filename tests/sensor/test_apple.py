@@ -28,6 +28,17 @@ def boot(cli, tmp_path):
     return make
 
 
+@pytest.fixture
+def boot_virtually(virtual_job, env, tmp_path):
+    def make(chip="M4"):
+        mac = Mac(tmp_path / "mac", chip, lambda: job.now_ns)
+        env.update(mac.env)
+        job = virtual_job("", scope="all")
+        return job, mac
+
+    return make
+
+
 class Run:
     """A run of the whole chip, with the truth between its own two ends."""
 
@@ -41,6 +52,9 @@ class Run:
             meanwhile(job)
         _, self.stderr = job.communicate(timeout=PATIENCE_S)
         assert job.returncode == 0, self.stderr
+        self.read(path)
+
+    def read(self, path):
         (self.end,) = rows(path, "session_end")
         self.devices = {device["id"]: device for device in self.end["devices"]}
         self.start_ns = rows(path, "session_start")[0]["analysis"]["start_ns"]
@@ -60,11 +74,28 @@ class Run:
             assert self.counted_j(kind) == pytest.approx(self.true_j(rail), rel=tolerance), kind
         assert self.end["total_energy_j"] == pytest.approx(self.true_j(*BUSY), rel=tolerance)
         assert self.end["complete"]
-        assert warnings(self.stderr) == []
+        assert warnings(self.stderr) == self.end["warnings"] == []
         return self
 
     def blocks(self):
         return Counter(name.rsplit("-", 1)[0] for name in self.devices)
+
+
+class VirtualRun(Run):
+    """The same on a virtual clock, for what depends on where in a batch things happen."""
+
+    stderr = b""
+
+    def __init__(self, job, mac, *levels, after_w=None):
+        """A level is a time in seconds, and the powers that are held for it."""
+        self.mac = mac
+        job.open(lead_s=0)
+        for duration_s, powers_w in levels:
+            mac.set_power(**powers_w)
+            job.wait(duration_s)
+        mac.set_power(**after_w or {})
+        job.stop()
+        self.read(job.record)
 
 
 def pause(duration_s):
@@ -220,31 +251,36 @@ def test_a_block_that_rests_drew_nothing_and_delays_nothing(cli, boot):
     ("chip", "gaps_s", "duration_s"),
     [("M5 Max", M5_MAX_GAPS_S, 0.2), ("M1 Ultra", ULTRA_GAPS_S, 2)],
 )
-def test_batches_are_waited_for_and_spread_over_their_time(cli, boot, chip, gaps_s, duration_s):
-    mac = boot(chip)
+@pytest.mark.virtual_clock
+def test_batches_are_waited_for_and_spread_over_their_time(
+    boot_virtually, chip, gaps_s, duration_s
+):
+    job, mac = boot_virtually(chip)
     mac.set_power(**BUSY)
-    time.sleep(0.4)
+    job.wait(0.4)
     mac.batch(gaps_s, age_s=0.4)
-    run = Run(cli, mac, meanwhile=pause(duration_s)).check()
+    run = VirtualRun(job, mac, (duration_s, BUSY), after_w=BUSY).check()
     assert run.devices["cpu-0"]["peak_power_w"] < 1.01 * BUSY["cpu"]
 
 
 @pytest.mark.parametrize("age_s", [0.3, 1.8])
-def test_batches_without_stamps_are_not_squeezed_into_the_run(cli, boot, age_s):
-    mac = boot()
+@pytest.mark.virtual_clock
+def test_batches_without_stamps_are_not_squeezed_into_the_run(boot_virtually, age_s):
+    job, mac = boot_virtually()
     for channel in mac.channels:
         channel.stamps = "none"
     mac.batch(age_s=age_s)
-    run = Run(cli, mac, meanwhile=pause(0.3))
+    run = VirtualRun(job, mac, (0.3, {}))
     assert run.counted_j("cpu") == pytest.approx(run.true_j("cpu"), rel=0.2)
     assert run.end["complete"]
 
 
-@pytest.mark.parametrize("levels", [["cpu=30:0.3"], ["cpu=30:2.4"]])
-def test_the_bound_covers_a_load_that_starts_or_stops_inside_a_batch(cli, boot, levels):
-    mac = boot()
+@pytest.mark.parametrize("duration_s", [0.3, 2.4])
+@pytest.mark.virtual_clock
+def test_the_bound_covers_a_load_that_starts_or_stops_inside_a_batch(boot_virtually, duration_s):
+    job, mac = boot_virtually()
     mac.batch(age_s=1.2)
-    run = Run(cli, mac, levels)
+    run = VirtualRun(job, mac, (0.05, {}), (duration_s, {"cpu": 30}))
     cpu = run.devices["cpu-0"]
     assert 0.01 * run.true_j("cpu") < abs(cpu["energy_j"] - run.true_j("cpu")) < cpu["error_j"]
     assert run.counted_j("gpu") == pytest.approx(run.true_j("gpu"), rel=0.01)
@@ -269,17 +305,19 @@ def test_frozen_channels_are_absent_while_the_gpu_counts(cli, boot, how):
     assert not {"cpu", "dram", "npu"} & set(fields(run.stderr))
 
 
-def test_a_gpu_that_is_frozen_too_is_not_taken_for_idle(cli, boot):
-    mac = boot()
+@pytest.mark.virtual_clock
+def test_a_gpu_that_is_frozen_too_is_not_taken_for_idle(boot_virtually):
+    job, mac = boot_virtually()
     mac["GPU Energy"].share = 0
     mac.freeze()
-    assert Run(cli, mac).end["total_energy_j"] is None
+    assert VirtualRun(job, mac, (0.6, BUSY)).end["total_energy_j"] is None
 
 
-def test_a_gpu_may_rest_while_the_cpu_is_frozen(cli, boot):
-    mac = boot()
+@pytest.mark.virtual_clock
+def test_a_gpu_may_rest_while_the_cpu_is_frozen(boot_virtually):
+    job, mac = boot_virtually()
     mac.freeze()
-    run = Run(cli, mac, ["gpu=0:0.1", "gpu=20:0.3", "gpu=0:3.3"])
+    run = VirtualRun(job, mac, (0.1, {"gpu": 0}), (0.3, {"gpu": 20}), (3.3, {"gpu": 0}))
     assert run.devices["gpu-0"]["complete"]
     assert run.counted_j("gpu") == pytest.approx(run.true_j("gpu"), rel=0.01)
 
