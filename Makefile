@@ -102,7 +102,7 @@ sanitize-address: RUNTIME = libasan.so
 sanitize-thread: RUNTIME = libtsan.so
 SANITIZED = $(SELF_CONTAINED) and not unsanitized
 # A program with one thread has no race to find.
-sanitize-thread: SANITIZED += and not virtual_clock
+sanitize-thread: SANITIZED += and not computes
 
 build-address build-thread: build-%: setup
 	$(call compile,$(abspath $(BUILD))-$*,-DJOULES_SANITIZE=$(SANITIZERS) $(CMAKE_OPTIONS))

@@ -1,10 +1,13 @@
 import contextlib
+import gc
 import itertools
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
 
+import hypothesis
 import pytest
 from cli_harness import Cli
 from paths import BUILD, DOUBLES, ROOT, SUPPORT
@@ -15,8 +18,8 @@ sys.path[:0] = [str(BUILD / "python"), str(ROOT / "compat")]
 
 # Every test of these folders has these markers, which pyproject.toml describes.
 FOLDER_MARKERS = {
-    "analysis": ["virtual_clock"],
-    "trial": ["virtual_clock"],
+    "analysis": ["computes"],
+    "trial": ["computes"],
     "docs": ["unsanitized"],
     "doubles": ["unsanitized"],
     "hardware": ["unsanitized"],
@@ -25,9 +28,25 @@ FOLDER_MARKERS = {
 }
 
 
+def pytest_configure():
+    # The tests may run in the background, with these ignored, which their children would inherit.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    gc.set_threshold(100_000)  # The tests make millions of rows, and hardly a cycle.
+    # These would judge how busy the machine is.
+    patient = {"deadline": None, "suppress_health_check": [hypothesis.HealthCheck.too_slow]}
+    hypothesis.settings.register_profile("patient", **patient)
+    hypothesis.settings.load_profile("patient")
+
+
 def pytest_itemcollected(item):
     for marker in FOLDER_MARKERS.get(item.path.relative_to(ROOT / "tests").parts[0], []):
         item.add_marker(marker)
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
 
 
 def pytest_generate_tests(metafunc):

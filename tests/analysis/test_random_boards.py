@@ -20,6 +20,7 @@ def cases():
 
 
 # One test, because the survey would be made again by each worker that ran a part of it.
+@pytest.mark.long
 def test_bounds_cover_the_truth_without_being_wide(cases):
     assert len({case.seed for case in cases}) >= 200
     assert all(result.complete for case in cases for result in [case.run.total, *case.results])

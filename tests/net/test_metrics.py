@@ -5,7 +5,7 @@ from amdgpu import Card
 from applesim import IDLE_W, Mac
 from live_sysfs import VIRTUAL_ORIGIN_NS, Draw, Machine
 
-pytestmark = pytest.mark.virtual_clock
+pytestmark = pytest.mark.computes
 
 ENERGY, DURATION = "joules_energy_joules_total", "joules_duration_seconds"
 

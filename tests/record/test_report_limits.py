@@ -9,6 +9,8 @@ import pytest
 from made_records import Session, Span, gpu, save, stamp
 from report_harness import succeed, text
 
+pytestmark = pytest.mark.computes
+
 ROWS = Session([gpu(0, 100)], 0, 1, interval_s=2).rows()
 LOAD = [sys.executable, "-c", "import joules; print(len(joules.load('r.jsonl')))"]
 
@@ -51,15 +53,13 @@ def test_lines_just_within_the_limit_are_read(cli):
 
 def many_runs(cli, count, apart_s=2, killed=False, headless=False, **end):
     rows = [ROWS[0], {**ROWS[1], "elapsed_s": 1, "total_energy_j": 100} if killed else ROWS[-1]]
-    save(
-        cli.directory / "r.jsonl",
-        (
-            {**row, "run_id": f"r{n}", "pid": n, "ts": stamp(n * apart_s + last), **end}
-            for n in range(count)
-            for last, row in enumerate(rows)
-            if last or not headless
-        ),
-    )
+    own = {"run_id": "r%(n)d", "pid": "%(n)d", "ts": "%(ts)s"}
+    lines = [json.dumps({**row, **own, **end}, separators=(",", ":")) for row in rows]
+    lines = [line.replace('"%(n)d"', "%(n)d") + "\n" for line in lines]
+    with (cli.directory / "r.jsonl").open("a") as file:
+        for n in range(count):
+            for last in range(headless, 2):
+                file.write(lines[last] % {"n": n, "ts": stamp(n * apart_s + last)})
 
 
 @pytest.mark.parametrize(

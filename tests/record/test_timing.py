@@ -3,7 +3,7 @@
 import pytest
 from cli_harness import rows
 
-pytestmark = pytest.mark.virtual_clock
+pytestmark = pytest.mark.computes
 
 
 @pytest.mark.parametrize("interval_s", [0.1, 1, 60])

@@ -251,7 +251,7 @@ def test_a_block_that_rests_drew_nothing_and_delays_nothing(cli, boot):
     ("chip", "gaps_s", "duration_s"),
     [("M5 Max", M5_MAX_GAPS_S, 0.2), ("M1 Ultra", ULTRA_GAPS_S, 2)],
 )
-@pytest.mark.virtual_clock
+@pytest.mark.computes
 def test_batches_are_waited_for_and_spread_over_their_time(
     boot_virtually, chip, gaps_s, duration_s
 ):
@@ -264,7 +264,7 @@ def test_batches_are_waited_for_and_spread_over_their_time(
 
 
 @pytest.mark.parametrize("age_s", [0.3, 1.8])
-@pytest.mark.virtual_clock
+@pytest.mark.computes
 def test_batches_without_stamps_are_not_squeezed_into_the_run(boot_virtually, age_s):
     job, mac = boot_virtually()
     for channel in mac.channels:
@@ -276,7 +276,7 @@ def test_batches_without_stamps_are_not_squeezed_into_the_run(boot_virtually, ag
 
 
 @pytest.mark.parametrize("duration_s", [0.3, 2.4])
-@pytest.mark.virtual_clock
+@pytest.mark.computes
 def test_the_bound_covers_a_load_that_starts_or_stops_inside_a_batch(boot_virtually, duration_s):
     job, mac = boot_virtually()
     mac.batch(age_s=1.2)
@@ -305,7 +305,7 @@ def test_frozen_channels_are_absent_while_the_gpu_counts(cli, boot, how):
     assert not {"cpu", "dram", "npu"} & set(fields(run.stderr))
 
 
-@pytest.mark.virtual_clock
+@pytest.mark.computes
 def test_a_gpu_that_is_frozen_too_is_not_taken_for_idle(boot_virtually):
     job, mac = boot_virtually()
     mac["GPU Energy"].share = 0
@@ -313,7 +313,7 @@ def test_a_gpu_that_is_frozen_too_is_not_taken_for_idle(boot_virtually):
     assert VirtualRun(job, mac, (0.6, BUSY)).end["total_energy_j"] is None
 
 
-@pytest.mark.virtual_clock
+@pytest.mark.computes
 def test_a_gpu_may_rest_while_the_cpu_is_frozen(boot_virtually):
     job, mac = boot_virtually()
     mac.freeze()

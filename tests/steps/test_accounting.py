@@ -6,7 +6,7 @@ import pytest
 from cli_harness import SUFFIX, rows
 from scenario import mean
 
-pytestmark = pytest.mark.virtual_clock
+pytestmark = pytest.mark.computes
 
 STEADY = "datacenter:idle_w=400"
 

@@ -261,6 +261,8 @@ def test_64_gpus(lab):
     assert len(rows(trial.record)[0]["devices"]) == 64
 
 
+@pytest.mark.computes
+@pytest.mark.long
 def test_a_long_run_keeps_its_precision_and_its_memory(lab):
     days = 365 if ALL else 3
     lab.env["NVSIM_BOARDS"] = "datacenter"

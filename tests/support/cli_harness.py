@@ -186,18 +186,11 @@ class Cli:
         self.cleanup = contextlib.ExitStack()
 
     def spawn(self, command, setup=None, **settings):
-        def prepare():
-            # The tests may themselves run in the background, with these ignored.
-            for ignored in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP):
-                signal.signal(ignored, signal.SIG_DFL)
-            if setup:
-                setup()
-
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         defaults = {**pipes, "bufsize": 0, "env": self.env, "cwd": self.directory}
         process = subprocess.Popen(
             [os.fspath(word) for word in command],
-            preexec_fn=prepare,
+            preexec_fn=setup,
             **{"start_new_session": True, **defaults, **settings},
         )
         self.cleanup.enter_context(process)

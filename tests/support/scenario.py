@@ -116,9 +116,13 @@ class Outcome:
     def __init__(self, output, names):
         rows = defaultdict(list)
         for line in output.splitlines():
-            kind, *fields = line.split("\t")
-            pairs = (field.split("=", 1) for field in fields)
-            row = {key: value if key in TEXTS else float(value) for key, value in pairs}
+            kind, _, fields = line.partition("\t")
+            if kind == "window":  # There may be a million, and they hold only numbers.
+                words = fields.replace("=", "\t").split("\t")
+                row = dict(zip(words[::2], map(float, words[1::2])))
+            else:
+                pairs = (field.split("=", 1) for field in fields.split("\t"))
+                row = {key: value if key in TEXTS else float(value) for key, value in pairs}
             rows[kind].append(SimpleNamespace(**row))
         (self.total,) = rows["total"]
         self.devices, self.peeks, self.spans = rows["device"], rows["peek"], rows["span"]
