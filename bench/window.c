@@ -1,11 +1,17 @@
-/* What a window costs its caller, through the shared library. overhead.py supplies the driver. */
+/*
+ * What a window costs its caller, through the shared library. overhead.py supplies the driver.
+ *
+ *     bench_window [WINDOWS_IN_A_FLOOD]
+ */
 #include <joules.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { ROUNDS = 101, BURST = 200, FLOOD = 1000000 };
+enum { ROUNDS = 101, BURST = 200 };
+
+static int flood = 1000000;
 
 static long resident_kib(void)
 {
@@ -41,9 +47,9 @@ static double window_ns(joules_meter *meter, int count)
 static double clock_pair_ns(void)
 {
     double start_ns = thread_ns();
-    for (int i = 0; i < 2 * FLOOD; i++)
+    for (int i = 0; i < 2 * flood; i++)
         joules_now_ns();
-    return (thread_ns() - start_ns) / FLOOD;
+    return (thread_ns() - start_ns) / flood;
 }
 
 static int compare(const void *a, const void *b)
@@ -62,17 +68,19 @@ static double median_ns(joules_meter *meter, int rounds, int count, useconds_t p
     return costs_ns[rounds / 2];
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1)
+        flood = (int)strtol(argv[1], NULL, 10);
     joules_meter *meter = NULL;
     if (joules_meter_open(NULL, &meter) != 0 || joules_meter_device_count(meter) == 0)
         return 1;
     printf("for scale: two clock reads (ns)\t%f\n", clock_pair_ns());
     /* Slow enough that every window is settled one by one. */
     printf("C window, 10,000 a second (ns)\t%f\n", median_ns(meter, ROUNDS, BURST, 20000));
-    printf("C window, back to back (ns)\t%f\n", median_ns(meter, 31, FLOOD, 0));
+    printf("C window, back to back (ns)\t%f\n", median_ns(meter, 31, flood, 0));
     long before_kib = resident_kib();
-    window_ns(meter, 10 * FLOOD);
+    window_ns(meter, 10 * flood);
     printf("growth over ten million more (KiB)\t%ld\n", resident_kib() - before_kib);
     joules_meter_close(meter);
     return 0;

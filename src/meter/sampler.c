@@ -206,16 +206,16 @@ static bool join(struct sampler_lane *lane)
 void sampler_stop(joules_meter *meter)
 {
     struct sampler *sampler = meter->sampler;
+    int64_t batch_ns = 0;
+    for (size_t i = 0; i < meter->all_track_count; i++)
+        batch_ns = max_ns(batch_ns, meter->all_tracks[i].port->channel.batch_ns);
     if (!sampler) {
-        meter->drive(meter, meter->run.stop_ns + METER_STOP_WAIT_NS);
+        meter->drive(meter, meter->run.stop_ns + METER_STOP_WAIT_NS + batch_ns);
         return;
     }
     sampler->stop_ledger = true;
     wakeup_signal(&sampler->stopping);
     int64_t deadline_ns = system_clock.now_ns() + LAST_ROUND_WAIT_NS;
-    int64_t batch_ns = 0;
-    for (size_t i = 0; i < meter->all_track_count; i++)
-        batch_ns = max_ns(batch_ns, meter->all_tracks[i].port->channel.batch_ns);
     wait_for_lanes(meter, has_ended, METER_STOP_WAIT_NS + batch_ns);
     join_watchers(meter, deadline_ns);
     if (sampler->has_ledger)

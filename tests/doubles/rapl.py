@@ -36,7 +36,10 @@ class Zone:
         ticks = (self.start_ticks + int(self.true_energy_j * 1e9 / self.unit_nj)) % REGISTER_TICKS
         # Renamed into place, since a sysfs file is never seen half written.
         fresh = self.directory / "fresh"
-        fresh.write_text(f"{ticks * self.unit_nj // 1000}\n")
+        text = b"%d\n" % (ticks * self.unit_nj // 1000)
+        with fresh.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, len(text))  # Or ext4 writes it out at the rename.
+            file.write(text)
         fresh.replace(self.counter)
 
 
@@ -80,10 +83,12 @@ class Powercap:
 
     def draw(self, duration_s: float, share: float = 1) -> None:
         """Every zone draws that share of its power for `duration_s`, however late sleeps end."""
-        step_s = 0.01
-        for _ in range(round(duration_s / step_s)):
-            time.sleep(step_s)
-            self._advance(step_s * share)
+        start_s, drawn_s = time.monotonic(), 0.0
+        while drawn_s < duration_s:
+            time.sleep(0.01)
+            due_s = min(time.monotonic() - start_s, duration_s)
+            self._advance((due_s - drawn_s) * share)
+            drawn_s = due_s
 
     @contextlib.contextmanager
     def running(self, period_s: float = 0.01):

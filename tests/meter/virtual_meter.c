@@ -109,7 +109,8 @@ static void drive(joules_meter *meter, int64_t end_ns)
         unsigned seen = wakeup_count(&meter->demand);
         int64_t due_ns = poll_tracks(meter), stop_ns = meter->run.stop_ns;
         due_ns = min_ns(due_ns, poll_watches(meter));
-        if (stop_ns != NEVER && (due_ns == NEVER || time_ns > stop_ns + METER_STOP_WAIT_NS))
+        bool overdue = end_ns == NEVER && time_ns - METER_STOP_WAIT_NS > stop_ns;
+        if (stop_ns != NEVER && (due_ns == NEVER || overdue))
             return;
         if (time_ns >= tick_ns && stop_ns == NEVER)
             tick_ns = ledger_tick(meter);

@@ -361,13 +361,13 @@ def test_probe_under_load_then_replay(simulate, doctor, tmp_path):
     assert device["power_w"] == pytest.approx(40, abs=3)
 
 
-@pytest.mark.parametrize(("step_s", "period_ms"), [(0.05, 50), (1e4, None)])
+@pytest.mark.parametrize(("step_s", "period_ms"), [(0.05, pytest.approx(50, rel=0.1)), (1e4, None)])
 def test_a_cpu_zones_update_period(probe, sysfs, step_s, period_ms):
     machine = Machine(sysfs, virtual=True)
     add_package(machine, Draw(10, 10), step_s=step_s)
     found, _ = probe("", "none", "50s", **machine.env)
-    assert found["counter"]["period_ms"] == pytest.approx(period_ms, rel=0.1)
-    assert any("update period" in doubt for doubt in found["inconclusive"]) == (not period_ms)
+    assert found["counter"]["period_ms"] == period_ms
+    assert any("update period" in doubt for doubt in found["inconclusive"]) == (period_ms is None)
 
 
 def test_cpu_zones(sysfs, env, doctor):

@@ -51,6 +51,7 @@ def steps_and_gaps(tmp_path):
 
 def test_the_lines_the_record_and_the_summary_agree(cli, simulate, tmp_path):
     simulate("ideal")
+    cli.env["STEP_ENDS"] = "ends"
     result = cli.run("wrap", "-o", "r.jsonl", *workload("plain_loop.py", 7))
     first, *lines = result.stdout.splitlines()
     assert first == b"step:1/7 train_loss:1.0000 train_time:350ms"

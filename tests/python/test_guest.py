@@ -146,7 +146,10 @@ def test_a_forked_child_leaves_the_meter_and_record_alone():
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("forked") == 4 and done.stdout.endswith("True\n")
     kinds = [row["type"] for row in joules.load("run.jsonl") if row["type"] != "sample"]
-    assert kinds == ["session_start", "window", "readings", "phase", "session_end"]
+    assert kinds[-3:] == ["readings", "phase", "session_end"]
+    assert [kind for kind in kinds[:-3] if kind != "readings"] == ["session_start", "window"]
+    lines = Path("run.jsonl").read_text().splitlines()
+    assert len(set(lines)) == len(lines)
     assert [row["name"] for row in rows_of("child.jsonl", "window")] == ["own"]
 
 

@@ -108,8 +108,10 @@ def test_energy_at_constant_power_keeps_its_edges_and_is_not_extrapolated():
     from zeus.monitor import PowerMonitor
 
     steady_sim(300)
+    time.sleep(1)  # The power of memory is a mean over that long.
     before = time.time()
     monitor = PowerMonitor(update_period=1)
+    assert eventually(lambda: monitor.get_power(power_domain="memory_average"))
     start = time.time()
     time.sleep(0.6)
     monitor.stop()
