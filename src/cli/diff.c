@@ -74,6 +74,7 @@ int run_diff(struct arguments *arguments)
     if (!arguments->operands[0] || !arguments->operands[1])
         return usage_error(&diff_usage, "give two records at least; 'joules report' shows one");
 
+    pool_set_handler(exit_out_of_memory);
     struct diff diff;
     struct text why = {0};
     int status = STATUS_TROUBLE;

@@ -1,5 +1,7 @@
 #include "compat/matcha_diff.h"
 #include "cli/matcha.h"
+#include "cli/report_options.h"
+#include "record/read/pool.h"
 #include "render/message.h"
 
 static const struct usage usage = {
@@ -26,5 +28,6 @@ static int diff(struct arguments *arguments)
 
 int matcha_diff(int argc, char **argv)
 {
+    pool_set_handler(exit_out_of_memory);
     return options_run(&usage, argc, argv, diff);
 }

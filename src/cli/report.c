@@ -156,6 +156,7 @@ int run_report(struct arguments *arguments)
         return usage_error(&report_usage,
                            "no record to read; 'joules run --output FILE' writes one");
 
+    pool_set_handler(exit_out_of_memory);
     struct reports reports = {0};
     struct text why = {0};
     bool good = records_read(&reports.records, arguments->operands,
@@ -163,8 +164,6 @@ int run_report(struct arguments *arguments)
                 build(&reports, config_view(arguments->config).rates, &why) && show(&reports);
     if (!good && why.length > 0)
         say("%s", text_string(&why));
-    for (size_t i = 0; i < reports.count; i++)
-        report_free(&reports.items[i]);
     records_free(&reports.records);
     text_free(&why);
     return good ? 0 : STATUS_FAILED;

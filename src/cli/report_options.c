@@ -1,6 +1,9 @@
 #include "cli/report_options.h"
 #include "cli/commands.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 struct reading_options reading;
 
 #define JSON_OPTION                                                                                \
@@ -68,6 +71,12 @@ const struct usage diff_usage = {
             {0},
         },
 };
+
+void exit_out_of_memory(void)
+{
+    fputs("joules: out of memory\n", stderr);
+    exit(STATUS_TROUBLE);
+}
 
 int command_report(int argc, char **argv)
 {

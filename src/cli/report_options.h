@@ -15,6 +15,9 @@ struct reading_options {
 extern struct reading_options reading;
 extern const struct usage report_usage, diff_usage;
 
+/* The handler for pools. */
+_Noreturn void exit_out_of_memory(void);
+
 int run_report(struct arguments *arguments);
 int run_diff(struct arguments *arguments);
 

@@ -4,7 +4,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -60,68 +59,35 @@ static void describe(struct compared_run *run, const char *path)
                        dot && strcmp(dot, ".jsonl") == 0 ? (size_t)(dot - file) : strlen(file));
 }
 
-/* The place of the first metric that is not before `name`. */
-static size_t place_of(const struct compared_run *run, const char *name)
+/* `energies_j` has room for every device. */
+static double deviation_pct(const struct record *record, const struct record_row *step,
+                            double *energies_j)
 {
-    size_t low = 0, high = run->metric_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (strcmp(run->metrics[middle].name, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static bool is_at(const struct compared_run *run, size_t place, const char *name)
-{
-    return place < run->metric_count && strcmp(run->metrics[place].name, name) == 0;
-}
-
-static bool add_metric(struct compared_run *run, const struct row_metric *metric)
-{
-    size_t place = place_of(run, metric->name);
-    if (!is_at(run, place, metric->name)) {
-        char *name = run->metric_count < METRIC_LIMIT ? strdup(metric->name) : NULL;
-        if (!name)
-            return false;
-        memmove(&run->metrics[place + 1], &run->metrics[place],
-                (run->metric_count++ - place) * sizeof *run->metrics);
-        run->metrics[place] = (struct run_metric){name};
-    }
-    quantiles_add(&run->metrics[place].values, metric->value);
-    return true;
-}
-
-static double deviation_pct(const struct record *record, const struct record_row *step)
-{
-    struct quantiles energies = {0};
+    size_t count = 0;
     for (size_t i = 0; i < record->device_count; i++)
-        if (is_gpu(&record->devices[i]))
-            quantiles_add(&energies, step->devices[i].energy_j);
-    double median_j = quantiles_at(&energies, 0.5);
-    double farthest_j =
-        fmax(quantiles_at(&energies, 1) - median_j, median_j - quantiles_at(&energies, 0));
-    bool known = energies.count > 1 && median_j > 0;
-    quantiles_free(&energies);
-    return known ? 100 * farthest_j / median_j : NAN;
+        if (is_gpu(&record->devices[i]) && !isnan(step->devices[i].energy_j))
+            energies_j[count++] = step->devices[i].energy_j;
+    double median_j = quantile_of(energies_j, count, 0.5);
+    if (count < 2 || median_j == 0)
+        return NAN;
+    return 100 * fmax(energies_j[count - 1] - median_j, median_j - energies_j[0]) / median_j;
 }
 
 static bool read_steps(struct compared_run *run, const char *path)
 {
-    run->metrics = calloc(METRIC_LIMIT, sizeof *run->metrics);
-    struct record_cursor *cursor = run->metrics ? cursor_open(run->record, ROW_STEP) : NULL;
-    if (!cursor) {
-        say("%s", joules_strerror(JOULES_ENOMEM));
-        return false;
-    }
+    struct pool *pool = &run->file.pool;
+    run->metrics = POOL_NEW(pool, struct quantiles, METRIC_LIMIT);
+    double *energies_j = POOL_NEW(pool, double, run->record->device_count);
+    struct record_cursor *cursor = cursor_open(run->record, ROW_STEP);
     bool fits = true;
-    const struct record_row *step;
-    while (fits && (step = cursor_next(cursor))) {
-        run->deviation_pct = fmax(run->deviation_pct, deviation_pct(run->record, step));
-        for (size_t i = 0; fits && i < step->metric_count; i++)
-            fits = add_metric(run, &step->metrics[i]);
+    for (const struct record_row *step; fits && (step = cursor_next(cursor));) {
+        run->deviation_pct = fmax(run->deviation_pct, deviation_pct(run->record, step, energies_j));
+        for (size_t i = 0; fits && i < step->metric_count; i++) {
+            size_t number =
+                name_number(&run->metric_names, pool, step->metrics[i].name, METRIC_LIMIT);
+            if ((fits = number < METRIC_LIMIT))
+                quantiles_add(&run->metrics[number], step->metrics[i].value);
+        }
     }
     cursor_close(cursor);
     if (!fits)
@@ -172,11 +138,8 @@ bool run_load(struct compared_run *run, char *path)
 
 void run_free(struct compared_run *run)
 {
-    for (size_t i = 0; i < run->metric_count; i++) {
-        free(run->metrics[i].name);
-        quantiles_free(&run->metrics[i].values);
-    }
-    free(run->metrics);
+    for (size_t i = 0; i < run->metric_names.names.count; i++)
+        quantiles_free(&run->metrics[i]);
     text_free(&run->title);
     text_free(&run->gpus);
     records_free(&run->file);
@@ -184,18 +147,19 @@ void run_free(struct compared_run *run)
 
 double run_median(struct compared_run *run, const char *metric)
 {
-    size_t place = place_of(run, metric);
-    return is_at(run, place, metric) ? quantiles_at(&run->metrics[place].values, 0.5) : NAN;
+    size_t count = run->metric_names.names.count;
+    size_t number = name_number(&run->metric_names, NULL, metric, count);
+    return number < count ? quantiles_at(&run->metrics[number], 0.5) : NAN;
 }
 
 const char *next_metric(const struct compared_run *runs, size_t count, const char *name)
 {
     const char *next = NULL;
-    for (const struct compared_run *run = runs; run < runs + count; run++) {
-        size_t place = name ? place_of(run, name) : 0;
-        place += name && is_at(run, place, name);
-        if (place < run->metric_count && (!next || strcmp(run->metrics[place].name, next) < 0))
-            next = run->metrics[place].name;
-    }
+    for (const struct compared_run *run = runs; run < runs + count; run++)
+        for (size_t i = 0; i < run->metric_names.names.count; i++) {
+            const char *own = run->metric_names.names.items[i];
+            if ((!name || strcmp(own, name) > 0) && (!next || strcmp(own, next) < 0))
+                next = own;
+        }
     return next;
 }

@@ -16,11 +16,6 @@ enum quantity {
     QUANTITIES
 };
 
-struct run_metric {
-    char *name;
-    struct quantiles values;
-};
-
 /* What is unknown is NaN. */
 struct compared_run {
     struct records file;
@@ -29,8 +24,8 @@ struct compared_run {
     struct text gpus; /* Such as "8x H100". */
     double quantities[QUANTITIES];
     double deviation_pct;
-    struct run_metric *metrics; /* Sorted by name. */
-    size_t metric_count;
+    struct name_index metric_names;
+    struct quantiles *metrics; /* By their numbers there. */
 };
 
 /* Reads a file's last finished run. On failure it has said why. Call run_free() either way. */

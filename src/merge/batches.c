@@ -30,9 +30,9 @@ void batches_add_row(struct row_batches *batches, const joules_result *total, do
     add(&batches->power, total->energy_j / total->duration_s);
 }
 
-struct scatter batches_scatter(const struct row_batches *batches)
+struct batch_moments batches_scatter(const struct row_batches *batches)
 {
-    return (struct scatter){moments_of(batches->energy.means, batches->energy.count),
-                            moments_of(batches->duration.means, batches->duration.count),
-                            moments_of(batches->power.means, batches->power.count)};
+    return (struct batch_moments){moments_of(batches->energy.means, batches->energy.count),
+                                  moments_of(batches->duration.means, batches->duration.count),
+                                  moments_of(batches->power.means, batches->power.count)};
 }

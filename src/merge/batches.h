@@ -1,12 +1,12 @@
 /*
- * The means of 10 to 19 equal stretches of a series, in constant memory. Neighbouring steps are
- * alike, so their own scatter understates the noise of their mean, and that of long stretches does
+ * The means of 10 to 19 equal batches of a series, in constant memory. Neighbouring steps are
+ * alike, so their own scatter understates the noise of their mean, and that of long batches does
  * much less so. A zeroed one is empty.
  */
 #ifndef JOULES_MERGE_BATCHES_H
 #define JOULES_MERGE_BATCHES_H
 
-#include "record/read/records.h"
+#include "record/read/record.h"
 
 enum { MOST_BATCHES = 20 };
 
@@ -24,6 +24,6 @@ struct row_batches {
 
 /* Adds a row that stands for `count` steps or windows. Incomplete energy is left out. */
 void batches_add_row(struct row_batches *batches, const joules_result *total, double count);
-struct scatter batches_scatter(const struct row_batches *batches);
+struct batch_moments batches_scatter(const struct row_batches *batches);
 
 #endif

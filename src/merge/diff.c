@@ -1,4 +1,4 @@
-/* Reads the sides, and finds the ground that they have in common. */
+/* Reads the sides, and finds the kinds of device that they all measured. */
 #include "merge/diff.h"
 
 #include <string.h>
@@ -7,26 +7,19 @@
 
 enum { MOST_NOTES = 200, LEFT_OUT_NAMED = 10 };
 
-static void add_note(struct diff *diff, const char *note)
-{
-    texts_add_once(&diff->notes, &diff->pool, note);
-}
+#define ADD_NOTE(diff, ...)                                                                        \
+    texts_add_once(&(diff)->notes, &(diff)->pool, pool_printf(&(diff)->pool, __VA_ARGS__))
 
 /* Each of many runs may have notes of its own. */
 static void add_run_note(struct diff *diff, const struct side *side, const char *note)
 {
-    add_note(diff, diff->notes.count < MOST_NOTES
-                       ? pool_printf(&diff->pool, "%s: %s", side->name, note)
-                       : "further notes on single runs are left out");
+    if (diff->notes.count < MOST_NOTES)
+        ADD_NOTE(diff, "%s: %s", side->name, note);
+    else
+        ADD_NOTE(diff, "further notes on single runs are left out");
 }
 
-static void free_runs(struct side *side)
-{
-    for (size_t i = 0; side->runs && i < side->run_count; i++)
-        report_free(&side->runs[i]);
-}
-
-/* Otherwise its runs are the stages of one job, and add up. */
+/* A file holds repeats, but the runs in a directory are the stages of one job, and add up. */
 static bool holds_repeats(const struct side *side)
 {
     struct stat status;
@@ -46,7 +39,8 @@ static bool is_sound(const struct report *run)
 
 static void build_runs(struct diff *diff, struct side *side, struct report_options options)
 {
-    free_runs(side);
+    for (size_t i = 0; i < side->run_count; i++)
+        report_free(&side->runs[i]);
     size_t count = holds_repeats(side) ? side->records.run_count : 1, kept = 0;
     side->runs = pool_array(&diff->pool, count, sizeof *side->runs);
     bool any_sound = false;
@@ -64,14 +58,13 @@ static void build_runs(struct diff *diff, struct side *side, struct report_optio
             continue;
         }
         if (i - kept < LEFT_OUT_NAMED)
-            add_note(diff, pool_printf(&diff->pool, "run %s of %s %s, and is left out",
-                                       side->runs[i].records[0]->run_id, side->name,
-                                       side->runs[i].total.complete ? "failed" : "is incomplete"));
+            ADD_NOTE(diff, "run %s of %s %s, and is left out", side->runs[i].records[0]->run_id,
+                     side->name, side->runs[i].total.complete ? "failed" : "is incomplete");
         report_free(&side->runs[i]);
     }
     if (count - kept > LEFT_OUT_NAMED)
-        add_note(diff, pool_printf(&diff->pool, "%zu more runs of %s are left out",
-                                   count - kept - LEFT_OUT_NAMED, side->name));
+        ADD_NOTE(diff, "%zu more runs of %s are left out", count - kept - LEFT_OUT_NAMED,
+                 side->name);
     side->run_count = kept;
 }
 
@@ -79,7 +72,7 @@ static unsigned kinds_measured(const struct report *run)
 {
     unsigned kinds = 0;
     for (size_t i = 0; i < run->kind_count; i++)
-        kinds |= kinds_named(run->kinds[i].name);
+        kinds |= scope_parse(run->kinds[i].name);
     return kinds;
 }
 
@@ -92,24 +85,23 @@ static bool choose_scope(struct diff *diff, const char *asked, struct text *why)
         for (const struct report *run = side->runs; run < side->runs + side->run_count; run++) {
             own &= kinds_measured(run);
             any |= kinds_measured(run);
-            in_totals &= kinds_named(run->scope);
+            in_totals &= scope_parse(run->scope);
         }
         common &= own;
         measured = pool_join(&diff->pool, measured, "; ",
                              pool_printf(&diff->pool, "%s measured %s", side->name,
-                                         own ? kinds_text(&diff->pool, own) : "nothing"));
+                                         own ? scope_string(&diff->pool, own) : "nothing"));
     }
-    unsigned kinds = asked ? (strcasecmp(asked, "all") == 0 ? common : kinds_named(asked) & common)
+    unsigned kinds = asked ? (strcasecmp(asked, "all") == 0 ? common : scope_parse(asked) & common)
                      : in_totals & common ? in_totals & common
-                                          : kinds_usual(common);
-    kinds = kinds_apart(kinds);
-    diff->scope = kinds_text(&diff->pool, kinds);
+                                          : scope_default(common);
+    kinds = scope_without_overlap(kinds);
+    diff->scope = scope_string(&diff->pool, kinds);
     if (!kinds)
         text_printf(why, "there is no %s that all the runs measured: %s",
                     asked ? "kind of device in the scope" : "kind of device", measured);
     else if (any != common)
-        add_note(diff, pool_printf(&diff->pool, "only what all the runs measured is compared: %s",
-                                   measured));
+        ADD_NOTE(diff, "only what all the runs measured is compared: %s", measured);
     return kinds != 0;
 }
 
@@ -143,29 +135,26 @@ static void describe(struct diff *diff, struct side *side)
 
     const struct side *first = diff->sides;
     if (*first->gpus && *side->gpus && strcmp(first->gpus, side->gpus) != 0)
-        add_note(diff, pool_printf(pool, "the GPUs differ: %s in %s, but %s in %s", first->gpus,
-                                   first->name, side->gpus, side->name));
+        ADD_NOTE(diff, "the GPUs differ: %s in %s, but %s in %s", first->gpus, first->name,
+                 side->gpus, side->name);
     if (*first->power_limits && *side->power_limits &&
         strcmp(first->power_limits, side->power_limits) != 0)
-        add_note(diff,
-                 pool_printf(pool, "the power limits differ: %s in %s, but %s in %s",
-                             first->power_limits, first->name, side->power_limits, side->name));
+        ADD_NOTE(diff, "the power limits differ: %s in %s, but %s in %s", first->power_limits,
+                 first->name, side->power_limits, side->name);
     if (throttled)
-        add_note(diff, pool_printf(pool, "a GPU was throttled in %s", side->name));
+        ADD_NOTE(diff, "a GPU was throttled in %s", side->name);
     if (shared)
-        add_note(diff, pool_printf(pool, "a GPU was shared with another job in %s", side->name));
+        ADD_NOTE(diff, "a GPU was shared with another job in %s", side->name);
     if (!side->complete)
-        add_note(diff,
-                 pool_printf(pool, "%s is incomplete, so its totals are too low", side->name));
+        ADD_NOTE(diff, "%s is incomplete, so its totals are too low", side->name);
     if (side->failure)
-        add_note(diff, pool_printf(pool, "the command in %s failed with status %d", side->name,
-                                   side->failure));
+        ADD_NOTE(diff, "the command in %s failed with status %d", side->name, side->failure);
     if (side->run_count == 1 && side->runs->record_count > 1)
-        add_note(diff, pool_printf(pool, "%s holds %zu records of one job, which are merged",
-                                   side->name, side->runs->record_count));
+        ADD_NOTE(diff, "%s holds %zu records of one job, which are merged", side->name,
+                 side->runs->record_count);
     if (side->run_count > 1)
-        add_note(diff, pool_printf(pool, "%s holds %zu runs, so its figures are their means",
-                                   side->name, side->run_count));
+        ADD_NOTE(diff, "%s holds %zu runs, so its figures are their means", side->name,
+                 side->run_count);
 }
 
 bool diff_read(struct diff *diff, char *const *paths, struct report_options options,
@@ -196,9 +185,7 @@ bool diff_read(struct diff *diff, char *const *paths, struct report_options opti
 
 void diff_free(struct diff *diff)
 {
-    for (size_t i = 0; i < diff->side_count; i++) {
-        free_runs(&diff->sides[i]);
+    for (size_t i = 0; i < diff->side_count; i++)
         records_free(&diff->sides[i].records);
-    }
     pool_free(&diff->pool);
 }

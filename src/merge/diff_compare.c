@@ -1,29 +1,29 @@
 /* The figures that are compared, and their noise. */
 #include "merge/diff.h"
 
-#include <string.h>
+#include "merge/merge.h"
 
 enum { MOST_PHASES_COMPARED = 64 };
 
 /* One run's figure. */
-struct figure {
+struct run_figure {
     double value;
     double error;           /* The meter's bound. */
-    struct moments scatter; /* Of stretches of the run, in the figure's unit. */
+    struct moments scatter; /* Of batches of the run, in the figure's unit. */
 };
 
 /* A figure of which `part` varies as the steps or windows do. */
-static struct figure figure_of(double value, double error, struct moments scatter, double part)
+static struct run_figure figure_of(double value, double error, struct moments scatter, double part)
 {
     double scale = part / scatter.mean;
     scatter.squares *= scale * scale;
     scatter.mean = value;
     if (!isfinite(scale))
         scatter.count = 0;
-    return (struct figure){value, error, scatter};
+    return (struct run_figure){value, error, scatter};
 }
 
-enum what {
+enum compared {
     ENERGY,
     DURATION,
     POWER,
@@ -59,7 +59,7 @@ static const struct diff_row templates[] = {
     [PHASE_UNIT_ENERGY] = {"energy_per_unit_j", "energy per unit", "J"},
 };
 
-static bool is_of_units(enum what what)
+static bool is_of_units(enum compared what)
 {
     return what == UNITS || what == UNIT_ENERGY || what == PHASE_UNIT_ENERGY;
 }
@@ -73,26 +73,26 @@ static const struct record_phase *phase_named(const struct report *run, const ch
 }
 
 /* The run's own, or a phase's. */
-static struct unit_sum work_of(const struct report *run, const char *name)
+static struct unit_sum units_of(const struct report *run, const char *name)
 {
     const struct record_phase *phase = name ? phase_named(run, name) : NULL;
     return phase ? phase->units : name ? units_unknown() : run->units;
 }
 
 /* The units that are compared: the baseline's, under the first name that any run gives them. */
-static struct unit_sum common_work(const struct diff *diff, const char *name)
+static struct unit_sum common_units(const struct diff *diff, const char *name)
 {
     struct unit_sum common = units_unknown();
     for (const struct side *side = diff->sides; side < diff->sides + diff->side_count; side++)
         for (size_t i = 0; i < side->run_count; i++) {
-            struct unit_sum units = work_of(&side->runs[i], name);
+            struct unit_sum units = units_of(&side->runs[i], name);
             if (!units_clash(&common, &units))
                 units_add_count(&common, &units);
         }
     return common;
 }
 
-static struct figure phase_figure(const struct record_phase *phase, enum what what)
+static struct run_figure phase_figure(const struct record_phase *phase, enum compared what)
 {
     const joules_result *total = &phase->total;
     double unit_j = energy_per_unit_j(&phase->units);
@@ -107,11 +107,11 @@ static struct figure phase_figure(const struct record_phase *phase, enum what wh
                : figure_of(each, NAN, phase->scatter.duration, each);
 }
 
-static struct figure find_figure(const struct report *run, enum what what, const char *name)
+static struct run_figure find_figure(const struct report *run, enum compared what, const char *name)
 {
     const joules_result *total = &run->total;
     const struct report_steps *steps = &run->steps;
-    const struct scatter *scatter = &steps->scatter;
+    const struct batch_moments *scatter = &steps->scatter;
     double step_j = steps->step_energy_j.mean, step_s = steps->step_duration_s.mean;
     const struct sums *sums = &steps->sums;
     const struct unit_sum *units = &run->units;
@@ -128,9 +128,9 @@ static struct figure find_figure(const struct report *run, enum what what, const
         return figure_of(total->avg_power_w, total->error_j / total->duration_s, scatter->power,
                          total->avg_power_w);
     case PEAK:
-        return (struct figure){total->peak_power_w, NAN};
+        return (struct run_figure){total->peak_power_w, NAN};
     case STEPS:
-        return (struct figure){sums->count ? sums->count : NAN, NAN};
+        return (struct run_figure){sums->count ? sums->count : NAN, NAN};
     case STEP_ENERGY:
         return figure_of(step_j, step_error_j, scatter->energy, step_j);
     case STEP_DURATION:
@@ -138,7 +138,7 @@ static struct figure find_figure(const struct report *run, enum what what, const
     case STEP_POWER:
         return figure_of(step_j / step_s, step_error_j / step_s, scatter->power, step_j / step_s);
     case UNITS:
-        return (struct figure){units->count, NAN};
+        return (struct run_figure){units->count, NAN};
     case UNIT_ENERGY:
         return figure_of(energy_per_unit_j(units), unit_error_j, scatter->energy,
                          units->of_run ? sums->total.energy_j / units->count
@@ -146,39 +146,41 @@ static struct figure find_figure(const struct report *run, enum what what, const
     case KIND:
         for (size_t i = 0; i < run->kind_count; i++)
             if (strcmp(run->kinds[i].name, name) == 0)
-                return (struct figure){run->kinds[i].total.energy_j, run->kinds[i].total.error_j};
+                return (struct run_figure){run->kinds[i].total.energy_j,
+                                           run->kinds[i].total.error_j};
         break;
     default:
         if (phase_named(run, name))
             return phase_figure(phase_named(run, name), what);
     }
-    return (struct figure){NAN, NAN};
+    return (struct run_figure){NAN, NAN};
 }
 
 /* A side's figure: its one run's, or the mean of its repeats with their scatter. */
-struct estimate {
-    struct figure figure;
+struct side_figure {
+    struct run_figure figure;
     bool repeated;
 };
 
-static struct estimate estimate(const struct side *side, enum what what, const char *name,
-                                const struct unit_sum *common)
+static struct side_figure side_figure_of(const struct side *side, enum compared what,
+                                         const char *name, const struct unit_sum *common)
 {
-    struct figure figure = {NAN, NAN};
+    struct run_figure figure = {NAN, NAN};
     struct moments runs = {0};
     for (size_t i = 0; i < side->run_count; i++) {
-        struct unit_sum units = is_of_units(what) ? work_of(&side->runs[i], name) : units_unknown();
+        struct unit_sum units =
+            is_of_units(what) ? units_of(&side->runs[i], name) : units_unknown();
         if (units_clash(common, &units))
-            return (struct estimate){{NAN, NAN}};
-        struct figure own = find_figure(&side->runs[i], what, name);
+            return (struct side_figure){{NAN, NAN}};
+        struct run_figure own = find_figure(&side->runs[i], what, name);
         figure = isfinite(own.value) ? own : figure;
         moments_add(&runs, isfinite(own.value) ? own.value : NAN);
     }
-    return runs.count > 1 ? (struct estimate){{runs.mean, NAN, runs}, true}
-                          : (struct estimate){figure};
+    return runs.count > 1 ? (struct side_figure){{runs.mean, NAN, runs}, true}
+                          : (struct side_figure){figure};
 }
 
-static double noise_between(const struct estimate *a, const struct estimate *b)
+static double noise_between(const struct side_figure *a, const struct side_figure *b)
 {
     const struct moments *first = &a->figure.scatter, *second = &b->figure.scatter;
     if (a->repeated != b->repeated) {
@@ -190,19 +192,19 @@ static double noise_between(const struct estimate *a, const struct estimate *b)
     return sqrt(plus(margin * margin, plus(pow(a->figure.error, 2), pow(b->figure.error, 2))));
 }
 
-static void add_row(struct diff *diff, enum what what, const char *name)
+static void add_row(struct diff *diff, enum compared what, const char *name)
 {
     struct diff_row row = templates[what];
     row.changes = pool_array(&diff->pool, diff->side_count, sizeof *row.changes);
-    struct unit_sum common = is_of_units(what) ? common_work(diff, name) : units_unknown();
+    struct unit_sum common = is_of_units(what) ? common_units(diff, name) : units_unknown();
     row.unit_name = common.name;
     if (*common.name)
         row.title = what == UNITS ? pool_printf(&diff->pool, "units (%s)", common.name)
                                   : pool_printf(&diff->pool, "energy per %s", common.name);
-    struct estimate baseline = estimate(diff->sides, what, name, &common);
+    struct side_figure baseline = side_figure_of(diff->sides, what, name, &common);
     size_t known = 0;
     for (size_t i = 0; i < diff->side_count; i++) {
-        struct estimate own = estimate(&diff->sides[i], what, name, &common);
+        struct side_figure own = side_figure_of(&diff->sides[i], what, name, &common);
         double difference = own.figure.value - baseline.figure.value;
         double noise = row.is_count || isnan(difference) ? NAN : noise_between(&baseline, &own);
         row.changes[i] =
@@ -221,7 +223,7 @@ static void add_row(struct diff *diff, enum what what, const char *name)
 }
 
 /* NULL unless both the baseline and the side have it. */
-static const struct diff_row *row_of(const struct diff *diff, enum what what, size_t side)
+static const struct diff_row *row_of(const struct diff *diff, enum compared what, size_t side)
 {
     for (const struct diff_row *row = diff->rows; row < diff->rows + diff->row_count; row++)
         if (!row->phase && strcmp(row->key, templates[what].key) == 0)
@@ -229,7 +231,7 @@ static const struct diff_row *row_of(const struct diff *diff, enum what what, si
     return NULL;
 }
 
-static bool differs(const struct diff *diff, enum what what, size_t side)
+static bool differs(const struct diff *diff, enum compared what, size_t side)
 {
     const struct diff_row *row = row_of(diff, what, side);
     return row && fabs(row->changes[side].share) > 1e-9;
@@ -248,10 +250,10 @@ static bool has_other_units(const struct side *side, const struct unit_sum *comm
     return clash;
 }
 
-/* Fewer steps may be larger ones, so the energy of a step says nothing by itself. */
+/* Fewer steps may be larger ones, so the energy per step says nothing by itself. */
 static const char *why_unjudged(const struct diff *diff, size_t side)
 {
-    struct unit_sum common = common_work(diff, NULL);
+    struct unit_sum common = common_units(diff, NULL);
     if (has_other_units(diff->sides, &common) || has_other_units(&diff->sides[side], &common))
         return "its units and the baseline's are not of one kind; give both the same --unit, and "
                "count both by the step or both by the run";
@@ -265,7 +267,7 @@ void diff_compare(struct diff *diff)
 {
     const struct report *baseline = diff->sides[0].runs;
     diff->rows = pool_array(&diff->pool, 0, sizeof *diff->rows);
-    for (enum what what = ENERGY; what < PHASE_ENERGY; what++) {
+    for (enum compared what = ENERGY; what < PHASE_ENERGY; what++) {
         if (what != KIND)
             add_row(diff, what, NULL);
         for (size_t i = 0; what == KIND && i < baseline->kind_count; i++)
@@ -286,7 +288,7 @@ void diff_compare(struct diff *diff)
                 texts_add_once(&diff->notes, &diff->pool,
                                "only the 64 costliest phases of each side are compared");
     for (size_t i = 0; i < phases.count; i++)
-        for (enum what what = PHASE_ENERGY; what <= PHASE_UNIT_ENERGY; what++)
+        for (enum compared what = PHASE_ENERGY; what <= PHASE_UNIT_ENERGY; what++)
             add_row(diff, what, phases.items[i]);
 }
 
@@ -295,7 +297,7 @@ const struct diff_row *diff_regression(const struct diff *diff, size_t side, dou
     if (diff->sides[side].unjudged)
         return NULL;
     const struct diff_row *judged[] = {row_of(diff, ENERGY, side), row_of(diff, STEP_ENERGY, side)};
-    /* Runs that did different amounts of work are judged by what a piece of it cost. */
+    /* Runs that did different amounts of work are judged by their energy per unit. */
     if (did_other_work(diff, side))
         judged[0] = judged[1] = row_of(diff, UNIT_ENERGY, side);
     for (size_t i = 0; i < 2; i++) {

@@ -43,13 +43,13 @@ static bool weigh_table(const struct report *report, struct rates *rates, struct
     return !isnan(mean.intensity_g_per_kwh);
 }
 
-/* The GPUs' time stands as that of one GPU. */
-static struct consumption used_by(const struct report *report, const struct share *share)
+/* The duration is the sum of the GPUs' times, and so the count of GPUs is given as 1. */
+static struct consumption used_by(const struct report *report, const struct report_input *input)
 {
     struct consumption used = {NAN, NAN, 0, 1};
-    for (size_t i = 0; i < share->taken_count; i++) {
-        const struct piece *piece = &share->taken[i].piece;
-        const struct record_device *device = &report->devices[share->taken[i].device].is;
+    for (size_t i = 0; i < input->piece_count; i++) {
+        const struct piece *piece = &input->pieces[i];
+        const struct record_device *device = &report->devices[piece->device].is;
         if (device->in_total)
             used.energy_j = plus(used.energy_j, piece->to_j - piece->from_j);
         if (strcmp(device->kind, "gpu") == 0 && !device->inside)
@@ -79,7 +79,7 @@ static void note_origin(struct text *origins, const joules_footprint *part)
 bool report_footprint(struct report *report, const struct rates *given, joules_footprint *footprint,
                       struct text *why)
 {
-    struct pool *pool = &report->pool;
+    struct pool *pool = report->pool;
     struct rates rates = *given;
     if (rates.grid.table && !weigh_table(report, &rates, pool, why))
         return false;
@@ -89,7 +89,7 @@ bool report_footprint(struct report *report, const struct rates *given, joules_f
     double gpu_s = 0;
     struct text origins = {0};
     for (size_t i = 0; i < report->record_count; i++) {
-        struct consumption used = used_by(report, &report->shares[i]);
+        struct consumption used = used_by(report, &report->inputs[i]);
         gpu_s += used.duration_s;
         if (!measured || (isnan(used.energy_j) && used.duration_s == 0))
             continue;

@@ -1,60 +1,79 @@
-/* The stages of report_build(). Private to the model. */
+/* The stages of report_build(). This is private to the folder. */
 #ifndef JOULES_MERGE_MERGE_H
 #define JOULES_MERGE_MERGE_H
 
 #include "merge/report.h"
 
-struct taken {
-    size_t device; /* Among the report's. */
-    struct piece piece;
+/* Some of one device's time, which the report takes from one record. */
+struct piece {
+    size_t device, listed; /* Its number among the report's devices, and among the record's. */
+    double from_s, to_s;   /* Since the record's start. */
+    double from_j, to_j;   /* The device's energy since the record's start, at those times. */
     double error_j;
 };
 
-/* What one record gives to a report. */
-struct share {
+/* One record, and what it gives to a report. */
+struct report_input {
     const struct record *record;
     size_t node;
     size_t *devices; /* The report's number for each of the record's. */
-    struct taken *taken;
-    size_t taken_count;
+    struct piece *pieces;
+    size_t piece_count;
     bool same_scope;  /* Its own totals cover the devices that the report's do. */
-    bool reads_rows;  /* Its steps and windows may be read, even in a large job. */
     bool meets_scope; /* They cover some of them, so what it could not separate still matters. */
-    /* If it logged steps: the share, maybe itself, whose steps are the job's while it ran. */
-    const struct share *lead;
-    bool works; /* The units of its steps count towards the job's. */
+    bool reads_rows;  /* Its steps and windows may be read, even in a large job. */
+    /* If it logged steps: the input, maybe itself, whose steps are the job's while it ran. */
+    const struct report_input *reference;
+    bool counts_units; /* The units of its steps count towards the job's. */
 };
 
-/* Each uses what those before it found. */
+/* Each stage uses what those before it found. */
 void merge_nodes(struct report *report);
 void merge_devices(struct report *report, const char *scope);
 void merge_pieces(struct report *report);
 void merge_activity(struct report *report);
 void merge_totals(struct report *report);
 void merge_ranks(struct report *report);
-void merge_reading(struct report *report);
-void merge_leads(struct report *report);
+void merge_references(struct report *report);
 void merge_steps(struct report *report);
 void merge_phases(struct report *report);
-void merge_work(struct report *report);
+void merge_units(struct report *report);
 void merge_peers(struct report *report);
 
-/* Of the records that have units, keeps those whose units no other record includes. */
-void choose_workers(const struct report *report, bool *has_units);
+/* Whether they cannot be summed or compared. Units with no name may be of any kind. */
+bool units_clash(const struct unit_sum *a, const struct unit_sum *b);
 
-/* `held` marks some of the report's devices, for each step's `rest`; or is NULL. */
-void lead_each_step(const struct report *report, const struct share *lead, const bool *held,
-                    void (*visit)(void *context, const struct report_step *step), void *context);
+/* The count and the energy are added apart, because ranks that share a device have one energy. */
+void units_add_count(struct unit_sum *sum, const struct unit_sum *part);
+void units_add_energy(struct unit_sum *sum, double energy_j, double error_j);
 
-/* The part of a row that is in the report's total. */
-joules_result share_of_row(const struct report *report, const struct share *share,
-                           const struct record_row *row);
+/* Adds both, if the part has units. */
+void units_add(struct unit_sum *sum, const struct unit_sum *part);
+
+/* Clears the flags of the inputs whose units another input includes. */
+void drop_repeated_units(const struct report *report, bool *has_units);
+
+/* Streams a reference's steps. `held` marks the devices to leave out of their `rest`; or is NULL.
+ */
+void join_steps(const struct report *report, const struct report_input *reference, const bool *held,
+                void (*visit)(void *context, const struct report_step *step), void *context);
+
+/* The inputs in the order that `compare` gives their records. Ties stay in order of start. */
+struct report_input **sort_inputs(const struct report *report,
+                                  int (*compare)(const struct record *, const struct record *));
 
 /* Such as "0-3,7". The numbers ascend, and may repeat. */
 const char *number_ranges(struct pool *pool, const int *numbers, size_t count);
 
 __attribute__((format(printf, 2, 3))) void report_warn(struct report *report, const char *format,
                                                        ...);
+
+/* `listed` is the device's number in the input's record. */
+static inline bool is_in_total(const struct report *report, const struct report_input *input,
+                               size_t listed)
+{
+    return report->devices[input->devices[listed]].is.in_total;
+}
 
 /* Bounds are added whole: errors of like sensors under one load need not be independent. */
 static inline void result_add(joules_result *sum, double energy_j, double error_j)
@@ -65,7 +84,7 @@ static inline void result_add(joules_result *sum, double energy_j, double error_
     sum->energy_j = plus(sum->energy_j, energy_j);
 }
 
-/* A piece's energy up to the time at which its device's count was `energy_j`. */
+/* A piece's energy up to the time at which its device had used `energy_j`. */
 static inline double piece_until_j(const struct piece *piece, double energy_j)
 {
     return fmin(fmax(energy_j, piece->from_j), piece->to_j) - piece->from_j;

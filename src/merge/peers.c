@@ -56,6 +56,16 @@ static bool is_gpu_named(const struct report_device *device, const char *name)
            !device->is.inside && device->is.total.avg_power_w > 0;
 }
 
+/* `low` takes the lower of two middle values, so that the slower of two nodes stands out. */
+static double median_of_several(struct quantiles *values, bool low)
+{
+    size_t count = values->count, below = (count - 1) / 2;
+    double median =
+        count > 1 ? quantiles_at(values, low ? (double)below / (double)(count - 1) : 0.5) : NAN;
+    quantiles_free(values);
+    return median;
+}
+
 static void compare_gpus(struct report *report)
 {
     struct report_device *end = report->devices + report->device_count;
@@ -66,50 +76,43 @@ static void compare_gpus(struct report *report)
         for (struct report_device *gpu = first; gpu < end; gpu++)
             if (is_gpu_named(gpu, first->is.name))
                 quantiles_add(&powers, gpu->is.total.avg_power_w);
-        double median_w = quantiles_at(&powers, 0.5);
-        for (struct report_device *gpu = first; powers.count > 1 && gpu < end; gpu++)
+        double median_w = median_of_several(&powers, false);
+        for (struct report_device *gpu = first; gpu < end; gpu++)
             if (is_gpu_named(gpu, first->is.name)) {
                 gpu->peer_ratio = gpu->is.total.avg_power_w / median_w;
                 gpu->unlike_peers = is_unlike(gpu->is.total.avg_power_w, median_w);
             }
-        quantiles_free(&powers);
     }
-}
-
-/* The lower of two middle values, so that the slower of two nodes stands out. */
-static double low_median(struct quantiles *values)
-{
-    size_t middle = values->count ? (values->count - 1) / 2 : 0;
-    double median = values->count > 1
-                        ? quantiles_at(values, (double)middle / (double)(values->count - 1))
-                        : NAN;
-    quantiles_free(values);
-    return median;
 }
 
 /* Returns false unless the nodes all ran at some one time, as those of a requeued job may not. */
 static bool time_nodes(struct report *report)
 {
-    struct span {
+    struct node_times {
         double start_unix_s, end_unix_s, steps, step_s;
-    } *spans = pool_array(&report->pool, report->node_count, sizeof *spans);
+    } *times = pool_array(report->pool, report->node_count, sizeof *times);
     for (size_t i = report->record_count; i-- > 0;) {
         const struct record *record = report->records[i];
-        struct span *span = &spans[report->shares[i].node];
-        span->start_unix_s = record->start_unix_s;
-        span->end_unix_s = fmax(span->end_unix_s, record_end_unix_s(record));
+        struct node_times *own = &times[report->inputs[i].node];
+        own->start_unix_s = record->start_unix_s;
+        own->end_unix_s = fmax(own->end_unix_s, record_end_unix_s(record));
         if (record->step_rows > 0) {
-            span->steps += record->steps.count;
-            span->step_s += record->steps.count * record->mean_step_duration_s;
+            own->steps += record->steps.count;
+            own->step_s += record->steps.count * record->mean_step_duration_s;
         }
     }
-    double last_start = -INFINITY, first_end = INFINITY;
+    double last_start_s = -INFINITY, first_end_s = INFINITY;
     for (size_t i = 0; i < report->node_count; i++) {
-        report->nodes[i].step_duration_s = spans[i].step_s / spans[i].steps;
-        last_start = fmax(last_start, spans[i].start_unix_s);
-        first_end = fmin(first_end, spans[i].end_unix_s);
+        report->nodes[i].step_duration_s = times[i].step_s / times[i].steps;
+        last_start_s = fmax(last_start_s, times[i].start_unix_s);
+        first_end_s = fmin(first_end_s, times[i].end_unix_s);
     }
-    return last_start < first_end;
+    return last_start_s < first_end_s;
+}
+
+static double power_per_device_w(const struct report_node *node)
+{
+    return node->device_count ? node->total.avg_power_w / (double)node->device_count : NAN;
 }
 
 static void compare_nodes(struct report *report)
@@ -120,23 +123,18 @@ static void compare_nodes(struct report *report)
     for (struct report_node *node = report->nodes; node < end; node++) {
         quantiles_add(&steps, node->step_duration_s);
         quantiles_add(&durations, together && node->total.complete ? node->total.duration_s : NAN);
-        quantiles_add(&powers, node->device_count
-                                   ? node->total.avg_power_w / (double)node->device_count
-                                   : NAN);
+        quantiles_add(&powers, power_per_device_w(node));
     }
-    double step_s = low_median(&steps), duration_s = low_median(&durations);
-    double power_w = powers.count > 1 ? quantiles_at(&powers, 0.5) : NAN;
-    quantiles_free(&powers);
+    double step_s = median_of_several(&steps, true), power_w = median_of_several(&powers, false);
+    double duration_s = median_of_several(&durations, true);
     for (struct report_node *node = report->nodes; node < end; node++) {
         double step_ratio = node->step_duration_s / step_s;
-        double own_w =
-            node->device_count ? node->total.avg_power_w / (double)node->device_count : NAN;
         node->time_ratio = fmax(step_ratio, node->total.duration_s / duration_s);
-        node->power_ratio = own_w / power_w;
+        node->power_ratio = power_per_device_w(node) / power_w;
         node->straggler =
             step_ratio > 1 + UNLIKE_SHARE ||
             node->total.duration_s - duration_s > fmax(UNLIKE_SHARE * duration_s, LATE_S);
-        node->unlike_peers = is_unlike(own_w, power_w);
+        node->unlike_peers = is_unlike(power_per_device_w(node), power_w);
     }
 }
 

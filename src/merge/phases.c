@@ -1,22 +1,18 @@
 /* A job's phases, by name. */
 #include "merge/batches.h"
 #include "merge/row_sum.h"
-#include "record/read/place.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 /*
- * Of the records that are `wanted`, unwants those that repeat a device of an earlier one at the
- * same time. Returns true if the rest cover every device in the total.
+ * Clears `wanted` for a record that repeats a device of an earlier one at the same time. Returns
+ * true if the records that are left cover every device in the total.
  */
 static bool choose_disjoint(struct report *report, bool *wanted)
 {
-    const struct record **holders = (const struct record **)pool_array(
-        &report->pool, report->device_count, sizeof(struct record *));
+    const struct record **holders =
+        POOL_NEW(report->pool, const struct record *, report->device_count);
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];
-        const size_t *devices = report->shares[i].devices;
+        const size_t *devices = report->inputs[i].devices;
         for (size_t j = 0; wanted[i] && j < record->device_count; j++)
             wanted[i] = !holders[devices[j]] || !records_concurrent(holders[devices[j]], record);
         for (size_t j = 0; wanted[i] && j < record->device_count; j++)
@@ -29,67 +25,56 @@ static bool choose_disjoint(struct report *report, bool *wanted)
     return true;
 }
 
-struct entry {
+struct phase_sum {
     struct record_phase phase;
     /* In a record's table: */
     struct row_batches batches;
     struct row_sum windows;
     /* In the job's: */
     const struct record *counted; /* The last record whose count and time were added. */
-    const struct record *worked;  /* The first of the latest that ran side by side. */
-    struct unit_sum together;     /* Theirs. */
+    const struct record *group;   /* The first of the latest records that ran side by side. */
+    struct unit_sum group_units;
 };
 
-/* Entries in order of first use, and an index in order of name. */
-struct table {
-    struct entry *entries;
+/* The phases, in order of first use. */
+struct phase_table {
+    struct pool *pool;
+    struct name_index index;
+    struct phase_sum *entries;
     size_t count;
-    uint16_t by_name[MOST_PHASES];
 };
 
 /* NULL if the table is full. */
-static struct entry *entry_named(struct table *table, struct pool *pool, const char *name)
+static struct phase_sum *entry_named(struct phase_table *table, const char *name)
 {
-    size_t low = 0;
-    for (size_t high = table->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        int sign = strcmp(name, table->entries[table->by_name[middle]].phase.name);
-        if (sign == 0)
-            return &table->entries[table->by_name[middle]];
-        if (sign > 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (table->count == MOST_PHASES)
+    size_t number = name_number(&table->index, table->pool, name, MOST_PHASES);
+    if (number == MOST_PHASES)
         return NULL;
-    memmove(table->by_name + low + 1, table->by_name + low,
-            (table->count - low) * sizeof *table->by_name);
-    table->by_name[low] = (uint16_t)table->count;
-    struct entry *entry = POOL_ADD(pool, table->entries, table->count);
-    *entry = (struct entry){
-        {pool_string(pool, name), 0, NAN, result_unknown(), true, true, "", units_unknown()},
-        .together = units_unknown()};
-    return entry;
+    if (number == table->count)
+        *POOL_ADD(table->pool, table->entries, table->count) =
+            (struct phase_sum){{table->index.names.items[number], 0, NAN, result_unknown(), true,
+                                true, "", units_unknown()},
+                               .group_units = units_unknown()};
+    return &table->entries[number];
 }
 
 /* What one record says of its phases. */
-struct listing {
+struct phase_list {
     struct record_phase *phases;
     size_t count;
 };
 
-static void read_windows(const struct report *report, const struct share *share, struct table *own,
-                         struct pool *pool, bool again)
+static void read_windows(struct report *report, const struct report_input *input,
+                         struct phase_table *own, bool again)
 {
-    struct record_cursor *cursor = cursor_open(share->record, ROW_WINDOW);
+    struct record_cursor *cursor = cursor_open(input->record, ROW_WINDOW);
     for (const struct record_row *row; (row = cursor_next(cursor));) {
-        struct entry *entry = entry_named(own, pool, row->name);
-        if (!entry || (again && !entry->windows.tangled))
+        struct phase_sum *entry = entry_named(own, row->name);
+        if (!entry || (again && !entry->windows.out_of_order))
             continue;
-        if (!entry->windows.share)
-            entry->windows = row_sum_start(report, share);
-        joules_result total = share_of_row(report, share, row);
+        if (!entry->windows.input)
+            entry->windows = row_sum_start(report, input);
+        joules_result total = row_in_total(report, input, row);
         row_sum_add(&entry->windows, row, &total);
         if (!again)
             batches_add_row(&entry->batches, &total, row->count);
@@ -97,21 +82,22 @@ static void read_windows(const struct report *report, const struct share *share,
     cursor_close(cursor);
 }
 
-static bool is_stated(const struct entry *entry)
+static bool is_stated(const struct phase_sum *entry)
 {
     return entry->phase.count > 0;
 }
 
 /* An older phase row has no units, so they come from its windows. */
-static void finish_entry(struct report *report, struct entry *entry, const struct record *record)
+static void finish_entry(struct report *report, struct phase_sum *entry,
+                         const struct record *record)
 {
     struct record_phase *phase = &entry->phase;
     phase->scatter = batches_scatter(&entry->batches);
-    if (!entry->windows.share)
+    if (!entry->windows.input)
         return;
-    struct sums sums = row_sum_finish(&entry->windows, record->total.error_j, &report->pool);
+    struct sums sums = row_sum_finish(&entry->windows, record->total.error_j);
     if (!is_stated(entry)) {
-        phase->name = pool_string(&report->pool, phase->name);
+        phase->name = pool_string(report->pool, phase->name);
         phase->count = sums.count;
         phase->start_s = entry->windows.start_s;
         phase->total = sums.total;
@@ -126,44 +112,44 @@ static void finish_entry(struct report *report, struct entry *entry, const struc
 }
 
 /* Phase rows come at the end and cover the record's own scope. Otherwise its windows are summed. */
-static struct listing list_phases(struct report *report, const struct share *share)
+static struct phase_list list_phases(struct report *report, const struct report_input *input)
 {
-    const struct record *record = share->record;
-    struct pool pool = {0};
-    struct table *own = &(struct table){0};
+    const struct record *record = input->record;
+    struct phase_table *own = &(struct phase_table){pool_child(report->pool)};
     for (size_t i = 0; i < record->phase_count; i++) {
-        struct entry *entry = entry_named(own, &pool, record->phases[i].name);
-        if (share->same_scope)
+        struct phase_sum *entry = entry_named(own, record->phases[i].name);
+        if (input->same_scope)
             entry->phase = record->phases[i];
-        if (share->meets_scope) {
+        if (input->meets_scope) {
             entry->phase.separable = record->phases[i].separable;
             entry->phase.cause = record->phases[i].cause;
         }
     }
-    if (share->reads_rows && record->window_rows)
-        read_windows(report, share, own, &pool, false);
+    if (input->reads_rows && record->window_rows)
+        read_windows(report, input, own, false);
     bool again = false;
-    for (struct entry *entry = own->entries; entry && entry < own->entries + own->count; entry++) {
+    for (struct phase_sum *entry = own->entries; entry && entry < own->entries + own->count;
+         entry++) {
         /* Sorting takes memory, which is not spent on what a phase row has settled. */
-        entry->windows.tangled &= !is_stated(entry) || (entry->windows.units.count > 0 &&
-                                                        !(entry->phase.units.count > 0));
+        entry->windows.out_of_order &= !is_stated(entry) || (entry->windows.units.count > 0 &&
+                                                             !(entry->phase.units.count > 0));
         again |= row_sum_again(&entry->windows);
     }
     if (again)
-        read_windows(report, share, own, &pool, true);
+        read_windows(report, input, own, true);
 
-    struct listing listing = {pool_array(&report->pool, own->count, sizeof *listing.phases)};
+    struct phase_list list = {pool_array(report->pool, own->count, sizeof *list.phases)};
     for (size_t i = 0; i < own->count; i++) {
         finish_entry(report, &own->entries[i], record);
         if (own->entries[i].phase.count > 0)
-            listing.phases[listing.count++] = own->entries[i].phase;
+            list.phases[list.count++] = own->entries[i].phase;
     }
-    pool_free(&pool);
-    return listing;
+    pool_free(own->pool);
+    return list;
 }
 
 /* Ranks that run side by side go through a phase together, so only its energy is added. */
-static void add_energy(const struct report *report, struct entry *entry,
+static void add_energy(const struct report *report, struct phase_sum *entry,
                        const struct record *record, const struct record_phase *phase)
 {
     struct record_phase *sum = &entry->phase;
@@ -181,49 +167,49 @@ static void add_energy(const struct report *report, struct entry *entry,
     sum->fitted &= phase->fitted;
     sum->cause = *sum->cause ? sum->cause : phase->cause;
     if (phase->units.count > 0)
-        units_add_energy(&entry->together, phase->units.energy_j, phase->units.error_j);
+        units_add_energy(&entry->group_units, phase->units.energy_j, phase->units.error_j);
     else
-        units_add_energy(&entry->together, phase->total.energy_j, phase->total.error_j);
+        units_add_energy(&entry->group_units, phase->total.energy_j, phase->total.error_j);
 }
 
-/* A rank with no units pays for those of the ranks beside it, but not for those of another run. */
-static void close_group(struct entry *entry, const struct record *next)
+/* The energy of a rank with no units counts towards those of its own group, and of no other. */
+static void close_group(struct phase_sum *entry, const struct record *next)
 {
-    units_add(&entry->phase.units, &entry->together);
-    entry->together = units_unknown();
-    entry->worked = next;
+    units_add(&entry->phase.units, &entry->group_units);
+    entry->group_units = units_unknown();
+    entry->group = next;
 }
 
 void merge_phases(struct report *report)
 {
     size_t count = report->record_count;
-    struct listing *listings = pool_array(&report->pool, count, sizeof *listings);
-    bool *wanted = pool_array(&report->pool, count, sizeof *wanted);
-    bool *works = pool_array(&report->pool, count, sizeof *works);
+    struct phase_list *lists = pool_array(report->pool, count, sizeof *lists);
+    bool *wanted = pool_array(report->pool, count, sizeof *wanted);
+    bool *has_units = pool_array(report->pool, count, sizeof *has_units);
     for (size_t i = 0; i < count; i++) {
         const struct record *record = report->records[i];
         if (record->phase_count > 0 || record->window_rows > 0)
-            listings[i] = list_phases(report, &report->shares[i]);
-        wanted[i] = listings[i].count > 0 &&
-                    (!isnan(record->total.energy_j) || isnan(report->total.energy_j));
-        for (size_t j = 0; j < listings[i].count; j++)
-            works[i] |= listings[i].phases[j].units.count > 0 || listings[i].phases[j].units.mixed;
+            lists[i] = list_phases(report, &report->inputs[i]);
+        wanted[i] =
+            lists[i].count > 0 && (!isnan(record->total.energy_j) || isnan(report->total.energy_j));
+        for (size_t j = 0; j < lists[i].count; j++)
+            has_units[i] |= lists[i].phases[j].units.count > 0 || lists[i].phases[j].units.mixed;
     }
     bool covered = choose_disjoint(report, wanted);
-    choose_workers(report, works);
+    drop_repeated_units(report, has_units);
 
-    struct table *job = &(struct table){0};
+    struct phase_table *job = &(struct phase_table){report->pool};
     for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; (wanted[i] || works[i]) && j < listings[i].count; j++) {
+        for (size_t j = 0; (wanted[i] || has_units[i]) && j < lists[i].count; j++) {
             const struct record *record = report->records[i];
-            const struct record_phase *phase = &listings[i].phases[j];
-            struct entry *entry = entry_named(job, &report->pool, phase->name);
-            if (entry && !(entry->worked && records_concurrent(entry->worked, record)))
+            const struct record_phase *phase = &lists[i].phases[j];
+            struct phase_sum *entry = entry_named(job, phase->name);
+            if (entry && !(entry->group && records_concurrent(entry->group, record)))
                 close_group(entry, record);
             if (entry && wanted[i])
                 add_energy(report, entry, record, phase);
-            if (entry && works[i])
-                units_add_count(&entry->together, &phase->units);
+            if (entry && has_units[i])
+                units_add_count(&entry->group_units, &phase->units);
         }
     if (job->count == MOST_PHASES)
         report_warn(report, "only the first %d phases are listed", MOST_PHASES);
@@ -232,7 +218,7 @@ void merge_phases(struct report *report)
         if (!job->entries[i].counted)
             continue;
         close_group(&job->entries[i], NULL);
-        struct record_phase *phase = POOL_ADD(&report->pool, report->phases, report->phase_count);
+        struct record_phase *phase = POOL_ADD(report->pool, report->phases, report->phase_count);
         *phase = job->entries[i].phase;
         phase->total.complete &= covered;
         phase->total.avg_power_w = mean_power_w(&phase->total);

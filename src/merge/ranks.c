@@ -7,27 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGEST_WORLD = 1 << 20, RANGES_NAMED = 20, KILLED_NAMED = 5 };
-
-const char *number_ranges(struct pool *pool, const int *numbers, size_t count)
-{
-    struct text text = {0};
-    for (size_t i = 0, ranges = 0; i < count; i++) {
-        if (ranges++ == RANGES_NAMED) {
-            text_add(&text, ",...");
-            break;
-        }
-        int first = numbers[i];
-        while (i + 1 < count && numbers[i + 1] - numbers[i] <= 1)
-            i++;
-        text_printf(&text, "%s%d", text.length ? "," : "", first);
-        if (numbers[i] > first)
-            text_printf(&text, "-%d", numbers[i]);
-    }
-    const char *kept = pool_string(pool, text_string(&text));
-    text_free(&text);
-    return kept;
-}
+enum { LARGEST_WORLD = 1 << 20, KILLED_NAMED = 5 };
 
 static int ascending(const void *a, const void *b)
 {
@@ -46,9 +26,8 @@ static size_t sort_distinct(int *numbers, size_t count)
 }
 
 /* Records of one launch agree on these, whatever their run ids and clocks say. */
-static int by_launch(const void *left, const void *right)
+static int by_launch(const struct record *a, const struct record *b)
 {
-    const struct record *a = *(struct record *const *)left, *b = *(struct record *const *)right;
     int sign = strcmp(a->job, b->job);
     sign = sign ? sign : order(a->world_size, b->world_size);
     return sign ? sign : order(a->node_count, b->node_count);
@@ -63,31 +42,31 @@ struct numbers {
  * A rank is missing if it has no record, or fewer than most: a requeued job has several of each.
  * Records that each stand for a node have no world size, and their nodes are counted instead.
  */
-static void find_absent(struct pool *pool, const struct record **launch, size_t count, bool nodes,
-                        struct numbers *absent)
+static void find_absent(struct pool *pool, struct report_input *const *launch, size_t count,
+                        bool nodes, struct numbers *absent)
 {
-    int size = nodes ? launch[0]->node_count : launch[0]->world_size;
-    for (size_t i = 0; !nodes && launch[0]->world_size < 0 && count > 1 && i < count; i++)
-        size = launch[i]->rank >= size ? launch[i]->rank + 1 : size;
+    const struct record *first = launch[0]->record;
+    int size = nodes ? first->node_count : first->world_size;
+    for (size_t i = 0; !nodes && first->world_size < 0 && count > 1 && i < count; i++)
+        size = launch[i]->record->rank >= size ? launch[i]->record->rank + 1 : size;
     if (size <= 0 || size > LARGEST_WORLD)
         return;
-    double *records = must_resize(NULL, 2 * (size_t)size, sizeof *records);
-    memset(records, 0, (size_t)size * sizeof *records);
-    double *present = records + size;
+    struct pool *scratch = pool_child(pool);
+    double *records = POOL_NEW(scratch, double, size), *present = POOL_NEW(scratch, double, size);
     size_t present_count = 0;
     for (size_t i = 0; i < count; i++) {
-        int number = nodes ? launch[i]->node_rank : launch[i]->rank;
+        int number = nodes ? launch[i]->record->node_rank : launch[i]->record->rank;
         if (number >= 0 && number < size)
-            records[number] += !launch[i]->takeover;
+            records[number] += !launch[i]->record->takeover;
     }
     for (int i = 0; i < size; i++)
         if (records[i] > 0)
             present[present_count++] = records[i];
-    double usual = present_count ? floor(quantile_of(present, present_count, 0.5)) : 0;
+    double usual = floor(quantile_of(present, present_count, 0.5));
     for (int i = 0; usual > 0 && i < size; i++)
         if (records[i] < (nodes ? 1 : usual))
             *POOL_ADD(pool, absent->items, absent->count) = i;
-    free(records);
+    pool_free(scratch);
 }
 
 static void warn_absent(struct report *report, const char *what, struct numbers *absent)
@@ -98,21 +77,20 @@ static void warn_absent(struct report *report, const char *what, struct numbers 
     report->total.complete = false;
     report_warn(report, "the record of %s%s %s is missing, so the total is incomplete", what,
                 absent->count > 1 ? "s" : "",
-                number_ranges(&report->pool, absent->items, absent->count));
+                number_ranges(report->pool, absent->items, absent->count));
 }
 
 static void check_launches(struct report *report)
 {
-    size_t count = report->record_count, size = sizeof(struct record *);
-    const struct record **sorted = (const struct record **)memcpy(
-        pool_array(&report->pool, count, size), (const void *)report->records, count * size);
-    qsort((void *)sorted, count, size, by_launch);
+    size_t count = report->record_count;
+    struct report_input **sorted = sort_inputs(report, by_launch);
     struct numbers ranks = {0}, nodes = {0};
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && by_launch((void *)&sorted[first], (void *)&sorted[end]) == 0)
+        while (end < count && by_launch(sorted[first]->record, sorted[end]->record) == 0)
             end++;
-        bool by_node = sorted[first]->world_size < 0 && sorted[first]->node_count > 0;
-        find_absent(&report->pool, sorted + first, end - first, by_node, by_node ? &nodes : &ranks);
+        bool by_node =
+            sorted[first]->record->world_size < 0 && sorted[first]->record->node_count > 0;
+        find_absent(report->pool, sorted + first, end - first, by_node, by_node ? &nodes : &ranks);
     }
     warn_absent(report, "rank", &ranks);
     warn_absent(report, "node", &nodes);
@@ -127,8 +105,7 @@ static void check_ends(struct report *report)
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];
         if (!record->ended && record->rank >= 0) {
-            *POOL_ADD(&report->pool, report->killed_ranks, report->killed_rank_count) =
-                record->rank;
+            *POOL_ADD(report->pool, report->killed_ranks, report->killed_rank_count) = record->rank;
             example = example ? example : record->path;
         } else if (!record->ended && unranked++ < KILLED_NAMED) {
             report_warn(report,
@@ -146,20 +123,20 @@ static void check_ends(struct report *report)
                     "%s %s (%s%s) %s killed or still going, and counted up to the last row, so the "
                     "total is incomplete",
                     count > 1 ? "ranks" : "rank",
-                    number_ranges(&report->pool, report->killed_ranks, count), example,
+                    number_ranges(report->pool, report->killed_ranks, count), example,
                     count > 1 ? " and others" : "", count > 1 ? "were" : "was");
 }
 
 static void check_nodes(struct report *report)
 {
-    unsigned *measured = pool_array(&report->pool, report->node_count, sizeof *measured);
+    unsigned *measured = pool_array(report->pool, report->node_count, sizeof *measured);
     for (size_t i = 0; i < report->device_count; i++)
         if (report->devices[i].piece_count > 0)
-            measured[report->devices[i].node] |= kinds_named(report->devices[i].is.kind);
+            measured[report->devices[i].node] |= scope_parse(report->devices[i].is.kind);
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];
-        struct report_node *node = &report->nodes[report->shares[i].node];
-        if (record->left_kinds & kinds_named(report->scope) & ~measured[report->shares[i].node])
+        struct report_node *node = &report->nodes[report->inputs[i].node];
+        if (record->left_kinds & scope_parse(report->scope) & ~measured[report->inputs[i].node])
             report_warn(report,
                         "on %s, devices were left to a rank whose record is missing, so the total "
                         "is incomplete",

@@ -3,7 +3,7 @@
  *
  * Devices are joined by identity. Each moment of a device is taken from one record, as a piece, so
  * that time which overlaps counts once and time which does not is added. Unknowns are as in
- * records.h.
+ * record.h.
  */
 #ifndef JOULES_MERGE_REPORT_H
 #define JOULES_MERGE_REPORT_H
@@ -11,20 +11,11 @@
 #include "carbon/footprint.h"
 #include "record/read/records.h"
 
-/* A stretch of one device's time, and the record that it is taken from. */
-struct piece {
-    const struct record *record;
-    size_t device;       /* Among the record's. */
-    double from_s, to_s; /* Since the record's start. */
-    double from_j, to_j; /* The device's energy since the record's start, at those times. */
-};
-
 struct report_device {
     struct record_device is; /* The identity, with the merged figures and `in_total`. */
     const char *label;       /* Such as "gpu0", or "node3:gpu0" if there are several nodes. */
     size_t node;
-    struct piece *pieces; /* In order of time. */
-    size_t piece_count;
+    size_t piece_count;         /* 0 if it was never measured. */
     double throttled_s, idle_s; /* From samples. */
     double peer_ratio;          /* A GPU's power over the median of those of its model. */
     bool unlike_peers;
@@ -36,8 +27,8 @@ struct report_node {
     size_t device_count; /* In the total. */
     joules_result total;
     double step_duration_s;       /* The mean. */
-    double time_ratio;            /* Its time, a step or in all, over the nodes' median. */
-    double power_ratio;           /* Likewise its power a device. */
+    double time_ratio;            /* Its time, per step or in all, over the nodes' median. */
+    double power_ratio;           /* Likewise its power per device. */
     bool straggler, unlike_peers; /* By those two ratios. */
 };
 
@@ -73,7 +64,7 @@ struct report_steps {
     double outside_energy_j;
     double row_error_j; /* The mean bound of a single step. */
     struct spread step_energy_j, step_duration_s;
-    struct scatter scatter;
+    struct batch_moments scatter;
     struct report_costly costliest[REPORT_COSTLIEST];
     size_t costliest_count;
 };
@@ -105,11 +96,11 @@ struct report {
     size_t phase_count;
     int *missing_ranks, *killed_ranks;
     size_t missing_rank_count, killed_rank_count;
-    bool phases_partial;   /* They cover only some of the devices in the total. */
-    bool detailed;         /* False if a large job's steps and samples were left unread. */
-    struct texts warnings; /* The records' own, and why the total is incomplete. */
-    struct share *shares;  /* One for each record. */
-    struct pool pool;
+    bool phases_partial;         /* They cover only some of the devices in the total. */
+    bool detailed;               /* False if a large job's steps and samples were left unread. */
+    struct texts warnings;       /* The records' own, and why the total is incomplete. */
+    struct report_input *inputs; /* One for each record. */
+    struct pool *pool;           /* A child of the records' pool. */
 };
 
 #define REPORT_ALL_RUNS SIZE_MAX
@@ -125,8 +116,9 @@ struct report_options {
     enum report_depth depth;
 };
 
-/* `run` is below records->run_count, or REPORT_ALL_RUNS. The records must outlive the report. */
-void report_build(struct report *report, const struct records *records, size_t run,
+/* `run` is below records->run_count, or REPORT_ALL_RUNS. It goes with the records, if not freed
+ * sooner. */
+void report_build(struct report *report, struct records *records, size_t run,
                   struct report_options options);
 void report_free(struct report *report);
 
@@ -153,7 +145,7 @@ void report_each_interval(const struct report *report,
 
 /*
  * Stores the total's energy from the report's start up to each time: 0 before the start, and the
- * total after the end. Times ascend. This parses only the samples on either side of each.
+ * total after the end. Times ascend.
  */
 void report_energy_until(const struct report *report, const double *times_unix_s, size_t count,
                          double *energy_j);

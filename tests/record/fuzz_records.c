@@ -1,5 +1,6 @@
 /* Reads any bytes as two files, and then reports, merges and compares them in every form. */
 #include "merge/diff.h"
+#include "merge/merge.h"
 #include "render/report/print.h"
 
 #include <jansson.h>
@@ -35,15 +36,15 @@ static void check_text(struct text *out)
 
 static void check_pieces(const struct report *report)
 {
-    for (size_t i = 0; i < report->device_count; i++)
-        for (size_t j = 0; j < report->devices[i].piece_count; j++) {
-            const struct piece *piece = &report->devices[i].pieces[j];
+    for (size_t i = 0; i < report->record_count; i++)
+        for (size_t j = 0; j < report->inputs[i].piece_count; j++) {
+            const struct piece *piece = &report->inputs[i].pieces[j];
             if (!(piece->to_j >= piece->from_j && piece->to_s >= piece->from_s))
                 abort();
         }
 }
 
-static void show(const struct records *records, struct report_options options, struct text *out)
+static void show(struct records *records, struct report_options options, struct text *out)
 {
     struct report report;
     joules_footprint footprint;

@@ -40,6 +40,9 @@ VARIANTS = {
     "escapes": CLEAN.replace(b'"run"', b'"r\\u0075n"'),
     "exponents": CLEAN.replace(b"205.0,", b"2.05E+2,"),
     "an offset": CLEAN.replace(b"T12:", b" 14:").replace(b'Z"', b'+02:00"'),
+    "an offset west": CLEAN.replace(b"T12:00:", b"T08:30:").replace(b'Z"', b'000-0330"'),
+    "no offset": CLEAN.replace(b'Z"', b'"'),
+    "brackets in strings": CLEAN.replace(b'[{"id"', '[{"x":"]}é[[","id"'.encode()),
     "unknown rows": dumped(r for row in ROWS for r in ({"type": "new", "energy_j": "x"}, row)),
     "unknown fields": dumped({"new": {"type": "step", "x": [1]}, **row} for row in ROWS),
     "null fields": dumped({"units": None, "step_gap": None, **row} for row in ROWS),
@@ -175,3 +178,20 @@ def test_a_row_from_before_1970_starts_no_record(cli):
     result = read(cli, CLEAN + dumped([{**ROWS[1], "run_id": "other", "elapsed_s": 1e18}]))
     assert result["total_energy_j"] == TOTAL_J
     assert "belongs to no session_start" in result["warnings"][0]
+
+
+@pytest.mark.parametrize("sessions", [False, True])
+def test_a_run_id_may_be_used_again_after_a_kill(cli, sessions):
+    killed = Session([gpu(0, 100)], 0, 4, even_steps(4, 1), killed=True).rows()
+    again = Session([gpu(0, 300)], 60, 63, even_steps(3, 1, 60)).rows()
+    if sessions:
+        killed, again = (
+            [{**row, "session": n} for row in r] for n, r in zip("ab", (killed, again))
+        )
+    # Sorting puts the last step after its session_end.
+    result = read(
+        cli, dumped(sorted(killed + again, key=lambda row: (row["ts"], row["type"] == "step")))
+    )
+    assert (result["total_energy_j"], result["record_count"]) == (400 + 900, 2)
+    assert (result["steps"], result["per_step"]["energy_j"]["max"]) == (7, 300)
+    assert result["step_energy_j"] == 1300

@@ -81,6 +81,15 @@ def test_a_directory_of_many_runs_adds_up_as_quickly(cli):
     assert json.loads(output)["candidates"][0]["total_energy_j"]["value"] == 4_000_000
 
 
+def test_running_out_of_memory_is_an_error(cli):
+    if b"san_init" in Path(cli.binary).read_bytes():
+        pytest.skip("a sanitizer's memory cannot be capped")
+    many_runs(cli, 20_000)
+    for command in ["report"], ["diff", "r.jsonl"]:
+        done = capped(cli, [cli.binary, *command, "r.jsonl"], 32)
+        assert done == (2, "", "joules: out of memory\n")
+
+
 def test_a_file_of_too_many_runs_is_refused(cli):
     starts = ({"type": "session_start", "run_id": f"{n}", "ts": stamp(n)} for n in range(100_001))
     save(cli.directory / "r.jsonl", starts)

@@ -11,23 +11,44 @@ struct pool_block {
     max_align_t items[];
 };
 
-static void *or_exit(void *memory)
+static _Thread_local void (*on_exhausted)(void);
+
+void pool_set_handler(void (*handler)(void))
 {
-    if (memory)
-        return memory;
-    fputs("joules: out of memory\n", stderr);
-    exit(2);
+    on_exhausted = handler;
 }
 
-void *must_resize(void *memory, size_t count, size_t size)
+void pool_exhausted(void)
 {
-    return or_exit(count < SIZE_MAX / 2 / size ? realloc(memory, count * size + 1) : NULL);
+    if (on_exhausted)
+        on_exhausted();
+    abort();
+}
+
+struct pool *pool_child(struct pool *parent)
+{
+    struct pool *child = POOL_NEW(parent, struct pool, 1);
+    child->sibling = parent->child;
+    return parent->child = child;
+}
+
+void pool_free(struct pool *pool)
+{
+    for (; pool->child; pool->child = pool->child->sibling)
+        pool_free(pool->child);
+    while (pool->last) {
+        struct pool_block *block = pool->last;
+        pool->last = block->previous;
+        free(block);
+    }
 }
 
 void *pool_array(struct pool *pool, size_t count, size_t size)
 {
     struct pool_block *block =
-        or_exit(count < SIZE_MAX / 2 / size ? calloc(1, sizeof *block + count * size) : NULL);
+        count < SIZE_MAX / 2 / size ? calloc(1, sizeof *block + count * size) : NULL;
+    if (!block)
+        pool_exhausted();
     block->previous = pool->last;
     pool->last = block;
     return block->items;
@@ -41,14 +62,15 @@ char *pool_string(struct pool *pool, const char *string)
 
 char *pool_printf(struct pool *pool, const char *format, ...)
 {
-    char *made = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&made, format, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
     va_end(arguments);
-    char *kept = pool_string(pool, or_exit(length < 0 ? NULL : made));
-    free(made);
-    return kept;
+    char *text = pool_array(pool, size, 1);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 const char *pool_join(struct pool *pool, const char *first, const char *joint, const char *second)
@@ -65,13 +87,9 @@ void *pool_grow(struct pool *pool, void *items, size_t count, size_t size)
     return count ? memcpy(larger, items, count * size) : larger;
 }
 
-void pool_free(struct pool *pool)
+void texts_add(struct texts *texts, struct pool *pool, const char *text)
 {
-    while (pool->last) {
-        struct pool_block *block = pool->last;
-        pool->last = block->previous;
-        free(block);
-    }
+    *POOL_ADD(pool, texts->items, texts->count) = text;
 }
 
 void texts_add_once(struct texts *texts, struct pool *pool, const char *text)
@@ -79,5 +97,26 @@ void texts_add_once(struct texts *texts, struct pool *pool, const char *text)
     for (size_t i = 0; i < texts->count; i++)
         if (strcmp(texts->items[i], text) == 0)
             return;
-    *POOL_ADD(pool, texts->items, texts->count) = pool_string(pool, text);
+    texts_add(texts, pool, pool_string(pool, text));
+}
+
+size_t name_number(struct name_index *index, struct pool *pool, const char *name, size_t most)
+{
+    size_t count = index->names.count, low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        int sign = strcmp(name, index->names.items[index->sorted[middle]]);
+        if (sign == 0)
+            return index->sorted[middle];
+        if (sign > 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (count >= most)
+        return most;
+    index->sorted = pool_grow(pool, index->sorted, count, sizeof count);
+    memmove(index->sorted + low + 1, index->sorted + low, (count - low) * sizeof count);
+    texts_add(&index->names, pool, pool_string(pool, name));
+    return index->sorted[low] = count;
 }

@@ -1,10 +1,7 @@
-/* From the parts that the scan found to records, and from records to runs. */
-#include "record/read/place.h"
-#include "record/read/reanalysis.h"
+/* Makes whole records of the parts that the index found. */
+#include "record/read/index.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { RUN_IDS_NAMED = 10 };
 
@@ -20,13 +17,13 @@ static int by_identity(const struct record *a, const struct record *b)
     sign = sign ? sign : order((double)a->device_count, (double)b->device_count);
     for (size_t i = 0; !sign && i < a->device_count; i++)
         sign = strcmp(a->devices[i].id, b->devices[i].id);
-    return sign;
+    return sign ? sign : strcmp(a->session, b->session);
 }
 
 static int by_start(const void *left, const void *right)
 {
     const struct record *a = *(struct record *const *)left, *b = *(struct record *const *)right;
-    const struct part *first = a->place->parts[0], *second = b->place->parts[0];
+    const struct record_part *first = a->first_part, *second = b->first_part;
     int sign = by_identity(a, b);
     sign = sign ? sign : strcmp(first->first_stamp, second->first_stamp);
     sign = sign ? sign : order((double)second->bytes, (double)first->bytes);
@@ -37,21 +34,18 @@ static int by_start(const void *left, const void *right)
 static void join_parts(struct records *records)
 {
     size_t kept = 0;
+    struct record_part *last_part = NULL;
     for (size_t i = 0; i < records->count; i++) {
         struct record *next = records->items[i], *last = kept ? records->items[kept - 1] : NULL;
         if (!last || by_identity(last, next) != 0) {
             records->items[kept++] = next;
-            continue;
-        }
-        struct record_place *place = last->place;
-        struct part *part = next->place->parts[0];
-        if (strcmp(part->first_stamp, place->parts[place->part_count - 1]->first_stamp) == 0)
-            continue;
-        *POOL_ADD(&records->pool, place->parts, place->part_count) = part;
-        if (!last->ended) {
-            next->place = place;
+            last_part = next->first_part;
+        } else if (strcmp(next->first_part->first_stamp, last_part->first_stamp) != 0) {
+            last_part->next = next->first_part;
+            last_part = next->first_part;
+            next->first_part = last->first_part;
             next->path = last->path;
-            records->items[kept - 1] = next;
+            records->items[kept - 1] = last->ended ? last : next;
         }
     }
     records->count = kept;
@@ -59,58 +53,63 @@ static void join_parts(struct records *records)
 
 static void add_up_parts(struct record *record)
 {
-    struct part sum = {0};
-    for (size_t i = 0; i < record->place->part_count; i++) {
-        const struct part *part = record->place->parts[i];
-        record->place->bytes += part->bytes;
+    double duration_s = 0, measured_steps = 0, energy_j = 0;
+    for (const struct record_part *part = record->first_part; part; part = part->next) {
+        record->bytes += part->bytes;
         record->sample_rows += part->sample_rows;
         record->step_rows += part->step_rows;
         record->window_rows += part->window_rows;
-        sum.steps += part->steps;
-        sum.step_duration_s += part->step_duration_s;
-        sum.measured_steps += part->measured_steps;
-        sum.step_energy_j += part->step_energy_j;
+        record->row_steps += part->steps;
+        duration_s += part->step_duration_s;
+        measured_steps += part->measured_steps;
+        energy_j += part->step_energy_j;
     }
-    record->mean_step_duration_s = sum.step_duration_s / sum.steps;
-    record->row_steps = sum.steps;
+    record->mean_step_duration_s = duration_s / record->row_steps;
     if (record->sums_stated)
         return;
-    record->steps.count = sum.steps;
-    record->steps.total.energy_j = sum.measured_steps == 0 ? NAN : sum.step_energy_j;
-    record->steps.mean_j = sum.step_energy_j / sum.measured_steps;
+    record->steps.count = record->row_steps;
+    record->steps.total.energy_j = measured_steps == 0 ? NAN : energy_j;
+    record->steps.mean_j = energy_j / measured_steps;
 }
 
 /* Totals are made from devices, so a total with no device's figure needs one to stand for it. */
-static void lump(struct records *records, struct record *record)
+static void add_total_device(struct records *records, struct record *record)
 {
     for (size_t i = 0; i < record->device_count; i++)
         if (!isnan(record->devices[i].total.energy_j))
             return;
-    if (isnan(record->total.energy_j) && (record->device_count > 0 || !record->place->headless))
+    if (isnan(record->total.energy_j) && (record->device_count > 0 || !record->lacks_start))
         return;
     if (record->device_count != 1) {
-        record->devices =
-            pool_array(&records->pool, record->device_count = 1, sizeof *record->devices);
-        *record->devices = device_unknown();
-        record->devices->id = "total";
-        record->devices->kind =
-            *record->scope && !strchr(record->scope, ',') ? record->scope : "total";
-        record->devices->name = "devices that the record does not tell apart";
+        bool one_kind = *record->scope && !strchr(record->scope, ',');
+        record->devices = POOL_NEW(&records->pool, struct record_device, record->device_count = 1);
+        *record->devices =
+            (struct record_device){.id = "total",
+                                   .name = "devices that the record does not tell apart",
+                                   .kind = one_kind ? record->scope : "total",
+                                   .sensor = "",
+                                   .source = "",
+                                   .index = -1,
+                                   .power_limit_w = NAN,
+                                   .estimated_energy_j = NAN,
+                                   .other_pid = -1};
     }
-    record->devices->in_total = record->place->lumped = true;
+    record->devices->in_total = record->has_only_total = true;
     record->devices->total = record->total;
 }
 
 static void finish(struct records *records, struct record *record)
 {
     add_up_parts(record);
-    lump(records, record);
+    add_total_device(records, record);
     if (!record->ended)
-        record_salvage(record);
-    if (record->place->headless && record->total.duration_s > 0)
-        *POOL_ADD(&records->pool, records->warnings.items, records->warnings.count) = pool_printf(
-            &records->pool, "%s: run %s has no session_start, so its host and command are unknown",
-            record->path, record->run_id);
+        total_from_rows(record);
+    if (record->lacks_start && record->total.duration_s > 0)
+        texts_add(
+            &records->warnings, &records->pool,
+            pool_printf(&records->pool,
+                        "%s: run %s has no session_start, so its host and command are unknown",
+                        record->path, record->run_id));
 }
 
 static bool choose(struct records *records, const char *run_id, struct text *why)
@@ -125,7 +124,7 @@ static bool choose(struct records *records, const char *run_id, struct text *why
             continue;
         }
         finish(records, record);
-        if (!record->place->headless || record->total.duration_s > 0)
+        if (!record->lacks_start || record->total.duration_s > 0)
             records->items[kept++] = record;
     }
     records->count = kept;
@@ -137,128 +136,10 @@ static bool choose(struct records *records, const char *run_id, struct text *why
     return kept > 0;
 }
 
-bool records_concurrent(const struct record *a, const struct record *b)
+static bool find_records(struct records *records, struct text *why)
 {
-    double shared_s =
-        fmin(record_end_unix_s(a), record_end_unix_s(b)) - fmax(a->start_unix_s, b->start_unix_s);
-    return shared_s >= fmin(a->total.duration_s, b->total.duration_s) / 2;
-}
-
-/* A launcher need not give its ranks one run id, so what ran side by side is one run too. */
-static bool ran_together(const struct record *first, const struct record *later)
-{
-    return records_concurrent(first, later) &&
-           (first->path != later->path || first->rank != later->rank ||
-            strcmp(first->hostname, later->hostname) != 0);
-}
-
-/* While runs are being found, `run` is the index of an earlier record of the same run, or its own.
- */
-static size_t first_of_run(struct record **items, size_t index)
-{
-    while (items[index]->run != index)
-        index = items[index]->run = items[items[index]->run]->run;
-    return index;
-}
-
-static void unite(struct record **items, size_t a, size_t b)
-{
-    a = first_of_run(items, a);
-    b = first_of_run(items, b);
-    items[a > b ? a : b]->run = a > b ? b : a;
-}
-
-struct named {
-    const char *name;
-    size_t index;
-};
-
-static int by_name(const void *left, const void *right)
-{
-    const struct named *a = left, *b = right;
-    int sign = strcmp(a->name, b->name);
-    return sign ? sign : order((double)a->index, (double)b->index);
-}
-
-/* An older record has the count only at the end of its run id, as in 123.0-r1. */
-static long requeues_of(const struct record *record)
-{
-    const char *mark = strrchr(record->run_id, '-');
-    bool in_id = strncmp(record->run_id, record->job, strlen(record->job)) == 0 && mark &&
-                 mark[1] == 'r' && !mark[2 + strspn(mark + 2, "0123456789")];
-    return record->requeues > 0 ? record->requeues : in_id ? strtol(mark + 2, NULL, 10) : 0;
-}
-
-/* The attempts of one job, or of one launch, are one run. `job` is in order of start. */
-static void join_attempts(struct record **items, const struct named *job, size_t count)
-{
-    long last = 0;
-    for (size_t i = 0; *job->name && i < count; i++)
-        if (requeues_of(items[job[i].index]) > last)
-            last = requeues_of(items[job[i].index]);
-    for (size_t i = 0; last > 0 && i < count; i++) {
-        items[job[i].index]->retried = requeues_of(items[job[i].index]) < last;
-        unite(items, job->index, job[i].index);
-    }
-    /* A launcher restarts all its ranks at once, so the attempt before is the run just before. */
-    for (size_t i = 1, unjoined = 0; i < count; i++) {
-        const struct record *before = items[job[i - 1].index], *record = items[job[i].index];
-        if (record->restarts <= 0 || record->restarts <= before->restarts)
-            continue;
-        size_t run = first_of_run(items, job[i - 1].index);
-        for (size_t j = i; j-- > unjoined && first_of_run(items, job[j].index) == run;)
-            items[job[j].index]->retried = true;
-        unite(items, run, job[i].index);
-        unjoined = i;
-    }
-}
-
-static void find_runs(struct records *records)
-{
-    struct record **items = records->items;
-    struct named *named = pool_array(&records->pool, records->count, sizeof *named);
-    for (size_t i = 0; i < records->count; i++)
-        named[i] = (struct named){items[i]->run_id, items[i]->run = i};
-    qsort(named, records->count, sizeof *named, by_name);
-    for (size_t i = 0; i < records->count; i++) {
-        if (i > 0 && strcmp(named[i - 1].name, named[i].name) == 0)
-            unite(items, named[i - 1].index, named[i].index);
-        for (size_t j = i + 1; j < records->count && j - i <= NEIGHBOURS &&
-                               items[j]->start_unix_s <= record_end_unix_s(items[i]);
-             j++)
-            if (items[i]->run != items[j]->run && ran_together(items[i], items[j]))
-                unite(items, i, j);
-    }
-    for (size_t i = 0; i < records->count; i++)
-        named[i] = (struct named){items[i]->job, i};
-    qsort(named, records->count, sizeof *named, by_name);
-    for (size_t first = 0, end = 0; first < records->count; first = end) {
-        while (end < records->count && strcmp(named[first].name, named[end].name) == 0)
-            end++;
-        join_attempts(items, named + first, end - first);
-    }
-
-    for (size_t i = 0; i < records->count; i++)
-        items[i]->run = items[i]->run == i ? records->run_count++ : items[items[i]->run]->run;
-    records->runs =
-        (struct record **)pool_array(&records->pool, records->run_count, sizeof(struct record *));
-    for (size_t i = records->count; i-- > 0;) {
-        items[i]->next_in_run = records->runs[items[i]->run];
-        records->runs[items[i]->run] = items[i];
-    }
-    for (size_t i = 0; i < records->count; i++) {
-        struct source_file *source = items[i]->place->parts[0]->source;
-        records->run_by_run |= source->last_run && source->last_run != items[i]->run + 1;
-        records->file_count += !source->last_run;
-        source->last_run = items[i]->run + 1;
-    }
-}
-
-static bool scan(struct records *records, struct text *why)
-{
-    for (size_t i = 0; i < records->sources->count; i++)
-        if (!source_scan(records->sources->items[i], why))
-            return false;
+    if (!index_files(records, why))
+        return false;
     if (records->count > 0)
         qsort((void *)records->items, records->count, sizeof(struct record *), by_start);
     join_parts(records);
@@ -269,11 +150,10 @@ bool records_read(struct records *records, char *const *paths, struct records_wi
                   struct text *why)
 {
     *records = (struct records){0};
-    records->sources = pool_array(&records->pool, 1, sizeof *records->sources);
-    if (!sources_find(records->sources, records, paths, why) || !scan(records, why))
+    if (!files_find(records, paths, why) || !find_records(records, why))
         return false;
     if (wish.reanalyse && records->count > 0 &&
-        !(records_reanalyse(records, why) && scan(records, why)))
+        !(records_reanalyse(records, why) && find_records(records, why)))
         return false;
     if (choose(records, wish.run_id, why)) {
         find_runs(records);
@@ -289,20 +169,9 @@ bool records_read(struct records *records, char *const *paths, struct records_wi
 
 void records_free(struct records *records)
 {
-    if (records->sources)
-        sources_close(records->sources);
+    files_close(records);
     pool_free(&records->pool);
     *records = (struct records){0};
-}
-
-struct sums sums_unknown(void)
-{
-    return (struct sums){0, result_unknown(), NAN, NAN, units_unknown(), ""};
-}
-
-bool device_is_countable(const struct record_device *device)
-{
-    return !device->inside && !device->estimate && strcmp(device->source, "none") != 0;
 }
 
 const char *record_label(const struct record *record, const char *key)

@@ -38,7 +38,8 @@ static void add_table(const struct section *section, const struct page_table *ta
 {
     if (table->count == 0)
         return;
-    struct ranked *rows = must_resize(NULL, table->count, sizeof *rows);
+    struct pool pool = {0};
+    struct ranked *rows = pool_array(&pool, table->count, sizeof *rows);
     double longest_j = 0;
     for (size_t i = 0; i < table->count; i++) {
         rows[i] = (struct ranked){i, fmax(0, table->weigh(section->report, i))};
@@ -61,7 +62,7 @@ static void add_table(const struct section *section, const struct page_table *ta
         markup(section->out, " These are %z of %z; <code>joules report --json</code> has them all.",
                shown, table->count);
     text_add(section->out, "</p></div>\n");
-    free(rows);
+    pool_free(&pool);
 }
 
 static void add_tag(struct table *cells, bool applies, const char *words)

@@ -1,5 +1,5 @@
-/* A killed record reaches as far as its last sample, and then as far as the steps after that. */
-#include "record/read/place.h"
+/* A killed record's total runs to its last sample, and then through the steps after that. */
+#include "record/read/index.h"
 
 #include <math.h>
 
@@ -48,7 +48,7 @@ static bool read_samples(struct record *record, double from_s)
     return found;
 }
 
-void record_salvage(struct record *record)
+void total_from_rows(struct record *record)
 {
     record->total.duration_s = 0;
     record->total.complete = false;
