@@ -12,7 +12,7 @@
 #define JOULES_PROCESS_OUTPUT_QUEUE_H
 
 #include "base/os.h"
-#include "process/system.h"
+#include "process/wakeup_fd.h"
 
 enum {
     OUTPUT_QUEUE_BYTES = 1 << 20,

@@ -10,7 +10,7 @@
 #include "process/signals.h"
 
 #include "base/os.h"
-#include "process/system.h"
+#include "process/wakeup_fd.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,17 +6,6 @@
 #include <stddef.h>
 #include <sys/ioctl.h>
 
-/* Lets a thread wake another that is in poll(). `fd` stays readable until it is cleared. */
-struct wakeup_fd {
-    int fd;
-    int write_fd;
-};
-
-/* Returns false with errno set. */
-bool wakeup_fd_open(struct wakeup_fd *wakeup);
-void wakeup_fd_signal(const struct wakeup_fd *wakeup);
-void wakeup_fd_clear(const struct wakeup_fd *wakeup);
-
 /* Two joined stream sockets that no command inherits. Returns false with errno set. */
 bool socket_pair(int ends[2]);
 

@@ -6,27 +6,9 @@
 #include <pty.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-bool wakeup_fd_open(struct wakeup_fd *wakeup)
-{
-    wakeup->fd = wakeup->write_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return wakeup->fd >= 0;
-}
-
-void wakeup_fd_signal(const struct wakeup_fd *wakeup)
-{
-    eventfd_write(wakeup->write_fd, 1);
-}
-
-void wakeup_fd_clear(const struct wakeup_fd *wakeup)
-{
-    eventfd_t pending;
-    eventfd_read(wakeup->fd, &pending);
-}
 
 bool socket_pair(int ends[2])
 {
