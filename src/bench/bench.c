@@ -112,7 +112,7 @@ static bool write_results(struct bench *bench, const struct arguments *arguments
 int bench_measure(struct bench *bench, const struct arguments *arguments)
 {
     struct destination files[EXPORT_COUNT] = {{0}};
-    struct devices *devices = NULL;
+    struct bench_devices *devices = NULL;
     int status = open_exports(bench, files);
     /* The limit guard is forked with its signals blocked, and before there is any thread. */
     if (!status && (!signals_open() || !(devices = devices_new(bench, arguments->config))))

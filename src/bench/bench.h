@@ -63,10 +63,10 @@ int bench_measure(struct bench *bench, const struct arguments *arguments);
 
 /* ---- runner.c ---- */
 
-struct devices;
+struct bench_devices;
 
 /* Runs the trials, and leaves every power limit as it was. Returns the exit status. */
-int bench_run(struct bench *bench, struct devices *devices, bool quiet);
+int bench_run(struct bench *bench, struct bench_devices *devices, bool quiet);
 
 /* ---- results.c ---- */
 

@@ -22,7 +22,7 @@
 enum { BUSY_PCT = 10, MOST_DEVICES = 1024, GUARD_WAIT_MS = 10000 };
 
 /* It lies in memory that the guard shares. */
-struct devices {
+struct bench_devices {
     const joules_config *config;
     joules_machine *machine;
     struct helper_process guard;
@@ -40,7 +40,7 @@ struct devices {
 static const char busy_fix[] =
     "Its energy is counted too; wait for it, or choose another with --gpus";
 
-static const joules_device *describe(const struct devices *devices,
+static const joules_device *describe(const struct bench_devices *devices,
                                      const struct bench_device *device)
 {
     return joules_machine_device(devices->machine, device->index);
@@ -68,7 +68,7 @@ static size_t find_gpu(joules_machine *machine, const char *id)
 
 static void guard_limits(int socket, void *context)
 {
-    struct devices *devices = context;
+    struct bench_devices *devices = context;
     recv(socket, &(char){0}, 1, 0); /* Nothing is ever sent. */
     bool any_changed = false;
     for (size_t i = 0; i < devices->count; i++)
@@ -85,9 +85,9 @@ static void guard_limits(int socket, void *context)
     devices_restore_limits(devices);
 }
 
-struct devices *devices_new(const struct bench *bench, const joules_config *config)
+struct bench_devices *devices_new(const struct bench *bench, const joules_config *config)
 {
-    struct devices *devices =
+    struct bench_devices *devices =
         mmap(NULL, sizeof *devices, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
     if (devices != MAP_FAILED) {
         devices->config = config;
@@ -99,7 +99,7 @@ struct devices *devices_new(const struct bench *bench, const joules_config *conf
     return NULL;
 }
 
-int devices_open(struct devices *devices, joules_meter *meter)
+int devices_open(struct bench_devices *devices, joules_meter *meter)
 {
     /* The driver may just have hung, and is then not asked again. */
     if (joules_meter_device_count(meter) == 0)
@@ -123,7 +123,7 @@ int devices_open(struct devices *devices, joules_meter *meter)
     return 0;
 }
 
-void devices_free(struct devices *devices)
+void devices_free(struct bench_devices *devices)
 {
     if (!devices)
         return;
@@ -132,12 +132,12 @@ void devices_free(struct devices *devices)
     munmap(devices, sizeof *devices);
 }
 
-size_t devices_count(const struct devices *devices)
+size_t devices_count(const struct bench_devices *devices)
 {
     return devices->count;
 }
 
-void devices_read_temperatures(const struct devices *devices, double *temperatures_c)
+void devices_read_temperatures(const struct bench_devices *devices, double *temperatures_c)
 {
     for (size_t i = 0; i < devices->count; i++)
         if (joules_machine_temperature(devices->machine, devices->all[i].index,
@@ -147,7 +147,7 @@ void devices_read_temperatures(const struct devices *devices, double *temperatur
 
 /* ---- Power limits ---- */
 
-int devices_set_limit(struct devices *devices, double limit_w)
+int devices_set_limit(struct bench_devices *devices, double limit_w)
 {
     int error = 0;
     for (size_t i = 0; !error && !isnan(limit_w) && i < devices->count; i++) {
@@ -166,7 +166,7 @@ int devices_set_limit(struct devices *devices, double limit_w)
 }
 
 /* Tries each GPU once. Returns whether any is left that is worth another try. */
-static bool try_restoring(struct devices *devices, struct text *failures)
+static bool try_restoring(struct bench_devices *devices, struct text *failures)
 {
     bool worth_retrying = false;
     text_clear(failures);
@@ -187,7 +187,7 @@ static bool try_restoring(struct devices *devices, struct text *failures)
     return worth_retrying;
 }
 
-int devices_restore_limits(struct devices *devices)
+int devices_restore_limits(struct bench_devices *devices)
 {
     /* Every limit is restored before any message is printed, since that could block. */
     struct text failures = {0};
@@ -203,13 +203,13 @@ int devices_restore_limits(struct devices *devices)
     return status;
 }
 
-void devices_restore_by_guard(const struct devices *devices)
+void devices_restore_by_guard(const struct bench_devices *devices)
 {
     if (devices->guard.pid != 0 && shutdown(devices->guard.socket, SHUT_WR) == 0)
         poll(&(struct pollfd){devices->guard.socket, POLLIN}, 1, GUARD_WAIT_MS);
 }
 
-static int check_range(const struct devices *devices, const struct bench_device *device,
+static int check_range(const struct bench_devices *devices, const struct bench_device *device,
                        const struct bench *bench)
 {
     joules_range range;
@@ -226,7 +226,7 @@ static int check_range(const struct devices *devices, const struct bench_device 
     return 0;
 }
 
-int devices_check_limits(struct devices *devices, const struct bench *bench)
+int devices_check_limits(struct bench_devices *devices, const struct bench *bench)
 {
     int status = 0;
     bool has_gpu = false;
@@ -252,7 +252,7 @@ int devices_check_limits(struct devices *devices, const struct bench *bench)
 
 /* ---- Other users ---- */
 
-void devices_warn_if_busy(struct devices *devices, struct bench *bench)
+void devices_warn_if_busy(struct bench_devices *devices, struct bench *bench)
 {
     for (struct bench_device *device = devices->all; device < devices->all + devices->count;
          device++) {
@@ -277,7 +277,7 @@ void devices_warn_if_busy(struct devices *devices, struct bench *bench)
     }
 }
 
-void devices_warn_of_interference(const struct devices *devices, struct bench *bench)
+void devices_warn_of_interference(const struct bench_devices *devices, struct bench *bench)
 {
     for (size_t i = 0; i < devices->count; i++) {
         const joules_device *device = describe(devices, &devices->all[i]);

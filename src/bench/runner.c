@@ -22,7 +22,7 @@
 
 struct runner {
     struct bench *bench;
-    struct devices *devices;
+    struct bench_devices *devices;
     struct progress_bar bar;
     struct shell shell;
     double limit_w;
@@ -278,7 +278,7 @@ static int run_trials(struct runner *runner)
     return status ? status : restored;
 }
 
-int bench_run(struct bench *bench, struct devices *devices, bool quiet)
+int bench_run(struct bench *bench, struct bench_devices *devices, bool quiet)
 {
     struct runner runner = {bench, devices, .limit_w = NAN, .shell.output = -1};
     size_t copied = 0, printed = 0;

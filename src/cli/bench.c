@@ -13,7 +13,7 @@
 #define LONGEST_COOLDOWN_NS (86400 * NS_PER_S)
 
 /* The options as they were typed. */
-struct request {
+struct bench_request {
     uint64_t runs;
     const char *warmup, *cooldown, *precision, *limits, *slowdown, *parameter;
 };
@@ -65,7 +65,8 @@ static bool parse_percent(const char *option, const char *string, double least, 
     return false;
 }
 
-static bool read_request(struct bench *bench, const struct request *request, char *const *commands)
+static bool read_request(struct bench *bench, const struct bench_request *request,
+                         char *const *commands)
 {
     struct plan *plan = &bench->plan;
     plan->interleaved = true;
@@ -91,7 +92,7 @@ static bool read_request(struct bench *bench, const struct request *request, cha
 int command_bench(int argc, char **argv)
 {
     struct bench bench = {.slowdown = 0.1, .unit = "unit"};
-    struct request request = {.warmup = "1", .cooldown = "auto"};
+    struct bench_request request = {.warmup = "1", .cooldown = "auto"};
     const struct cli_option options[] = {
         {'w', "warmup", "N", "unmeasured runs of each command first (default 1)",
          .string = &request.warmup},

@@ -165,7 +165,7 @@ static void add_fish(const struct usage *usage, const struct cli_option *options
 
 /* ---- The command ---- */
 
-static const struct shell {
+static const struct completion_script {
     const char *name;
     void (*begin)(void);
     help_style *add;

@@ -14,13 +14,13 @@
 
 enum { MAX_OPTIONS = 48, FIRST_LONG_CODE = 256 };
 
-struct table {
+struct option_table {
     struct cli_option rows[MAX_OPTIONS + 1];
     bool given[MAX_OPTIONS];
     size_t count;
 };
 
-static void add_rows(struct table *table, const struct cli_option *rows)
+static void add_rows(struct option_table *table, const struct cli_option *rows)
 {
     for (; rows && rows->name; rows++) {
         assert(table->count < MAX_OPTIONS);
@@ -28,7 +28,8 @@ static void add_rows(struct table *table, const struct cli_option *rows)
     }
 }
 
-static void add_shared_rows(struct table *table, unsigned groups, struct arguments *arguments)
+static void add_shared_rows(struct option_table *table, unsigned groups,
+                            struct arguments *arguments)
 {
     static const struct cli_option devices[] = {
         {'g', "gpus", "LIST", "GPUs to measure: all, none, or numbers and UUIDs such as 0,2",
@@ -103,7 +104,7 @@ static void add_shared_rows(struct table *table, unsigned groups, struct argumen
     add_rows(table, groups & SHARED_VOLUME ? volume : NULL);
 }
 
-static const struct cli_option *find_row(const struct table *table, int code)
+static const struct cli_option *find_row(const struct option_table *table, int code)
 {
     if (code >= FIRST_LONG_CODE)
         return &table->rows[code - FIRST_LONG_CODE];
@@ -137,7 +138,7 @@ static int apply(const struct cli_option *row, const char *origin, const char *v
 }
 
 /* Explains getopt_long()'s ':' or '?'. `word` is the last one that it consumed. */
-static int reject(const struct usage *usage, const struct table *table, const char *word)
+static int reject(const struct usage *usage, const struct option_table *table, const char *word)
 {
     const struct cli_option *row = find_row(table, optopt);
     if (row && row->value_name)
@@ -159,7 +160,7 @@ static int reject(const struct usage *usage, const struct table *table, const ch
 }
 
 /* As in `-output FILE`, which getopt_long() would read as `-o utput`. */
-static const struct cli_option *lacks_a_dash(const struct table *table, const char *word)
+static const struct cli_option *lacks_a_dash(const struct option_table *table, const char *word)
 {
     for (const struct cli_option *row = table->rows; word && word[0] == '-' && row->name; row++) {
         size_t length = strlen(row->name);
@@ -169,7 +170,7 @@ static const struct cli_option *lacks_a_dash(const struct table *table, const ch
     return NULL;
 }
 
-static int parse(const struct usage *usage, struct table *table, int argc, char **argv,
+static int parse(const struct usage *usage, struct option_table *table, int argc, char **argv,
                  joules_config *config)
 {
     struct option longs[MAX_OPTIONS + 1] = {{0}};
@@ -210,7 +211,8 @@ static int parse(const struct usage *usage, struct table *table, int argc, char 
  * Whether the command line overrides the row's variable: by the row's own flag, by another flag for
  * the same setting, or by a switch that contradicts it, as --quiet does every other.
  */
-static bool is_decided(const struct table *table, const struct cli_option *row, const bool *quiet)
+static bool is_decided(const struct option_table *table, const struct cli_option *row,
+                       const bool *quiet)
 {
     for (size_t i = 0; i < table->count; i++) {
         const struct cli_option *other = &table->rows[i];
@@ -232,7 +234,7 @@ static bool means_no(const char *value)
     return false;
 }
 
-static int read_environment(const struct table *table, struct arguments *arguments)
+static int read_environment(const struct option_table *table, struct arguments *arguments)
 {
     int status = 0;
     for (const struct cli_option *row = table->rows; !status && row < table->rows + table->count;
@@ -264,7 +266,7 @@ bool options_parse(const struct usage *usage, int argc, char **argv, struct argu
         joules_config_set(arguments->config, pair[0], pair[1]);
 
     bool help = false;
-    struct table table = {0};
+    struct option_table table = {0};
     add_rows(&table, usage->options);
     add_shared_rows(&table, usage->shared, arguments);
     add_rows(&table, (struct cli_option[]){{'h', "help", NULL, "print this", .flag = &help}, {0}});

@@ -31,13 +31,13 @@ static const struct usage usage = {
         },
 };
 
-struct listing {
+struct step_listing {
     uint64_t count;
     struct text raw;
     struct text shown;
 };
 
-static void explain(struct listing *listing, const struct step_event *event)
+static void explain(struct step_listing *listing, const struct step_event *event)
 {
     if (listing->count == 0)
         printf("%10s %7s  %-4s  %s\n", "step", "gap", "in", "text");
@@ -56,7 +56,7 @@ static void explain(struct listing *listing, const struct step_event *event)
 
 static void list_step(void *context, const struct step_event *event)
 {
-    struct listing *listing = context;
+    struct step_listing *listing = context;
     if (event->is_repeat)
         return;
     if (options.explain)
@@ -94,7 +94,7 @@ static int steps(struct arguments *arguments)
     const char *name = from_stdin ? "standard input" : path;
 
     char why[256];
-    struct listing listing = {0};
+    struct step_listing listing = {0};
     struct step_scanner *scanner =
         step_scanner_new(options.pattern, list_step, &listing, why, sizeof why);
     if (!scanner) {

@@ -28,7 +28,7 @@ enum {
     OPTION_COUNT
 };
 
-static const struct row {
+static const struct timemory_option {
     const char *letters;
     const char *name;
     const char *value_name; /* NULL if it takes no value; in brackets if that is optional. */
@@ -54,7 +54,7 @@ static const struct row {
      "Write NAME.json; %p is the process id, and %j the SLURM job id"},
 };
 
-struct parser {
+struct timemory_parser {
     char **argv;
     bool given[OPTION_COUNT];
     const char *values[OPTION_COUNT]; /* NULL for a bare flag. */
@@ -68,7 +68,7 @@ static void print_help(const char *argv0)
             "Records each GPU's state, power and energy while <CMD> runs, or with no <CMD> until "
             "it is\nstopped. This is joules, standing in for timemory-nvml.\n\nOptions:\n",
             argv0, argv0);
-    for (const struct row *row = rows; row < rows + OPTION_COUNT; row++) {
+    for (const struct timemory_option *row = rows; row < rows + OPTION_COUNT; row++) {
         int width = fprintf(stderr, "    ");
         for (const char *letter = row->letters; *letter; letter++)
             width += fprintf(stderr, "-%c, ", *letter);
@@ -80,7 +80,7 @@ static void print_help(const char *argv0)
     }
 }
 
-static void fail(struct parser *parser, const char *word, const char *reason)
+static void fail(struct timemory_parser *parser, const char *word, const char *reason)
 {
     if (parser->failed)
         return;
@@ -97,10 +97,11 @@ static void fail(struct parser *parser, const char *word, const char *reason)
     text_free(&line);
 }
 
-static const struct row *find_row(const char *word)
+static const struct timemory_option *find_row(const char *word)
 {
     size_t length = strcspn(word, "=");
-    for (const struct row *row = rows; word[0] == '-' && row < rows + OPTION_COUNT; row++)
+    for (const struct timemory_option *row = rows; word[0] == '-' && row < rows + OPTION_COUNT;
+         row++)
         if (word[1] == '-'
                 ? length == 2 + strlen(row->name) && strncmp(word + 2, row->name, length - 2) == 0
                 : length == 2 && strchr(row->letters, word[1]))
@@ -116,11 +117,11 @@ static bool is_value(const char *word, bool optional)
 }
 
 /* Returns the command. */
-static char **read_flags(struct parser *parser)
+static char **read_flags(struct timemory_parser *parser)
 {
     char **word = parser->argv + 1;
     for (; *word && strcmp(*word, "--") != 0; word++) {
-        const struct row *row = find_row(*word);
+        const struct timemory_option *row = find_row(*word);
         if (!row) {
             fail(parser, *word, "is not an option; a command goes after --");
             continue;
@@ -138,7 +139,7 @@ static char **read_flags(struct parser *parser)
 }
 
 /* The flag's, else the variable's, else the default. */
-static const char *value_of(const struct parser *parser, int option, const char *if_bare)
+static const char *value_of(const struct timemory_parser *parser, int option, const char *if_bare)
 {
     if (parser->given[option])
         return parser->values[option] ? parser->values[option] : if_bare;
@@ -146,7 +147,7 @@ static const char *value_of(const struct parser *parser, int option, const char 
     return value && *value ? value : rows[option].fallback;
 }
 
-static double number_of(struct parser *parser, int option, double least, double most)
+static double number_of(struct timemory_parser *parser, int option, double least, double most)
 {
     const char *value = value_of(parser, option, "1");
     char *end;
@@ -170,7 +171,7 @@ static bool is_true(const char *value)
     return value[strspn(value, "0")] != '\0';
 }
 
-static void name_file(const struct parser *parser, struct timemory_settings *settings)
+static void name_file(const struct timemory_parser *parser, struct timemory_settings *settings)
 {
     struct text made = {0};
     const char *name = value_of(parser, OUTPUT, "");
@@ -193,7 +194,7 @@ static void name_file(const struct parser *parser, struct timemory_settings *set
 
 static void choose_memory_unit(struct timemory_settings *settings)
 {
-    static const struct unit {
+    static const struct memory_unit {
         const char *brief, *name;
         double bytes;
     } units[] = {
@@ -215,7 +216,7 @@ static void choose_memory_unit(struct timemory_settings *settings)
     const char *wanted = getenv("TIMEMORY_MEMORY_UNITS");
     if (!wanted || !*wanted)
         return;
-    for (const struct unit *unit = units; unit->name; unit++)
+    for (const struct memory_unit *unit = units; unit->name; unit++)
         if (strcasecmp(wanted, unit->brief) == 0 || strcasecmp(wanted, unit->name) == 0) {
             settings->memory_unit = unit == units ? unit->name : unit->brief;
             settings->memory_unit_bytes = unit->bytes;
@@ -229,7 +230,7 @@ int timemory_main(int argc, char **argv)
 {
     (void)argc;
     const double most = 1e15;
-    struct parser parser = {argv};
+    struct timemory_parser parser = {argv};
     struct timemory_settings settings = {.argv0 = argv[0], .command = read_flags(&parser)};
     if (!parser.given[HELP]) {
         bool quiet = parser.given[QUIET];

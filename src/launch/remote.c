@@ -17,7 +17,7 @@ enum reach {
 };
 
 /* Lists here are shell patterns, separated by spaces. */
-static const struct launcher {
+static const struct remote_launcher {
     const char *names;
     enum reach reach;
     const char *host_flags;  /* Their value is a list of hosts, or a file of them. */
@@ -74,7 +74,7 @@ static bool is_several(const char *count)
  * The least number of nodes that a launcher which leaves this one involves, this one included: 1
  * where that is in doubt. 0 if it stays. `rest` is strtok_r()'s place among its arguments.
  */
-static long nodes_reached(const struct launcher *launcher, char **rest)
+static long nodes_reached(const struct remote_launcher *launcher, char **rest)
 {
     const char *nodes = getenv("SLURM_JOB_NUM_NODES");
     if (launcher->reach == ALWAYS || (launcher->reach != IF_HOSTS && is_several(nodes)))

@@ -18,7 +18,7 @@ static const double timing_share = 0.06, increments_share = 0.2, undrained_share
 static const double loss_shares[PROBE_RATES] = {0.1, 0.04, 0.03};
 
 /* One pass under way. */
-struct sweep {
+struct running_pass {
     struct probe_capture *capture;
     struct probe_pass *pass;
     int64_t wall_offset_ns;
@@ -41,36 +41,37 @@ const char *probe_route_name(const struct port *port, size_t route)
     return route < PROBE_ROUTES ? routes[route] : NULL;
 }
 
-static int64_t now_ns(const struct sweep *sweep)
+static int64_t now_ns(const struct running_pass *sweep)
 {
     return sweep->capture->clock->time.now_ns();
 }
 
-static bool is_over(const struct sweep *sweep)
+static bool is_over(const struct running_pass *sweep)
 {
     return sweep->capture->fault || sweep->capture->cancelled;
 }
 
-static int64_t share_ns(const struct sweep *sweep, double share)
+static int64_t share_ns(const struct running_pass *sweep, double share)
 {
     return llround(share * (double)sweep->capture->duration_ns);
 }
 
-static void keep(struct sweep *sweep, struct probe_series *series, struct probe_reading reading)
+static void keep(struct running_pass *sweep, struct probe_series *series,
+                 struct probe_reading reading)
 {
     if (!series_append(series, reading))
         sweep->capture->fault = "memory ran out";
 }
 
 /* Until end_call(), the costs hold the clocks' values at the start. */
-static struct probe_reading begin_call(const struct sweep *sweep)
+static struct probe_reading begin_call(const struct running_pass *sweep)
 {
     int64_t cpu_ns = sweep->capture->clock->thread_cpu_ns();
     return (struct probe_reading){.cpu_ns = cpu_ns, .wall_ns = now_ns(sweep)};
 }
 
-static void end_call(struct sweep *sweep, struct probe_series *series, struct probe_reading call,
-                     enum read_status status)
+static void end_call(struct running_pass *sweep, struct probe_series *series,
+                     struct probe_reading call, enum read_status status)
 {
     call.time_ns = now_ns(sweep);
     call.cpu_ns = sweep->capture->clock->thread_cpu_ns() - call.cpu_ns;
@@ -82,7 +83,8 @@ static void end_call(struct sweep *sweep, struct probe_series *series, struct pr
         keep(sweep, series, call);
 }
 
-static void read_power(struct sweep *sweep, enum power_domain domain, struct probe_series *series)
+static void read_power(struct running_pass *sweep, enum power_domain domain,
+                       struct probe_series *series)
 {
     struct probe_reading call = begin_call(sweep);
     enum read_status status = port_power(sweep->capture->port, domain, &call.value);
@@ -92,7 +94,7 @@ static void read_power(struct sweep *sweep, enum power_domain domain, struct pro
     end_call(sweep, series, call, status);
 }
 
-static bool read_counter(struct sweep *sweep, size_t route)
+static bool read_counter(struct running_pass *sweep, size_t route)
 {
     const struct port *port = sweep->capture->port;
     uint64_t ticks = 0;
@@ -104,7 +106,7 @@ static bool read_counter(struct sweep *sweep, size_t route)
     return status != READ_UNSUPPORTED;
 }
 
-static void drain(struct sweep *sweep)
+static void drain(struct running_pass *sweep)
 {
     struct probe_capture *capture = sweep->capture;
     struct buffer_entry entries[BUFFER_CAPACITY];
@@ -127,7 +129,7 @@ static void drain(struct sweep *sweep)
 }
 
 /* Follows every source but the counter: at least once, and until the given time. */
-static void watch_until(struct sweep *sweep, int64_t end_ns)
+static void watch_until(struct running_pass *sweep, int64_t end_ns)
 {
     struct probe_pass *pass = sweep->pass;
     do {
@@ -146,7 +148,7 @@ static void watch_until(struct sweep *sweep, int64_t end_ns)
 }
 
 /* Finds when power, buffer and counter update. False if there is no counter. */
-static bool time_updates(struct sweep *sweep)
+static bool time_updates(struct running_pass *sweep)
 {
     int64_t length_ns =
         max_ns(share_ns(sweep, timing_share), 7 * sweep->capture->port->channel.period_ns);
@@ -173,7 +175,7 @@ static bool time_updates(struct sweep *sweep)
  * reads of the span fall midway between updates, so there is no doubt which update each shows; and
  * a pause before it keeps the last experiment's losses out of this one.
  */
-static struct probe_span read_at_rate(struct sweep *sweep, size_t route, int64_t step_ns,
+static struct probe_span read_at_rate(struct running_pass *sweep, size_t route, int64_t step_ns,
                                       int64_t length_ns)
 {
     struct probe_grid grid = series_grid(&sweep->pass->counter);
@@ -208,7 +210,7 @@ static struct probe_span read_at_rate(struct sweep *sweep, size_t route, int64_t
     return span;
 }
 
-static void look_for_losses(struct sweep *sweep)
+static void look_for_losses(struct running_pass *sweep)
 {
     static const char *const activities[PROBE_RATES] = {"reading the counter at 1 Hz",
                                                         "reading the counter at 10 Hz",
@@ -226,7 +228,7 @@ static void look_for_losses(struct sweep *sweep)
 }
 
 /* A framework can take many seconds to reach the GPU. */
-static void await_load(struct sweep *sweep)
+static void await_load(struct running_pass *sweep)
 {
     struct probe_capture *capture = sweep->capture;
     const struct probe_series *before = probe_power(&capture->passes[PASS_FIRST]);
@@ -236,14 +238,14 @@ static void await_load(struct sweep *sweep)
     while (!isnan(idle_w) && now_ns(sweep) < end_ns && !capture->load_ended && !is_over(sweep)) {
         int64_t start_ns = now_ns(sweep);
         watch_until(sweep, start_ns + DRAIN_STEP_NS);
-        /* More than a context's being created, which also wakes the board. */
+        /* Creating a context also wakes the board, so the rise must be larger than that one. */
         if (series_spread(probe_power(sweep->pass), start_ns, INT64_MAX).mean > 1.75 * idle_w)
             return;
     }
 }
 
 /* Shows whether entries go missing even when nothing drains them. */
-static void leave_buffer(struct sweep *sweep)
+static void leave_buffer(struct running_pass *sweep)
 {
     struct probe_pass *pass = sweep->pass;
     sweep->capture->activity = "leaving the buffer unread";
@@ -255,12 +257,12 @@ static void leave_buffer(struct sweep *sweep)
     pass->undrained.end = pass->entries.count;
 }
 
-static void probe_gpu(struct sweep *sweep, int pass)
+static void probe_gpu(struct running_pass *sweep, int pass)
 {
     struct probe_capture *capture = sweep->capture;
     if (pass == PASS_LOADED)
         await_load(sweep);
-    /* Older entries may be from a buffer that dozed, and its pauses are no gaps. */
+    /* Older entries may date from when the buffer was idle, and its pauses then are not gaps. */
     drain(sweep);
     sweep->pass->drained.first = sweep->pass->entries.count;
     bool has_counter = time_updates(sweep);
@@ -275,7 +277,7 @@ static void probe_gpu(struct sweep *sweep, int pass)
         else
             watch_until(sweep, now_ns(sweep) + length_ns);
     }
-    /* The power of the last experiment's end has yet to be shown. */
+    /* The sensor has yet to report the power at the end of the last experiment. */
     watch_until(sweep, now_ns(sweep) + capture->port->channel.period_ns);
     if (last && sweep->pass->entries.count > 0)
         leave_buffer(sweep);
@@ -283,7 +285,7 @@ static void probe_gpu(struct sweep *sweep, int pass)
         drain(sweep);
 }
 
-static void probe_zone(struct sweep *sweep)
+static void probe_zone(struct running_pass *sweep)
 {
     sweep->capture->activity = "timing the counter";
     int64_t end_ns = now_ns(sweep) + clamp_ns(share_ns(sweep, 0.02), NS_PER_S / 4, NS_PER_S);
@@ -297,7 +299,7 @@ static void probe_zone(struct sweep *sweep)
 
 void probe_capture_pass(struct probe_capture *capture, int pass)
 {
-    struct sweep sweep = {capture, &capture->passes[pass], .drain_step_ns = DRAIN_STEP_NS};
+    struct running_pass sweep = {capture, &capture->passes[pass], .drain_step_ns = DRAIN_STEP_NS};
     sweep.wall_offset_ns = capture->clock->time.wall_ns() - now_ns(&sweep);
     if (pass == PASS_FIRST)
         capture->start_ns = now_ns(&sweep);

@@ -14,17 +14,17 @@
 enum { FEWEST_INCREMENTS = 6 };
 
 /* One pass, with the times at which its sources update. */
-struct evidence {
+struct timed_pass {
     const struct probe_pass *pass;
     const struct channel *channel;
     struct probe_grid power, counter;
 };
 
-static struct evidence gather(const struct probe_capture *capture, int index)
+static struct timed_pass gather(const struct probe_capture *capture, int index)
 {
     const struct probe_pass *pass = &capture->passes[index];
-    return (struct evidence){pass, &capture->port->channel, series_grid(probe_power(pass)),
-                             series_grid(&pass->counter)};
+    return (struct timed_pass){pass, &capture->port->channel, series_grid(probe_power(pass)),
+                               series_grid(&pass->counter)};
 }
 
 static double either(double preferred, double other)
@@ -32,13 +32,13 @@ static double either(double preferred, double other)
     return isnan(preferred) ? other : preferred;
 }
 
-static double power_period_ns(const struct evidence *evidence)
+static double power_period_ns(const struct timed_pass *evidence)
 {
     return either(evidence->power.period_ns, (double)evidence->channel->period_ns);
 }
 
 /* Stores when the value of a counter reading was published. False if that is in doubt. */
-static bool published(const struct evidence *evidence, size_t reading, int64_t *time_ns)
+static bool published(const struct timed_pass *evidence, size_t reading, int64_t *time_ns)
 {
     *time_ns = evidence->pass->counter.at[reading].time_ns;
     if (isnan(evidence->counter.period_ns))
@@ -48,7 +48,7 @@ static bool published(const struct evidence *evidence, size_t reading, int64_t *
     return fabs(position - round(position)) > 0.15;
 }
 
-static double counter_offset_ns(const struct evidence *evidence)
+static double counter_offset_ns(const struct timed_pass *evidence)
 {
     const struct probe_grid *counter = &evidence->counter, *power = &evidence->power;
     if (!(fabs(counter->period_ns / power->period_ns - 1) < 0.02))
@@ -58,7 +58,7 @@ static double counter_offset_ns(const struct evidence *evidence)
     return (position - round(position)) * power->period_ns;
 }
 
-static enum verdict buffer_repeats(const struct evidence *evidence)
+static enum verdict buffer_repeats(const struct timed_pass *evidence)
 {
     const struct probe_series *entries = &evidence->pass->entries;
     double period_ns = evidence->power.period_ns;
@@ -70,7 +70,7 @@ static enum verdict buffer_repeats(const struct evidence *evidence)
     return changes_per_period > 0.5 ? VERDICT_YES : VERDICT_UNKNOWN;
 }
 
-static struct probe_loss measure_loss(const struct evidence *evidence, struct probe_span span)
+static struct probe_loss measure_loss(const struct timed_pass *evidence, struct probe_span span)
 {
     const struct probe_series *instant = &evidence->pass->instant;
     const struct probe_reading *readings = evidence->pass->counter.at;
@@ -131,15 +131,15 @@ static void judge_losses(struct probe_findings *findings, size_t route)
 }
 
 /* Sums for comparing increments, x, with what another source predicts, y. */
-struct comparison {
+struct increment_sums {
     double count, x, y, xx, xy, yy;
 };
 
-static void compare(struct comparison *sums, double x, double y)
+static void compare(struct increment_sums *sums, double x, double y)
 {
     if (!isnan(y))
-        *sums = (struct comparison){sums->count + 1,  sums->x + x,      sums->y + y,
-                                    sums->xx + x * x, sums->xy + x * y, sums->yy + y * y};
+        *sums = (struct increment_sums){sums->count + 1,  sums->x + x,      sums->y + y,
+                                        sums->xx + x * x, sums->xy + x * y, sums->yy + y * y};
 }
 
 static double variation_of(double count, double sum, double squares)
@@ -148,7 +148,7 @@ static double variation_of(double count, double sum, double squares)
 }
 
 /* The prediction is scaled to the same total first, so that gain and lost reads do not matter. */
-static struct probe_match judge_match(const struct comparison *sums, double variation)
+static struct probe_match judge_match(const struct increment_sums *sums, double variation)
 {
     if (sums->count < FEWEST_INCREMENTS || !(sums->x > 0 && sums->y > 0))
         return (struct probe_match){VERDICT_UNKNOWN, NAN, NAN};
@@ -168,10 +168,10 @@ int64_t probe_buffer_shift_ns(const struct probe_findings *findings)
     return llround(either(findings->buffer_offset_ns, 0));
 }
 
-static void judge_increments(struct probe_findings *findings, const struct evidence *evidence)
+static void judge_increments(struct probe_findings *findings, const struct timed_pass *evidence)
 {
     const struct probe_pass *pass = evidence->pass;
-    struct comparison instant = {0}, buffer = {0};
+    struct increment_sums instant = {0}, buffer = {0};
     int64_t half_period_ns = llround(power_period_ns(evidence) / 2);
     int64_t shift_ns = probe_buffer_shift_ns(findings);
     for (size_t i = pass->increments.first; i + 1 < pass->increments.end; i++) {
@@ -190,7 +190,7 @@ static void judge_increments(struct probe_findings *findings, const struct evide
         compare(&buffer, increment_j,
                 series_integral_j(&pass->entries, start_ns + shift_ns, end_ns + shift_ns));
     }
-    const struct comparison *best = instant.count > 0 ? &instant : &buffer;
+    const struct increment_sums *best = instant.count > 0 ? &instant : &buffer;
     findings->variation = best->count < FEWEST_INCREMENTS
                               ? NAN
                               : fmax(variation_of(best->count, best->x, best->xx),
@@ -201,8 +201,8 @@ static void judge_increments(struct probe_findings *findings, const struct evide
 
 struct probe_findings probe_analyse(const struct probe_capture *capture)
 {
-    struct evidence first = gather(capture, PASS_FIRST), loaded = gather(capture, PASS_LOADED);
-    const struct evidence *last = capture->has_load ? &loaded : &first;
+    struct timed_pass first = gather(capture, PASS_FIRST), loaded = gather(capture, PASS_LOADED);
+    const struct timed_pass *last = capture->has_load ? &loaded : &first;
     const struct probe_series *entries = &last->pass->entries;
     struct probe_span drained = last->pass->drained, undrained = last->pass->undrained;
     struct probe_cadence cadence = series_cadence(entries, drained.first, drained.end);

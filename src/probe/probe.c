@@ -35,7 +35,7 @@ struct probe {
     bool hung, failed;
 };
 
-struct task {
+struct pass_task {
     struct probe_capture *capture;
     int pass;
     atomic_bool done;
@@ -62,14 +62,14 @@ static void tick(struct probe *probe)
 
 static void *run_task(void *argument)
 {
-    struct task *task = argument;
+    struct pass_task *task = argument;
     probe_capture_pass(task->capture, task->pass);
     task->done = true;
     return NULL;
 }
 
 /* False if the device hung. */
-static bool supervise(struct probe *probe, struct task *task)
+static bool supervise(struct probe *probe, struct pass_task *task)
 {
     struct probe_capture *capture = task->capture;
     const struct channel *channel = &capture->port->channel;
@@ -106,9 +106,9 @@ static void run_pass(struct probe *probe, int pass)
             continue;
         }
         pthread_t thread;
-        struct task *task = calloc(1, sizeof *task);
+        struct pass_task *task = calloc(1, sizeof *task);
         if (task)
-            *task = (struct task){capture, pass};
+            *task = (struct pass_task){capture, pass};
         capture->activity = NULL;
         if (probe->ending_signal || capture->fault) {
             /* It keeps what the first pass found. */

@@ -91,7 +91,7 @@ struct probe_cadence series_cadence(const struct probe_series *series, size_t fi
     double median_ns = series_spacing_ns(&part), due = 0;
     for (const struct probe_reading *at = part.at + 1; at < part.at + part.count; at++)
         due += fmax(1, round((double)(at->time_ns - at[-1].time_ns) / median_ns));
-    /* Entries hurry after a gap, which makes the median too short. */
+    /* Entries come closer together after a gap, which makes the median too short. */
     double length_ns = (double)(series->at[end - 1].time_ns - part.at->time_ns);
     return (struct probe_cadence){length_ns / due, 1 - (double)(part.count - 1) / due};
 }
@@ -127,12 +127,13 @@ struct probe_cost series_cost(const struct probe_series *series, size_t route)
 }
 
 /* A change of value, known to lie between two reads. */
-struct edge {
+struct value_change {
     double time_ns, width_ns;
 };
 
 /* Also counts the pairs of reads that were close enough to have shown one. */
-static size_t find_edges(const struct probe_series *series, struct edge *edges, size_t *chances)
+static size_t find_edges(const struct probe_series *series, struct value_change *edges,
+                         size_t *chances)
 {
     size_t count = 0;
     for (size_t i = 1; i < series->count; i++) {
@@ -142,14 +143,14 @@ static size_t find_edges(const struct probe_series *series, struct edge *edges, 
             continue;
         ++*chances;
         if (reading->value != reading[-1].value)
-            edges[count++] =
-                (struct edge){(double)reading->time_ns - (double)width_ns / 2, (double)width_ns};
+            edges[count++] = (struct value_change){(double)reading->time_ns - (double)width_ns / 2,
+                                                   (double)width_ns};
     }
     return count;
 }
 
 /* An update may repeat its value or be missed, so the period is found among the shorter gaps. */
-static double rough_period_ns(const struct edge *edges, size_t count)
+static double rough_period_ns(const struct value_change *edges, size_t count)
 {
     double *gaps_ns = calloc(count, sizeof *gaps_ns);
     if (!gaps_ns)
@@ -172,12 +173,12 @@ static double rough_period_ns(const struct edge *edges, size_t count)
 }
 
 /* Numbers the edges one after another, and fits their times to those numbers. */
-static struct probe_grid fit_edges(const struct edge *edges, size_t count, double period_ns)
+static struct probe_grid fit_edges(const struct value_change *edges, size_t count, double period_ns)
 {
-    const struct edge *first = NULL, *previous = NULL;
+    const struct value_change *first = NULL, *previous = NULL;
     double tick = 0, weights = 0, sum_n = 0, sum_t = 0, sum_nn = 0, sum_nt = 0, slip = 0;
     size_t used = 0;
-    for (const struct edge *edge = edges; edge < edges + count; edge++) {
+    for (const struct value_change *edge = edges; edge < edges + count; edge++) {
         if (!(edge->width_ns <= 0.55 * period_ns))
             continue;
         if (previous) {
@@ -210,7 +211,7 @@ static struct probe_grid fit_edges(const struct edge *edges, size_t count, doubl
 struct probe_grid series_grid(const struct probe_series *series)
 {
     struct probe_grid grid = {.period_ns = NAN};
-    struct edge *edges = calloc(series->count + 1, sizeof *edges);
+    struct value_change *edges = calloc(series->count + 1, sizeof *edges);
     size_t chances = 0, count = edges ? find_edges(series, edges, &chances) : 0;
     if (count >= FEWEST_EDGES && (double)count > 0.9 * (double)chances)
         grid.continuous = true;

@@ -17,7 +17,7 @@
 
 #define USUAL_GROUP "joules"
 
-struct server {
+struct serve_state {
     const struct serve_options *options;
     joules_machine *machine; /* The relay's. */
     struct stat socket;      /* Identifies the relay's socket, once there is one. */
@@ -44,7 +44,7 @@ static void log_control(const char *line)
     say("%s", line);
 }
 
-static void announce(const struct server *server, const struct arguments *arguments,
+static void announce(const struct serve_state *server, const struct arguments *arguments,
                      const struct relay_offer *offer, gid_t group_id)
 {
     const struct serve_options *options = server->options;
@@ -72,7 +72,7 @@ static void announce(const struct server *server, const struct arguments *argume
     text_free(&name);
 }
 
-static bool start_relay(struct server *server, const struct arguments *arguments)
+static bool start_relay(struct serve_state *server, const struct arguments *arguments)
 {
     const struct serve_options *options = server->options;
     if (http_missing()) {
@@ -108,7 +108,7 @@ static bool start_relay(struct server *server, const struct arguments *arguments
 }
 
 /* Another server may have taken the name since. */
-static void remove_socket(const struct server *server)
+static void remove_socket(const struct serve_state *server)
 {
     const char *path = server->options->socket_path;
     const struct stat *made = &server->socket;
@@ -148,7 +148,7 @@ int serve_run(struct arguments *arguments, const struct serve_options *options)
 
     /* A relay alone reads nothing until it is asked to, so it needs no meter. */
     bool needs_meter = export->prometheus || export->textfile || arguments->output;
-    struct server server = {options};
+    struct serve_state server = {options};
     struct job *job;
     if (!job_init(&job, arguments, arguments->output ? JOB_HANGUP_REOPENS : 0) ||
         (options->socket_path && !start_relay(&server, arguments)) ||

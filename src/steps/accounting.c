@@ -26,7 +26,7 @@
 
 enum { MAX_METRICS = 32, SUFFIX_BYTES = 128, BUNCHED_LINES_FOR_ADVICE = 2 };
 
-struct interval {
+struct step_interval {
     struct step_marker marker;
     int64_t gap;
     int64_t end_ns;
@@ -37,7 +37,7 @@ struct interval {
 struct burst {
     bool open;
     bool only_opens; /* No marker precedes it, so it starts an interval and ends none. */
-    struct interval interval;
+    struct step_interval interval;
     int64_t first_ns;
     size_t plain_lines;
     struct text last_line;
@@ -64,14 +64,14 @@ struct step_accounting {
     struct costly costly;
 };
 
-static void interval_free(struct interval *interval)
+static void interval_free(struct step_interval *interval)
 {
     joules_window_release(interval->window);
     free(interval);
 }
 
 /* NULL past the last. */
-static struct interval *pending_at(const struct step_accounting *accounting, size_t index)
+static struct step_interval *pending_at(const struct step_accounting *accounting, size_t index)
 {
     return accounting->pending ? joules_collector_tag(accounting->pending, index) : NULL;
 }
@@ -79,7 +79,7 @@ static struct interval *pending_at(const struct step_accounting *accounting, siz
 static void record_interval(struct step_accounting *accounting)
 {
     const struct burst *burst = &accounting->burst;
-    struct interval *interval = accounting->pending ? malloc(sizeof *interval) : NULL;
+    struct step_interval *interval = accounting->pending ? malloc(sizeof *interval) : NULL;
     if (!interval)
         return;
     *interval = burst->interval;
@@ -140,7 +140,7 @@ static void on_step(void *context, const struct step_event *event)
 {
     struct step_accounting *accounting = context;
     struct burst *burst = &accounting->burst;
-    struct interval *interval = &burst->interval;
+    struct step_interval *interval = &burst->interval;
     if (!continues_burst(burst, event)) {
         close_burst(accounting);
         burst->open = true;
@@ -225,7 +225,7 @@ void accounting_note_backlog(struct step_accounting *accounting)
     accounting->backlog_ns = session_now_ns(accounting->meter);
 }
 
-static void show_figure(struct step_accounting *accounting, const struct interval *interval,
+static void show_figure(struct step_accounting *accounting, const struct step_interval *interval,
                         const joules_result *result)
 {
     double step_j = result->energy_j / (double)interval->gap;
@@ -237,7 +237,7 @@ static void show_figure(struct step_accounting *accounting, const struct interva
     accounting->display.show(accounting->display.context, &interval->marker, suffix);
 }
 
-static void use_figure(struct step_accounting *accounting, const struct interval *interval,
+static void use_figure(struct step_accounting *accounting, const struct step_interval *interval,
                        const joules_result *result)
 {
     double gap = (double)interval->gap, step_j = result->energy_j / gap;
@@ -262,7 +262,7 @@ static void collect_settled(struct step_accounting *accounting)
     }
 }
 
-static const struct interval *first_awaited(const struct step_accounting *accounting)
+static const struct step_interval *first_awaited(const struct step_accounting *accounting)
 {
     for (size_t i = 0; pending_at(accounting, i); i++)
         if (pending_at(accounting, i)->awaited)
@@ -282,7 +282,7 @@ static int64_t collect_due_ns(const struct step_accounting *accounting)
 static void drop_overdue_holds(struct step_accounting *accounting, int64_t now_ns)
 {
     for (size_t i = 0; accounting->display.holds_lines && pending_at(accounting, i); i++) {
-        struct interval *interval = pending_at(accounting, i);
+        struct step_interval *interval = pending_at(accounting, i);
         if (!interval->awaited || now_ns - interval->end_ns <= HOLD_MAX_NS)
             continue;
         joules_result result;
@@ -317,11 +317,11 @@ int64_t accounting_update(struct step_accounting *accounting)
                   min_ns(burst_due_ns(accounting), collect_due_ns(accounting)));
 }
 
-static struct interval *first_held(struct step_accounting *accounting, enum step_stream stream)
+static struct step_interval *first_held(struct step_accounting *accounting, enum step_stream stream)
 {
     for (size_t i = 0;; i++) {
-        struct interval *pending = pending_at(accounting, i);
-        struct interval *interval = pending ? pending : &accounting->burst.interval;
+        struct step_interval *pending = pending_at(accounting, i);
+        struct step_interval *interval = pending ? pending : &accounting->burst.interval;
         if ((pending || accounting->burst.open) && interval->awaited &&
             interval->marker.stream == stream)
             return interval;
@@ -332,13 +332,13 @@ static struct interval *first_held(struct step_accounting *accounting, enum step
 
 uint64_t accounting_first_hold(struct step_accounting *accounting, enum step_stream stream)
 {
-    const struct interval *interval = first_held(accounting, stream);
+    const struct step_interval *interval = first_held(accounting, stream);
     return interval ? interval->marker.line_end_offset : ACCOUNTING_NO_HOLD;
 }
 
 void accounting_drop_first_hold(struct step_accounting *accounting, enum step_stream stream)
 {
-    struct interval *interval = first_held(accounting, stream);
+    struct step_interval *interval = first_held(accounting, stream);
     if (interval)
         interval->awaited = false;
 }
