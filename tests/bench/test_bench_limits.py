@@ -8,6 +8,7 @@ import shlex
 import signal
 import sys
 import time
+from pathlib import Path
 
 import amdgpu
 import live_sysfs
@@ -46,6 +47,10 @@ def sim(cli, simulate):
         set_limit(sim, gpu, limit_w)
     assert limits_w(sim) == ORIGINALS_W
     return sim
+
+
+def pending_signals(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().split("ShdPnd:")[1].split()[0], 16)
 
 
 def hung_pid(directory):
@@ -194,6 +199,19 @@ def test_they_come_back_even_after_sigkill(cli, sim, tmp_path):
     job.kill()
     os.kill(pid, signal.SIGKILL)
     wait_until(lambda: limits_w(sim) == ORIGINALS_W)
+
+
+def test_a_signal_ends_joules_in_a_driver_call_that_hangs(cli, sim, tmp_path):
+    job = cli.start(*SWEEP, HANG)
+    hung_pid(tmp_path)
+    sim.fault(0, "hang")
+    job.terminate()
+    wait_until(lambda: not pending_signals(job.pid))  # It has begun to restore the limits.
+    job.terminate()
+    assert job.wait(10 + PATIENCE_S) == -signal.SIGTERM
+    sim.fault(0, "none")
+    wait_until(lambda: limits_w(sim) == ORIGINALS_W)
+    os.kill(hung_pid(tmp_path), signal.SIGKILL)
 
 
 def test_they_are_back_before_a_stubborn_command_has_gone(cli, sim, tmp_path):
