@@ -84,8 +84,8 @@ macro(joules_optional library files)
 endmacro()
 
 joules_sources(sources net steps launch process bench probe monitor compat)
-joules_optional(jansson "net/relay_body|compat/matcha_(runs|diff)")
-joules_optional(libevent "net/(http|connections|relay|relay_[a-z]+|jansson_missing)")
+joules_optional(jansson "compat/matcha_(runs|diff)")
+joules_optional(libevent "net/(http|connections|relay|relay_[a-z]+)")
 add_library(joules_commands STATIC ${sources})
 target_link_libraries(joules_commands PUBLIC joules_render $<$<PLATFORM_ID:Linux>:util>
                       $<TARGET_NAME_IF_EXISTS:joules_reports> $<TARGET_NAME_IF_EXISTS:libevent>)

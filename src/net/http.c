@@ -17,13 +17,13 @@ struct server {
     int finished[2]; /* A pipe of the exchanges that other threads have answered. */
 };
 
-struct exchange {
+struct http_exchange {
     struct http_reply reply; /* First, so that http_finish() finds the rest. */
     struct server *server;
     struct evhttp_request *request; /* It outlives a connection that closes, until it is sent. */
 };
 
-static void send_reply(struct exchange *exchange)
+static void send_reply(struct http_exchange *exchange)
 {
     struct http_reply *reply = &exchange->reply;
     struct evhttp_request *request = exchange->request;
@@ -46,21 +46,17 @@ static const char *or_empty(const char *string)
 static void on_request(struct evhttp_request *request, void *context)
 {
     struct server *server = context;
-    struct exchange *exchange = malloc(sizeof *exchange);
+    struct http_exchange *exchange = malloc(sizeof *exchange);
     if (!exchange) {
         evhttp_send_error(request, HTTP_INTERNAL, NULL);
         return;
     }
-    *exchange = (struct exchange){.server = server, .request = request};
+    *exchange = (struct http_exchange){.server = server, .request = request};
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
-    struct evbuffer *body = evhttp_request_get_input_buffer(request);
-    const char *bytes = (const char *)evbuffer_pullup(body, -1);
     struct http_request seen = {
         .post = evhttp_request_get_command(request) == EVHTTP_REQ_POST,
         .path = or_empty(evhttp_uri_get_path(uri)),
         .query = or_empty(evhttp_uri_get_query(uri)),
-        .body = or_empty(bytes),
-        .body_length = bytes ? evbuffer_get_length(body) : 0,
         .uid = connections_note(server->connections, request),
     };
     if (server->handler(server->context, &seen, &exchange->reply))
@@ -70,7 +66,8 @@ static void on_request(struct evhttp_request *request, void *context)
 void http_finish(struct http_reply *reply)
 {
     void *exchange = reply;
-    (void)!write(((struct exchange *)exchange)->server->finished[1], &exchange, sizeof exchange);
+    (void)!write(((struct http_exchange *)exchange)->server->finished[1], &exchange,
+                 sizeof exchange);
 }
 
 static void on_finished(evutil_socket_t fd, short what, void *context)

@@ -14,9 +14,7 @@ struct http_request {
     bool post; /* Else GET or HEAD. */
     const char *path;
     const char *query; /* Not decoded; "" if there is none. */
-    const char *body;
-    size_t body_length;
-    long uid; /* The caller's; -1 over TCP. */
+    long uid;          /* The caller's; -1 over TCP. */
 };
 
 struct http_reply {

@@ -107,7 +107,7 @@ static const char *clear_path(const struct sockaddr_un *address)
     if (!S_ISSOCK(status.st_mode))
         return "something that is not a socket has that name. Choose another path.";
     struct reply reply = {0};
-    int error = relay_call(address, "GET /time", NULL, 0, &reply);
+    int error = relay_call(address, "GET /time", 0, &reply);
     text_free(&reply.bytes);
     if (error != ECONNREFUSED && error != EACCES)
         return "a server is listening there. Stop it, or choose another path.";
@@ -132,9 +132,10 @@ static int bind_unix(const struct sockaddr_un *address)
 int listen_unix(const char *path, gid_t group, struct text *why)
 {
     struct sockaddr_un address;
-    const char *obstacle = relay_address(path, &address) != 0
-                               ? "a socket's path has about 100 bytes at most. Choose a shorter."
-                               : clear_path(&address);
+    const char *obstacle =
+        relay_address(path, &address) != 0
+            ? "a socket's path has about 100 bytes at most. Choose a shorter one."
+            : clear_path(&address);
     int fd = obstacle ? -1 : bind_unix(&address);
     if (obstacle) {
         text_printf(why, "cannot listen at %s: %s", path, obstacle);

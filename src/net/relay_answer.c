@@ -9,7 +9,7 @@
 #define POWER_SPAN_NS (100 * NS_PER_MS)
 
 struct answer {
-    struct devices *devices;
+    struct relay_devices *devices;
     const struct relay_settings *settings;
     const struct order *order;
     struct text *out;
@@ -22,18 +22,13 @@ static void add_whole(struct text *out, const char *key, double value)
     json_number(out, key, value, 0);
 }
 
-static void add_time(struct text *out)
-{
-    json_int(out, "timestamp_ms", system_clock.wall_ns() / NS_PER_MS);
-}
-
 /* ---- Discovery ---- */
 
-static void add_gpus(struct text *out, const struct devices *devices)
+static void add_gpus(struct text *out, const struct relay_devices *devices)
 {
     json_begin_array(out, "gpus");
     for (size_t i = 0; i < devices->gpus.count; i++) {
-        const struct unit *gpu = &devices->gpus.list[i];
+        const struct served_device *gpu = &devices->gpus.list[i];
         const joules_device *device = joules_machine_device(devices->machine, gpu->device);
         json_begin_object(out, NULL);
         json_int(out, "id", gpu->id);
@@ -45,11 +40,11 @@ static void add_gpus(struct text *out, const struct devices *devices)
     json_end_array(out);
 }
 
-static void add_cpus(struct text *out, const struct devices *devices)
+static void add_cpus(struct text *out, const struct relay_devices *devices)
 {
     json_begin_array(out, "cpus");
     for (size_t i = 0; i < devices->cpus.count; i++) {
-        const struct unit *cpu = &devices->cpus.list[i];
+        const struct served_device *cpu = &devices->cpus.list[i];
         json_begin_object(out, NULL);
         json_int(out, "id", cpu->id);
         json_bool(out, "dram_available", cpu->dram.present);
@@ -59,25 +54,10 @@ static void add_cpus(struct text *out, const struct devices *devices)
     json_end_array(out);
 }
 
-/* The same again, as Zeus 0.14 and 0.15 read it. */
-static void add_flat_list(struct text *out, const char *key, const struct units *units, bool dram)
-{
-    json_begin_array(out, key);
-    for (size_t i = 0; i < units->count; i++)
-        if (dram)
-            json_bool(out, NULL, units->list[i].dram.present);
-        else
-            json_int(out, NULL, units->list[i].id);
-    json_end_array(out);
-}
-
-static void add_discovery(struct text *out, const struct devices *devices)
+static void add_discovery(struct text *out, const struct relay_devices *devices)
 {
     add_gpus(out, devices);
     add_cpus(out, devices);
-    add_flat_list(out, "gpu_ids", &devices->gpus, false);
-    add_flat_list(out, "cpu_ids", &devices->cpus, false);
-    add_flat_list(out, "dram_available", &devices->cpus, true);
     json_begin_array(out, "enabled_api_groups");
     /* Listed even while controls are refused: without it, Zeus silently measures no GPU. */
     json_text(out, NULL, "gpu-control");
@@ -89,8 +69,8 @@ static void add_discovery(struct text *out, const struct devices *devices)
 
 /* ---- Readings. Each adds one device's, and returns a joules_error. ---- */
 
-static int add_zone_energy(struct answer *answer, struct zone *zone, bool wanted, const char *key,
-                           const char *age_key)
+static int add_zone_energy(struct answer *answer, struct served_zone *zone, bool wanted,
+                           const char *key, const char *age_key)
 {
     if (!wanted || !zone->present) {
         add_whole(answer->out, key, NAN);
@@ -102,7 +82,7 @@ static int add_zone_energy(struct answer *answer, struct zone *zone, bool wanted
     return reading.error;
 }
 
-static int add_zone_power(struct answer *answer, struct zone *zone, const char *key)
+static int add_zone_power(struct answer *answer, struct served_zone *zone, const char *key)
 {
     struct zone_reading reading = zone_read(answer->devices, zone);
     add_whole(answer->out, key, reading.power_w * 1e3);
@@ -112,11 +92,11 @@ static int add_zone_power(struct answer *answer, struct zone *zone, const char *
 }
 
 /* Power takes two readings. Where there is no recent one, this takes the first and waits. */
-static void prepare_power(struct devices *devices, uint64_t chosen)
+static void prepare_power(struct relay_devices *devices, uint64_t chosen)
 {
     bool ready = true;
     for (size_t i = 0; i < devices->cpus.count; i++) {
-        struct unit *cpu = &devices->cpus.list[i];
+        struct served_device *cpu = &devices->cpus.list[i];
         if (chosen >> i & 1) {
             ready &= !isnan(zone_read(devices, &cpu->package).power_w);
             ready &= !cpu->dram.present || !isnan(zone_read(devices, &cpu->dram).power_w);
@@ -126,13 +106,11 @@ static void prepare_power(struct devices *devices, uint64_t chosen)
         sleep_until_ns(joules_now_ns() + POWER_SPAN_NS);
 }
 
-static int add_cpu(struct answer *answer, struct unit *cpu)
+static int add_cpu(struct answer *answer, struct served_device *cpu)
 {
     const struct order *order = answer->order;
     int error = 0, dram_error = 0;
-    if (order->route->action == CPU_HAS_DRAM) {
-        json_bool(answer->out, "dram_available", cpu->dram.present);
-    } else if (order->route->action == CPU_POWER) {
+    if (order->route->action == CPU_POWER) {
         error = add_zone_power(answer, &cpu->package, "cpu_mw");
         dram_error = add_zone_power(answer, &cpu->dram, "dram_mw");
     } else {
@@ -230,7 +208,7 @@ static void add_error(struct answer *answer, const char *key, int error, const c
     json_text(&answer->errors, key, words);
 }
 
-static void change(struct answer *answer, const struct unit *gpu, const char *key)
+static void change(struct answer *answer, const struct served_device *gpu, const char *key)
 {
     if (!answer->settings->allow_controls) {
         log_attempt(answer, gpu->id, "refused");
@@ -238,7 +216,7 @@ static void change(struct answer *answer, const struct unit *gpu, const char *ke
                   "controls are off; the relay must be started with --allow-controls");
         return;
     }
-    /* Many boards have no lock on the memory's clock, and so none to lift beside the other. */
+    /* Many boards cannot lock the memory's clock, so resetting both succeeds if one does. */
     unsigned controls = answer->order->route->controls;
     int error = JOULES_ENOTSUP;
     for (unsigned control = 0; controls >> control && (!error || error == JOULES_ENOTSUP);
@@ -252,31 +230,28 @@ static void change(struct answer *answer, const struct unit *gpu, const char *ke
         add_error(answer, key, error, joules_last_error());
 }
 
-static void add_unit(struct answer *answer, struct unit *unit)
+static void add_served(struct answer *answer, struct served_device *entry)
 {
     enum action action = answer->order->route->action;
-    bool keyed = !answer->order->by_path;
     char key[16];
-    snprintf(key, sizeof key, "%u", unit->id);
+    snprintf(key, sizeof key, "%u", entry->id);
     int error = 0;
     if (action >= GPU_SET) {
-        change(answer, unit, key);
+        change(answer, entry, key);
     } else if (action == GPU_POWER) {
-        error = add_gpu_power(answer, unit->device, key);
+        error = add_gpu_power(answer, entry->device, key);
     } else {
-        if (keyed)
-            json_begin_object(answer->out, key);
-        error = action < GPU_POWER ? add_cpu(answer, unit) : add_gpu(answer, unit->device);
-        if (keyed)
-            json_end_object(answer->out);
+        json_begin_object(answer->out, key);
+        error = action < GPU_POWER ? add_cpu(answer, entry) : add_gpu(answer, entry->device);
+        json_end_object(answer->out);
     }
-    /* A zone's failure may be an earlier call's, whose words are gone. */
+    /* A zone's reading may be a repeated one, so joules_last_error() may not be about it. */
     if (error)
         add_error(answer, key, error,
                   action < GPU_POWER ? "its energy counter cannot be read" : joules_last_error());
 }
 
-void relay_answer(struct devices *devices, const struct relay_settings *settings,
+void relay_answer(struct relay_devices *devices, const struct relay_settings *settings,
                   const struct order *order, struct http_reply *reply)
 {
     struct text *out = &reply->body;
@@ -284,19 +259,19 @@ void relay_answer(struct devices *devices, const struct relay_settings *settings
     enum action action = order->route->action;
     bool power = action == CPU_POWER || action == GPU_POWER;
     if (action == CPU_POWER)
-        prepare_power(devices, order->units);
+        prepare_power(devices, order->chosen);
 
     json_begin_object(out, NULL);
     if (action == DISCOVER)
         add_discovery(out, devices);
     if (action == TIME || power)
-        add_time(out);
+        json_int(out, "timestamp_ms", system_clock.wall_ns() / NS_PER_MS);
     if (power)
         json_begin_object(out, "power_mw");
-    struct units *units = action < GPU_POWER ? &devices->cpus : &devices->gpus;
-    for (size_t i = 0; i < units->count; i++)
-        if (order->units >> i & 1)
-            add_unit(&answer, &units->list[i]);
+    struct served_list *served = action < GPU_POWER ? &devices->cpus : &devices->gpus;
+    for (size_t i = 0; i < served->count; i++)
+        if (order->chosen >> i & 1)
+            add_served(&answer, &served->list[i]);
     if (power)
         json_end_object(out);
     json_end_object(out);

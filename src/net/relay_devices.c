@@ -1,7 +1,7 @@
 #include "net/relay_devices.h"
 
 #include "base/os.h"
-#include "sensor/sysfs.h"
+#include "sensor/cpu_zone.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -12,82 +12,62 @@
 
 enum { RETRIES = 10 };
 
-size_t units_find(const struct units *units, uint64_t id)
+size_t served_find(const struct served_list *served, uint64_t id)
 {
     size_t at = 0;
-    while (at < units->count && units->list[at].id != id)
+    while (at < served->count && served->list[at].id != id)
         at++;
     return at;
 }
 
-/* It gets the number that it asks for, or the next that is free. */
-static struct unit *add_unit(struct units *units, unsigned id, size_t device)
+/* The device gets `id` or, if that is taken, the next free number. */
+static struct served_device *add_served(struct served_list *served, unsigned id, size_t device)
 {
-    if (units->count == UNIT_LIMIT)
+    if (served->count == SERVED_LIMIT)
         return NULL;
-    while (units_find(units, id) < units->count)
+    while (served_find(served, id) < served->count)
         id++;
-    units->list[units->count] = (struct unit){id, device};
-    return &units->list[units->count++];
+    served->list[served->count] = (struct served_device){id, device};
+    return &served->list[served->count++];
 }
 
-/* Zeus asks for the N of each intel-rapl:N that it sees, even where that is the whole platform. */
-static unsigned kernel_number(const joules_device *device)
+static void add_cpu(struct relay_devices *devices, size_t index, const joules_device *package)
 {
-    for (unsigned number = 0; number < UNIT_LIMIT; number++) {
-        char name[40];
-        if (sysfs_line(name, sizeof name, "%s/class/powercap/intel-rapl:%x/name", sysfs_location(),
-                       number) == 0 &&
-            strcmp(name, device->id) == 0)
-            return number;
-    }
-    return (unsigned)device->index;
-}
-
-/* Zeus asks for a die that mirrors another too. Our own client counts it once. */
-static bool is_top_zone(const joules_device *device)
-{
-    bool is_die = strstr(device->id, "-die-") && !strchr(device->id, '/');
-    return (strcmp(device->sensor, "rapl") == 0 || strcmp(device->sensor, "perf") == 0) &&
-           device->kind != JOULES_KIND_DRAM && (!device->inside || is_die);
-}
-
-static void add_cpu(struct devices *devices, size_t index, const joules_device *package)
-{
-    struct unit *cpu = add_unit(&devices->cpus, kernel_number(package), index);
+    struct served_device *cpu = add_served(&devices->cpus, zone_kernel_number(package), index);
     if (!cpu)
         return;
-    cpu->package = (struct zone){true, index};
+    cpu->package = (struct served_zone){true, index};
     char dram_id[128];
     snprintf(dram_id, sizeof dram_id, "%s/dram", package->id);
     const joules_device *device = NULL;
     for (size_t i = 0; (device = joules_machine_device(devices->machine, i)); i++)
         if (strcmp(device->id, dram_id) == 0)
-            cpu->dram = (struct zone){true, i};
+            cpu->dram = (struct served_zone){true, i};
     /* Wraps are watched for from a counter's first use. */
     zone_read(devices, &cpu->package);
     zone_read(devices, &cpu->dram);
 }
 
-void devices_find(struct devices *devices, joules_machine *machine)
+void relay_devices_find(struct relay_devices *devices, joules_machine *machine)
 {
-    *devices = (struct devices){machine, {"CPU"}, {"GPU"}};
+    *devices = (struct relay_devices){machine, {"CPU"}, {"GPU"}};
     pthread_mutex_init(&devices->lock, NULL);
     const joules_device *device = NULL;
     for (size_t i = 0; (device = joules_machine_device(machine, i)); i++) {
-        struct unit *gpu = NULL;
+        struct served_device *gpu = NULL;
         double energy_j = 0;
-        if (is_top_zone(device))
+        /* Zeus asks for every top zone, even the platform or a die that mirrors another. */
+        if (zone_is_top(device))
             add_cpu(devices, i, device);
         else if (device->kind == JOULES_KIND_GPU && !device->inside)
-            gpu = add_unit(&devices->gpus, (unsigned)device->physical_index, i);
+            gpu = add_served(&devices->gpus, (unsigned)device->physical_index, i);
         if (gpu)
             gpu->has_counter = joules_machine_energy(machine, i, &energy_j) != JOULES_ENOTSUP;
     }
 }
 
 /* An error ends a job under Zeus, so a counter that worked until now gets a moment to recover. */
-static int read_patiently(joules_machine *machine, const struct zone *zone, double *energy_j)
+static int read_patiently(joules_machine *machine, const struct served_zone *zone, double *energy_j)
 {
     int error = joules_machine_energy(machine, zone->device, energy_j);
     for (int i = 0; error == JOULES_EDRIVER && !zone->last.error && i < RETRIES; i++) {
@@ -97,7 +77,7 @@ static int read_patiently(joules_machine *machine, const struct zone *zone, doub
     return error;
 }
 
-struct zone_reading zone_read(struct devices *devices, struct zone *zone)
+struct zone_reading zone_read(struct relay_devices *devices, struct served_zone *zone)
 {
     if (!zone->present)
         return (struct zone_reading){JOULES_ENOTSUP, NAN, 0, NAN};

@@ -4,6 +4,7 @@
 
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,9 +47,6 @@ static const struct route routes[] = {
     {"/gpu/reset_gpu_locked_clocks", GPU_RESET, true, CHANGE, GRAPHICS},
     {"/gpu/reset_mem_locked_clocks", GPU_RESET, true, CHANGE, MEMORY},
     {"/gpu/reset_locked_clocks", GPU_RESET, true, CHANGE, GRAPHICS | MEMORY},
-    /* zeusd 0.2's, which also has the controls, with a number after "/cpu" or "/gpu". */
-    {"/cpu/get_index_energy", CPU_ENERGY, true, ENERGY},
-    {"/cpu/supports_dram_energy", CPU_HAS_DRAM, false, BIT(CPU_IDS)},
     {0},
 };
 
@@ -77,39 +75,32 @@ static const char *parse_number(const char *digits, uint32_t *number)
     return length > 0 && value <= UINT32_MAX ? digits + length : NULL;
 }
 
-static const struct units *units_of(const struct devices *devices, const struct route *route)
+static const struct served_list *list_of(const struct relay_devices *devices,
+                                         const struct route *route)
 {
     return route->arguments & BIT(CPU_IDS) ? &devices->cpus : &devices->gpus;
 }
 
-static bool choose(const struct devices *devices, uint32_t id, struct order *order,
-                   struct http_reply *reply)
-{
-    const struct units *units = units_of(devices, order->route);
-    size_t place = units_find(units, id);
-    if (place == units->count)
-        return relay_refuse(reply, 400, "%s %u not found", units->noun, id);
-    order->units |= UINT64_C(1) << place;
-    return true;
-}
-
-static bool take_list(const struct devices *devices, const struct evkeyval *pair,
+static bool take_list(const struct relay_devices *devices, const struct evkeyval *pair,
                       struct order *order, struct http_reply *reply)
 {
+    const struct served_list *served = list_of(devices, order->route);
     for (const char *at = pair->value;; at++) {
         uint32_t id = 0;
         at = parse_number(at, &id);
         if (!at || (*at && *at != ','))
             return relay_refuse(reply, 400, "%s must be numbers with commas between", pair->key);
-        if (!choose(devices, id, order, reply))
-            return false;
+        size_t place = served_find(served, id);
+        if (place == served->count)
+            return relay_refuse(reply, 400, "%s %u not found", served->noun, id);
+        order->chosen |= UINT64_C(1) << place;
         if (!*at)
             return true;
     }
 }
 
-static bool take(const struct devices *devices, const struct evkeyval *pair, struct order *order,
-                 struct http_reply *reply)
+static bool take(const struct relay_devices *devices, const struct evkeyval *pair,
+                 struct order *order, struct http_reply *reply)
 {
     size_t which = 0;
     while (which < ARGUMENT_COUNT && strcmp(argument_names[which], pair->key) != 0)
@@ -130,7 +121,7 @@ static bool take(const struct devices *devices, const struct evkeyval *pair, str
     return (end && !*end) || relay_refuse(reply, 400, "%s must be a whole number", pair->key);
 }
 
-static bool take_query(const struct devices *devices, const char *query, struct order *order,
+static bool take_query(const struct relay_devices *devices, const char *query, struct order *order,
                        struct http_reply *reply)
 {
     struct evkeyvalq pairs;
@@ -143,58 +134,34 @@ static bool take_query(const struct devices *devices, const char *query, struct 
     return valid;
 }
 
-static bool take_body(const struct devices *devices, const struct http_request *request,
-                      struct order *order, struct http_reply *reply)
+static bool find_route(const struct http_request *request, struct order *order,
+                       struct http_reply *reply)
 {
-    struct text query = {0};
-    const char *why = NULL;
-    int status = body_to_query(request->body, request->body_length, &query, &why);
-    bool valid = status ? relay_refuse(reply, status, "%s", why)
-                        : take_query(devices, text_string(&query), order, reply);
-    text_free(&query);
-    return valid;
-}
-
-static bool find_route(const struct devices *devices, const struct http_request *request,
-                       struct order *order, struct http_reply *reply)
-{
-    const size_t group = strlen("/cpu");
-    const char *path = request->path, *rest = NULL;
-    uint32_t id = 0;
-    if (strlen(path) > group && path[group] == '/')
-        rest = parse_number(path + group + 1, &id);
-    order->by_path = rest != NULL;
     const struct route *route = routes;
-    for (; route->path; route++) {
-        bool old = route->action == CPU_HAS_DRAM || (route->action == CPU_ENERGY && route->post);
-        if (rest ? (old || route->post) && strncmp(route->path, path, group) == 0 &&
-                       strcmp(route->path + group, rest) == 0
-                 : !old && strcmp(route->path, path) == 0)
-            break;
-    }
+    while (route->path && strcmp(route->path, request->path) != 0)
+        route++;
+    if (fnmatch("/[cg]pu/[0-9]*", request->path, 0) == 0)
+        return relay_refuse(reply, 404, "this route is from an old Zeus; use Zeus 0.16 or later");
     if (!route->path)
         return relay_refuse(reply, 404, "no such route; this relay has no tokens or streams");
     if (route->post != request->post)
         return relay_refuse(reply, 405, "%s takes %s", route->path, route->post ? "POST" : "GET");
     order->route = route;
-    order->given = rest ? LISTS : 0;
-    return !rest || choose(devices, id, order, reply);
+    return true;
 }
 
-bool relay_parse(const struct devices *devices, const struct http_request *request,
+bool relay_parse(const struct relay_devices *devices, const struct http_request *request,
                  struct order *order, struct http_reply *reply)
 {
     *order = (struct order){.uid = request->uid};
-    if (!find_route(devices, request, order, reply) ||
-        !take_query(devices, request->query, order, reply) ||
-        (order->by_path && request->post && !take_body(devices, request, order, reply)))
+    if (!find_route(request, order, reply) || !take_query(devices, request->query, order, reply))
         return false;
 
     unsigned missing = order->route->arguments & ~order->given;
     if (!request->post && missing & LISTS) {
         missing &= ~LISTS;
-        for (size_t i = 0; i < units_of(devices, order->route)->count; i++)
-            order->units |= UINT64_C(1) << i;
+        for (size_t i = 0; i < list_of(devices, order->route)->count; i++)
+            order->chosen |= UINT64_C(1) << i;
     }
     return !missing ||
            relay_refuse(reply, 400, "%s is missing", argument_names[__builtin_ctz(missing)]);

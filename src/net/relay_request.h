@@ -5,12 +5,12 @@
 #include "net/relay.h"
 #include "net/relay_devices.h"
 
-/* In order: those that are answered at once, the slow one of the CPUs, the GPUs', the controls. */
+/* The order matters: quick answers, then CPU_POWER, which waits, then GPU readings, then controls.
+ */
 enum action {
     DISCOVER,
     TIME,
     CPU_ENERGY,
-    CPU_HAS_DRAM,
     CPU_POWER,
     GPU_POWER,
     GPU_ENERGY,
@@ -44,29 +44,22 @@ struct route {
 
 struct order {
     const struct route *route;
-    bool by_path;   /* zeusd 0.2's form: one device, named in the path. */
-    uint64_t units; /* A bit for each place in the list of CPUs or of GPUs. */
-    unsigned given;
+    uint64_t chosen;                 /* A bit for each place in the list of CPUs or of GPUs. */
+    unsigned given;                  /* A bit for each argument. */
     uint32_t values[ARGUMENT_COUNT]; /* 0 or 1 for a switch. */
     long uid;
 };
 
 /* False, with the refusal in `reply`. */
-bool relay_parse(const struct devices *devices, const struct http_request *request,
+bool relay_parse(const struct relay_devices *devices, const struct http_request *request,
                  struct order *order, struct http_reply *reply);
 
 /* Waits for the driver in the GPUs' actions, and for a second reading in CPU_POWER. */
-void relay_answer(struct devices *devices, const struct relay_settings *settings,
+void relay_answer(struct relay_devices *devices, const struct relay_settings *settings,
                   const struct order *order, struct http_reply *reply);
 
 /* Makes the reply {"error": ...}, and returns false. */
 __attribute__((format(printf, 3, 4))) bool relay_refuse(struct http_reply *reply, int status,
                                                         const char *format, ...);
-
-/*
- * Adds a JSON object's members to `query` as "KEY=VALUE&...". Returns the status with which to
- * refuse it, and *why; or 0.
- */
-int body_to_query(const char *body, size_t length, struct text *query, const char **why);
 
 #endif

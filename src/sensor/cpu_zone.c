@@ -2,9 +2,12 @@
 
 #include "sensor/sysfs.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { MOST_TOP_ZONES = 64 };
 
 /* The highest powers are several times those of the largest parts, to catch only nonsense. */
 static const struct {
@@ -96,4 +99,27 @@ void zones_finish(struct discovery *found)
     for (struct channel *channel = found->channels; channel < end; channel++)
         if (channel->inside)
             channel->index = next[channel->kind]++;
+}
+
+bool zone_is_top(const joules_device *device)
+{
+    bool is_die = strstr(device->id, "-die-") && !strchr(device->id, '/');
+    return (strcmp(device->sensor, "rapl") == 0 || strcmp(device->sensor, "perf") == 0) &&
+           device->kind != JOULES_KIND_DRAM && (!device->inside || is_die);
+}
+
+int zone_kernel_name(const char *sysfs_root, uint64_t number, char *name, size_t size)
+{
+    return sysfs_line(name, size, "%s/class/powercap/intel-rapl:%" PRIx64 "/name", sysfs_root,
+                      number);
+}
+
+unsigned zone_kernel_number(const joules_device *device)
+{
+    char name[40];
+    for (unsigned number = 0; number < MOST_TOP_ZONES; number++)
+        if (zone_kernel_name(sysfs_location(), number, name, sizeof name) == 0 &&
+            strcmp(name, device->id) == 0)
+            return number;
+    return (unsigned)device->index;
 }

@@ -22,4 +22,13 @@ bool zones_are_amd(const char *sysfs_root);
 /* Call once every zone is added: sorts them and gives each its number. */
 void zones_finish(struct discovery *found);
 
+/* Whether a device is a zone at the top of powercap's tree: a package, a die or the platform. */
+bool zone_is_top(const joules_device *device);
+
+/* The name of the zone intel-rapl:`number`, which every user may read. Returns 0 or an errno. */
+int zone_kernel_name(const char *sysfs_root, uint64_t number, char *name, size_t size);
+
+/* The N of a top zone's intel-rapl:N; or the device's index if powercap does not list it. */
+unsigned zone_kernel_number(const joules_device *device);
+
 #endif

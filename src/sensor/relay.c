@@ -1,5 +1,5 @@
 /*
- * CPU and memory energy through a relay: `joules serve --socket`, or zeusd from 0.2 on.
+ * CPU and memory energy through a relay: `joules serve --socket`, or zeusd from 0.5 on.
  *
  * Our relay repeats a reading for 50 ms, so beside other clients it may give an old one, and says
  * how old. Taken for new, that would move energy between neighbouring readings and invent peaks, so
@@ -11,7 +11,6 @@
 #include "sensor/relay_call.h"
 #include "sensor/relay_json.h"
 #include "sensor/shortage.h"
-#include "sensor/sysfs.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -28,23 +27,22 @@
 
 enum { COUNTER_LIMIT = 128 };
 
-struct counter {
+struct relayed_counter {
     uint64_t cpu; /* The relay's number for the package. */
     bool dram;
     uint64_t energy_uj; /* The relay's latest. */
     int64_t time_ns;    /* When the relay read it; 0 before the first. */
     int64_t age_ns;
-    uint64_t ticks; /* Ours. */
+    uint64_t ticks; /* What we report: that, brought forward to the time of the call. */
 };
 
-struct relay {
+struct relay_client {
     struct sockaddr_un address;
-    bool by_path; /* zeusd 0.2, which has a package's number in the path. */
     size_t count;
-    struct counter counters[COUNTER_LIMIT];
+    struct relayed_counter counters[COUNTER_LIMIT];
 };
 
-static void advance(struct counter *counter, uint64_t energy_uj, int64_t age_ns)
+static void advance(struct relayed_counter *counter, uint64_t energy_uj, int64_t age_ns)
 {
     int64_t time_ns = system_clock.now_ns() - age_ns;
     if (counter->time_ns == 0 || energy_uj < counter->energy_uj) {
@@ -61,24 +59,17 @@ static void advance(struct counter *counter, uint64_t energy_uj, int64_t age_ns)
 }
 
 /* Returns 0, ENODATA if the relay has no reading, or as relay_call(). */
-static int read_energy(const struct relay *relay, struct counter *counter, int64_t timeout_ns)
+static int read_energy(const struct relay_client *relay, struct relayed_counter *counter,
+                       int64_t timeout_ns)
 {
-    char request[128], body[64], cpu[24];
-    const char *wants_cpu = counter->dram ? "false" : "true";
-    const char *wants_dram = counter->dram ? "true" : "false";
+    char request[128], cpu[24];
     snprintf(cpu, sizeof cpu, "%llu", (unsigned long long)counter->cpu);
-    snprintf(body, sizeof body, "{\"cpu\":%s,\"dram\":%s}", wants_cpu, wants_dram);
-    if (relay->by_path)
-        snprintf(request, sizeof request, "POST /cpu/%s/get_index_energy", cpu);
-    else
-        snprintf(request, sizeof request,
-                 "GET /cpu/get_cumulative_energy?cpu=%s&dram=%s&cpu_ids=%s", wants_cpu, wants_dram,
-                 cpu);
+    snprintf(request, sizeof request, "GET /cpu/get_cumulative_energy?%s&cpu_ids=%s",
+             counter->dram ? "cpu=false&dram=true" : "cpu=true&dram=false", cpu);
 
     struct reply reply = {0};
-    int error =
-        relay_call(&relay->address, request, relay->by_path ? body : NULL, timeout_ns, &reply);
-    const char *entry = relay->by_path ? reply.body : value_member(reply.body, cpu);
+    int error = relay_call(&relay->address, request, timeout_ns, &reply);
+    const char *entry = value_member(reply.body, cpu);
     const char *energy = value_member(entry, counter->dram ? "dram_energy_uj" : "cpu_energy_uj");
     uint64_t energy_uj = 0, age_us = 0;
     if (!error && (reply.status != 200 || !value_number(energy, &energy_uj)))
@@ -92,7 +83,7 @@ static int read_energy(const struct relay *relay, struct counter *counter, int64
     return error;
 }
 
-static int add_counter(struct relay *relay, struct discovery *found, const char *id,
+static int add_counter(struct relay_client *relay, struct discovery *found, const char *id,
                        enum zone_role role, uint64_t cpu)
 {
     for (size_t i = 0; i < found->channel_count; i++)
@@ -105,66 +96,45 @@ static int add_counter(struct relay *relay, struct discovery *found, const char 
     if (!channel)
         return ENOMEM;
     channel->counter_unit_j = 1e-6;
-    relay->counters[relay->count++] = (struct counter){cpu, role == ZONE_DRAM};
+    relay->counters[relay->count++] = (struct relayed_counter){cpu, role == ZONE_DRAM};
     return 0;
 }
 
 /*
- * The protocol's CPUs are RAPL's top zones, the whole platform among them. Our relay names each;
- * for zeusd, the kernel's name is open to every user.
+ * The protocol's CPUs are RAPL's top zones, the whole platform among them. Our relay names each.
+ * zeusd does not, so the name is then the kernel's.
  */
-static int add_zone(struct relay *relay, struct discovery *found, uint64_t cpu, const char *zone,
-                    bool dram)
+static int add_zone(struct relay_client *relay, struct discovery *found, const char *entry)
 {
+    uint64_t cpu = 0;
+    if (!value_number(value_member(entry, "id"), &cpu))
+        return EBADMSG;
+    bool dram = value_is_true(value_member(entry, "dram_available"));
     char name[40], dram_id[48];
-    value_string(zone, name, sizeof name);
-    if (!name[0] && sysfs_line(name, sizeof name, "%s/class/powercap/intel-rapl:%llx/name",
-                               found->sysfs_root, (unsigned long long)cpu) != 0)
+    value_string(value_member(entry, "zone"), name, sizeof name);
+    if (!name[0] && zone_kernel_name(found->sysfs_root, cpu, name, sizeof name) != 0)
         snprintf(name, sizeof name, "package-%llu", (unsigned long long)cpu);
     snprintf(dram_id, sizeof dram_id, "%s/dram", name);
     int error = add_counter(relay, found, name, zone_role_of(name), cpu);
     return error || !dram ? error : add_counter(relay, found, dram_id, ZONE_DRAM, cpu);
 }
 
-static int list_zones(struct relay *relay, struct discovery *found, const char *body)
+static int list_zones(struct relay_client *relay, struct discovery *found,
+                      const struct reply *reply)
 {
-    /* zeusd 0.3 and 0.4 have an array for each field. */
-    const char *cpus = value_member(body, "cpus"), *item = NULL;
-    const char *list = cpus ? cpus : value_member(body, "cpu_ids");
-    int error = list && *list == '[' ? 0 : EBADMSG;
-    for (size_t i = 0; !error && (item = value_item(list, i)); i++) {
-        const char *dram = cpus ? value_member(item, "dram_available")
-                                : value_item(value_member(body, "dram_available"), i);
-        uint64_t cpu = 0;
-        error = value_number(cpus ? value_member(item, "id") : item, &cpu)
-                    ? add_zone(relay, found, cpu, value_member(item, "zone"), value_is_true(dram))
-                    : EBADMSG;
-    }
-    return error;
-}
-
-/* zeusd 0.2 lists nothing, so packages are asked after until one is unknown. */
-static int probe_zones(struct relay *relay, struct discovery *found, int64_t deadline_ns)
-{
-    struct reply reply = {0};
-    int error = 0;
-    relay->by_path = true;
-    for (unsigned cpu = 0; !error; cpu++) {
-        char request[64];
-        snprintf(request, sizeof request, "GET /cpu/%u/supports_dram_energy", cpu);
-        error =
-            relay_call(&relay->address, request, NULL, deadline_ns - system_clock.now_ns(), &reply);
-        const char *dram = value_member(reply.body, "dram_available");
-        if (error || reply.status != 200)
-            break;
-        error = dram ? add_zone(relay, found, cpu, NULL, value_is_true(dram)) : EBADMSG;
-    }
-    text_free(&reply.bytes);
+    if (reply_is_outdated(reply))
+        return EPROTONOSUPPORT;
+    if (value_is_true(value_member(reply->body, "auth_required")))
+        return ENOTSUP;
+    const char *cpus = value_member(reply->body, "cpus"), *entry = NULL;
+    int error = reply->status == 200 && cpus && *cpus == '[' ? 0 : EBADMSG;
+    for (size_t i = 0; !error && (entry = value_item(cpus, i)); i++)
+        error = add_zone(relay, found, entry);
     return error;
 }
 
 /* An old first reading cannot be brought forward, since no power is known yet: take another. */
-static int prime(struct relay *relay, int64_t deadline_ns)
+static int prime(struct relay_client *relay, int64_t deadline_ns)
 {
     int error = 0;
     for (int round = 0; round < 2; round++) {
@@ -180,18 +150,15 @@ static int prime(struct relay *relay, int64_t deadline_ns)
     return error == ENODATA ? 0 : error; /* The meter accounts for a gap. */
 }
 
-/* Returns 0, ENOTSUP if the relay wants a token, or as relay_call(). */
-static int discover(struct relay *relay, struct discovery *found)
+/* Returns 0, ENOTSUP if the relay wants a token, EPROTONOSUPPORT if it is too old, or as
+ * relay_call(). */
+static int discover(struct relay_client *relay, struct discovery *found)
 {
     int64_t deadline_ns = system_clock.now_ns() + OPEN_TIMEOUT_NS;
     struct reply reply = {0};
-    int error = relay_call(&relay->address, "GET /discover", NULL, OPEN_TIMEOUT_NS, &reply);
-    if (!error && reply.status == 404)
-        error = probe_zones(relay, found, deadline_ns);
-    else if (!error && value_is_true(value_member(reply.body, "auth_required")))
-        error = ENOTSUP;
-    else if (!error)
-        error = reply.status == 200 ? list_zones(relay, found, reply.body) : EBADMSG;
+    int error = relay_call(&relay->address, "GET /discover", OPEN_TIMEOUT_NS, &reply);
+    if (!error)
+        error = list_zones(relay, found, &reply);
     text_free(&reply.bytes);
     return error ? error : prime(relay, deadline_ns);
 }
@@ -205,7 +172,7 @@ static void explain(const char *path, int error, struct notices *notices)
     else
         fix = relay_explain(error, &why);
     const char *code = error == EACCES || error == EPERM || error == ENOTSUP ? "denied"
-                       : error == EBADMSG                                    ? "broken"
+                       : error == EBADMSG || error == EPROTONOSUPPORT        ? "broken"
                                                                              : "unreachable";
     notices_warn(notices, "relay", code, fix, "CPU energy is not measured: the relay at %s %s.",
                  path, text_string(&why));
@@ -220,7 +187,7 @@ static bool relay_wanted(void)
 static void *relay_open(struct discovery *found)
 {
     const char *path = relay_named();
-    struct relay *relay = path ? shortage_check(calloc(1, sizeof *relay)) : NULL;
+    struct relay_client *relay = path ? shortage_check(calloc(1, sizeof *relay)) : NULL;
     if (!relay)
         return NULL;
     /* Absolute where that fits, since the host program may change its directory. */
@@ -249,7 +216,7 @@ static void *relay_open(struct discovery *found)
 static enum read_status relay_read_counter(void *state, size_t handle, size_t route,
                                            uint64_t *ticks)
 {
-    struct relay *relay = state;
+    struct relay_client *relay = state;
     if (route > 0)
         return READ_UNSUPPORTED;
     if (read_energy(relay, &relay->counters[handle], READ_TIMEOUT_NS) != 0)

@@ -49,12 +49,12 @@ static int receive(int fd, int64_t deadline_ns, struct reply *reply)
     }
 }
 
-static int send_request(int fd, const char *request, const char *body)
+static int send_request(int fd, const char *request)
 {
     struct text bytes = {0};
-    text_printf(&bytes, "%s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n%s", request,
-                body ? "Content-Type: application/json\r\n" : "");
-    text_printf(&bytes, "Content-Length: %zu\r\n\r\n%s", body ? strlen(body) : 0, body ? body : "");
+    text_printf(&bytes,
+                "%s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
+                request);
     /* A new connection always has room for so little. */
     int error = bytes.failed                                              ? ENOMEM
                 : write_without_signal(fd, bytes.bytes, bytes.length) < 0 ? errno
@@ -63,8 +63,8 @@ static int send_request(int fd, const char *request, const char *body)
     return error;
 }
 
-int relay_call(const struct sockaddr_un *address, const char *request, const char *body,
-               int64_t timeout_ns, struct reply *reply)
+int relay_call(const struct sockaddr_un *address, const char *request, int64_t timeout_ns,
+               struct reply *reply)
 {
     int64_t deadline_ns = system_clock.now_ns() + timeout_ns;
     text_clear(&reply->bytes);
@@ -77,7 +77,7 @@ int relay_call(const struct sockaddr_un *address, const char *request, const cha
     if (connect(fd, (const struct sockaddr *)address, sizeof *address) != 0)
         error = errno == EAGAIN ? ETIMEDOUT : errno; /* Its queue of connections is full. */
     if (!error)
-        error = send_request(fd, request, body);
+        error = send_request(fd, request);
     if (!error)
         error = receive(fd, deadline_ns, reply);
     close(fd);

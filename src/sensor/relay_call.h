@@ -23,14 +23,17 @@ const char *relay_named(void);
 int relay_address(const char *path, struct sockaddr_un *address);
 
 /*
- * Sends `request`, such as "GET /time", with a JSON `body` unless that is NULL. Returns 0 or an
- * errno: ETIMEDOUT, EBADMSG for nonsense, or the socket's own.
+ * Sends `request`, such as "GET /time". Returns 0 or an errno: ETIMEDOUT, EBADMSG for nonsense, or
+ * the socket's own.
  */
-int relay_call(const struct sockaddr_un *address, const char *request, const char *body,
-               int64_t timeout_ns, struct reply *reply);
+int relay_call(const struct sockaddr_un *address, const char *request, int64_t timeout_ns,
+               struct reply *reply);
 
 /* Reads the bytes so far, of which no more follow if `ended`. Returns 0, EAGAIN or EBADMSG. */
 int reply_parse(struct reply *reply, bool ended);
+
+/* Whether a reply to "GET /discover" is that of a zeusd before 0.5, which is EPROTONOSUPPORT. */
+bool reply_is_outdated(const struct reply *reply);
 
 /* Adds why a call failed, as the rest of "the relay at PATH ...". Returns the fix. */
 const char *relay_explain(int error, struct text *why);

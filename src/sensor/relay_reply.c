@@ -1,5 +1,6 @@
 /* What came back from a relay: an HTTP reply's framing, or the words for a failure. */
 #include "sensor/relay_call.h"
+#include "sensor/relay_json.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -73,6 +74,12 @@ int reply_parse(struct reply *reply, bool ended)
     return error == EAGAIN && ended ? EBADMSG : error;
 }
 
+bool reply_is_outdated(const struct reply *reply)
+{
+    return reply->status == 404 ||
+           (value_member(reply->body, "cpu_ids") && !value_member(reply->body, "cpus"));
+}
+
 const char *relay_explain(int error, struct text *why)
 {
     switch (error) {
@@ -84,6 +91,9 @@ const char *relay_explain(int error, struct text *why)
     case ETIMEDOUT:
         text_add(why, "does not answer");
         return "See `systemctl status joules-relay`.";
+    case EPROTONOSUPPORT:
+        text_add(why, "is older than zeusd 0.5, which joules needs");
+        return "Upgrade zeusd, or run `joules serve --socket` in its place.";
     case EBADMSG:
         text_add(why, "gave a reply that is not zeusd's protocol");
         return "Check that JOULES_SOCKET or ZEUSD_SOCK_PATH names the socket of `joules serve` or "

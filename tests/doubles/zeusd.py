@@ -1,4 +1,7 @@
-"""A stand-in for each generation of zeusd, with a constant power and the faults of a bad peer."""
+"""A stand-in for zeusd, with a constant power and the faults of a bad peer.
+
+Versions "0.2" and "0.3" only answer /discover as those did, so that a client can refuse them.
+"""
 
 from __future__ import annotations
 
@@ -64,21 +67,9 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
             for part, power_w in zip(("cpu", "dram"), POWERS_W[cpu])
         }
 
-    def answer(self, method, path, query, body):
-        if self.version == "0.2":
-            _, group, *rest = path.split("/")
-            if len(rest) != 2:
-                return 404, {}
-            if group == "gpu":
-                self.controls.append((path, json.loads(body)))
-                return 200, None
-            if int(rest[0]) not in POWERS_W:
-                return 400, {}
-            if rest[1] == "supports_dram_energy":
-                return 200, {"dram_available": POWERS_W[int(rest[0])][1] is not None}
-            return 200, self.energy(int(rest[0]), json.loads(body))
+    def answer(self, method, path, query):
         if path == "/discover":
-            return 200, self.discover()
+            return (404, {}) if self.version == "0.2" else (200, self.discover())
         if method == "POST":
             self.controls.append((path, query))
             return 200, None
@@ -91,13 +82,12 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with contextlib.suppress(OSError):
             if fault := self.server.fault:
                 fault(self.wfile)
             else:
                 query = dict(parse_qsl(url.query))
-                self._send(*self.server.answer(self.command, url.path, query, body))
+                self._send(*self.server.answer(self.command, url.path, query))
 
     do_POST = do_GET
 

@@ -13,7 +13,7 @@ endfunction()
 add_relay_fuzzer(relay_client 50000 sensor/relay.c sensor/relay_control.c sensor/relay_json.c
                  sensor/relay_reply.c)
 if(TARGET libevent AND TARGET jansson)
-  add_relay_fuzzer(relay_server 100000 net/relay_request.c net/relay_answer.c net/relay_body.c
+  add_relay_fuzzer(relay_server 100000 net/relay_request.c net/relay_answer.c
                    net/relay_devices.c)
   target_link_libraries(fuzz_relay_server PRIVATE libevent jansson)
 endif()

@@ -31,10 +31,10 @@ int relay_address(const char *path, struct sockaddr_un *address)
 }
 
 /* Each reply comes in two pieces. */
-int relay_call(const struct sockaddr_un *address, const char *request, const char *body,
-               int64_t timeout_ns, struct reply *reply)
+int relay_call(const struct sockaddr_un *address, const char *request, int64_t timeout_ns,
+               struct reply *reply)
 {
-    (void)address, (void)body, (void)timeout_ns;
+    (void)address, (void)timeout_ns;
     check(strcspn(request, "\r\n") == strlen(request));
     text_free(&reply->bytes);
     *reply = (struct reply){0};

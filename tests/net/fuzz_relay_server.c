@@ -1,5 +1,5 @@
 /*
- * The input is two switches (POST, and controls allowed), a path and query, a newline and a body.
+ * The input is two switches (POST, and controls allowed), then a path and query.
  * The machine is a stand-in that objects if a control reaches it unbidden or unlogged.
  */
 #include "net/relay_request.h"
@@ -105,24 +105,17 @@ static void check_reply(const struct http_reply *reply)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct devices devices;
+    static struct relay_devices devices;
     if (devices.cpus.count == 0)
-        devices_find(&devices, NULL);
+        relay_devices_find(&devices, NULL);
     if (size == 0)
         return 0;
     posted = data[0] & 1;
     settings = (struct relay_settings){.allow_controls = data[0] & 2, .log = log_line};
-    const char *text = (const char *)data + 1, *newline = memchr(text, '\n', size - 1);
-    size_t target_length = newline ? (size_t)(newline - text) : size - 1;
-    char *path = strndup(text, target_length), *mark = strchr(path, '?');
+    char *path = strndup((const char *)data + 1, size - 1), *mark = strchr(path, '?');
     if (mark)
         *mark = '\0';
-    struct http_request request = {posted,
-                                   path,
-                                   mark ? mark + 1 : "",
-                                   newline ? newline + 1 : "",
-                                   newline ? size - 2 - target_length : 0,
-                                   1000};
+    struct http_request request = {posted, path, mark ? mark + 1 : "", 1000};
     struct order order;
     struct http_reply reply = {0};
     if (relay_parse(&devices, &request, &order, &reply))

@@ -30,7 +30,7 @@ def start(cli, public):
     return lambda *options, **settings: Relay(cli, public / "relay.sock", *options, **settings)
 
 
-def test_discovery_has_what_every_zeus_needs(start, simulate, sysfs):
+def test_discovery_has_what_zeus_needs(start, simulate, sysfs):
     simulate("datacenter,pascal")
     two_sockets(sysfs)
     relay = start()
@@ -42,7 +42,6 @@ def test_discovery_has_what_every_zeus_needs(start, simulate, sysfs):
     ]
     assert "H100" in found["gpus"][0]["name"] and found["gpus"][0]["pci_address"][:5] == "0000:"
     assert [(cpu["id"], cpu["dram_available"]) for cpu in found["cpus"]] == [(0, True), (1, False)]
-    assert (found["cpu_ids"], found["dram_available"]) == ([0, 1], [True, False])
     assert set(found["enabled_api_groups"]) == {"gpu-control", "gpu-read", "cpu-read"}
     assert found["auth_required"] is False
     assert relay.get("/time")["timestamp_ms"] / 1e3 == pytest.approx(time.time(), abs=5)
@@ -89,8 +88,8 @@ def test_readings_are_50_ms_apart_however_many_ask(start, sysfs):
     for energy_uj in range(300):
         counter.write_text(f"{262_000_000_000 + energy_uj}\n")
         seen.add(relay.get(ENERGY)["1"]["cpu_energy_uj"])
-        old = relay.ask("/cpu/1/get_index_energy", "POST", '{"cpu": true, "dram": false}')
-        seen.add(old[1]["cpu_energy_uj"])
+        alone = relay.get("/cpu/get_cumulative_energy?cpu=true&dram=false&cpu_ids=1")
+        seen.add(alone["1"]["cpu_energy_uj"])
         time.sleep(0.001)
     assert 2 < len(seen) <= (time.monotonic() - began_s) / 0.05 + 2
 
@@ -149,12 +148,8 @@ def test_gpu_readings(start, simulate):
 def test_controls_are_refused_and_logged_by_default(start, simulate):
     sim = simulate("datacenter:root=1")
     relay = start()
-    for target, body in [
-        (SET_LIMIT, None),
-        (SET_LIMIT.replace("true", "false"), None),
-        ("/gpu/0/set_power_limit", '{"power_limit_mw": 300000, "block": true}'),
-    ]:
-        status, content = relay.ask(target, "POST", body)
+    for target in (SET_LIMIT, SET_LIMIT.replace("true", "false")):
+        status, content = relay.ask(target, "POST")
         assert status == 403 and "--allow-controls" in content["errors"]["0"]
         relay.process.err.expect(
             b"control: uid=%d gpu=0 set_power_limit power_limit_mw=300000: refused" % os.geteuid()
@@ -215,9 +210,8 @@ BAD_REQUESTS = [
     ("POST", SET_LIMIT.replace("gpu_ids=0&", ""), None, 400, "gpu_ids is missing"),
     ("POST", SET_LIMIT.replace("=0", "=0,7"), None, 400, "GPU 7 not found"),
     ("POST", SET_LIMIT.replace("300000", "3e5"), None, 400, "whole number"),
-    ("POST", "/gpu/0/set_power_limit", "{", 400, "JSON"),
-    ("POST", "/gpu/0/set_power_limit", '{"block=true&power_limit_mw": 300000}', 400, "JSON"),
-    ("POST", "/gpu/0/set_power_limit", '{"block": true, "power_limit_mw": -1}', 400, "whole"),
+    ("POST", "/gpu/0/set_power_limit", '{"block": true, "power_limit_mw": 3}', 404, "Zeus 0.16"),
+    ("GET", "/cpu/0/supports_dram_energy", None, 404, "Zeus 0.16"),
     ("GET", "/auth/whoami", None, 404, "tokens"),
     ("GET", "/cpu/stream_power", None, 404, "streams"),
 ]

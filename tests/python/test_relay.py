@@ -99,9 +99,7 @@ def test_a_gpu_is_found_by_its_address_and_never_by_a_stale_number(path, script)
     assert zeusd.controls == [("/gpu/set_power_limit", query)]
 
 
-def test_the_oldest_zeusd_gets_json(path, script):
-    with Zeusd(path, "0.2") as zeusd:
-        output(script(EVERY_CONTROL, CUDA_VISIBLE_DEVICES="1"))
-    sent = dict(zeusd.controls)
-    assert sent["/gpu/1/set_power_limit"] == {"power_limit_mw": 300500, "block": True}
-    assert sent["/gpu/1/reset_mem_locked_clocks"] == {"block": True}
+@pytest.mark.parametrize("version", ["0.2", "0.3"])
+def test_an_old_zeusd_is_sent_no_control(path, script, version):
+    with Zeusd(path, version) as zeusd:
+        assert "older than zeusd 0.5" in output(script(REFUSED)) and not zeusd.controls

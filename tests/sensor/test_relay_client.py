@@ -122,16 +122,22 @@ def test_counters_that_can_be_read_directly_are(cli, sysfs, path):
     assert "relay" not in [notice["sensor"] for notice in report["notices"]]
 
 
-@pytest.mark.parametrize(
-    "settings", [{"version": "0.2"}, {"version": "0.3"}, {}, {"chunked": True}], ids=str
-)
-def test_each_zeusd(path, client, measure, settings):
+@pytest.mark.parametrize("settings", [{}, {"chunked": True}], ids=str)
+def test_zeusd(path, client, measure, settings):
     client["env"]["ZEUSD_SOCK_PATH"] = client["env"].pop("JOULES_SOCKET")
     with Zeusd(path, **settings) as zeusd:
         zeusd.rest()
         end, _ = measure(lambda: draw(zeusd, 0.7))
     truth_j = {"package-0": 70, "package-0/dram": 14, "package-1": 42}
     assert end["complete"] and by_id(end, "energy_j") == pytest.approx(truth_j, rel=0.01)
+
+
+@pytest.mark.parametrize("version", ["0.2", "0.3"])
+def test_an_old_zeusd_is_named_as_the_cause(path, measure, version):
+    with Zeusd(path, version):
+        end, said = measure(lambda: None)
+    assert end["total_energy_j"] is None
+    assert b"older than zeusd 0.5" in said and b"Upgrade zeusd" in said
 
 
 def test_zeusds_second_cpu_may_be_the_platform(path, public, measure):
