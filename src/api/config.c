@@ -5,6 +5,7 @@
 #include "api/session.h"
 #include "base/array.h"
 #include "base/duration.h"
+#include "base/numbers.h"
 #include "base/secrets.h"
 #include "record/output.h"
 

@@ -38,10 +38,4 @@ static inline int64_t after_periods_ns(int64_t start_ns, uint64_t count, int64_t
 /* Reads a positive duration such as "250ms", "1.5s", "5m" or "2h". A bare number is seconds. */
 bool duration_parse(const char *string, int64_t *duration_ns);
 
-/* Reads a finite number above 0, such as "4096" or "1.5e6", whatever the locale. */
-bool amount_parse(const char *string, double *amount);
-
-/* Reads a whole number from 1 to `most`, which is at most INT64_MAX. */
-bool count_parse(const char *string, uint64_t most, uint64_t *count);
-
 #endif

@@ -1,11 +1,17 @@
+/*
+ * The text is taken name by name. The words of a name say whether its value is public, secret, or
+ * secret only if it looks random. The value is then found by the rules of a shell, a URL, an HTTP
+ * header or JSON, since a command line may hold any of them.
+ */
 #include "base/secrets.h"
+
+#include "base/ascii.h"
 
 #include <string.h>
 #include <strings.h>
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define DIGITS "0123456789"
 #define NAME_BYTES LOWER UPPER DIGITS "_-."
 #define BLANKS " \t\r\n"
 #define QUOTES "'\""
@@ -13,7 +19,7 @@
 
 enum { LONGEST_LOGIN_BYTES = 4096 };
 
-struct word {
+struct substring {
     const char *at;
     size_t length;
 };
@@ -24,7 +30,7 @@ static bool is_among(char byte, const char *bytes)
 }
 
 /* Each entry of the list ends with a space. One that starts with a star matches a word's end. */
-static bool is_listed(struct word word, const char *list)
+static bool is_listed(struct substring word, const char *list)
 {
     for (size_t length; *list; list += length + 1) {
         bool is_ending = *list == '*';
@@ -43,7 +49,7 @@ static bool is_listed(struct word word, const char *list)
 enum secrecy { PUBLIC, DOUBTFUL, SECRET };
 
 /* Takes the next word of a name such as hf_token, X-Api-Key or apiKey2. Empty at the end. */
-static struct word take_word(const char **at, const char *end)
+static struct substring take_word(const char **at, const char *end)
 {
     while (*at < end && !is_among(**at, LOWER UPPER))
         ++*at;
@@ -52,12 +58,12 @@ static struct word take_word(const char **at, const char *end)
         ++*at;
     while (*at < end && is_among(**at, LOWER))
         ++*at;
-    return (struct word){start, (size_t)(*at - start)};
+    return (struct substring){start, (size_t)(*at - start)};
 }
 
-static enum secrecy secrecy_of(struct word name)
+static enum secrecy secrecy_of(struct substring name)
 {
-    struct word last = {""}, before = last, word;
+    struct substring last = {""}, before = last, word;
     bool doubtful = false, secret = false;
     for (const char *at = name.at; (word = take_word(&at, name.at + name.length)).length > 0;) {
         if (last.length == 0 && is_listed(word, "no "))
@@ -88,7 +94,7 @@ static enum secrecy secrecy_of(struct word name)
 }
 
 /* Whether the word that follows this one is its value, with no sign between them. */
-static bool takes_next(struct word name)
+static bool takes_next(struct substring name)
 {
     return name.at[0] == '-' || is_listed(name, "bearer login ");
 }
@@ -109,7 +115,7 @@ static bool looks_random(const char *at, size_t length)
     return run >= 24 || (length >= 16 && changes >= length / 4);
 }
 
-static bool is_issued_token(struct word word)
+static bool is_issued_token(struct substring word)
 {
     static const char *const prefixes[] = {"hf_",    "sk-",   "ghp_",  "gho_",        "ghs_",
                                            "ghu_",   "xoxb-", "xoxp-", "github_pat_", "glpat-",
@@ -131,7 +137,7 @@ static bool is_harmless(const char *value)
     if (*at == '$') {
         length = 1 + strspn(at + 1, "{}_" UPPER);
         length += length > 2 ? strspn(at + length, "}_" UPPER DIGITS) : 0;
-    } else if (!is_listed((struct word){at, length}, "true false none null ")) {
+    } else if (!is_listed((struct substring){at, length}, "true false none null ")) {
         return !*value;
     }
     return !at[length] || is_among(at[length], BLANKS "\";");
@@ -184,28 +190,28 @@ static const char *find_value_end(const char *value)
 /* ---- Finding a secret at a name. Each gives an empty word if there is none. ---- */
 
 /* In "user:password@host" or "token@host". A password may hold a slash or an at sign. */
-static struct word find_in_url(const char *user)
+static struct substring find_in_url(const char *user)
 {
     size_t length = 0;
     while (length < LONGEST_LOGIN_BYTES && user[length] && !is_among(user[length], BLANKS "@"))
         length++;
     if (user[length] != '@' || *user == '[' || strncmp(user + length, "@sha256:", 8) == 0)
-        return (struct word){0};
+        return (struct substring){0};
     size_t name_length = strcspn(user, ":/@");
     if (user[name_length] == '/')
-        return (struct word){0};
+        return (struct substring){0};
     if (looks_random(user, name_length))
         name_length = 0;
     else if (user[name_length++] == '@' ||
              user[name_length + strspn(user + name_length, DIGITS)] == '/') /* A port. */
-        return (struct word){0};
+        return (struct substring){0};
     for (size_t i = length; user[i] && !is_among(user[i], SHELL_BREAKS QUOTES "/,"); i++)
         length = user[i] == '@' ? i : length;
-    return (struct word){user + name_length, length - name_length};
+    return (struct substring){user + name_length, length - name_length};
 }
 
 /* The password in curl's "-u user:password", though not the group in Docker's "-u 1000:1000". */
-static const char *find_in_login(struct word option, const char *value)
+static const char *find_in_login(struct substring option, const char *value)
 {
     size_t length = strspn(value, NAME_BYTES "@");
     bool is_login = is_listed(option, "-u --user --proxy-user --auth ") && value[length] == ':' &&
@@ -214,7 +220,7 @@ static const char *find_in_login(struct word option, const char *value)
 }
 
 /* `quote` is the one that directly precedes the name, or 0. */
-static struct word find_after_name(struct word name, char quote)
+static struct substring find_after_name(struct substring name, char quote)
 {
     const char *end = name.at + name.length;
     if (strncmp(end, "://", 3) == 0)
@@ -227,11 +233,11 @@ static struct word find_after_name(struct word name, char quote)
     } else {
         value += strspn(value, BLANKS ",\\");
         if (value == closed || !takes_next(name) || is_option(value))
-            return (struct word){0};
+            return (struct substring){0};
     }
     const char *password = find_in_login(name, value + is_among(*value, QUOTES));
     if (!password && !is_secret(secrecy_of(name), value))
-        return (struct word){0};
+        return (struct substring){0};
     if (quote && closed == end)
         end = find_quote(value, quote);
     else if (*end == ':' && !is_among(*value, QUOTES) && is_listed(name, "*authorization cookie "))
@@ -242,7 +248,7 @@ static struct word find_after_name(struct word name, char quote)
         end -= end > password && is_among(*value, QUOTES) && end[-1] == *value;
         value = password < end ? password : end;
     }
-    return (struct word){value, (size_t)(end - value)};
+    return (struct substring){value, (size_t)(end - value)};
 }
 
 /* ---- Copying ---- */
@@ -251,7 +257,7 @@ void secrets_add_line(struct text *out, const char *line)
 {
     const char *copied = line;
     for (const char *at = line; *(at += strcspn(at, NAME_BYTES));) {
-        struct word name = {at, strspn(at, NAME_BYTES)}, secret = name;
+        struct substring name = {at, strspn(at, NAME_BYTES)}, secret = name;
         const char *before = at > line ? at - 1 : "";
         /* After `sh -c`, a quotation is a command, and not one setting. */
         bool opens_command =
@@ -273,14 +279,14 @@ void secrets_add_line(struct text *out, const char *line)
 
 void secrets_add_value(struct text *out, const char *name, const char *value)
 {
-    if (is_secret(secrecy_of((struct word){name, strlen(name)}), value))
+    if (is_secret(secrecy_of((struct substring){name, strlen(name)}), value))
         text_add(out, SECRET_MASK);
     else
         secrets_add_line(out, value);
 }
 
 /* Whether "NAME=a b" sets a variable for the command b, or is one setting with a space in it. */
-static bool is_command(struct word before, const char *argument)
+static bool is_command(struct substring before, const char *argument)
 {
     if (!strpbrk(argument, BLANKS))
         return false;
@@ -292,7 +298,8 @@ static bool is_command(struct word before, const char *argument)
 
 void secrets_add_argument(struct text *out, const char *before, const char *argument)
 {
-    struct word option = {before, strlen(before)}, name = {argument, strspn(argument, NAME_BYTES)};
+    struct substring option = {before, strlen(before)},
+                     name = {argument, strspn(argument, NAME_BYTES)};
     const char *sign = argument + name.length, *secret = find_in_login(option, argument);
     if (takes_next(option) && !strchr(before, '=') && !is_option(argument) &&
         is_secret(secrecy_of(option), argument)) {

@@ -1,5 +1,6 @@
 /* Makes every combination of command, parameter values and power limit. */
 #include "base/duration.h"
+#include "base/numbers.h"
 #include "base/secrets.h"
 #include "bench/bench.h"
 #include "render/message.h"

@@ -1,83 +1,133 @@
+/*
+ * strtod() and strptime() do the reading. What they cannot know is which marks a writer chose, so a
+ * number or a date is first copied in a plain form: "1.234,5" as "1234.5", and "Sat, 1st March 25"
+ * as "1/Mar/2025/".
+ */
 #include "carbon/cells.h"
 
+#include "base/numbers.h"
+
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <time.h>
 
-enum { FIRST_YEAR = 1971, LAST_YEAR = 2200, DAY_S = 86400 };
-
-/* Adds up to 40 digits to *value, and returns how many there were. */
-static int take_digits(const char **at, double *value)
-{
-    int count = 0;
-    for (; is_digit(**at) && count < 40; ++*at, count++)
-        *value = *value * 10 + (**at - '0');
-    return count;
-}
+enum { FIRST_YEAR = 1971, LAST_YEAR = 2200, DAY_S = 86400, PLAIN_SIZE = 128 };
 
 static bool is_mark(const char *at)
 {
     return (*at == '.' || *at == ',') && is_digit(at[1]);
 }
 
+static const char *skip_digits(const char *at)
+{
+    return at + strspn(at, DIGITS);
+}
+
 const char *decimal_parse(const char *string, struct decimal *number)
 {
     *number = (struct decimal){0};
-    const char *at = string + (*string == '+');
-    int whole = take_digits(&at, &number->value), places = 0;
-    bool may_group = whole >= 1 && whole <= 3 && number->value > 0;
-    if (may_group && (*at == ' ' || *at == '\'') && strspn(at + 1, "0123456789") == 3) {
-        at++;
-        take_digits(&at, &number->value);
+    const char *start = string + (*string == '+'), *end = skip_digits(start), *mark = NULL;
+    bool may_group = end - start <= 3 && start + strspn(start, "0") < end;
+    if (may_group && (*end == ' ' || *end == '\'') && strspn(end + 1, DIGITS) == 3) {
+        end += 4;
         may_group = false;
     }
-    if (is_mark(at)) {
-        number->mark = *at++;
-        places = take_digits(&at, &number->value);
-        number->doubtful = may_group && places == 3;
+    if (is_mark(end)) {
+        mark = end;
+        end = skip_digits(mark + 1);
+        number->doubtful = may_group && end - mark == 4;
     }
-    if (number->doubtful && is_mark(at) && *at != number->mark) {
-        number->mark = *at++;
-        places = take_digits(&at, &number->value);
+    if (number->doubtful && is_mark(end) && *end != *mark) {
+        mark = end;
+        end = skip_digits(mark + 1);
         number->doubtful = false;
     }
-    double exponent = 0;
-    if ((*at == 'e' || *at == 'E') && is_digit(at[1 + (at[1] == '-' || at[1] == '+')])) {
-        bool negative = *++at == '-';
-        at += !is_digit(*at);
-        take_digits(&at, &exponent);
-        exponent = negative ? -exponent : exponent;
+    if (end > start && to_lower(*end) == 'e' && is_digit(end[1 + is_sign(end[1])])) {
+        end = skip_digits(end + 2);
         number->doubtful = false;
     }
-    exponent -= places;
-    number->value =
-        exponent < 0 ? number->value / pow(10, -exponent) : number->value * pow(10, exponent);
-    return whole + places > 0 && isfinite(number->value) ? at : NULL;
+    if (end == start || end - start >= PLAIN_SIZE)
+        return NULL;
+
+    char plain[PLAIN_SIZE] = "", *to = plain;
+    for (const char *at = start; at < end; at++)
+        if (at == mark)
+            *to++ = '.';
+        else if (!strchr(" '.,", *at))
+            *to++ = *at;
+    number->mark = (char)(mark ? *mark : 0);
+    number->value = number_parse(plain, NULL);
+    return isfinite(number->value) ? end : NULL;
 }
 
 /* ---- Times ---- */
 
-static int64_t midnight_s(double year, double month, double day)
+/* strptime() with English names. */
+static const char *read_as(const char *at, const char *format, struct tm *fields)
 {
-    year += year < 100 ? 2000 : 0;
-    if (year < FIRST_YEAR || year > LAST_YEAR || month < 1 || month > 12 || day < 1 || day > 31)
-        return STAMP_NONE;
-    struct tm date = {.tm_year = (int)year - 1900, .tm_mon = (int)month - 1, .tm_mday = (int)day};
-    int64_t time_s = timegm(&date);
-    return date.tm_mday == (int)day ? time_s : STAMP_NONE;
+    locale_t own = uselocale(c_locale());
+    *fields = (struct tm){0};
+    const char *end = strptime(at, format, fields);
+    uselocale(own);
+    return end;
 }
 
-/* The position, from 1, of the three-letter name with which a word begins; or 0. */
-static int take_name(const char **at, const char *names)
+static const char *skip_letters(const char *at)
 {
-    for (int i = 0; names[3 * i]; i++)
-        if (strncasecmp(*at, names + 3 * i, 3) == 0) {
-            while (is_letter(**at))
-                ++*at;
-            return i + 1;
-        }
-    return 0;
+    while (is_letter(*at))
+        at++;
+    return at;
+}
+
+static bool is_ordinal_ending(const char *at)
+{
+    for (const char *ending = "stndrdth"; *ending; ending += 2)
+        if (strncasecmp(at, ending, 2) == 0)
+            return at[2] == ' ' || at[2] == ',';
+    return false;
+}
+
+/* Copies a date's three fields, or its eight digits. Returns what follows; NULL if it is no date.
+ */
+static const char *copy_date(const char *at, char plain[PLAIN_SIZE])
+{
+    if (is_letter(*at) && read_as(at, "%a", &(struct tm){0}))
+        at = skip_letters(at);
+    bool year_first = false;
+    for (int i = 0, length = 0; i < 3; i++) {
+        at += strspn(at, i ? "-/., " : ", ");
+        size_t digits = strspn(at, DIGITS);
+        if (digits > 8 || (digits == 0 && skip_letters(at) - at < 3))
+            return NULL;
+        year_first |= i == 0 && digits == 4;
+        bool is_short_year = i == 2 && !year_first && digits == 2;
+        length += snprintf(plain + length, (size_t)(PLAIN_SIZE - length), "%s%.*s/",
+                           is_short_year ? "20" : "", digits ? (int)digits : 3, at);
+        at = digits ? at + digits : skip_letters(at);
+        if (digits == 8)
+            break;
+        at += i < 2 && is_ordinal_ending(at) ? 2 : 0;
+    }
+    return at;
+}
+
+/* `order` is the format to take for a date such as 01/02/2025. */
+static int64_t moment_s(const char *plain, const char *order, double of_day_s)
+{
+    const char *const formats[] = {"%Y/%m/%d/", order,       "%Y/%b/%d/",
+                                   "%d/%b/%Y/", "%b/%d/%Y/", "%Y%m%d/"};
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
+        struct tm date;
+        const char *end = read_as(plain, formats[i], &date);
+        if (!end || *end || date.tm_year + 1900 < FIRST_YEAR || date.tm_year + 1900 > LAST_YEAR)
+            continue;
+        int day = date.tm_mday;
+        int64_t time_s = timegm(&date) + (int64_t)of_day_s;
+        return date.tm_mday == day ? time_s : STAMP_NONE; /* It turns 30 February into March. */
+    }
+    return STAMP_NONE;
 }
 
 static bool take_word(const char **at, const char *word)
@@ -89,58 +139,24 @@ static bool take_word(const char **at, const char *word)
     return true;
 }
 
-static bool take_date(const char **at, struct stamp *stamp)
-{
-    double parts[3] = {0};
-    int digits[3] = {0}, named = -1;
-    take_name(at, "montuewedthufrisatsun");
-    for (int i = 0; i < 3; i++) {
-        *at += strspn(*at, i ? "-/., " : ", ");
-        if ((digits[i] = take_digits(at, &parts[i])) == 8 && i == 0) {
-            stamp->day_first_s = stamp->month_first_s = midnight_s(
-                floor(parts[0] / 1e4), fmod(floor(parts[0] / 100), 100), fmod(parts[0], 100));
-            return true;
-        }
-        if (digits[i] == 0) {
-            if (named >= 0 || !(parts[i] = take_name(at, "janfebmaraprmayjunjulaugsepoctnovdec")))
-                return false;
-            named = i;
-        } else if (i < 2) {
-            take_name(at, "st nd rd th st,nd,rd,th,");
-        }
-    }
-    if (digits[0] == 4) {
-        stamp->day_first_s = stamp->month_first_s = midnight_s(parts[0], parts[1], parts[2]);
-        return true;
-    }
-    stamp->day_first_s = midnight_s(parts[2], parts[named != 0], parts[named == 0]);
-    stamp->month_first_s =
-        named >= 0 ? stamp->day_first_s : midnight_s(parts[2], parts[0], parts[1]);
-    return digits[2] == 2 || digits[2] == 4;
-}
-
-/* Reads H, H:M, H:M:S, HHMM or HHMMSS as seconds; NaN for anything else, and for 24:00,
- * which shows that a table gives the ends of its periods. */
+/* NaN for what is no time of day. That includes 24:00, which shows that periods end at their times.
+ */
 static double take_clock_s(const char **at)
 {
-    double parts[3] = {0}, fraction = 0;
-    int digits = take_digits(at, &parts[0]);
-    if (digits == 4 || digits == 6) {
-        double packed = parts[0] * (digits == 4 ? 100 : 1);
-        parts[0] = floor(packed / 1e4);
-        parts[1] = fmod(floor(packed / 100), 100);
-        parts[2] = fmod(packed, 100);
+    size_t digits = strspn(*at, DIGITS);
+    *at += digits == 3 && **at == '0'; /* An hour such as 007. */
+    const char *const formats[] = {digits == 6 ? "%H%M%S" : "%H:%M:%S",
+                                   digits == 4 ? "%H%M" : "%H:%M", "%H"};
+    for (size_t i = 0; digits > 0 && i < sizeof formats / sizeof *formats; i++) {
+        struct tm clock;
+        const char *end = read_as(*at, formats[i], &clock);
+        if (!end)
+            continue;
+        *at = i == 0 && digits <= 2 && is_mark(end) ? skip_digits(end + 1) : end;
+        int time_s = clock.tm_hour * 3600 + clock.tm_min * 60 + clock.tm_sec;
+        return clock.tm_sec <= 60 && time_s < DAY_S ? (double)time_s : NAN;
     }
-    for (int i = 1; i < 3 && digits <= 2 && **at == ':' && is_digit((*at)[1]); i++) {
-        ++*at;
-        take_digits(at, &parts[i]);
-        if (i == 2 && is_mark(*at)) {
-            ++*at;
-            take_digits(at, &fraction);
-        }
-    }
-    double time_s = parts[0] * 3600 + parts[1] * 60 + parts[2];
-    return digits > 0 && parts[1] < 60 && parts[2] <= 60 && time_s < DAY_S ? time_s : NAN;
+    return NAN;
 }
 
 /* The time of day in UTC, which may lie outside the day. */
@@ -160,7 +176,7 @@ static double take_time_s(const char **at, bool *zoned)
     return time_s;
 }
 
-/* Each range spans some decades around now, and they do not overlap. */
+/* A spreadsheet's days, or Unix seconds or milliseconds. Their ranges around now do not overlap. */
 static bool parse_count(const char *string, struct stamp *stamp)
 {
     struct decimal number;
@@ -183,14 +199,12 @@ bool stamp_from_cell(const char *string, struct stamp *stamp)
 {
     if (parse_count(string, stamp))
         return true;
-    if (!take_date(&string, stamp))
+    char date[PLAIN_SIZE];
+    const char *at = copy_date(string, date);
+    double time_s = at ? take_time_s(&at, &stamp->zoned) : NAN;
+    if (isnan(time_s) || at[strspn(at, " ")])
         return false;
-    double time_s = take_time_s(&string, &stamp->zoned);
-    if (isnan(time_s) || string[strspn(string, " ")])
-        return false;
-    if (stamp->day_first_s != STAMP_NONE)
-        stamp->day_first_s += (int64_t)time_s;
-    if (stamp->month_first_s != STAMP_NONE)
-        stamp->month_first_s += (int64_t)time_s;
+    stamp->day_first_s = moment_s(date, "%d/%m/%Y/", time_s);
+    stamp->month_first_s = moment_s(date, "%m/%d/%Y/", time_s);
     return stamp->day_first_s != STAMP_NONE || stamp->month_first_s != STAMP_NONE;
 }

@@ -2,6 +2,8 @@
 #ifndef JOULES_CARBON_CELLS_H
 #define JOULES_CARBON_CELLS_H
 
+#include "base/ascii.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -14,7 +16,7 @@ struct decimal {
 /* Reads a number that is not negative. Returns where it ends, or NULL if there is none. */
 const char *decimal_parse(const char *string, struct decimal *number);
 
-/* Seconds since 1970. A reading that is no date is STAMP_NONE; the two differ for 01/02/2025. */
+/* Seconds since 1970. The two differ for 01/02/2025, and one is STAMP_NONE for 13/02/2025. */
 struct stamp {
     int64_t day_first_s;
     int64_t month_first_s;
@@ -25,15 +27,5 @@ struct stamp {
 
 /* Reads a whole string as a date with an optional time, a Unix time or a spreadsheet's serial. */
 bool stamp_from_cell(const char *string, struct stamp *stamp);
-
-static inline bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static inline bool is_letter(char c)
-{
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
 
 #endif

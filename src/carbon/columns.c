@@ -1,3 +1,8 @@
+/*
+ * Each separator is tried in turn. The cells of a line are ranked by how well their words name a
+ * time or an intensity, and the line is a heading if it has both. The words also give the unit and
+ * the time zone, or show that the table leaves them in doubt.
+ */
 #include "carbon/columns.h"
 
 #include "carbon/cells.h"
@@ -64,7 +69,7 @@ static bool mentions(const char *heading, const char *const *words)
     return *words != NULL;
 }
 
-/* As a word of its own. */
+/* As mentions(), but only whole words count. */
 static bool names(const char *heading, const char *const *words)
 {
     for (; *words; words++)
@@ -177,7 +182,7 @@ static void note_unit(const char *heading, struct columns *found)
                        "(g/kWh), (kg/kWh) or (lb/MWh)";
 }
 
-/* Beside a time, a heading such as "value" is as good as none. Any other is another quantity. */
+/* A unit or a word such as "value" may head an intensity. Any other heading is another quantity. */
 static void note_unnamed_value(const char *heading, struct columns *found)
 {
     note_unit(heading, found);

@@ -8,7 +8,7 @@
 /* The basis of a merged figure, whose source then gives each part's year and basis. */
 #define MIXED_BASIS "mixed"
 
-/* A run's energy, weighed by the intensity at the time of its use. It takes constant memory. */
+/* A run's energy, weighted by the intensity at the time of its use. It takes constant memory. */
 struct exposure {
     int64_t start_ns, end_ns;  /* On the wall clock. */
     double energy_j;           /* Up to `end_ns`. */
@@ -48,7 +48,7 @@ joules_footprint footprint_of_rates(const struct rates *rates);
  * which they differ. */
 void footprint_merge(joules_footprint *sum, const joules_footprint *part);
 
-/* ---- wording.c ---- */
+/* ---- footprint_text.c ---- */
 
 /* Whether any rate was given. */
 bool footprint_is_wanted(const joules_footprint *footprint);

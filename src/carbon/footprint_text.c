@@ -1,5 +1,5 @@
+#include "base/ascii.h"
 #include "base/json.h"
-#include "carbon/cells.h"
 #include "carbon/footprint.h"
 
 #include <string.h>
@@ -20,12 +20,12 @@ static void add_amount(struct text *out, double amount, int decimals, int digits
 
 static void add_money(struct text *out, double amount, const char *currency, int digits)
 {
-    bool is_sign = currency && !is_letter(*currency);
-    text_add(out, is_sign ? currency : "");
+    bool is_symbol = currency && !is_letter(*currency);
+    text_add(out, is_symbol ? currency : "");
     add_amount(out, amount, 2, digits);
     if (out->length > 2 && out->bytes[out->length - 2] == '.')
         text_add(out, "0");
-    text_add(out, currency && !is_sign ? currency : "");
+    text_add(out, currency && !is_symbol ? currency : "");
 }
 
 void footprint_add_money(struct text *out, double amount, const char *currency)

@@ -56,8 +56,7 @@ int rates_set_intensity(struct rates *rates, const char *value, struct text *why
         int error = table_read(value, &grid.table, why);
         if (error)
             return error;
-        const char *slash = strrchr(value, '/');
-        snprintf(grid.source, sizeof grid.source, "the table %.255s%s", slash ? slash + 1 : value,
+        snprintf(grid.source, sizeof grid.source, "the table %.255s%s", base_name(value),
                  grid.table->assumed_utc ? ", with its times read as UTC" : "");
         snprintf(grid.basis, sizeof grid.basis, "%s", grid.table->basis);
     }

@@ -5,13 +5,13 @@
 
 enum { KEY_SIZE = 48, SUGGESTIONS = 6, FAR = 4 };
 
-struct entry {
+struct listed_region {
     const struct region_list *list;
     const struct region *region;
 };
 
 /* Steps through every list, from a zeroed entry. */
-static bool advance(struct entry *entry)
+static bool advance(struct listed_region *entry)
 {
     if (entry->list && (++entry->region)->code)
         return true;
@@ -20,8 +20,7 @@ static bool advance(struct entry *entry)
     return entry->region != NULL;
 }
 
-/* Hyphens stay: us-east1 is Google's region in South Carolina, and us-east-1 is AWS's in Virginia.
- */
+/* Hyphens stay: us-east1 is Google's in South Carolina, and us-east-1 is AWS's in Virginia. */
 static void make_key(const char *name, char key[KEY_SIZE])
 {
     size_t length = 0;
@@ -38,11 +37,11 @@ static size_t least(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-/* 1 for a state without "US-", or a part of a name; more for slips. */
-static size_t distance(const char *key, const char *spelling)
+/* 1 for a state without "US-", or a part of a name; more for typing errors. */
+static size_t distance(const char *key, const char *known)
 {
     char other[KEY_SIZE];
-    make_key(spelling, other);
+    make_key(known, other);
     size_t length = strlen(key);
     if (!other[0])
         return FAR;
@@ -55,15 +54,15 @@ static size_t distance(const char *key, const char *spelling)
     return 3 * edits <= length ? least(edits + 1, FAR) : FAR;
 }
 
-static size_t mismatch(const char *key, const char *spelling)
+static size_t mismatch(const char *key, const char *known)
 {
     char other[KEY_SIZE];
-    make_key(spelling, other);
+    make_key(known, other);
     return !other[0] || strcmp(key, other) != 0;
 }
 
-/* The least over an entry's spellings. */
-static size_t compare(const char *key, const struct entry *entry,
+/* The least over an entry's code, alias and name. */
+static size_t compare(const char *key, const struct listed_region *entry,
                       size_t (*measure)(const char *, const char *))
 {
     const struct region *region = entry->region;
@@ -71,13 +70,13 @@ static size_t compare(const char *key, const struct entry *entry,
                  measure(key, entry->list->cloud ? NULL : region->name));
 }
 
-static bool find(const char *name, struct entry *entry)
+static bool find(const char *name, struct listed_region *entry)
 {
     char key[KEY_SIZE];
     make_key(name, key);
     if (strcmp(key, "uk") == 0)
         make_key("GB", key);
-    for (*entry = (struct entry){0}; advance(entry);)
+    for (*entry = (struct listed_region){0}; advance(entry);)
         if (compare(key, entry, mismatch) == 0)
             return true;
     return false;
@@ -90,7 +89,7 @@ static void suggest(const char *name, struct text *why)
     text_printf(why, "there is no region '%.200s'", name);
     size_t count = 0;
     for (size_t wanted = 1; wanted < FAR && count == 0; wanted++)
-        for (struct entry entry = {0}; count < SUGGESTIONS && advance(&entry);)
+        for (struct listed_region entry = {0}; count < SUGGESTIONS && advance(&entry);)
             if (compare(key, &entry, distance) == wanted)
                 text_printf(why, "%s%s (%s)", count++ ? ", " : "; near ones are ",
                             entry.region->code,
@@ -101,12 +100,12 @@ static void suggest(const char *name, struct text *why)
 
 const char *region_find(const char *name, struct grid *grid, struct text *why)
 {
-    struct entry entry, place;
+    struct listed_region entry, place;
     if (!find(name, &entry) || !find(entry.list->cloud ? entry.region->name : name, &place)) {
         suggest(name, why);
         return NULL;
     }
-    const struct entry *figure = entry.region->g_per_kwh > 0 ? &entry : &place;
+    const struct listed_region *figure = entry.region->g_per_kwh > 0 ? &entry : &place;
     const struct publisher *publisher = &figure->list->publisher;
     *grid = (struct grid){figure->region->g_per_kwh, .year = figure->region->year};
     snprintf(grid->basis, sizeof grid->basis, "%s", publisher->basis);

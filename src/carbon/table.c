@@ -1,3 +1,8 @@
+/*
+ * Lines are read one by one: titles and headings until the first row, and then rows. What one row
+ * cannot settle is decided over all of them: the order of day and month, the decimal mark, and the
+ * length of a period. A table that could be read in two ways is refused, with the way to fix it.
+ */
 #include "carbon/table.h"
 
 #include "base/array.h"
@@ -21,19 +26,19 @@ enum { YEAR_S = 366 * 24 * HOUR_S };
 /* No table in kg/kWh or lb/kWh gets this high, and hardly any grid stays below it in g/kWh. */
 #define LEAST_PEAK_G_PER_KWH 3.0
 
-struct row {
+struct intensity_row {
     struct stamp stamp;
     int64_t time_s;
     double g_per_kwh;
     size_t line;
 };
 
-struct reader {
+struct table_reader {
     struct columns columns;
-    struct row *rows;
+    struct intensity_row *rows;
     size_t count, capacity;
     size_t line;
-    const char *suspect; /* A title with a time in it, or else a bad first row. */
+    const char *suspect; /* A line before the rows that has a time: a title, or a bad first row. */
     size_t suspect_line;
     bool all_zoned;
     bool title_says_local;
@@ -54,7 +59,7 @@ static bool means_missing(const char *cell)
     return *word != NULL;
 }
 
-static bool read_value(struct reader *reader, const char *line, double *g_per_kwh)
+static bool read_value(struct table_reader *reader, const char *line, double *g_per_kwh)
 {
     const struct columns *columns = &reader->columns;
     char cell[CELL_SIZE];
@@ -98,7 +103,7 @@ static bool fits(const struct columns *columns, const char *line)
     return columns->separator && stamp_from_cell(time, &stamp) && !is_letter(value[0]);
 }
 
-static int read_line(struct reader *reader, const char *line)
+static int read_line(struct table_reader *reader, const char *line)
 {
     struct columns *columns = &reader->columns;
     if (reader->count == 0 && reader->line <= MOST_TITLE_LINES) {
@@ -118,7 +123,7 @@ static int read_line(struct reader *reader, const char *line)
         return 0;
 
     char time[2 * CELL_SIZE];
-    struct row row = {.line = reader->line};
+    struct intensity_row row = {.line = reader->line};
     columns_time(columns, line, time);
     if (!stamp_from_cell(time, &row.stamp)) {
         if (!is_digit(time[0]))
@@ -139,13 +144,8 @@ static int read_line(struct reader *reader, const char *line)
     reader->all_zoned &= row.stamp.zoned;
     reader->peak_g_per_kwh = fmax(reader->peak_g_per_kwh, row.g_per_kwh);
 
-    if (reader->count == reader->capacity) {
-        reader->capacity = 2 * reader->capacity + 256;
-        struct row *rows = realloc(reader->rows, reader->capacity * sizeof *rows);
-        if (!rows)
-            return JOULES_ENOMEM;
-        reader->rows = rows;
-    }
+    if (!ARRAY_RESERVE(reader->rows, reader->capacity, reader->count + 1))
+        return JOULES_ENOMEM;
     reader->rows[reader->count++] = row;
     return 0;
 }
@@ -161,7 +161,7 @@ static char *line_end(char *line)
     return at;
 }
 
-static int read_lines(struct reader *reader, char *at)
+static int read_lines(struct table_reader *reader, char *at)
 {
     int error = 0;
     at += strncmp(at, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
@@ -180,7 +180,7 @@ static int read_lines(struct reader *reader, char *at)
     return error;
 }
 
-static bool check_reading(const struct reader *reader)
+static bool check_ambiguities(const struct table_reader *reader)
 {
     const struct columns *columns = &reader->columns;
     bool point_is_usual = columns->separator != ';' && !reader->sure[1];
@@ -218,7 +218,7 @@ static bool check_reading(const struct reader *reader)
     return false;
 }
 
-static bool check_unit(const struct reader *reader)
+static bool check_unit(const struct table_reader *reader)
 {
     if (reader->columns.says_unit || reader->peak_g_per_kwh == 0 ||
         reader->peak_g_per_kwh >= LEAST_PEAK_G_PER_KWH)
@@ -231,11 +231,11 @@ static bool check_unit(const struct reader *reader)
     return false;
 }
 
-/* The time from the first row to the last under one reading of the dates; -1 if it fails. */
-static int64_t read_dates(struct reader *reader, bool day_first)
+/* The time from the first row to the last with the dates in one order; -1 if it fails. */
+static int64_t read_dates(struct table_reader *reader, bool day_first)
 {
     int64_t first_s = INT64_MAX, last_s = INT64_MIN;
-    for (struct row *row = reader->rows; row < reader->rows + reader->count; row++) {
+    for (struct intensity_row *row = reader->rows; row < reader->rows + reader->count; row++) {
         row->time_s = day_first ? row->stamp.day_first_s : row->stamp.month_first_s;
         if (row->time_s == STAMP_NONE)
             return -1;
@@ -246,7 +246,7 @@ static int64_t read_dates(struct reader *reader, bool day_first)
 }
 
 /* Read the wrong way round, consecutive days are a month apart. Only a single day is in doubt. */
-static bool settle_dates(struct reader *reader)
+static bool settle_dates(struct table_reader *reader)
 {
     int64_t day_first_s = read_dates(reader, true), month_first_s = read_dates(reader, false);
     if (day_first_s < 0 || month_first_s < 0 || day_first_s > 4 * month_first_s ||
@@ -258,7 +258,7 @@ static bool settle_dates(struct reader *reader)
                               "as 2025-03-01");
         return false;
     }
-    for (const struct row *row = reader->rows; row < reader->rows + reader->count; row++)
+    for (const struct intensity_row *row = reader->rows; row < reader->rows + reader->count; row++)
         if (row->stamp.day_first_s != row->stamp.month_first_s) {
             text_printf(reader->why, "line %zu: the date could be ", row->line);
             table_add_time(reader->why, row->stamp.day_first_s * NS_PER_S);
@@ -272,19 +272,19 @@ static bool settle_dates(struct reader *reader)
 
 static int compare_rows(const void *left, const void *right)
 {
-    const struct row *a = left, *b = right;
+    const struct intensity_row *a = left, *b = right;
     if (a->time_s != b->time_s)
         return a->time_s < b->time_s ? -1 : 1;
     return (a->line > b->line) - (a->line < b->line);
 }
 
-static bool put_in_order(struct reader *reader)
+static bool put_in_order(struct table_reader *reader)
 {
-    struct row *rows = reader->rows;
+    struct intensity_row *rows = reader->rows;
     qsort(rows, reader->count, sizeof *rows, compare_rows);
     size_t kept = 1;
     for (size_t i = 1; i < reader->count; i++) {
-        struct row *last = &rows[kept - 1];
+        struct intensity_row *last = &rows[kept - 1];
         if (rows[i].time_s != last->time_s) {
             rows[kept++] = rows[i];
         } else if (isnan(last->g_per_kwh)) {
@@ -301,8 +301,8 @@ static bool put_in_order(struct reader *reader)
     return true;
 }
 
-/* The shortest. One of over an hour must recur, or it is only a hole between stray rows. */
-static int64_t own_step_s(const struct reader *reader)
+/* The shortest time between rows. If that is over an hour and occurs once, it is only a gap. */
+static int64_t own_step_s(const struct table_reader *reader)
 {
     int64_t step_s = INT64_MAX;
     bool recurs = false;
@@ -317,9 +317,9 @@ static int64_t own_step_s(const struct reader *reader)
 }
 
 /* A row holds until the next, unless that is further off than an hour and the table's own step. */
-static struct intensity_table *make_table(const struct reader *reader)
+static struct intensity_table *make_table(const struct table_reader *reader)
 {
-    const struct row *rows = reader->rows;
+    const struct intensity_row *rows = reader->rows;
     struct intensity_table *table =
         malloc(sizeof *table + 2 * reader->count * sizeof *table->periods);
     if (!table)
@@ -345,10 +345,10 @@ int table_parse(const char *bytes, size_t length, struct intensity_table **table
         text_add(why, "it is not UTF-8 text; save it as CSV in UTF-8");
         return JOULES_EINVAL;
     }
-    struct reader reader = {.all_zoned = true, .why = why};
+    struct table_reader reader = {.all_zoned = true, .why = why};
     char *copy = strndup(bytes, length);
     int error = copy ? read_lines(&reader, copy) : JOULES_ENOMEM;
-    if (!error && !(check_reading(&reader) && settle_dates(&reader) && put_in_order(&reader) &&
+    if (!error && !(check_ambiguities(&reader) && settle_dates(&reader) && put_in_order(&reader) &&
                     check_unit(&reader)))
         error = JOULES_EINVAL;
     if (!error && !(*table = make_table(&reader)))

@@ -1,6 +1,7 @@
 #include "bench/bench.h"
 
 #include "base/duration.h"
+#include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "render/message.h"

@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "base/duration.h"
+#include "base/numbers.h"
 #include "cli/help.h"
 #include "render/message.h"
 

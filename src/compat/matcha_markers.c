@@ -1,7 +1,7 @@
 #include "compat/matcha_markers.h"
 
+#include "base/ascii.h"
 #include "base/duration.h"
-#include "steps/ascii.h"
 
 #include <string.h>
 #include <strings.h>

@@ -13,23 +13,23 @@ char *acpi_meter_directory(const char *hwmon)
     return sysfs_resolve("%s%s", hwmon, own ? "" : "/device");
 }
 
-struct channel *acpi_meter_add(struct panel *panel, struct discovery *found, const char *sensor,
-                               const char *directory, joules_kind kind)
+struct channel *acpi_meter_add(struct sysfs_channels *channels, const char *directory,
+                               joules_kind kind)
 {
-    struct instrument instrument = {.unit_w = 1e-6, .domain = POWER_AVERAGE};
-    if (!directory || !dial_find(&instrument.dial, directory, "power1_average"))
+    struct channel_files files = {.unit_w = 1e-6, .domain = POWER_AVERAGE};
+    if (!directory || !number_file_find(&files.value, directory, "power1_average"))
         return NULL;
     uint64_t window_ms = 0;
     sysfs_number(&window_ms, "%s/power1_average_interval", directory);
     if (window_ms > LONGEST_WINDOW_MS) {
-        notices_note(&found->notices, sensor, "slow",
+        notices_note(&channels->found->notices, channels->sensor, "slow",
                      "As root, write 1000 or less to its power1_average_interval file in sysfs.",
                      "A power meter averages over %.1f s, so it is in no total.",
                      (double)window_ms / 1e3);
         window_ms = LONGEST_WINDOW_MS;
         kind = JOULES_KIND_OTHER;
     }
-    struct channel *channel = panel_add(panel, found, sensor, &instrument, kind);
+    struct channel *channel = sysfs_channels_add(channels, &files, kind);
     if (!channel)
         return NULL;
     channel->inside = kind == JOULES_KIND_OTHER;

@@ -7,8 +7,9 @@
 /* Where its files are, which the caller frees. NULL if it has gone. */
 char *acpi_meter_directory(const char *hwmon);
 
-/* As panel_add(). One that averages over too long a time to measure a run gets the kind "other". */
-struct channel *acpi_meter_add(struct panel *panel, struct discovery *found, const char *sensor,
-                               const char *directory, joules_kind kind);
+/* As sysfs_channels_add(). One that averages over too long a time to measure a run gets the kind
+ * "other". */
+struct channel *acpi_meter_add(struct sysfs_channels *channels, const char *directory,
+                               joules_kind kind);
 
 #endif

@@ -12,28 +12,10 @@
 
 #include <stdlib.h>
 
-enum read_status amd_read_table(const struct amd_card *card, struct metrics *metrics)
-{
-    if (!card->table) {
-        *metrics = card->first;
-        return READ_UNSUPPORTED;
-    }
-    uint8_t bytes[METRICS_CAPACITY];
-    size_t length = 0;
-    int error = sysfs_bytes(bytes, sizeof bytes, &length, "%s", card->table);
-    enum metrics_verdict verdict = metrics_parse(bytes, length, metrics);
-    if (error)
-        return read_status_of(error, card->table);
-    /* A table that was of a known revision has not become another; it is garbled. */
-    if (verdict == METRICS_UNKNOWN_REVISION && card->first_verdict != METRICS_READ)
-        return READ_UNSUPPORTED;
-    return verdict == METRICS_READ ? READ_OK : READ_FAILED;
-}
-
 static enum read_status read_metric(const struct amd_card *card, enum metric metric,
                                     uint64_t *value)
 {
-    struct metrics metrics;
+    struct gpu_metrics metrics;
     enum read_status status = amd_read_table(card, &metrics);
     if (status != READ_OK)
         return status;
@@ -51,7 +33,8 @@ static enum read_status amd_read_power(void *state, size_t handle, enum power_do
         return READ_UNSUPPORTED;
     bool instant = domain == POWER_INSTANT;
     int64_t power_uw = 0;
-    enum read_status status = dial_read(instant ? &card->instant : &card->average, NULL, &power_uw);
+    enum read_status status =
+        number_file_read(instant ? &card->instant : &card->average, NULL, &power_uw);
     *power_w = (double)power_uw / 1e6;
     bool has_files = card->instant.path || card->average.path;
     if (has_files && status != READ_FAILED)

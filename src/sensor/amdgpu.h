@@ -20,8 +20,8 @@ struct amd_card {
     char *table; /* The path of gpu_metrics; NULL likewise. */
     uint64_t location;
     unsigned long model;
-    struct dial instant, average;
-    struct metrics first; /* At discovery; all absent if it could not be read then. */
+    struct number_file instant, average;
+    struct gpu_metrics first; /* At discovery; all absent if it could not be read then. */
     enum metrics_verdict first_verdict;
 
     struct amd_card *meter; /* The card whose readings cover this one: itself, as a rule. */
@@ -45,13 +45,13 @@ bool amd_is_mi200(const struct amd_card *card);
 bool amd_is_mi300(const struct amd_card *card); /* Or MI325, MI350 or MI355. */
 bool amd_has_cards(const char *sysfs_root);
 void amd_find_gpus(struct amd_driver *driver, struct discovery *found);
-
-/* amdgpu.c. READ_UNSUPPORTED if there is no table, or none of a known revision. */
-enum read_status amd_read_table(const struct amd_card *card, struct metrics *metrics);
+/* READ_UNSUPPORTED if there is no table, or none of a known revision. */
+enum read_status amd_read_table(const struct amd_card *card, struct gpu_metrics *metrics);
+/* The number in a file of some directory, or of the card's hwmon, times `scale`; or NaN. */
+double amd_file_value(const char *directory, const char *file, double scale);
+double amd_hwmon_value(const struct amd_card *card, const char *file, double scale);
 
 /* amdgpu_telemetry.c */
-/* A number from one of the card's hwmon files, times `scale`; or NaN. */
-double amd_hwmon_value(const struct amd_card *card, const char *file, double scale);
 void amd_read_telemetry(void *state, size_t handle, unsigned groups, joules_telemetry *telemetry);
 bool amd_read_processes(void *state, size_t handle, bool graphics, struct process_list *list);
 

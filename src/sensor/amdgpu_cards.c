@@ -75,8 +75,8 @@ static void examine(struct amd_card *card)
     card->hwmon = hwmons.count > 0 ? shortage_check(strdup(hwmons.paths[0])) : NULL;
     path_list_free(&hwmons);
     if (card->hwmon) {
-        dial_find(&card->instant, card->hwmon, "power1_input");
-        dial_find(&card->average, card->hwmon, "power1_average");
+        number_file_find(&card->instant, card->hwmon, "power1_input");
+        number_file_find(&card->average, card->hwmon, "power1_average");
     }
 
     uint8_t bytes[METRICS_CAPACITY] = {0};
@@ -100,7 +100,7 @@ static void list_cards(struct amd_driver *driver, struct discovery *found)
     driver->cards = shortage_check(calloc(list.count + 1, sizeof *driver->cards));
     for (size_t i = 0; driver->cards && i < list.count; i++) {
         driver->cards[driver->card_count++] =
-            (struct amd_card){list.paths[i], .location = location_of(path_name(list.paths[i]))};
+            (struct amd_card){list.paths[i], .location = location_of(base_name(list.paths[i]))};
         list.paths[i] = NULL;
     }
     path_list_free(&list);
@@ -111,13 +111,45 @@ static void list_cards(struct amd_driver *driver, struct discovery *found)
         examine(&driver->cards[i]);
 }
 
-/* The PCI device's first function, since a partition's number stands in the function's bits. */
+/* The function's bits are ignored, since they hold a partition's number. */
 static struct amd_card *card_at(const struct amd_driver *driver, uint64_t location)
 {
     for (size_t i = 0; i < driver->card_count; i++)
         if ((driver->cards[i].location | FUNCTION_BITS) == (location | FUNCTION_BITS))
             return &driver->cards[i];
     return NULL;
+}
+
+/* ---- Reading a card's files ---- */
+
+enum read_status amd_read_table(const struct amd_card *card, struct gpu_metrics *metrics)
+{
+    if (!card->table) {
+        *metrics = card->first;
+        return READ_UNSUPPORTED;
+    }
+    uint8_t bytes[METRICS_CAPACITY];
+    size_t length = 0;
+    int error = sysfs_bytes(bytes, sizeof bytes, &length, "%s", card->table);
+    enum metrics_verdict verdict = metrics_parse(bytes, length, metrics);
+    if (error)
+        return read_status_of(error, card->table);
+    /* A table that was of a known revision has not become another; it is garbled. */
+    if (verdict == METRICS_UNKNOWN_REVISION && card->first_verdict != METRICS_READ)
+        return READ_UNSUPPORTED;
+    return verdict == METRICS_READ ? READ_OK : READ_FAILED;
+}
+
+double amd_file_value(const char *directory, const char *file, double scale)
+{
+    uint64_t value = 0;
+    bool read = directory && sysfs_number(&value, "%s/%s", directory, file) == 0;
+    return read ? (double)value * scale : NAN;
+}
+
+double amd_hwmon_value(const struct amd_card *card, const char *file, double scale)
+{
+    return amd_file_value(card->hwmon, file, scale);
 }
 
 /* ---- Dies ---- */
@@ -133,8 +165,8 @@ bool amd_is_mi300(const struct amd_card *card)
 }
 
 /*
- * Its table has zeros where a missing figure would be all ones, and hwmon has no power or 0 W. A
- * Radeon that idles below a watt looks the same, so the model counts too.
+ * An MI250's second die has zeros in its table, where a missing figure would be all ones, and no
+ * power in hwmon. A Radeon that idles below a watt looks the same, so the model counts too.
  */
 static bool is_second_die(const struct amd_card *card)
 {
@@ -192,27 +224,27 @@ static void pair_dies(const struct amd_driver *driver)
 
 /* ---- Channels ---- */
 
-/* Only those have a northbridge voltage, which tells them even without a table. */
+/* Only a Ryzen has a northbridge voltage, which identifies it even without a table. */
 static bool is_ryzen(const struct amd_card *card)
 {
     return card->first.format == 2 || card->first.format == 3 ||
            (card->hwmon && sysfs_exists("%s/in1_input", card->hwmon));
 }
 
-/* The same for every process, whichever part of the module it sees. */
+/* The id is the same for every process, whichever part of the module it sees. */
 static void name_channel(const struct amd_card *card, const struct hip_device *device,
                          struct channel *channel)
 {
     uint64_t unique_id = read_hexadecimal(card, "unique_id");
     if (unique_id == 0 && !card->has_parts)
         unique_id = device->unique_id;
-    if (strchr(path_name(card->directory), ':'))
+    if (strchr(base_name(card->directory), ':'))
         snprintf(channel->pci_address, sizeof channel->pci_address, "%s",
-                 path_name(card->directory));
+                 base_name(card->directory));
     if (unique_id != 0)
         snprintf(channel->id, sizeof channel->id, "GPU-%016" PRIx64, unique_id);
     else
-        snprintf(channel->id, sizeof channel->id, "amdgpu-%s", path_name(card->directory));
+        snprintf(channel->id, sizeof channel->id, "amdgpu-%s", base_name(card->directory));
     sysfs_line(channel->name, sizeof channel->name, "%s/product_name", card->directory);
     if (!channel->name[0])
         snprintf(channel->name, sizeof channel->name, "AMD %s 0x%04lx",
@@ -233,7 +265,7 @@ static void add_channel(const struct amd_driver *driver, const struct amd_card *
     struct channel *channel = discovery_add(found);
     if (!channel)
         return;
-    const struct metrics *table = &card->first;
+    const struct gpu_metrics *table = &card->first;
     *channel = (struct channel){
         .kind = JOULES_KIND_GPU,
         .index = number,
@@ -318,7 +350,7 @@ void amd_find_gpus(struct amd_driver *driver, struct discovery *found)
     /* The power files need neither the compute driver nor a render node. */
     if (found->onlooker && devices.withheld > 0)
         devices.count = devices.withheld = 0;
-    /* Without the compute driver, cards still draw. */
+    /* Cards draw power even if the compute driver lists none. */
     bool listed = devices.count > 0 || devices.withheld > 0, discrete = false;
     for (size_t i = 0; i < driver->card_count; i++) {
         discrete |= !is_ryzen(&driver->cards[i]);
@@ -335,7 +367,7 @@ void amd_find_gpus(struct amd_driver *driver, struct discovery *found)
                      "This process may not use any of the machine's AMD GPUs.");
     if (!found->physical)
         hip_devices_filter(&devices, &missing);
-    /* Few who have a processor's own graphics compute on it. */
+    /* Few people compute on integrated graphics, so its absence needs no notice. */
     if (discrete)
         notices_move(&found->notices, &missing);
     notices_free(&missing);

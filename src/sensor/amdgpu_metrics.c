@@ -39,7 +39,7 @@ static uint64_t field(const uint8_t *bytes, size_t width)
     return value == UINT64_MAX >> (64 - 8 * width) ? METRIC_ABSENT : value;
 }
 
-static bool parse_fixed(const uint8_t *bytes, size_t size, struct metrics *metrics)
+static bool parse_fixed(const uint8_t *bytes, size_t size, struct gpu_metrics *metrics)
 {
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         size_t offset = offsets[metrics->revision][metric];
@@ -52,7 +52,7 @@ static bool parse_fixed(const uint8_t *bytes, size_t size, struct metrics *metri
 }
 
 /* A count, then packed entries: a tag (bits 0-9 number of values, 10-19 id, 20-23 type), values. */
-static bool parse_listed(const uint8_t *bytes, size_t size, struct metrics *metrics)
+static bool parse_listed(const uint8_t *bytes, size_t size, struct gpu_metrics *metrics)
 {
     static const struct {
         unsigned id;
@@ -78,9 +78,9 @@ static bool parse_listed(const uint8_t *bytes, size_t size, struct metrics *metr
     return true;
 }
 
-enum metrics_verdict metrics_parse(const uint8_t *bytes, size_t length, struct metrics *metrics)
+enum metrics_verdict metrics_parse(const uint8_t *bytes, size_t length, struct gpu_metrics *metrics)
 {
-    *metrics = (struct metrics){0};
+    *metrics = (struct gpu_metrics){0};
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         metrics->values[metric] = METRIC_ABSENT;
     size_t size = length < HEADER_SIZE ? 0 : little_endian(bytes, 2);
@@ -91,7 +91,7 @@ enum metrics_verdict metrics_parse(const uint8_t *bytes, size_t length, struct m
     if (metrics->format != 1 || metrics->revision > LISTED_REVISION)
         return METRICS_UNKNOWN_REVISION;
 
-    struct metrics read = *metrics;
+    struct gpu_metrics read = *metrics;
     if (!(read.revision == LISTED_REVISION ? parse_listed : parse_fixed)(bytes, size, &read))
         return METRICS_DAMAGED;
     *metrics = read;

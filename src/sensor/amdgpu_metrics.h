@@ -20,7 +20,7 @@ enum metric {
 
 #define METRIC_ABSENT UINT64_MAX
 
-struct metrics {
+struct gpu_metrics {
     unsigned format, revision;
     uint64_t values[METRIC_COUNT]; /* METRIC_ABSENT for what the revision or the chip lacks. */
 };
@@ -28,6 +28,7 @@ struct metrics {
 enum metrics_verdict { METRICS_READ, METRICS_UNKNOWN_REVISION, METRICS_DAMAGED };
 
 /* Takes any bytes, and always fills in all of *metrics. */
-enum metrics_verdict metrics_parse(const uint8_t *bytes, size_t length, struct metrics *metrics);
+enum metrics_verdict metrics_parse(const uint8_t *bytes, size_t length,
+                                   struct gpu_metrics *metrics);
 
 #endif

@@ -17,21 +17,9 @@ enum { MOST_TEMPERATURES = 8 };
 /* Below any chip's limit. Some firmware sets the hotspot's bit whatever the temperature. */
 #define HOT_C 85
 
-static double file_value(const char *directory, const char *file, double scale)
-{
-    uint64_t value = 0;
-    bool read = directory && sysfs_number(&value, "%s/%s", directory, file) == 0;
-    return read ? (double)value * scale : NAN;
-}
-
-double amd_hwmon_value(const struct amd_card *card, const char *file, double scale)
-{
-    return file_value(card->hwmon, file, scale);
-}
-
 static double or_metric(double value, const struct amd_card *card, enum metric metric)
 {
-    struct metrics metrics;
+    struct gpu_metrics metrics;
     if (!isnan(value) || amd_read_table(card, &metrics) != READ_OK)
         return value;
     return metrics.values[metric] == METRIC_ABSENT ? NAN : (double)metrics.values[metric];
@@ -62,10 +50,10 @@ static void read_load(struct amd_card *const *dies, joules_telemetry *telemetry)
     for (size_t i = 0; i < MOST_DIES && dies[i]; i++, count++) {
         const char *directory = dies[i]->directory;
         busy_pct +=
-            or_metric(file_value(directory, "gpu_busy_percent", 1), dies[i], METRIC_BUSY_PCT);
-        memory_busy_pct += file_value(directory, "mem_busy_percent", 1);
-        total_bytes += file_value(directory, "mem_info_vram_total", 1);
-        used_bytes += file_value(directory, "mem_info_vram_used", 1);
+            or_metric(amd_file_value(directory, "gpu_busy_percent", 1), dies[i], METRIC_BUSY_PCT);
+        memory_busy_pct += amd_file_value(directory, "mem_busy_percent", 1);
+        total_bytes += amd_file_value(directory, "mem_info_vram_total", 1);
+        used_bytes += amd_file_value(directory, "mem_info_vram_used", 1);
         telemetry->temperature_c = fmax(telemetry->temperature_c, temperature_c(dies[i]));
     }
     telemetry->utilization_pct = busy_pct / count;
@@ -77,7 +65,7 @@ static void read_load(struct amd_card *const *dies, joules_telemetry *telemetry)
 
 static void read_throttle(const struct amd_card *card, joules_telemetry *telemetry)
 {
-    struct metrics metrics;
+    struct gpu_metrics metrics;
     amd_read_table(card, &metrics);
     uint64_t bits = metrics.values[METRIC_THROTTLERS];
     if (bits == METRIC_ABSENT)

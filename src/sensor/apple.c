@@ -3,8 +3,8 @@
  *
  * A counter that stands still may be idle, waiting for its next batch, or frozen: macOS 27
  * publishes about every 2 s, and on some chips never. A CPU and its memory always draw something,
- * so their stillness is never 0 J. The CPU's counter is then the heartbeat of the rest: a block
- * that stood still while it moved really drew nothing.
+ * so a still counter of theirs never means 0 J. The CPU's counter therefore shows how far the model
+ * has got: another block that stood still while it moved really drew nothing.
  */
 #include "base/duration.h"
 #include "base/os.h"
@@ -43,11 +43,11 @@ static const struct {
     [APPLE_GPU_SRAM] = {"gpu-sram", "GPU's SRAM", JOULES_KIND_OTHER},
 };
 
-struct counter {
+struct apple_counter {
     struct apple_role role;
     struct ioreport_item item; /* As last seen. */
     size_t position;           /* Where it was last seen. */
-    int64_t least;             /* Taken off, since the origin may be negative. */
+    int64_t least;             /* Subtracted from values, which may start below 0. */
     int64_t seen_ns;           /* When the sample that last held it began. */
     int64_t made_ns;           /* The value is complete up to this time; 0 if that is unknown. */
     int64_t batch_due_ns;      /* Until then, stillness may be the wait for its own next batch. */
@@ -60,10 +60,10 @@ struct apple {
     struct ioreport *report;
     int64_t opened_ns, began_ns, sampled_ns;
     size_t count;
-    struct counter counters[];
+    struct apple_counter counters[];
 };
 
-static bool can_rest(const struct counter *counter)
+static bool can_rest(const struct apple_counter *counter)
 {
     return counter->role.block != APPLE_CPU && counter->role.block != APPLE_DRAM;
 }
@@ -74,7 +74,7 @@ static bool same_counter(const struct ioreport_item *a, const struct ioreport_it
            strcmp(a->name, b->name) == 0;
 }
 
-static bool find(const struct apple *apple, size_t item_count, struct counter *counter,
+static bool find(const struct apple *apple, size_t item_count, struct apple_counter *counter,
                  struct ioreport_item *item)
 {
     for (size_t i = 0; i < item_count; i++) {
@@ -87,7 +87,7 @@ static bool find(const struct apple *apple, size_t item_count, struct counter *c
     return false;
 }
 
-static void note_move(const struct apple *apple, struct counter *counter, int64_t stamp_ns)
+static void note_move(const struct apple *apple, struct apple_counter *counter, int64_t stamp_ns)
 {
     /* A stamp is believed if it is one that this value can have. */
     bool believed = stamp_ns > max_ns(counter->made_ns, counter->seen_ns - FRESH_NS) &&
@@ -98,7 +98,8 @@ static void note_move(const struct apple *apple, struct counter *counter, int64_
     counter->has_moved = true;
 }
 
-static bool is_frozen(const struct apple *apple, const struct counter *counter, int64_t limit_ns)
+static bool is_frozen(const struct apple *apple, const struct apple_counter *counter,
+                      int64_t limit_ns)
 {
     return apple->began_ns - (counter->made_ns ? counter->made_ns : apple->opened_ns) > limit_ns;
 }
@@ -107,12 +108,12 @@ static bool is_frozen(const struct apple *apple, const struct counter *counter, 
 static void note_rests(struct apple *apple)
 {
     int64_t heartbeat_ns = INT64_MAX;
-    for (struct counter *cpu = apple->counters; cpu < apple->counters + apple->count; cpu++)
+    for (struct apple_counter *cpu = apple->counters; cpu < apple->counters + apple->count; cpu++)
         if (cpu->role.block == APPLE_CPU && !is_frozen(apple, cpu, LONGEST_BATCH_NS))
             heartbeat_ns = min_ns(heartbeat_ns, cpu->made_ns);
 
     for (size_t i = 0; i < apple->count; i++) {
-        struct counter *counter = &apple->counters[i];
+        struct apple_counter *counter = &apple->counters[i];
         if (!can_rest(counter) || counter->seen_ns != apple->began_ns ||
             apple->began_ns < counter->batch_due_ns)
             continue;
@@ -132,7 +133,7 @@ static void refresh(struct apple *apple)
     apple->began_ns = now_ns;
     apple->sampled_ns = system_clock.now_ns();
     for (size_t i = 0; i < apple->count; i++) {
-        struct counter *counter = &apple->counters[i];
+        struct apple_counter *counter = &apple->counters[i];
         struct ioreport_item item;
         counter->served = false;
         if (!find(apple, item_count, counter, &item))
@@ -143,14 +144,14 @@ static void refresh(struct apple *apple)
         counter->seen_ns = now_ns;
     }
     note_rests(apple);
-    /* Going through the sample must not use up its life. */
+    /* The time spent above must not count towards SAMPLE_LIFE_NS. */
     apple->sampled_ns = system_clock.now_ns();
 }
 
 static enum read_status read_stamped(void *state, size_t handle, struct stamped *value)
 {
     struct apple *apple = state;
-    struct counter *counter = &apple->counters[handle];
+    struct apple_counter *counter = &apple->counters[handle];
     pthread_mutex_lock(&apple->lock);
     if (counter->served || system_clock.now_ns() - apple->sampled_ns > SAMPLE_LIFE_NS)
         refresh(apple);
@@ -177,7 +178,7 @@ static enum read_status read_counter(void *state, size_t handle, size_t route, u
 
 static int by_role_and_name(const void *left, const void *right)
 {
-    const struct counter *a = left, *b = right;
+    const struct apple_counter *a = left, *b = right;
     if (a->role.block != b->role.block)
         return (int)a->role.block - (int)b->role.block;
     if (a->role.rank != b->role.rank)
@@ -192,9 +193,10 @@ static void drop_overlaps(struct apple *apple)
     qsort(apple->counters, apple->count, sizeof *apple->counters, by_role_and_name);
     size_t kept = 0;
     for (size_t i = 0; i < apple->count; i++) {
-        const struct counter *counter = &apple->counters[i];
+        const struct apple_counter *counter = &apple->counters[i];
         bool covered = false;
-        for (const struct counter *other = apple->counters; other < apple->counters + kept; other++)
+        for (const struct apple_counter *other = apple->counters; other < apple->counters + kept;
+             other++)
             covered |= other->role.block == counter->role.block &&
                        (other->role.rank < counter->role.rank ||
                         same_counter(&other->item, &counter->item));
@@ -207,7 +209,7 @@ static void drop_overlaps(struct apple *apple)
 static void list_counters(struct apple *apple, size_t item_count)
 {
     for (size_t position = 0; position < item_count; position++) {
-        struct counter counter = {.position = position, .seen_ns = apple->began_ns};
+        struct apple_counter counter = {.position = position, .seen_ns = apple->began_ns};
         if (!ioreport_item(apple->report, position, &counter.item) || counter.item.unit_j == 0 ||
             !apple_role_of(counter.item.name, &counter.role))
             continue;
@@ -228,7 +230,7 @@ static bool add_channels(const struct apple *apple, struct discovery *found)
 {
     int in_block[APPLE_BLOCK_COUNT] = {0}, in_kind[JOULES_KIND_OTHER + 1] = {0};
     for (size_t i = 0; i < apple->count; i++) {
-        const struct counter *counter = &apple->counters[i];
+        const struct apple_counter *counter = &apple->counters[i];
         enum apple_block block = counter->role.block;
         struct channel *channel = discovery_add(found);
         if (!channel)

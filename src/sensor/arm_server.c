@@ -25,18 +25,15 @@ static bool is_arm(const char *sysfs_root)
 }
 
 /* The kernel's xgene-hwmon.c names these "CPU power" and "IO power". Neither includes the other. */
-static void add_socket(struct panel *panel, struct discovery *found, const char *hwmon,
-                       size_t socket)
+static void add_socket(struct sysfs_channels *channels, const char *hwmon, size_t socket)
 {
     static const struct {
         const char *file, *id, *name;
     } rails[] = {{"power1_input", "cores", "CPU cores"}, {"power2_input", "io", "CPU I/O"}};
     for (size_t i = 0; i < sizeof rails / sizeof *rails; i++) {
-        struct instrument instrument = {.unit_w = 1e-6, .domain = POWER_INSTANT};
-        struct channel *channel =
-            dial_find(&instrument.dial, hwmon, rails[i].file)
-                ? panel_add(panel, found, SENSOR, &instrument, JOULES_KIND_CPU)
-                : NULL;
+        struct channel_files files = {.unit_w = 1e-6, .domain = POWER_INSTANT};
+        number_file_find(&files.value, hwmon, rails[i].file);
+        struct channel *channel = sysfs_channels_add(channels, &files, JOULES_KIND_CPU);
         if (!channel)
             continue;
         snprintf(channel->id, sizeof channel->id, "socket-%zu/%s", socket, rails[i].id);
@@ -47,12 +44,11 @@ static void add_socket(struct panel *panel, struct discovery *found, const char 
 }
 
 /* Nothing says how several meters overlap. */
-static void add_meter(struct panel *panel, struct discovery *found, const char *hwmon,
-                      size_t number, bool alone)
+static void add_meter(struct sysfs_channels *channels, const char *hwmon, size_t number, bool alone)
 {
     char *directory = acpi_meter_directory(hwmon);
-    struct channel *channel = acpi_meter_add(panel, found, SENSOR, directory,
-                                             alone ? JOULES_KIND_PLATFORM : JOULES_KIND_OTHER);
+    struct channel *channel =
+        acpi_meter_add(channels, directory, alone ? JOULES_KIND_PLATFORM : JOULES_KIND_OTHER);
     free(directory);
     if (!channel)
         return;
@@ -62,17 +58,17 @@ static void add_meter(struct panel *panel, struct discovery *found, const char *
 
 static void *arm_open(struct discovery *found)
 {
-    struct panel panel = {0};
+    struct sysfs_channels channels = {SENSOR, found};
     struct path_list hwmons = {0};
     hwmon_list(&hwmons, found->sysfs_root, "apm_xgene");
     for (size_t i = 0; i < hwmons.count; i++)
-        add_socket(&panel, found, hwmons.paths[i], i);
+        add_socket(&channels, hwmons.paths[i], i);
     path_list_free(&hwmons);
     hwmon_list(&hwmons, found->sysfs_root, "power_meter");
     for (size_t i = 0; i < hwmons.count; i++)
-        add_meter(&panel, found, hwmons.paths[i], i, hwmons.count == 1);
+        add_meter(&channels, hwmons.paths[i], i, hwmons.count == 1);
     path_list_free(&hwmons);
-    return panel_finish(&panel, found);
+    return sysfs_channels_finish(&channels);
 }
 
 const struct sensor arm_server_sensor = {
@@ -82,6 +78,6 @@ const struct sensor arm_server_sensor = {
     .fallback = true, /* Grace's meters are of the same sort. */
     .plausible = is_arm,
     .open = arm_open,
-    .close = panel_close,
-    .read_power = panel_read_power,
+    .close = sysfs_channels_close,
+    .read_power = sysfs_channels_read_power,
 };

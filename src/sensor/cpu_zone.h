@@ -11,8 +11,7 @@ enum zone_role { ZONE_PACKAGE, ZONE_CORE, ZONE_UNCORE, ZONE_DRAM, ZONE_PSYS, ZON
 /* The role of a zone by its powercap name, such as "package-0-die-1" or "dram". */
 enum zone_role zone_role_of(const char *name);
 
-/* Appends a zone's channel, complete but for its counter's unit and range. NULL if out of memory.
- */
+/* Appends a zone's channel. The caller adds the counter's unit and range. NULL if out of memory. */
 struct channel *zone_add(struct discovery *found, const char *id, enum zone_role role,
                          size_t handle);
 

@@ -14,13 +14,12 @@
 
 #define USUAL_SCAN_HZ 10
 
-static void add_counter(struct panel *panel, struct discovery *found, const char *directory,
-                        const char *file, const char *name, joules_kind kind)
+static void add_counter(struct sysfs_channels *channels, const char *directory, const char *file,
+                        const char *name, joules_kind kind)
 {
-    struct instrument instrument = {.unit = "J"};
-    struct channel *channel = dial_find(&instrument.dial, directory, file)
-                                  ? panel_add(panel, found, "cray", &instrument, kind)
-                                  : NULL;
+    struct channel_files files = {.unit = "J"};
+    number_file_find(&files.value, directory, file);
+    struct channel *channel = sysfs_channels_add(channels, &files, kind);
     if (!channel)
         return;
     bool node = kind == JOULES_KIND_PLATFORM;
@@ -43,26 +42,26 @@ static void *cray_open(struct discovery *found)
     char *directory = sysfs_resolve("%s/cray/pm_counters", found->sysfs_root);
     if (!directory)
         return NULL;
-    struct panel panel = {0};
-    add_counter(&panel, found, directory, "energy", "Whole node", JOULES_KIND_PLATFORM);
-    add_counter(&panel, found, directory, "cpu_energy", "The node's CPUs", JOULES_KIND_CPU);
-    add_counter(&panel, found, directory, "memory_energy", "The node's memory", JOULES_KIND_DRAM);
+    struct sysfs_channels channels = {"cray", found};
+    add_counter(&channels, directory, "energy", "Whole node", JOULES_KIND_PLATFORM);
+    add_counter(&channels, directory, "cpu_energy", "The node's CPUs", JOULES_KIND_CPU);
+    add_counter(&channels, directory, "memory_energy", "The node's memory", JOULES_KIND_DRAM);
 
     /* Nothing ties these to a framework's GPU numbers, so they do not pass for GPUs. */
     struct path_list files = {0};
     sysfs_list(&files, "accel[0-9]*_energy", "%s", directory);
     for (size_t i = 0; i < files.count; i++)
-        add_counter(&panel, found, directory, path_name(files.paths[i]), "Accelerator slot",
+        add_counter(&channels, directory, base_name(files.paths[i]), "Accelerator slot",
                     JOULES_KIND_OTHER);
     path_list_free(&files);
     free(directory);
-    return panel_finish(&panel, found);
+    return sysfs_channels_finish(&channels);
 }
 
 const struct sensor cray_sensor = {
     .name = "cray",
     .kinds = 1U << JOULES_KIND_CPU | 1U << JOULES_KIND_DRAM | 1U << JOULES_KIND_PLATFORM,
     .open = cray_open,
-    .close = panel_close,
-    .read_counter = panel_read_counter,
+    .close = sysfs_channels_close,
+    .read_counter = sysfs_channels_read_counter,
 };

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct role {
+static const struct meter_role {
     const char *label, *id, *name;
     joules_kind kind;
 } roles[] = {
@@ -17,14 +17,14 @@ static const struct role {
     {NULL, NULL, "Unknown power meter", JOULES_KIND_OTHER},
 };
 
-struct meter {
+struct labelled_meter {
     char *directory;
     char label[64];
 };
 
-static struct meter find_meter(const char *hwmon)
+static struct labelled_meter find_meter(const char *hwmon)
 {
-    struct meter meter = {acpi_meter_directory(hwmon)};
+    struct labelled_meter meter = {acpi_meter_directory(hwmon)};
     if (meter.directory)
         sysfs_line(meter.label, sizeof meter.label, "%s/power1_oem_info", meter.directory);
     return meter;
@@ -32,12 +32,13 @@ static struct meter find_meter(const char *hwmon)
 
 static int by_label(const void *left, const void *right)
 {
-    return strverscmp(((const struct meter *)left)->label, ((const struct meter *)right)->label);
+    return strverscmp(((const struct labelled_meter *)left)->label,
+                      ((const struct labelled_meter *)right)->label);
 }
 
-static const struct role *role_of(const char *label, long *socket)
+static const struct meter_role *role_of(const char *label, long *socket)
 {
-    const struct role *role = roles;
+    const struct meter_role *role = roles;
     for (; role->label; role++) {
         size_t length = strlen(role->label);
         char *end;
@@ -50,12 +51,12 @@ static const struct role *role_of(const char *label, long *socket)
     return role;
 }
 
-static void add_meter(struct panel *panel, struct discovery *found, const struct meter *meter,
+static void add_meter(struct sysfs_channels *channels, const struct labelled_meter *meter,
                       bool repeated)
 {
     long socket = 0;
-    const struct role *role = role_of(repeated ? "" : meter->label, &socket);
-    struct channel *channel = acpi_meter_add(panel, found, "grace", meter->directory, role->kind);
+    const struct meter_role *role = role_of(repeated ? "" : meter->label, &socket);
+    struct channel *channel = acpi_meter_add(channels, meter->directory, role->kind);
     if (!channel)
         return;
     if (role->label)
@@ -69,7 +70,7 @@ static void *grace_open(struct discovery *found)
 {
     struct path_list hwmons = {0};
     hwmon_list(&hwmons, found->sysfs_root, "power_meter");
-    struct meter *meters = shortage_check(calloc(hwmons.count + 1, sizeof *meters));
+    struct labelled_meter *meters = shortage_check(calloc(hwmons.count + 1, sizeof *meters));
     size_t count = meters ? hwmons.count : 0;
     bool by_socket = false;
     for (size_t i = 0; i < count; i++) {
@@ -80,21 +81,20 @@ static void *grace_open(struct discovery *found)
     if (count > 0)
         qsort(meters, count, sizeof *meters, by_label);
 
-    struct panel panel = {0};
+    struct sysfs_channels channels = {"grace", found};
     for (size_t i = 0; i < count; i++) {
         if (by_socket)
-            add_meter(&panel, found, &meters[i],
-                      i > 0 && by_label(&meters[i - 1], &meters[i]) == 0);
+            add_meter(&channels, &meters[i], i > 0 && by_label(&meters[i - 1], &meters[i]) == 0);
         free(meters[i].directory);
     }
     free(meters);
-    return panel_finish(&panel, found);
+    return sysfs_channels_finish(&channels);
 }
 
 const struct sensor grace_sensor = {
     .name = "grace",
     .kinds = 1U << JOULES_KIND_CPU | 1U << JOULES_KIND_PLATFORM,
     .open = grace_open,
-    .close = panel_close,
-    .read_power = panel_read_power,
+    .close = sysfs_channels_close,
+    .read_power = sysfs_channels_read_power,
 };

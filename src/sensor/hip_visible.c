@@ -20,16 +20,11 @@ enum { ROCR_VARIABLE, HIP_VARIABLE, CUDA_VARIABLE };
 const char *const hip_variables[] = {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
                                      "CUDA_VISIBLE_DEVICES", NULL};
 
-bool hip_devices_add(struct hip_devices *devices, struct hip_device device)
+void hip_devices_add(struct hip_devices *devices, struct hip_device device)
 {
-    struct hip_device *grown =
-        shortage_check(realloc(devices->items, (devices->count + 1) * sizeof *grown));
-    if (!grown)
-        return false;
     device.place = (int)devices->count;
-    devices->items = grown;
-    grown[devices->count++] = device;
-    return true;
+    if (RESERVE_OR_NOTE(devices->items, devices->capacity, devices->count + 1))
+        devices->items[devices->count++] = device;
 }
 
 /* From lines of "name value". 0 if there is none. */
@@ -143,7 +138,7 @@ static void apply(struct hip_devices *devices, int variable, struct notices *not
     explain(variable, entry, fault, count > 0, notices);
     free(devices->items);
     devices->items = kept;
-    devices->count = count;
+    devices->count = devices->capacity = count;
 }
 
 void hip_devices_filter(struct hip_devices *devices, struct notices *notices)

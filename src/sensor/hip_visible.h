@@ -15,12 +15,11 @@ struct hip_device {
 
 struct hip_devices {
     struct hip_device *items;
-    size_t count;
+    size_t count, capacity;
     size_t withheld; /* How many more there are that this process may not use. */
 };
 
-/* False if out of memory. */
-bool hip_devices_add(struct hip_devices *devices, struct hip_device device);
+void hip_devices_add(struct hip_devices *devices, struct hip_device device);
 
 /* Adds the compute driver's GPUs that this process may use, in HIP's order. */
 void hip_devices_find(struct hip_devices *devices, const char *sysfs_root);

@@ -18,32 +18,27 @@
 #define ARC_MAX_POWER_W 600
 #define MAX_POWER_W 1500
 
-struct survey {
-    struct discovery *found;
-    struct panel panel;
-};
-
 static bool is_arc(const char *model)
 {
     return strncmp(model, "0x56", 4) == 0 || strncmp(model, "0xe2", 4) == 0;
 }
 
 /* `part` is NULL for the GPU's own figure. False if there is no such counter. */
-static bool add_counter(struct survey *survey, const char *hwmon, const char *file,
+static bool add_counter(struct sysfs_channels *channels, const char *hwmon, const char *file,
                         const char *part, const char *stand_in)
 {
-    struct instrument instrument = {0};
-    if (!dial_find(&instrument.dial, hwmon, file))
+    struct channel_files files = {0};
+    if (!number_file_find(&files.value, hwmon, file))
         return false;
     if (stand_in)
-        dial_find(&instrument.stand_in, hwmon, stand_in);
-    instrument.device = sysfs_resolve("%s/device", hwmon);
+        number_file_find(&files.stand_in, hwmon, stand_in);
+    files.device = sysfs_resolve("%s/device", hwmon);
     char place[32], model[16];
-    snprintf(place, sizeof place, "%s", path_name(instrument.device ? instrument.device : hwmon));
+    snprintf(place, sizeof place, "%s", base_name(files.device ? files.device : hwmon));
     sysfs_line(model, sizeof model, "%s/device/device", hwmon);
 
-    struct channel *channel = panel_add(&survey->panel, survey->found, "intel", &instrument,
-                                        part ? JOULES_KIND_OTHER : JOULES_KIND_GPU);
+    struct channel *channel =
+        sysfs_channels_add(channels, &files, part ? JOULES_KIND_OTHER : JOULES_KIND_GPU);
     if (!channel)
         return true;
     snprintf(channel->id, sizeof channel->id, "intel-%s%s%s", place, part ? "/" : "",
@@ -79,22 +74,22 @@ static bool counts_only_package(const char *hwmon, const char *card, const char 
     return !asleep && sysfs_exists("%s/%s", hwmon, package) && reads_zero(hwmon, card);
 }
 
-static void add_hwmon(struct survey *survey, const char *hwmon)
+static void add_hwmon(struct sysfs_channels *channels, const char *hwmon)
 {
     char name[32], label[16];
     sysfs_line(name, sizeof name, "%s/name", hwmon);
     if (strcmp(name, "i915") == 0) {
-        add_counter(survey, hwmon, "energy1_input", NULL, NULL);
+        add_counter(channels, hwmon, "energy1_input", NULL, NULL);
     } else if (strncmp(name, "i915_", strlen("i915_")) == 0) {
-        add_counter(survey, hwmon, "energy1_input", name + strlen("i915_"), NULL);
+        add_counter(channels, hwmon, "energy1_input", name + strlen("i915_"), NULL);
     } else if (strcmp(name, "xe") == 0) {
         sysfs_line(label, sizeof label, "%s/energy2_label", hwmon);
         bool swapped = strcmp(label, "card") == 0;
         const char *card = swapped ? "energy2_input" : "energy1_input";
         const char *package = swapped ? "energy1_input" : "energy2_input";
         bool has_card = !counts_only_package(hwmon, card, package) &&
-                        add_counter(survey, hwmon, card, NULL, package);
-        add_counter(survey, hwmon, package, has_card ? "pkg" : NULL, NULL);
+                        add_counter(channels, hwmon, card, NULL, package);
+        add_counter(channels, hwmon, package, has_card ? "pkg" : NULL, NULL);
     }
 }
 
@@ -105,11 +100,11 @@ static int by_id(const void *left, const void *right)
 
 static void *intel_open(struct discovery *found)
 {
-    struct survey survey = {found};
+    struct sysfs_channels channels = {"intel", found};
     struct path_list hwmons = {0};
     hwmon_list(&hwmons, found->sysfs_root, "[ix][9e]*"); /* i915* and xe, in one pass. */
     for (size_t i = 0; i < hwmons.count; i++)
-        add_hwmon(&survey, hwmons.paths[i]);
+        add_hwmon(&channels, hwmons.paths[i]);
     path_list_free(&hwmons);
 
     /* Into PCI order. */
@@ -122,8 +117,8 @@ static void *intel_open(struct discovery *found)
     }
     found->gpu_total = gpus;
     if (!found->physical)
-        ze_keep_visible(&survey.panel, found);
-    return panel_finish(&survey.panel, found);
+        ze_keep_visible(&channels);
+    return sysfs_channels_finish(&channels);
 }
 
 const struct sensor intel_gpu_sensor = {
@@ -131,7 +126,7 @@ const struct sensor intel_gpu_sensor = {
     .kinds = 1U << JOULES_KIND_GPU,
     .visibility_variables = ze_variables,
     .open = intel_open,
-    .close = panel_close,
-    .read_counter = panel_read_counter,
-    .asleep = panel_asleep,
+    .close = sysfs_channels_close,
+    .read_counter = sysfs_channels_read_counter,
+    .asleep = sysfs_channels_asleep,
 };

@@ -15,7 +15,7 @@
 #define MAX_POWER_W 1000
 #define SAMPLE_NS (20 * NS_PER_MS)
 
-static const struct role {
+static const struct rail_role {
     const char *label, *name;
     joules_kind kind;
 } roles[] = {
@@ -60,11 +60,6 @@ static const char *const sums[][MOST_TERMS + 1] = {
     {"VDD_GPU", "VDD_CPU_SOC_MSS", "VIN_SYS_5V0"},
 };
 
-struct survey {
-    struct discovery *found;
-    struct panel panel;
-};
-
 static struct channel *find_rail(const struct discovery *found, const char *label)
 {
     for (size_t i = 0; i < found->channel_count; i++)
@@ -73,16 +68,15 @@ static struct channel *find_rail(const struct discovery *found, const char *labe
     return NULL;
 }
 
-static void add_rail(struct survey *survey, const char *label, struct instrument *instrument,
-                     int64_t window_ns)
+static void add_rail(struct sysfs_channels *channels, const char *label,
+                     struct channel_files *files, int64_t window_ns)
 {
     /* A second rail of a name is a carrier's, whose monitors come after the module's. */
-    bool repeated = find_rail(survey->found, label) != NULL;
-    const struct role *role = roles;
+    bool repeated = find_rail(channels->found, label) != NULL;
+    const struct rail_role *role = roles;
     while (role->label && (repeated || strcmp(role->label, label) != 0))
         role++;
-    struct channel *channel =
-        panel_add(&survey->panel, survey->found, "jetson", instrument, role->kind);
+    struct channel *channel = sysfs_channels_add(channels, files, role->kind);
     if (!channel)
         return;
     if (repeated)
@@ -98,27 +92,27 @@ static void add_rail(struct survey *survey, const char *label, struct instrument
 }
 
 /* The names of a monitor's files, each as what comes before and after the channel's number. */
-struct layout {
+struct monitor_layout {
     int first;
     const char *label[2], *power[2], *voltage[2], *current[2];
     double power_unit_w;
 };
 
 /* Only three channels are rails: hwmon's fourth to seventh are shunt voltages and sums. */
-static const struct layout iio_layout = {0,
-                                         {"rail_name_", ""},
-                                         {"in_power", "_input"},
-                                         {"in_voltage", "_input"},
-                                         {"in_current", "_input"},
-                                         1e-3};
-static const struct layout hwmon_layout = {
+static const struct monitor_layout iio_layout = {0,
+                                                 {"rail_name_", ""},
+                                                 {"in_power", "_input"},
+                                                 {"in_voltage", "_input"},
+                                                 {"in_current", "_input"},
+                                                 1e-3};
+static const struct monitor_layout hwmon_layout = {
     1, {"in", "_label"}, {"power", "_input"}, {"in", "_input"}, {"curr", "_input"}, 1e-6};
 
-static bool find_numbered(struct dial *dial, const char *directory, const char *const name[2],
-                          int number)
+static bool find_numbered(struct number_file *file, const char *directory,
+                          const char *const name[2], int number)
 {
-    dial->path = sysfs_resolve("%s/%s%d%s", directory, name[0], number, name[1]);
-    return dial->path != NULL;
+    file->path = sysfs_resolve("%s/%s%d%s", directory, name[0], number, name[1]);
+    return file->path != NULL;
 }
 
 /* The chip averages for this long. */
@@ -129,7 +123,8 @@ static int64_t read_window_ns(const char *directory)
     return interval_ms <= 2000 ? (int64_t)interval_ms * NS_PER_MS : 2 * NS_PER_S;
 }
 
-static void add_monitor(struct survey *survey, const char *directory, const struct layout *layout)
+static void add_monitor(struct sysfs_channels *channels, const char *directory,
+                        const struct monitor_layout *layout)
 {
     for (int n = layout->first; n < layout->first + 3; n++) {
         char label[64];
@@ -137,16 +132,16 @@ static void add_monitor(struct survey *survey, const char *directory, const stru
                        layout->label[1]) != 0 ||
             strcmp(label, "NC") == 0)
             continue;
-        struct instrument rail = {.unit_w = layout->power_unit_w};
-        if (!find_numbered(&rail.dial, directory, layout->power, n)) {
+        struct channel_files rail = {.unit_w = layout->power_unit_w};
+        if (!find_numbered(&rail.value, directory, layout->power, n)) {
             rail.unit_w = 1e-6; /* mV x mA */
             if (!find_numbered(&rail.factor, directory, layout->current, n) ||
-                !find_numbered(&rail.dial, directory, layout->voltage, n)) {
+                !find_numbered(&rail.value, directory, layout->voltage, n)) {
                 free(rail.factor.path);
                 continue;
             }
         }
-        add_rail(survey, label, &rail, read_window_ns(directory));
+        add_rail(channels, label, &rail, read_window_ns(directory));
     }
 }
 
@@ -161,57 +156,57 @@ static void list_monitors(struct path_list *monitors, const char *sysfs_root, co
     path_list_free(&chips);
 }
 
-static void add_rails(struct survey *survey)
+static void add_rails(struct sysfs_channels *channels)
 {
-    const char *root = survey->found->sysfs_root;
+    const char *root = channels->found->sysfs_root;
     struct path_list monitors = {0};
     list_monitors(&monitors, root, "ina3221x");
     list_monitors(&monitors, root, "ina3221");
     for (size_t i = 0; i < monitors.count; i++) {
-        bool iio = path_name(monitors.paths[i])[0] == 'i';
-        add_monitor(survey, monitors.paths[i], iio ? &iio_layout : &hwmon_layout);
+        bool iio = base_name(monitors.paths[i])[0] == 'i';
+        add_monitor(channels, monitors.paths[i], iio ? &iio_layout : &hwmon_layout);
     }
     path_list_free(&monitors);
 
     /* Thor's input has a chip of its own, with no label. On another module it could be anything. */
-    if (find_rail(survey->found, "VDD_CPU_SOC_MSS"))
+    if (find_rail(channels->found, "VDD_CPU_SOC_MSS"))
         list_monitors(&monitors, root, "ina238");
-    struct instrument input = {.unit_w = 1e-6};
-    if (monitors.count == 1 && dial_find(&input.dial, monitors.paths[0], "power1_input"))
-        add_rail(survey, "VIN", &input, read_window_ns(monitors.paths[0]));
+    struct channel_files input = {.unit_w = 1e-6};
+    if (monitors.count == 1 && number_file_find(&input.value, monitors.paths[0], "power1_input"))
+        add_rail(channels, "VIN", &input, read_window_ns(monitors.paths[0]));
     path_list_free(&monitors);
 }
 
-static struct channel *add_sum(struct survey *survey, const char *const *labels)
+static struct channel *add_sum(struct sysfs_channels *channels, const char *const *labels)
 {
     const struct channel *terms[MOST_TERMS];
     size_t count = 0;
     for (; labels[count]; count++)
-        if (!(terms[count] = find_rail(survey->found, labels[count])))
+        if (!(terms[count] = find_rail(channels->found, labels[count])))
             return NULL;
     int64_t window_ns = 0;
-    for (size_t i = 0; survey->panel.instruments && i < count; i++) {
-        survey->panel.instruments[terms[i]->handle].summed = true;
+    for (size_t i = 0; channels->files && i < count; i++) {
+        channels->files[terms[i]->handle].summed = true;
         window_ns = max_ns(window_ns, terms[i]->window_ns);
     }
-    struct channel *sum = discovery_add(survey->found);
+    struct channel *sum = discovery_add(channels->found);
     if (sum)
         *sum = (struct channel){"module",
                                 "Module, as the sum of its rails",
                                 .kind = JOULES_KIND_PLATFORM,
-                                .handle = PANEL_SUM,
+                                .handle = SUM_HANDLE,
                                 .max_power_w = MAX_POWER_W,
                                 .window_ns = window_ns};
     return sum;
 }
 
-static struct channel *find_total(struct survey *survey)
+static struct channel *find_total(struct sysfs_channels *channels)
 {
     struct channel *total = NULL;
-    for (const struct role *role = roles; !total && role->kind == JOULES_KIND_PLATFORM; role++)
-        total = find_rail(survey->found, role->label);
+    for (const struct rail_role *role = roles; !total && role->kind == JOULES_KIND_PLATFORM; role++)
+        total = find_rail(channels->found, role->label);
     for (size_t i = 0; !total && i < sizeof sums / sizeof *sums; i++)
-        total = add_sum(survey, sums[i]);
+        total = add_sum(channels, sums[i]);
     return total;
 }
 
@@ -224,9 +219,9 @@ static bool is_jetson(const char *sysfs_root)
 
 static void *jetson_open(struct discovery *found)
 {
-    struct survey survey = {found};
-    add_rails(&survey);
-    struct channel *total = find_total(&survey);
+    struct sysfs_channels channels = {"jetson", found};
+    add_rails(&channels);
+    struct channel *total = find_total(&channels);
     bool has_gpu = false;
     for (size_t i = 0; i < found->channel_count; i++)
         has_gpu |= found->channels[i].kind == JOULES_KIND_GPU;
@@ -247,13 +242,13 @@ static void *jetson_open(struct discovery *found)
     } else {
         found->channel_count = 0;
     }
-    return panel_finish(&survey.panel, found);
+    return sysfs_channels_finish(&channels);
 }
 
 const struct sensor jetson_sensor = {
     .name = "jetson",
     .kinds = ~0U,
     .open = jetson_open,
-    .close = panel_close,
-    .read_power = panel_read_power,
+    .close = sysfs_channels_close,
+    .read_power = sysfs_channels_read_power,
 };

@@ -1,10 +1,10 @@
 #include "sensor/nvml_api.h"
 
+#include "base/numbers.h"
 #include "sensor/sysfs.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <locale.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -68,12 +68,9 @@ static bool pci_gpu_is_bound(const char *sysfs_root)
 /* dlerror() in English, whatever the host program's locale: its words are the only clue. */
 static const char *loader_error(void)
 {
-    locale_t english = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    locale_t before = uselocale(english);
+    locale_t before = uselocale(c_locale());
     const char *reason = dlerror();
     uselocale(before);
-    if (english)
-        freelocale(english);
     return reason ? reason : "no reason given";
 }
 

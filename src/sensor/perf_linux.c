@@ -2,14 +2,13 @@
  * RAPL through the perf `power` events, for machines where powercap is absent or closed. The kernel
  * widens these counters to 64 bits, so they do not wrap.
  */
+#include "base/numbers.h"
 #include "sensor/cpu_zone.h"
 #include "sensor/shortage.h"
 #include "sensor/sysfs.h"
 
 #include <errno.h>
 #include <linux/perf_event.h>
-#include <locale.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +36,7 @@ struct die {
     uint64_t package, number;
 };
 
-struct counters {
+struct perf_counters {
     struct die dies[DIE_LIMIT];
     size_t die_count;
     int fds[DIE_LIMIT * EVENT_COUNT];
@@ -55,13 +54,13 @@ static uint64_t event_id(int fd)
     return ioctl(fd, PERF_EVENT_IOC_ID, &id) == 0 ? id : 0;
 }
 
-static bool is_ours(const struct counters *counters, size_t index)
+static bool is_ours(const struct perf_counters *counters, size_t index)
 {
     return event_id(counters->fds[index]) == counters->ids[index];
 }
 
 /* Reads a list such as "0,24" or "0-3". */
-static int list_dies(struct counters *counters, const char *root)
+static int list_dies(struct perf_counters *counters, const char *root)
 {
     char mask[1024];
     int error = sysfs_line(mask, sizeof mask, PMU "/cpumask", root);
@@ -85,8 +84,8 @@ static int list_dies(struct counters *counters, const char *root)
     return error;
 }
 
-static void format_id(char *id, size_t size, const struct counters *counters, const struct die *die,
-                      const char *suffix)
+static void format_id(char *id, size_t size, const struct perf_counters *counters,
+                      const struct die *die, const char *suffix)
 {
     size_t siblings = 0;
     for (size_t i = 0; i < counters->die_count; i++)
@@ -100,27 +99,12 @@ static void format_id(char *id, size_t size, const struct counters *counters, co
         snprintf(id, size, "package-%u%s", (unsigned)die->package, suffix);
 }
 
-/* The scale is written with a point, whatever the host program's locale. */
-static int read_scale(const char *root, const char *event, double *scale_j)
-{
-    char line[64];
-    int error = sysfs_line(line, sizeof line, PMU "/events/%s.scale", root, event);
-    if (error)
-        return error;
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        return ENOMEM;
-    *scale_j = strtod_l(line, NULL, plain);
-    freelocale(plain);
-    return *scale_j > 0 && isfinite(*scale_j) ? 0 : EINVAL;
-}
-
 /* Opens one event on every die, if the processor has it. Returns 0 or an errno. */
-static int open_event(struct counters *counters, uint32_t type, size_t event,
+static int open_event(struct perf_counters *counters, uint32_t type, size_t event,
                       struct discovery *found)
 {
     static const char key[] = "event=";
-    char line[64];
+    char line[64], scale[64];
     double scale_j = 0;
     int error =
         sysfs_line(line, sizeof line, PMU "/events/%s", found->sysfs_root, events[event].name);
@@ -128,9 +112,10 @@ static int open_event(struct counters *counters, uint32_t type, size_t event,
         return error == ENOENT ? 0 : error;
     if (strncmp(line, key, strlen(key)) != 0)
         return EINVAL;
-    error = read_scale(found->sysfs_root, events[event].name, &scale_j);
-    if (error)
-        return error;
+    error = sysfs_line(scale, sizeof scale, PMU "/events/%s.scale", found->sysfs_root,
+                       events[event].name);
+    if (error || !amount_parse(scale, &scale_j))
+        return error ? error : EINVAL;
 
     /* The PMU refuses a sample period and every exclude_ bit. */
     struct perf_event_attr attributes = {
@@ -180,7 +165,7 @@ static void explain(int error, struct notices *notices)
 
 static void perf_close(void *state)
 {
-    struct counters *counters = state;
+    struct perf_counters *counters = state;
     for (size_t i = 0; i < counters->fd_count; i++)
         if (is_ours(counters, i))
             close(counters->fds[i]);
@@ -194,7 +179,7 @@ static void *perf_open(struct discovery *found)
         explain(0, &found->notices);
         return NULL;
     }
-    struct counters *counters = shortage_check(calloc(1, sizeof *counters));
+    struct perf_counters *counters = shortage_check(calloc(1, sizeof *counters));
     if (!counters)
         return NULL;
     /* All or nothing, so that some of the sockets never pass for the machine. */
@@ -213,7 +198,7 @@ static void *perf_open(struct discovery *found)
 
 static enum read_status perf_read_counter(void *state, size_t handle, size_t route, uint64_t *ticks)
 {
-    const struct counters *counters = state;
+    const struct perf_counters *counters = state;
     if (route > 0)
         return READ_UNSUPPORTED;
     if (!is_ours(counters, handle))

@@ -17,26 +17,26 @@
 
 #define CONTROL_TYPE "intel-rapl"
 
-struct zone {
+struct rapl_zone {
     char entry[48]; /* The directory's own name. */
     char name[40];
     char id[88];
     char *directory; /* NULL while only a dangling link to it is known. */
-    struct dial counter;
+    struct number_file counter;
     enum zone_role role;
     uint64_t range_uj;
     bool wanted;
     int error; /* Why its counter cannot be opened; or 0. */
 };
 
-struct zones {
-    struct zone *list;
-    size_t count;
+struct rapl_zones {
+    struct rapl_zone *list;
+    size_t count, capacity;
     bool masked;
     bool out_of_memory;
 };
 
-static bool is_mmio(const struct zone *zone)
+static bool is_mmio(const struct rapl_zone *zone)
 {
     return zone->entry[strlen(CONTROL_TYPE)] == '-';
 }
@@ -59,7 +59,7 @@ static int level_of(const char *entry)
     return *entry ? -1 : level;
 }
 
-static struct zone *find_zone(struct zones *zones, const char *entry, size_t length)
+static struct rapl_zone *find_zone(struct rapl_zones *zones, const char *entry, size_t length)
 {
     for (size_t i = 0; i < zones->count; i++)
         if (strncmp(zones->list[i].entry, entry, length) == 0 && !zones->list[i].entry[length])
@@ -67,18 +67,15 @@ static struct zone *find_zone(struct zones *zones, const char *entry, size_t len
     return NULL;
 }
 
-static void note_zone(struct zones *zones, const char *entry, const char *path)
+static void note_zone(struct rapl_zones *zones, const char *entry, const char *path)
 {
-    struct zone *zone = find_zone(zones, entry, strlen(entry));
+    struct rapl_zone *zone = find_zone(zones, entry, strlen(entry));
     if (!zone) {
-        struct zone *grown =
-            shortage_check(realloc(zones->list, (zones->count + 1) * sizeof *grown));
-        if (!grown) {
+        if (!RESERVE_OR_NOTE(zones->list, zones->capacity, zones->count + 1)) {
             zones->out_of_memory = true;
             return;
         }
-        zones->list = grown;
-        zone = memset(&grown[zones->count++], 0, sizeof *grown);
+        zone = memset(&zones->list[zones->count++], 0, sizeof *zone);
         snprintf(zone->entry, sizeof zone->entry, "%.40s", entry);
     }
     if (zone->directory)
@@ -89,7 +86,7 @@ static void note_zone(struct zones *zones, const char *entry, const char *path)
         zone->directory ? sysfs_line(zone->name, sizeof zone->name, "%s/name", path) : errno;
 }
 
-static void walk(struct zones *zones, const char *path, int parent_level)
+static void walk(struct rapl_zones *zones, const char *path, int parent_level)
 {
     DIR *directory = sysfs_directory("%s", path);
     if (!directory)
@@ -108,13 +105,13 @@ static void walk(struct zones *zones, const char *path, int parent_level)
     closedir(directory);
 }
 
-static void name_zone(struct zones *zones, struct zone *zone)
+static void name_zone(struct rapl_zones *zones, struct rapl_zone *zone)
 {
     zone->role = zone_role_of(zone->name);
     const char *parent_name = NULL;
     if (level_of(zone->entry) == 2) {
         size_t length = (size_t)(strrchr(zone->entry, ':') - zone->entry);
-        const struct zone *parent = find_zone(zones, zone->entry, length);
+        const struct rapl_zone *parent = find_zone(zones, zone->entry, length);
         parent_name = parent ? parent->name : zone->entry;
     }
     char id[sizeof zone->id];
@@ -124,9 +121,9 @@ static void name_zone(struct zones *zones, struct zone *zone)
 }
 
 /* The mmio zones show the same counters through another window, and so does a repeated name. */
-static bool is_twin(const struct zones *zones, const struct zone *zone)
+static bool is_twin(const struct rapl_zones *zones, const struct rapl_zone *zone)
 {
-    for (const struct zone *other = zones->list; other < zones->list + zones->count; other++) {
+    for (const struct rapl_zone *other = zones->list; other < zones->list + zones->count; other++) {
         if (is_mmio(other) != is_mmio(zone)) {
             if (is_mmio(zone) && (other->role == zone->role || !zone->name[0]))
                 return true;
@@ -138,10 +135,10 @@ static bool is_twin(const struct zones *zones, const struct zone *zone)
     return false;
 }
 
-static void check_counter(struct zone *zone)
+static void check_counter(struct rapl_zone *zone)
 {
     uint64_t energy_uj;
-    int error = dial_find(&zone->counter, zone->directory, "energy_uj")
+    int error = number_file_find(&zone->counter, zone->directory, "energy_uj")
                     ? sysfs_number(&energy_uj, "%s", zone->counter.path)
                     : errno;
     /* A file that opens but reads badly may recover, and the meter accounts for the gap. */
@@ -151,7 +148,7 @@ static void check_counter(struct zone *zone)
 }
 
 /* Finds the zones under `root`, which is the sysfs root or another mount of it. */
-static void survey(struct zones *zones, const char *sysfs_root, const char *root)
+static void survey(struct rapl_zones *zones, const char *sysfs_root, const char *root)
 {
     static const char *const places[] = {"class/powercap", "devices/virtual/powercap"};
     for (size_t i = 0; i < sizeof places / sizeof places[0]; i++) {
@@ -164,7 +161,7 @@ static void survey(struct zones *zones, const char *sysfs_root, const char *root
     /* AMD's "core" register is per core, and the kernel reads only one of them. */
     bool hide_core = zones->count > 0 && zones_are_amd(sysfs_root);
     for (size_t i = 0; i < zones->count; i++) {
-        struct zone *zone = &zones->list[i];
+        struct rapl_zone *zone = &zones->list[i];
         zone->wanted = !is_twin(zones, zone) && !(hide_core && zone->role == ZONE_CORE);
         if (zone->wanted && !zone->error)
             check_counter(zone);
@@ -172,40 +169,40 @@ static void survey(struct zones *zones, const char *sysfs_root, const char *root
 }
 
 /*
- * One socket of two would pass for the whole machine, so a role is measured whole or not at all;
- * and without the packages, nothing is. A zone whose name cannot be read may be a package.
+ * One socket of two would pass for the whole machine, so the zones of a role are all measured or
+ * none is. If a package fails, nothing is measured. A zone with an unreadable name may be one.
  */
-static bool is_usable(const struct zones *zones, const struct zone *zone)
+static bool is_usable(const struct rapl_zones *zones, const struct rapl_zone *zone)
 {
-    for (const struct zone *other = zones->list; other < zones->list + zones->count; other++)
+    for (const struct rapl_zone *other = zones->list; other < zones->list + zones->count; other++)
         if (other->wanted && other->error &&
             (other->role == zone->role || other->role == ZONE_PACKAGE || !other->name[0]))
             return false;
     return zone->wanted && !zones->out_of_memory;
 }
 
-struct tally {
+struct zone_counts {
     size_t readable, usable;
-    const struct zone *failed; /* One of the zones that cannot be read; or NULL. */
+    const struct rapl_zone *failed; /* One of the zones that cannot be read; or NULL. */
 };
 
-static struct tally tally_zones(const struct zones *zones)
+static struct zone_counts count_zones(const struct rapl_zones *zones)
 {
-    struct tally tally = {0};
+    struct zone_counts counts = {0};
     for (size_t i = 0; i < zones->count; i++) {
-        const struct zone *zone = &zones->list[i];
-        tally.readable += zone->wanted && !zone->error;
-        tally.usable += is_usable(zones, zone);
-        if (zone->wanted && zone->error && (!tally.failed || zone->role < tally.failed->role))
-            tally.failed = zone;
+        const struct rapl_zone *zone = &zones->list[i];
+        counts.readable += zone->wanted && !zone->error;
+        counts.usable += is_usable(zones, zone);
+        if (zone->wanted && zone->error && (!counts.failed || zone->role < counts.failed->role))
+            counts.failed = zone;
     }
-    return tally;
+    return counts;
 }
 
-static void explain(const struct zones *zones, struct notices *notices)
+static void explain(const struct rapl_zones *zones, struct notices *notices)
 {
-    struct tally tally = tally_zones(zones);
-    const struct zone *failed = tally.failed;
+    struct zone_counts counts = count_zones(zones);
+    const struct rapl_zone *failed = counts.failed;
     const char *code, *cause, *fix;
     if (failed && (failed->error == EACCES || failed->error == EPERM)) {
         code = "denied";
@@ -235,18 +232,18 @@ static void explain(const struct zones *zones, struct notices *notices)
                          "CPU energy is not measured: this machine shows no RAPL counters.");
         return;
     }
-    if (failed && tally.readable > 0)
+    if (failed && counts.readable > 0)
         notices_warn(notices, "rapl", code, fix, "%s, since zone %s is out of reach: %s.",
-                     tally.usable > 0 ? "Some of RAPL's zones are not measured"
-                                      : "CPU energy is not measured",
+                     counts.usable > 0 ? "Some of RAPL's zones are not measured"
+                                       : "CPU energy is not measured",
                      failed->name[0] ? failed->id : failed->entry, cause);
-    else if (tally.usable == 0)
+    else if (counts.usable == 0)
         notices_note(notices, "rapl", code, fix, "CPU energy is not measured: %s.", cause);
 }
 
 static void rapl_close(void *state)
 {
-    struct zones *zones = state;
+    struct rapl_zones *zones = state;
     if (!zones)
         return;
     for (size_t i = 0; i < zones->count; i++) {
@@ -257,22 +254,22 @@ static void rapl_close(void *state)
     free(zones);
 }
 
-/* Ranks a survey: zones in use, then zones that at least exist, then signs of masking. */
-static size_t merit(const struct zones *zones)
+/* Usable zones count most, then zones that at least exist, then signs of masking. */
+static size_t merit(const struct rapl_zones *zones)
 {
     bool exists = false;
     for (size_t i = 0; i < zones->count; i++)
         exists |= zones->list[i].directory != NULL;
-    return 4 * tally_zones(zones).usable + 2 * exists + zones->masked;
+    return 4 * count_zones(zones).usable + 2 * exists + zones->masked;
 }
 
-static struct zones *best_survey(const char *sysfs_root)
+static struct rapl_zones *best_survey(const char *sysfs_root)
 {
     /* Runtimes mask powercap, and Zeus has taught users to mount it again under /zeus_sys. */
     static const char *const roots[] = {"", "../zeus_sys/"};
-    struct zones *best = NULL;
+    struct rapl_zones *best = NULL;
     for (size_t i = 0; i < sizeof roots / sizeof roots[0]; i++) {
-        struct zones *zones = shortage_check(calloc(1, sizeof *zones));
+        struct rapl_zones *zones = shortage_check(calloc(1, sizeof *zones));
         if (!zones)
             break;
         survey(zones, sysfs_root, roots[i]);
@@ -288,12 +285,12 @@ static struct zones *best_survey(const char *sysfs_root)
 
 static void *rapl_open(struct discovery *found)
 {
-    struct zones *zones = best_survey(found->sysfs_root);
+    struct rapl_zones *zones = best_survey(found->sysfs_root);
     if (!zones)
         return NULL;
     explain(zones, &found->notices);
     for (size_t i = 0; i < zones->count; i++) {
-        const struct zone *zone = &zones->list[i];
+        const struct rapl_zone *zone = &zones->list[i];
         if (!is_usable(zones, zone))
             continue;
         struct channel *channel = zone_add(found, zone->id, zone->role, i);
@@ -314,11 +311,11 @@ static void *rapl_open(struct discovery *found)
 /* Opened anew each time: that costs microseconds, and survives a host that closes descriptors. */
 static enum read_status rapl_read_counter(void *state, size_t handle, size_t route, uint64_t *ticks)
 {
-    struct zone *zone = &((struct zones *)state)->list[handle];
+    struct rapl_zone *zone = &((struct rapl_zones *)state)->list[handle];
     if (route > 0)
         return READ_UNSUPPORTED;
     int64_t energy_uj = 0;
-    enum read_status status = dial_read(&zone->counter, NULL, &energy_uj);
+    enum read_status status = number_file_read(&zone->counter, NULL, &energy_uj);
     if (status != READ_OK)
         return status;
     if (energy_uj < 0 || (zone->range_uj > 0 && (uint64_t)energy_uj > zone->range_uj))

@@ -43,7 +43,7 @@ enum {
 
 struct process_list {
     joules_process *items;
-    size_t count;
+    size_t count, capacity;
 };
 
 /* A graphics process that is listed already is left out. False if out of memory. */
@@ -61,10 +61,10 @@ struct channel {
     int physical_index;   /* A GPU's number in its driver, counted on from earlier drivers'. */
     char pci_address[16]; /* As sysfs spells it; or empty. */
     size_t handle;        /* The back end's own. */
-    bool inside;
-    bool shared;
-    bool spare;     /* Counts only if no channel of its kind is measured that is not spare. */
-    bool with_cpu;  /* Its figure includes the CPU's, so the two are never added. */
+    bool inside;          /* A part of another channel, so never added to a total. */
+    bool shared;          /* Other jobs may own parts of it. */
+    bool spare;           /* Counts only if no channel of its kind is measured that is not spare. */
+    bool with_cpu;        /* Its figure includes the CPU's, so the two are never added. */
     bool on_module; /* Its sources may refuse to answer for it alone, though it has a sensor. */
     bool leads;     /* A platform that is the total, unless there is a GPU that is not spare. */
     bool can_rest;  /* It can really draw nothing, so 0 W or a still counter is no fault. */
@@ -100,7 +100,7 @@ struct discovery {
     bool physical; /* Ignore the visibility variables, and number GPUs as the driver does. */
     bool onlooker; /* Include the GPUs that this process can read, but may not compute on. */
     struct channel *channels;
-    size_t channel_count;
+    size_t channel_count, channel_capacity;
     int gpu_total; /* How many GPUs the driver has, visible or not. */
     struct notices notices;
     atomic_uint progress; /* A slow open() bumps this to show that it has not hung. */
@@ -125,8 +125,7 @@ struct controls {
     /* The value is within range. NULL, which is only for the clocks, lifts the lock. */
     int (*write)(void *state, size_t handle, joules_control control, const joules_range *value,
                  struct text *why);
-    /* Stores up to CLOCK_CAPACITY, in any order. Graphics clocks are those beside a memory clock.
-     */
+    /* Stores up to CLOCK_CAPACITY, in any order. Graphics clocks depend on the memory clock. */
     int (*list_clocks)(void *state, size_t handle, joules_control control, double memory_clock_mhz,
                        double *clocks_mhz, size_t *count, struct text *why);
 };
@@ -177,7 +176,7 @@ struct sensor {
     /* Whether the device is powered down, and a read would wake it. May be NULL. Any thread. */
     bool (*asleep)(void *state, size_t handle);
 
-    /* These run on another thread than the three above, perhaps at the same time. */
+    /* These run on another thread than the reads above, perhaps at the same time. */
 
     /* Sets the fields of those groups that it can read, and leaves the others alone. */
     void (*read_telemetry)(void *state, size_t handle, unsigned groups,
@@ -235,7 +234,7 @@ struct hardware {
     int gpu_total;
     bool ran_short; /* Of memory or descriptors, so there may be more than `ports`. */
     struct port *ports;
-    size_t port_count;
+    size_t port_count, port_capacity;
     void *states[SENSOR_LIMIT];
 };
 

@@ -5,6 +5,8 @@
 #ifndef JOULES_SENSOR_SHORTAGE_H
 #define JOULES_SENSOR_SHORTAGE_H
 
+#include "base/array.h"
+
 #include <errno.h>
 #include <stdbool.h>
 
@@ -18,6 +20,10 @@ static inline void *shortage_check(void *result)
         shortage_note(errno);
     return result;
 }
+
+/* As ARRAY_RESERVE(), noting a failure. */
+#define RESERVE_OR_NOTE(items, capacity, count)                                                    \
+    (ARRAY_RESERVE(items, capacity, count) || !shortage_note(ENOMEM))
 
 /* Whether there was one since the last call. */
 bool shortage_take(void);

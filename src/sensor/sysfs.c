@@ -122,17 +122,13 @@ static void insert(struct path_list *list, char *path)
     while (place < list->count && strverscmp(list->paths[place], path) < 0)
         place++;
     bool listed = place < list->count && strcmp(list->paths[place], path) == 0;
-    char **grown = listed ? NULL
-                          : (char **)shortage_check(
-                                realloc((void *)list->paths, (list->count + 1) * sizeof *grown));
-    if (!grown) {
+    if (listed || !RESERVE_OR_NOTE(list->paths, list->capacity, list->count + 1)) {
         free(path);
         return;
     }
-    list->paths = grown;
     for (size_t i = list->count++; i > place; i--)
-        grown[i] = grown[i - 1];
-    grown[place] = path;
+        list->paths[i] = list->paths[i - 1];
+    list->paths[place] = path;
 }
 
 void sysfs_list(struct path_list *list, const char *pattern, const char *format, ...)
@@ -159,12 +155,6 @@ void path_list_free(struct path_list *list)
     *list = (struct path_list){0};
 }
 
-const char *path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 bool sysfs_is_suspended(const char *device)
 {
     char status[16];
@@ -172,7 +162,7 @@ bool sysfs_is_suspended(const char *device)
     return strcmp(status, "suspended") == 0 || strcmp(status, "suspending") == 0;
 }
 
-/* Not by opening it, which would wake the card. */
+/* The node is not opened, since that would wake the card. */
 bool sysfs_may_render(const char *sysfs_root, uint64_t minor)
 {
     char *path = sysfs_resolve("%s/../dev/dri/renderD%" PRIu64, sysfs_root, minor);

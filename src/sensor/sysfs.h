@@ -39,7 +39,7 @@ __attribute__((format(printf, 1, 2))) char *sysfs_resolve(const char *format, ..
 
 struct path_list {
     char **paths;
-    size_t count;
+    size_t count, capacity;
 };
 
 /*
@@ -49,9 +49,6 @@ struct path_list {
 __attribute__((format(printf, 3, 4))) void sysfs_list(struct path_list *list, const char *pattern,
                                                       const char *format, ...);
 void path_list_free(struct path_list *list);
-
-/* What follows the last slash. */
-const char *path_name(const char *path);
 
 /* Whether a device is powered down while idle. Reading most of its files would wake it. */
 bool sysfs_is_suspended(const char *device);

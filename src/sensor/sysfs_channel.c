@@ -12,17 +12,17 @@
 /* A current is signed, and that of a rail at rest can read a few steps below zero. */
 enum { LEAST_CURRENT_MA = -100 };
 
-bool dial_find(struct dial *dial, const char *directory, const char *name)
+bool number_file_find(struct number_file *file, const char *directory, const char *name)
 {
-    dial->path = sysfs_resolve("%s/%s", directory, name);
-    return dial->path != NULL;
+    file->path = sysfs_resolve("%s/%s", directory, name);
+    return file->path != NULL;
 }
 
 enum read_status read_status_of(int error, const char *path)
 {
     if (!error)
         return READ_OK;
-    bool gone = error == ENOENT && !sysfs_exists("%.*s", (int)(path_name(path) - path), path);
+    bool gone = error == ENOENT && !sysfs_exists("%.*s", (int)(base_name(path) - path), path);
     return gone || error == ENODEV ? READ_LOST : READ_FAILED;
 }
 
@@ -33,156 +33,156 @@ static bool has_unit(const char *rest, const char *unit)
     return strcspn(rest, " \n") == strlen(unit) && strncmp(rest, unit, strlen(unit)) == 0;
 }
 
-enum read_status dial_read(struct dial *dial, const char *unit, int64_t *value)
+enum read_status number_file_read(struct number_file *file, const char *unit, int64_t *value)
 {
-    if (!dial->path)
+    if (!file->path)
         return READ_UNSUPPORTED;
     char text[64], *rest;
-    int error = sysfs_text(text, sizeof text, "%s", dial->path);
+    int error = sysfs_text(text, sizeof text, "%s", file->path);
     if (error)
-        return read_status_of(error, dial->path);
+        return read_status_of(error, file->path);
     errno = 0;
     long long number = strtoll(text, &rest, 10);
     bool ends_line = strchr(rest, '\n') != NULL;
     if (errno || rest == text || !strchr(" \n", *rest) ||
-        (!ends_line && rest - text < dial->width) || (unit && !has_unit(rest, unit)))
+        (!ends_line && rest - text < file->width) || (unit && !has_unit(rest, unit)))
         return READ_FAILED;
     if (ends_line)
-        dial->width = rest - text;
+        file->width = rest - text;
     *value = number;
     return READ_OK;
 }
 
-/* ---- Panels ---- */
+/* ---- Channels ---- */
 
-static void instrument_free(struct instrument *instrument)
+static void channel_files_free(struct channel_files *files)
 {
-    free(instrument->dial.path);
-    free(instrument->factor.path);
-    free(instrument->stand_in.path);
-    free(instrument->device);
+    free(files->value.path);
+    free(files->factor.path);
+    free(files->stand_in.path);
+    free(files->device);
 }
 
-/* Without reading, which can be slow or wake the device. */
-static bool is_denied(const char *path, const char *sensor, struct notices *notices)
+/* This does not read the file, which can be slow or wake the device. */
+static bool is_denied(const struct sysfs_channels *channels, const char *path)
 {
+    struct notices *notices = &channels->found->notices;
     if (!path || access(path, R_OK) == 0)
         return false;
     struct text shown = {0};
     text_add_printable(&shown, path);
     if (!notices_at(notices, 0))
         notices_note(
-            notices, sensor, "denied",
-            "Open that file and its like to one group, with `sudo chgrp joules` and `sudo chmod "
-            "g+r`. "
-            "`sudo chmod a+r` works too, but shows every local user what the others are doing.",
+            notices, channels->sensor, "denied",
+            "Open that file and its like to one group, with `sudo chgrp joules` and "
+            "`sudo chmod g+r`. `sudo chmod a+r` works too, but shows every local user what the "
+            "others are doing.",
             "Some energy is not measured: this user may not read %s.", text_string(&shown));
     text_free(&shown);
     return true;
 }
 
-struct channel *panel_add(struct panel *panel, struct discovery *found, const char *sensor,
-                          struct instrument *instrument, joules_kind kind)
+struct channel *sysfs_channels_add(struct sysfs_channels *channels, struct channel_files *files,
+                                   joules_kind kind)
 {
-    bool denied = is_denied(instrument->dial.path, sensor, &found->notices) ||
-                  is_denied(instrument->factor.path, sensor, &found->notices);
-    struct instrument *grown =
-        denied ? NULL
-               : shortage_check(realloc(panel->instruments, (panel->count + 1) * sizeof *grown));
-    if (grown)
-        panel->instruments = grown;
-    struct channel *channel = grown ? discovery_add(found) : NULL;
+    struct discovery *found = channels->found;
+    bool usable = files->value.path && !is_denied(channels, files->value.path) &&
+                  !is_denied(channels, files->factor.path) &&
+                  RESERVE_OR_NOTE(channels->files, channels->capacity, channels->count + 1);
+    struct channel *channel = usable ? discovery_add(found) : NULL;
     if (!channel) {
-        instrument_free(instrument);
+        channel_files_free(files);
         return NULL;
     }
     for (const struct channel *earlier = found->channels; earlier < channel; earlier++)
         channel->index += earlier->kind == kind;
     channel->physical_index = channel->index;
     channel->kind = kind;
-    channel->handle = panel->count;
-    memcpy(&grown[panel->count++], instrument, sizeof *grown);
+    channel->handle = channels->count;
+    memcpy(&channels->files[channels->count++], files, sizeof *files);
     return channel;
 }
 
-static void panel_clear(struct panel *panel)
+static void sysfs_channels_clear(struct sysfs_channels *channels)
 {
-    for (size_t i = 0; i < panel->count; i++)
-        instrument_free(&panel->instruments[i]);
-    free(panel->instruments);
+    for (size_t i = 0; i < channels->count; i++)
+        channel_files_free(&channels->files[i]);
+    free(channels->files);
 }
 
-void *panel_finish(struct panel *panel, const struct discovery *found)
+void *sysfs_channels_finish(struct sysfs_channels *channels)
 {
-    struct panel *state = found->channel_count > 0 ? shortage_check(malloc(sizeof *state)) : NULL;
+    struct sysfs_channels *state =
+        channels->found->channel_count > 0 ? shortage_check(malloc(sizeof *state)) : NULL;
     if (state)
-        *state = *panel;
+        *state = *channels;
     else
-        panel_clear(panel);
+        sysfs_channels_clear(channels);
     return state;
 }
 
-void panel_close(void *state)
+void sysfs_channels_close(void *state)
 {
-    panel_clear(state);
+    sysfs_channels_clear(state);
     free(state);
 }
 
-static enum read_status read_power(struct instrument *instrument, enum power_domain domain,
+static enum read_status read_power(struct channel_files *files, enum power_domain domain,
                                    double *power_w)
 {
-    if (instrument->unit_w == 0 || domain != instrument->domain)
+    if (files->unit_w == 0 || domain != files->domain)
         return READ_UNSUPPORTED;
     int64_t value = 0, factor = 1;
-    enum read_status status = dial_read(&instrument->dial, instrument->unit, &value);
-    if (status == READ_OK && instrument->factor.path)
-        status = dial_read(&instrument->factor, NULL, &factor);
-    *power_w = (double)value * fmax(0, (double)factor) * instrument->unit_w;
+    enum read_status status = number_file_read(&files->value, files->unit, &value);
+    if (status == READ_OK && files->factor.path)
+        status = number_file_read(&files->factor, NULL, &factor);
+    *power_w = (double)value * fmax(0, (double)factor) * files->unit_w;
     return status == READ_OK && (value < 0 || factor < LEAST_CURRENT_MA) ? READ_FAILED : status;
 }
 
-enum read_status panel_read_power(void *state, size_t handle, enum power_domain domain,
-                                  double *power_w)
+enum read_status sysfs_channels_read_power(void *state, size_t handle, enum power_domain domain,
+                                           double *power_w)
 {
-    struct panel *panel = state;
-    if (handle != PANEL_SUM)
-        return read_power(&panel->instruments[handle], domain, power_w);
+    struct sysfs_channels *channels = state;
+    if (handle != SUM_HANDLE)
+        return read_power(&channels->files[handle], domain, power_w);
     enum read_status status = READ_OK;
     *power_w = 0;
-    for (size_t i = 0; i < panel->count && status == READ_OK; i++) {
+    for (size_t i = 0; i < channels->count && status == READ_OK; i++) {
         double term_w = 0;
-        if (panel->instruments[i].summed)
-            status = read_power(&panel->instruments[i], domain, &term_w);
+        if (channels->files[i].summed)
+            status = read_power(&channels->files[i], domain, &term_w);
         *power_w += term_w;
     }
     return status;
 }
 
-enum read_status panel_read_counter(void *state, size_t handle, size_t route, uint64_t *ticks)
+enum read_status sysfs_channels_read_counter(void *state, size_t handle, size_t route,
+                                             uint64_t *ticks)
 {
-    struct instrument *instrument = &((struct panel *)state)->instruments[handle];
+    struct channel_files *files = &((struct sysfs_channels *)state)->files[handle];
     if (route > 0)
         return READ_UNSUPPORTED;
     int64_t value = 0;
-    enum read_status status = dial_read(&instrument->dial, instrument->unit, &value);
-    if (status == READ_OK && instrument->stand_in.path) {
+    enum read_status status = number_file_read(&files->value, files->unit, &value);
+    if (status == READ_OK && files->stand_in.path) {
         if (value == 0) {
-            free(instrument->dial.path);
-            instrument->dial.path = instrument->stand_in.path;
-            status = dial_read(&instrument->dial, instrument->unit, &value);
+            free(files->value.path);
+            files->value.path = files->stand_in.path;
+            status = number_file_read(&files->value, files->unit, &value);
         } else {
-            free(instrument->stand_in.path);
+            free(files->stand_in.path);
         }
-        instrument->stand_in.path = NULL;
+        files->stand_in.path = NULL;
     }
     if (status == READ_OK && value >= 0)
         *ticks = (uint64_t)value;
     return value < 0 ? READ_FAILED : status;
 }
 
-bool panel_asleep(void *state, size_t handle)
+bool sysfs_channels_asleep(void *state, size_t handle)
 {
-    const char *device = ((struct panel *)state)->instruments[handle].device;
+    const char *device = ((struct sysfs_channels *)state)->files[handle].device;
     return device && sysfs_is_suspended(device);
 }
 

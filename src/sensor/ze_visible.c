@@ -21,7 +21,7 @@ static bool may_use(const char *sysfs_root, const char *device)
 {
     struct path_list nodes = {0};
     sysfs_list(&nodes, "renderD*", "%s/drm", device);
-    const char *minor = nodes.count > 0 ? path_name(nodes.paths[0]) + strlen("renderD") : NULL;
+    const char *minor = nodes.count > 0 ? base_name(nodes.paths[0]) + strlen("renderD") : NULL;
     bool allowed = !minor || sysfs_may_render(sysfs_root, strtoull(minor, NULL, 10));
     path_list_free(&nodes);
     return allowed;
@@ -112,14 +112,15 @@ static struct numbering start_numbering(const char *sysfs_root)
     return numbering;
 }
 
-void ze_keep_visible(const struct panel *panel, struct discovery *found)
+void ze_keep_visible(const struct sysfs_channels *channels)
 {
+    struct discovery *found = channels->found;
     struct numbering numbering = start_numbering(found->sysfs_root);
     size_t kept = 0;
     bool visible = true, any_usable = false;
     for (size_t i = 0; i < found->channel_count; i++) {
         struct channel *channel = &found->channels[i];
-        const char *device = panel->instruments[channel->handle].device;
+        const char *device = channels->files[channel->handle].device;
         if (!channel->inside) {
             bool usable = !device || found->onlooker || may_use(found->sysfs_root, device);
             any_usable |= usable;

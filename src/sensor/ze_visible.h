@@ -7,6 +7,6 @@
 extern const char *const ze_variables[];
 
 /* Renumbers the GPUs, which are in PCI order with their parts after them, and drops hidden ones. */
-void ze_keep_visible(const struct panel *panel, struct discovery *found);
+void ze_keep_visible(const struct sysfs_channels *channels);
 
 #endif

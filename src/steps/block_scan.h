@@ -46,7 +46,7 @@ static inline block block_zero_digits(block bytes)
 }
 
 /* The first newline, return, backspace or escape, or `end`. */
-static inline const char *sieve_find_control(const char *at, const char *end)
+static inline const char *find_control_byte(const char *at, const char *end)
 {
     for (; end - at >= BLOCK_BYTES; at += BLOCK_BYTES) {
         block bytes = block_load(at);
@@ -60,7 +60,7 @@ static inline const char *sieve_find_control(const char *at, const char *end)
     return at;
 }
 
-static inline uint64_t sieve_mix(uint64_t hash, block bytes)
+static inline uint64_t skeleton_mix(uint64_t hash, block bytes)
 {
     block_halves halves = (block_halves)block_zero_digits(bytes);
     hash = (hash ^ halves[0]) * 0x9e3779b97f4a7c15U;
@@ -69,24 +69,24 @@ static inline uint64_t sieve_mix(uint64_t hash, block bytes)
 }
 
 /* A hash of a line's skeleton, which is the line with every digit turned to 0. */
-static inline uint64_t sieve_hash_skeleton(const char *text, size_t text_bytes)
+static inline uint64_t skeleton_hash(const char *text, size_t text_bytes)
 {
     if (text_bytes < BLOCK_BYTES) {
         char padded[BLOCK_BYTES] = {0};
         memcpy(padded, text, text_bytes);
-        return sieve_mix(0, block_load(padded));
+        return skeleton_mix(0, block_load(padded));
     }
     uint64_t hash = 0;
     size_t last = text_bytes - BLOCK_BYTES;
     for (size_t at = 0; at < last; at += BLOCK_BYTES)
-        hash = sieve_mix(hash, block_load(text + at));
-    return sieve_mix(hash, block_load(text + last));
+        hash = skeleton_mix(hash, block_load(text + at));
+    return skeleton_mix(hash, block_load(text + last));
 }
 
 #define SKELETON_PADDING_BYTES (2 * BLOCK_BYTES)
 
 /* Follows the skeleton with SKELETON_PADDING_BYTES of NUL, so that readers can look ahead. */
-static inline void sieve_copy_skeleton(char *skeleton, const char *text, size_t text_bytes)
+static inline void skeleton_copy(char *skeleton, const char *text, size_t text_bytes)
 {
     memcpy(skeleton, text, text_bytes);
     memset(skeleton + text_bytes, 0, SKELETON_PADDING_BYTES);
@@ -104,7 +104,7 @@ static inline block_quads quads_equal(block bytes, const char four[4])
 }
 
 /* Whether a padded skeleton holds a fraction, or the stem of a word for a step or a loss. */
-static inline bool sieve_has_stem(const char *skeleton, size_t text_bytes)
+static inline bool skeleton_has_stem(const char *skeleton, size_t text_bytes)
 {
     block hits = {0};
     for (const char *at = skeleton; at < skeleton + text_bytes; at += BLOCK_BYTES) {

@@ -1,10 +1,10 @@
 #include "steps/counters.h"
 
-#include "steps/ascii.h"
+#include "base/ascii.h"
 
 #include <string.h>
 
-bool line_joins(const struct line *line, const struct token *token, const char *allowed)
+bool line_joins(const struct token_line *line, const struct token *token, const char *allowed)
 {
     for (size_t at = token[-1].end; at < token->at; at++) {
         if (line->skeleton[at] == '0')
@@ -18,7 +18,7 @@ bool line_joins(const struct line *line, const struct token *token, const char *
     return true;
 }
 
-static bool opens_bracket(const struct line *line, const struct token *token)
+static bool opens_bracket(const struct token_line *line, const struct token *token)
 {
     size_t at = token->at;
     while (at > 0 && line->skeleton[at - 1] == ' ')
@@ -33,7 +33,7 @@ static bool is_ordinal_ending(const char *at)
 }
 
 /* The name that says what a number counts: "step: 10", "Iter(train) [10/50]", "2/7 batches". */
-static const struct token *find_word(const struct line *line, const struct token *number)
+static const struct token *find_word(const struct token_line *line, const struct token *number)
 {
     bool has_suffix = number[1].kind == TOKEN_NAME && number[1].at == number->end;
     if (has_suffix && number[1].meaning.unit)
@@ -60,7 +60,7 @@ static const struct token *find_word(const struct line *line, const struct token
     return NULL;
 }
 
-static enum unit unit_of_word(const struct line *line, const struct token *word,
+static enum unit unit_of_word(const struct token_line *line, const struct token *word,
                               const struct token *number)
 {
     enum unit unit = word->meaning.unit;
@@ -69,18 +69,18 @@ static enum unit unit_of_word(const struct line *line, const struct token *word,
     /* "No Iterations 12" is how many a solver needed. */
     bool is_amount = token_has(word - 1, SENSE_FILLER) && line_joins(line, word, " ") &&
                      line_joins(line, number, " ");
-    return unit == UNIT_EPOCH || is_amount ? UNIT_NONE : UNIT_TALLY;
+    return unit == UNIT_EPOCH || is_amount ? UNIT_NONE : UNIT_PLURAL;
 }
 
 /* What a number counts when no word says. */
-static enum unit unit_of_position(const struct line *line, const struct token *number,
+static enum unit unit_of_position(const struct token_line *line, const struct token *number,
                                   bool follows_measure)
 {
     const char *after = line->skeleton + number->end;
     bool is_bracketed = opens_bracket(line, number);
 
     if (number->kind == TOKEN_FRACTION) {
-        if (token_has(number - 1, SENSE_SETTING | SENSE_SPEAKER | SENSE_DATA) &&
+        if (token_has(number - 1, SENSE_SETTING | SENSE_RANK | SENSE_DATA) &&
             line_joins(line, number, " :=["))
             return UNIT_NONE;
         /* After the measures it is a score: "loss 0.3 correct 671/1000". */
@@ -104,7 +104,7 @@ static enum unit unit_of_position(const struct line *line, const struct token *n
 }
 
 /* In "[1/10][20/500]", "[1, 2000]" and "Train: 1 [20/500]", the first number is the epoch. */
-static bool follows_epoch(const struct line *line, const struct token *number)
+static bool follows_epoch(const struct token_line *line, const struct token *number)
 {
     const struct token *before = number - 1;
     return token_is_count(before) && line_joins(line, number, " ,[]") &&
@@ -112,7 +112,7 @@ static bool follows_epoch(const struct line *line, const struct token *number)
 }
 
 /* tqdm follows its counter with the time taken: "5/10 [00:01", "5/? [00:01", "5it [00:01". */
-static const struct token *find_timer(const struct line *line, const struct token *number)
+static const struct token *find_timer(const struct token_line *line, const struct token *number)
 {
     const struct token *timer = number + (number[1].kind == TOKEN_NAME ? 2 : 1);
     if (timer->kind != TOKEN_STAMP || timer->end - timer->at > 8 ||
@@ -122,7 +122,7 @@ static const struct token *find_timer(const struct line *line, const struct toke
 }
 
 /* The bar that a counter belongs to, or the counter itself when only a timer shows that. */
-static const struct token *find_bar(const struct line *line, const struct token *number)
+static const struct token *find_bar(const struct token_line *line, const struct token *number)
 {
     if (number[-1].kind == TOKEN_BAR && number->kind == TOKEN_FRACTION)
         return number - 1;
@@ -133,9 +133,9 @@ static const struct token *find_bar(const struct line *line, const struct token 
     return find_timer(line, number) ? number : NULL;
 }
 
-struct counters counters_find(const struct line *line)
+struct line_counter counters_find(const struct token_line *line)
 {
-    struct counters best = {0};
+    struct line_counter best = {0};
     bool follows_measure = false;
 
     for (const struct token *number = line->first; number < line->end; number++) {

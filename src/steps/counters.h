@@ -4,14 +4,14 @@
 
 #include "steps/tokens.h"
 
-struct line {
+struct token_line {
     const char *skeleton;
     const struct token *first;
     const struct token *end;
 };
 
 /* Any of the tokens may be NULL. */
-struct counters {
+struct line_counter {
     const struct token *number;
     const struct token *word;  /* The name that says what `number` counts. */
     const struct token *bar;   /* Where the label of a bar ends. */
@@ -20,7 +20,7 @@ struct counters {
     enum unit unit;
 };
 
-struct counters counters_find(const struct line *line);
+struct line_counter counters_find(const struct token_line *line);
 
 static inline bool token_has(const struct token *token, unsigned senses)
 {
@@ -33,6 +33,6 @@ static inline bool token_is_count(const struct token *token)
 }
 
 /* Whether the text between `token` and the one before it is made only of `allowed`. */
-bool line_joins(const struct line *line, const struct token *token, const char *allowed);
+bool line_joins(const struct token_line *line, const struct token *token, const char *allowed);
 
 #endif

@@ -4,7 +4,7 @@
  */
 #include "steps/matcher.h"
 
-#include "steps/ascii.h"
+#include "base/ascii.h"
 
 static inline struct places common(struct places a, const struct places *b)
 {

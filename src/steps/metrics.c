@@ -1,14 +1,12 @@
-#include "steps/ascii.h"
+/* Picks the figures, such as loss=2.3, out of a step's line. */
+#include "base/ascii.h"
+#include "base/numbers.h"
 #include "steps/scanner.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define UNIT_MAX_BYTES 4
-#define DIGITS_MAX 40
-#define EXPONENT_LIMIT 100000
 
 /* Counters, and the figures that joules itself adds to a line. */
 static const char *const ignored_keys[] = {
@@ -16,98 +14,67 @@ static const char *const ignored_keys[] = {
     "avg_power", "peak_power", "samples",   "matcha_energy", "total",      "duration",
 };
 
-struct cursor {
+struct text_cursor {
     const char *at;
     const char *end;
 };
 
-static char peek(const struct cursor *cursor, size_t ahead)
+static char peek(const struct text_cursor *cursor, size_t ahead)
 {
     return (size_t)(cursor->end - cursor->at) > ahead ? cursor->at[ahead] : '\0';
 }
 
-static void skip_blanks(struct cursor *cursor)
+static void skip_blanks(struct text_cursor *cursor)
 {
     while (is_blank(peek(cursor, 0)))
         cursor->at++;
 }
 
-/* A number as significant digits and a power of ten. */
-struct decimal {
-    char digits[DIGITS_MAX + sizeof "e-2147483648"];
-    size_t digit_count;
-    long exponent;
-};
-
-static void take_digits(struct cursor *cursor, struct decimal *decimal, bool is_fraction)
+static void skip_digits(struct text_cursor *cursor)
 {
-    for (; is_digit(peek(cursor, 0)); cursor->at++) {
-        decimal->exponent -= is_fraction;
-        if (decimal->digit_count == DIGITS_MAX)
-            decimal->exponent++;
-        else if (decimal->digit_count > 0 || *cursor->at != '0')
-            decimal->digits[decimal->digit_count++] = *cursor->at;
-    }
+    while (is_digit(peek(cursor, 0)))
+        cursor->at++;
 }
 
-static long take_exponent(struct cursor *cursor)
-{
-    char sign = peek(cursor, 1);
-    size_t digits_at = sign == '-' || sign == '+' ? 2 : 1;
-    if (to_lower(peek(cursor, 0)) != 'e' || !is_digit(peek(cursor, digits_at)))
-        return 0;
-    long exponent = 0;
-    for (cursor->at += digits_at; is_digit(peek(cursor, 0)); cursor->at++)
-        if (exponent < EXPONENT_LIMIT)
-            exponent = exponent * 10 + (*cursor->at - '0');
-    return sign == '-' ? -exponent : exponent;
-}
-
-static double decimal_value(struct decimal *decimal)
-{
-    /* Both operands are exact here, so one operation rounds correctly. */
-    if (decimal->digit_count <= 15 && labs(decimal->exponent) <= 22) {
-        double value = 0;
-        double scale = 1;
-        for (size_t i = 0; i < decimal->digit_count; i++)
-            value = value * 10 + (decimal->digits[i] - '0');
-        for (long i = labs(decimal->exponent); i > 0; i--)
-            scale *= 10;
-        return decimal->exponent < 0 ? value / scale : value * scale;
-    }
-    /* With no decimal point, strtod() does not depend on the locale. */
-    snprintf(decimal->digits + decimal->digit_count, sizeof decimal->digits - decimal->digit_count,
-             "e%d", (int)decimal->exponent);
-    return strtod(decimal->digits, NULL);
-}
-
-static bool at_thousands(const struct cursor *cursor)
+static bool at_thousands(const struct text_cursor *cursor)
 {
     return peek(cursor, 0) == ',' && is_digit(peek(cursor, 1)) && is_digit(peek(cursor, 2)) &&
            is_digit(peek(cursor, 3)) && !is_digit(peek(cursor, 4));
 }
 
-static bool take_number(struct cursor *cursor, double *value)
+/* strtod() needs a copy, since the text has no NUL and may set off thousands with commas. */
+static double value_of(const char *at, const char *end)
 {
+    char plain[STEP_LINE_MAX_BYTES];
+    size_t length = 0;
+    for (; at < end && length + 1 < sizeof plain; at++)
+        if (*at != ',')
+            plain[length++] = *at;
+    plain[length] = '\0';
+    return at == end ? number_parse(plain, NULL) : NAN;
+}
+
+static bool take_number(struct text_cursor *cursor, double *value)
+{
+    const char *start = cursor->at;
     bool is_negative = peek(cursor, 0) == '-';
     if (!is_digit(peek(cursor, is_negative)))
         return false;
     cursor->at += is_negative;
-
-    struct decimal decimal = {.digit_count = 0};
-    take_digits(cursor, &decimal, false);
-    for (bool grouped = decimal.digit_count <= 3; grouped && at_thousands(cursor);) {
-        cursor->at++;
-        take_digits(cursor, &decimal, false);
-    }
+    skip_digits(cursor);
+    for (bool grouped = cursor->at - start <= 3 + is_negative; grouped && at_thousands(cursor);)
+        cursor->at += strlen(",000");
     if (peek(cursor, 0) == ':' && is_digit(peek(cursor, 1)))
         return false; /* A time of day, or a duration. */
     if (peek(cursor, 0) == '.' && is_digit(peek(cursor, 1))) {
         cursor->at++;
-        take_digits(cursor, &decimal, true);
+        skip_digits(cursor);
     }
-    decimal.exponent += take_exponent(cursor);
-    *value = is_negative ? -decimal_value(&decimal) : decimal_value(&decimal);
+    if (to_lower(peek(cursor, 0)) == 'e' && is_digit(peek(cursor, 1 + is_sign(peek(cursor, 1))))) {
+        cursor->at += 2;
+        skip_digits(cursor);
+    }
+    *value = value_of(start, cursor->at);
     return isfinite(*value);
 }
 
@@ -141,7 +108,7 @@ static bool is_ignored(const char *key)
 }
 
 /* Takes the pair whose key is at the cursor. It moves past the key even if there is no pair. */
-static bool take_pair(struct cursor *cursor, char quote, struct step_metric *metric)
+static bool take_pair(struct text_cursor *cursor, char quote, struct step_metric *metric)
 {
     const char *key = cursor->at;
     for (char c = *key; is_letter(c) || is_digit(c) || c == '_' || c == '.' || (quote && c == '/');
@@ -181,7 +148,7 @@ static bool is_duplicate(const struct step_metric *metrics, size_t count)
 size_t step_metrics(const char *text, size_t text_bytes, struct step_metric *metrics,
                     size_t capacity)
 {
-    struct cursor cursor = {text, text + text_bytes};
+    struct text_cursor cursor = {text, text + text_bytes};
     bool has_brace = memchr(text, '{', text_bytes) != NULL;
     size_t count = 0;
 

@@ -1,6 +1,11 @@
+/*
+ * Compiles a pattern to the matcher's automaton, by Glushkov's construction. Each character, class
+ * or anchor is a place. Each part of the pattern knows its first and last places, and joining two
+ * parts lets the first places of one follow the last places of the other.
+ */
 #include "steps/pattern.h"
 
-#include "steps/ascii.h"
+#include "base/ascii.h"
 
 #include <regex.h>
 #include <stdio.h>
@@ -32,7 +37,7 @@ static const struct shorthand {
 /* No shorthand grows by more than this factor. */
 #define EXPANSION 7
 
-struct parser {
+struct pattern_parser {
     struct matcher *matcher;
     const char *from;
     const char *refusal;
@@ -45,7 +50,7 @@ struct parser {
 };
 
 /* A part of the pattern, by the places at which it can begin and end. */
-struct part {
+struct subpattern {
     struct places first, last;
     bool may_be_empty;
 };
@@ -58,20 +63,20 @@ static const struct shorthand *find_shorthand(const char *at)
     return NULL;
 }
 
-static void copy(struct parser *parser, size_t count)
+static void copy(struct pattern_parser *parser, size_t count)
 {
     for (; count > 0 && *parser->from; count--)
         *parser->to++ = *parser->from++;
 }
 
-static void replace(struct parser *parser, size_t count, const char *replacement)
+static void replace(struct pattern_parser *parser, size_t count, const char *replacement)
 {
     parser->from += count;
     while (*replacement)
         *parser->to++ = *replacement++;
 }
 
-static void translate_brackets(struct parser *parser)
+static void translate_brackets(struct pattern_parser *parser)
 {
     copy(parser, parser->from[1] == '^' ? 2 : 1);
     if (*parser->from == ']')
@@ -93,7 +98,7 @@ static void translate_brackets(struct parser *parser)
 }
 
 /* The C library says which bytes a character or class stands for. */
-static void read_class(struct parser *parser, size_t place)
+static void read_class(struct pattern_parser *parser, size_t place)
 {
     const struct shorthand *shorthand = find_shorthand(parser->from);
     parser->to = parser->posix;
@@ -138,7 +143,7 @@ static bool anchor_holds(char anchor, int left, int right)
     }
 }
 
-static void read_anchor(struct parser *parser, size_t place)
+static void read_anchor(struct pattern_parser *parser, size_t place)
 {
     parser->from += *parser->from == '\\';
     char anchor = *parser->from++;
@@ -151,14 +156,15 @@ static void read_anchor(struct parser *parser, size_t place)
                 places_add(&parser->matcher->holding[left][right], place);
 }
 
-static void link_places(struct parser *parser, const struct places *from, const struct places *to)
+static void link_places(struct pattern_parser *parser, const struct places *from,
+                        const struct places *to)
 {
     for (size_t place = 0; place < parser->place_count; place++)
         if (places_has(from, place))
             places_join(&parser->matcher->after[place], to);
 }
 
-static void append(struct parser *parser, struct part *whole, struct part next)
+static void append(struct pattern_parser *parser, struct subpattern *whole, struct subpattern next)
 {
     link_places(parser, &whole->last, &next.first);
     if (whole->may_be_empty)
@@ -169,9 +175,9 @@ static void append(struct parser *parser, struct part *whole, struct part next)
     whole->may_be_empty &= next.may_be_empty;
 }
 
-static struct part read_choices(struct parser *parser);
+static struct subpattern read_choices(struct pattern_parser *parser);
 
-static struct part read_group(struct parser *parser)
+static struct subpattern read_group(struct pattern_parser *parser)
 {
     const char *opening = parser->from;
     size_t first_place = parser->place_count;
@@ -183,12 +189,12 @@ static struct part read_group(struct parser *parser)
     else if (++parser->group_count > MOST_GROUPS)
         parser->refusal = TOO_LARGE;
     if (parser->refusal)
-        return (struct part){0};
+        return (struct subpattern){0};
     if (captures && !parser->capture)
         parser->capture = opening;
 
     parser->from += captures ? 1 : 3;
-    struct part part = read_choices(parser);
+    struct subpattern part = read_choices(parser);
     parser->depth--;
     if (*parser->from == ')')
         parser->from++;
@@ -207,10 +213,10 @@ static bool is_repeat(char c)
     return c && strchr("*+?{", c);
 }
 
-static struct part read_atom(struct parser *parser)
+static struct subpattern read_atom(struct pattern_parser *parser)
 {
     const char *at = parser->from;
-    struct part part = {0};
+    struct subpattern part = {0};
     if (*at == '(')
         return read_group(parser);
     if (is_repeat(*at))
@@ -234,7 +240,7 @@ static struct part read_atom(struct parser *parser)
 }
 
 /* A count that is too large for any pattern stays so, without overflowing. */
-static size_t read_count(struct parser *parser, size_t absent)
+static size_t read_count(struct pattern_parser *parser, size_t absent)
 {
     size_t count = is_digit(*parser->from) ? 0 : absent;
     for (; is_digit(*parser->from); parser->from++)
@@ -243,7 +249,7 @@ static size_t read_count(struct parser *parser, size_t absent)
     return count;
 }
 
-static void read_repeat(struct parser *parser, size_t *least, size_t *most)
+static void read_repeat(struct pattern_parser *parser, size_t *least, size_t *most)
 {
     char sign = *parser->from++;
     *least = sign == '+';
@@ -265,10 +271,10 @@ static void read_repeat(struct parser *parser, size_t *least, size_t *most)
 }
 
 /* Each turn of a counted repeat needs its own places, so the atom's text is read again. */
-static struct part read_piece(struct parser *parser)
+static struct subpattern read_piece(struct pattern_parser *parser)
 {
     const char *atom = parser->from;
-    struct part turn = read_atom(parser), whole = {.may_be_empty = true};
+    struct subpattern turn = read_atom(parser), whole = {.may_be_empty = true};
     if (parser->refusal || !is_repeat(*parser->from))
         return turn;
     size_t least, most;
@@ -293,11 +299,11 @@ static struct part read_piece(struct parser *parser)
     return whole;
 }
 
-static struct part read_choices(struct parser *parser)
+static struct subpattern read_choices(struct pattern_parser *parser)
 {
-    struct part all = {0};
+    struct subpattern all = {0};
     for (;; parser->from++) {
-        struct part choice = {.may_be_empty = true};
+        struct subpattern choice = {.may_be_empty = true};
         while (!parser->refusal && *parser->from && *parser->from != '|' &&
                (*parser->from != ')' || parser->depth == 0))
             append(parser, &choice, read_piece(parser));
@@ -309,10 +315,10 @@ static struct part read_choices(struct parser *parser)
     }
 }
 
-static void read_pattern(struct parser *parser)
+static void read_pattern(struct pattern_parser *parser)
 {
     struct matcher *matcher = parser->matcher;
-    struct part whole = read_choices(parser), end = {0};
+    struct subpattern whole = read_choices(parser), end = {0};
     places_add(&end.first, END_PLACE);
     append(parser, &whole, end);
     matcher->first = whole.first;
@@ -323,7 +329,7 @@ static void read_pattern(struct parser *parser)
 
 struct matcher *pattern_compile(const char *source, char *why, size_t why_bytes)
 {
-    struct parser parser = {.matcher = calloc(1, sizeof *parser.matcher), .from = source};
+    struct pattern_parser parser = {.matcher = calloc(1, sizeof *parser.matcher), .from = source};
     if (!parser.matcher) {
         snprintf(why, why_bytes, "out of memory");
         return NULL;

@@ -1,45 +1,45 @@
 #include "steps/progress.h"
 
-static bool is_next_epoch(const struct progress *progress, const struct marker *marker)
+static bool is_next_epoch(const struct counter_progress *progress, const struct marker *marker)
 {
     return progress->epoch != ABSENT && marker->epoch > progress->epoch;
 }
 
 static bool names_own_epoch(const struct marker *marker)
 {
-    return marker->reading->epoch_at != NOWHERE && marker->epoch != ABSENT;
+    return marker->facts->epoch_at != NOWHERE && marker->epoch != ABSENT;
 }
 
 /* No rank can be behind once each has printed the latest number. */
-static bool ranks_are_level(const struct progress *progress)
+static bool ranks_are_level(const struct counter_progress *progress)
 {
     return progress->step_count >= 3 && progress->copy_count >= progress->most_copy_count;
 }
 
 /* The epochs go back, as in the next fold or a resumed run. */
-static bool is_next_run(const struct progress *progress, const struct marker *marker)
+static bool is_next_run(const struct counter_progress *progress, const struct marker *marker)
 {
-    if (marker->epoch >= progress->epoch || marker->speaker != progress->speaker ||
+    if (marker->epoch >= progress->epoch || marker->rank != progress->rank ||
         (progress->has_echoes && !ranks_are_level(progress)))
         return false;
     if (names_own_epoch(marker))
         return true;
     /* Another line's epoch may be a mere mention, such as that of the best one. */
     return marker->epoch <= progress->first_epoch &&
-           marker->number + marker->reading->is_bar <= progress->last;
+           marker->number + marker->facts->is_bar <= progress->last;
 }
 
 /* A number that has never risen, and now falls a little. */
-static bool counts_down(const struct progress *progress, const struct marker *marker)
+static bool counts_down(const struct counter_progress *progress, const struct marker *marker)
 {
-    return marker->number < progress->last && !marker->reading->is_bar &&
+    return marker->number < progress->last && !marker->facts->is_bar &&
            marker->epoch == progress->epoch &&
            (progress->is_counting_down ||
             (progress->step_count == 1 && 2 * marker->number >= progress->last));
 }
 
 /* A rank that is still finishing the pass that another has left behind. */
-static bool is_straggler(const struct progress *progress, const struct marker *marker)
+static bool is_straggler(const struct counter_progress *progress, const struct marker *marker)
 {
     if (!progress->has_restarted || !progress->has_echoes)
         return false;
@@ -50,26 +50,27 @@ static bool is_straggler(const struct progress *progress, const struct marker *m
 }
 
 /* An epoch that prints one marker prints the same number each time. */
-static bool repeats_in_next_epoch(const struct progress *progress, const struct marker *marker)
+static bool repeats_in_next_epoch(const struct counter_progress *progress,
+                                  const struct marker *marker)
 {
-    if (!is_next_epoch(progress, marker) || marker->reading->timer_at != NOWHERE)
+    if (!is_next_epoch(progress, marker) || marker->facts->timer_at != NOWHERE)
         return false; /* A bar is redrawn when its label changes. */
     return marker->number == marker->total ||
-           (marker->reading->epoch_at != NOWHERE && progress->first == progress->last);
+           (marker->facts->epoch_at != NOWHERE && progress->first == progress->last);
 }
 
-static bool is_lagging(const struct progress *progress, const struct marker *marker)
+static bool is_lagging(const struct counter_progress *progress, const struct marker *marker)
 {
     if (is_next_epoch(progress, marker))
         return false;
     if (marker->is_redrawn_row)
         return true;
-    if (marker->speaker != ABSENT)
-        return marker->speaker != progress->speaker;
+    if (marker->rank != ABSENT)
+        return marker->rank != progress->rank;
     if (progress->was_rewound)
         return false;
     if (!progress->has_echoes)
-        return marker->reading->is_bar && marker->number > progress->first &&
+        return marker->facts->is_bar && marker->number > progress->first &&
                marker->number >= progress->last - progress->stride; /* A stale drawing. */
     if (ranks_are_level(progress))
         return false;
@@ -79,7 +80,8 @@ static bool is_lagging(const struct progress *progress, const struct marker *mar
 }
 
 /* The rest of the old pass and the start of the new; or 0 if that is not known. */
-static int64_t gap_across_restart(const struct progress *progress, const struct marker *marker)
+static int64_t gap_across_restart(const struct counter_progress *progress,
+                                  const struct marker *marker)
 {
     bool next_epoch = is_next_epoch(progress, marker);
     if (progress->total >= progress->last) {
@@ -97,11 +99,11 @@ static int64_t gap_across_restart(const struct progress *progress, const struct 
     return marker->number + (progress->first == 0 || marker->number == 0);
 }
 
-int64_t progress_advance(struct progress *progress, const struct marker *marker)
+int64_t progress_advance(struct counter_progress *progress, const struct marker *marker)
 {
     int64_t gap = 0;
 
-    if (marker->reading->is_bar && marker->number == 0) { /* Nothing is done yet. */
+    if (marker->facts->is_bar && marker->number == 0) { /* Nothing is done yet. */
         progress->was_rewound = true;
         return ABSENT;
     }
@@ -125,7 +127,7 @@ int64_t progress_advance(struct progress *progress, const struct marker *marker)
     } else {
         if (marker->number == progress->last && !progress->was_rewound &&
             !repeats_in_next_epoch(progress, marker)) {
-            progress->has_echoes |= !marker->reading->is_bar;
+            progress->has_echoes |= !marker->facts->is_bar;
             progress->copy_count++;
             return ABSENT;
         }
@@ -148,7 +150,7 @@ int64_t progress_advance(struct progress *progress, const struct marker *marker)
     progress->last = marker->number;
     progress->total = marker->total;
     progress->epoch = marker->epoch;
-    progress->speaker = marker->speaker;
+    progress->rank = marker->rank;
     progress->was_rewound = false;
     return gap;
 }

@@ -2,22 +2,22 @@
 #ifndef JOULES_STEPS_PROGRESS_H
 #define JOULES_STEPS_PROGRESS_H
 
-#include "steps/reading.h"
+#include "steps/line_reader.h"
 
 #define ABSENT (-1)
 
-/* A line's reading with its values, each of which may be ABSENT. */
+/* A line's facts with their values, each of which may be ABSENT. */
 struct marker {
-    const struct reading *reading;
+    const struct line_facts *facts;
     int64_t number;
     int64_t total;
     int64_t epoch; /* The line's own, or else the last that any line named. */
-    int64_t speaker;
+    int64_t rank;
     bool is_redrawn_row; /* Of a table that is drawn again with its older rows. */
 };
 
 /* Starts zeroed. */
-struct progress {
+struct counter_progress {
     int64_t step_count; /* The markers that were new steps. */
     int64_t first;      /* The lowest number that a pass has started from. */
     int64_t last;
@@ -25,7 +25,7 @@ struct progress {
     int64_t total;
     int64_t epoch;
     int64_t first_epoch;
-    int64_t speaker;
+    int64_t rank;
     int64_t copy_count;      /* The lines that have shown `last`. */
     int64_t most_copy_count; /* Of any earlier number. */
     int64_t previous_pass_last;
@@ -36,9 +36,9 @@ struct progress {
 };
 
 /* Returns the marker's gap as step_event defines it, or ABSENT if it is no new step. */
-int64_t progress_advance(struct progress *progress, const struct marker *marker);
+int64_t progress_advance(struct counter_progress *progress, const struct marker *marker);
 
-static inline bool progress_is_finished(const struct progress *progress)
+static inline bool progress_is_finished(const struct counter_progress *progress)
 {
     return progress->step_count > 0 && progress->total > 0 && progress->last >= progress->total;
 }

@@ -7,7 +7,7 @@
  */
 #include "steps/scanner.h"
 
-#include "steps/ascii.h"
+#include "base/ascii.h"
 #include "steps/pattern.h"
 #include "steps/tracker.h"
 
@@ -50,26 +50,26 @@ struct step_scanner {
     step_rule *rule;
     void *rule_context;
     struct stream streams[STEP_STREAM_COUNT];
-    struct reader reader;
+    struct line_reader reader;
     struct tracker tracker;
 };
 
 /* The user's pattern chooses the number. The line still tells its epoch, rank and total. */
 static bool apply_pattern(struct step_scanner *scanner, const char *text, size_t text_bytes,
-                          struct reading *reading)
+                          struct line_facts *facts)
 {
     size_t number_at;
-    const struct reading *found = reader_read(&scanner->reader, text, text_bytes);
+    const struct line_facts *found = line_reader_read(&scanner->reader, text, text_bytes);
     if (!matcher_find_number(scanner->pattern, text, text_bytes, &number_at)) {
-        *reading = *found; /* A loss alone may show that the step is still going on. */
+        *facts = *found; /* A loss alone may show that the step is still going on. */
         return found->has_loss && found->number_at == NOWHERE;
     }
     bool agrees = found->number_at == number_at;
-    *reading = (struct reading){
+    *facts = (struct line_facts){
         .number_at = (uint16_t)number_at,
         .total_at = agrees ? found->total_at : NOWHERE,
         .epoch_at = found->epoch_at == number_at ? NOWHERE : found->epoch_at,
-        .speaker_at = found->speaker_at == number_at ? NOWHERE : found->speaker_at,
+        .rank_at = found->rank_at == number_at ? NOWHERE : found->rank_at,
         .second_at = NOWHERE,
         .unit = UNIT_STEP,
         .grade = GRADE_TRAINING,
@@ -107,29 +107,29 @@ static void judge(struct step_scanner *scanner, const struct stream *stream, con
             scanner->tracker.on_step(scanner->tracker.context, &line);
         return;
     }
-    struct reading matched;
-    const struct reading *reading = &matched;
+    struct line_facts matched;
+    const struct line_facts *facts = &matched;
     if (!scanner->pattern)
-        reading = reader_read(&scanner->reader, text, text_bytes);
+        facts = line_reader_read(&scanner->reader, text, text_bytes);
     else if (!apply_pattern(scanner, text, text_bytes, &matched))
         return;
-    if (reading->number_at == NOWHERE && !reading->has_loss && !reading->heading)
+    if (facts->number_at == NOWHERE && !facts->has_loss && !facts->heading)
         return;
-    is_drawing |= stream->lines_up > 0 && reading->unit == UNIT_ROW;
+    is_drawing |= stream->lines_up > 0 && facts->unit == UNIT_ROW;
 
     struct step_event event = {
         .time_ns = stream->fed_ns,
         .stream = stream->id,
         .is_bar = is_drawing,
-        .line_end_offset = is_drawing || reading->is_bar ? 0 : end_offset,
+        .line_end_offset = is_drawing || facts->is_bar ? 0 : end_offset,
         .text = text,
         .text_bytes = text_bytes,
     };
-    if ((is_drawing || reading->is_bar) && stream->text_bytes > 0 && reading->number_at != NOWHERE)
-        event.time_ns = arrival_ns(stream, stream->judged_bytes + reading->number_at);
+    if ((is_drawing || facts->is_bar) && stream->text_bytes > 0 && facts->number_at != NOWHERE)
+        event.time_ns = arrival_ns(stream, stream->judged_bytes + facts->number_at);
     else if (stream->text_bytes > 0) /* Some programs print the newline with the next line. */
         event.time_ns = arrival_ns(stream, stream->text_bytes - 1);
-    tracker_see(&scanner->tracker, reading, &event);
+    tracker_see(&scanner->tracker, facts, &event);
 }
 
 /* The length of the text up to the "]" that closes a timer such as " [00:01<00:09, ...]", or 0. */
@@ -280,7 +280,7 @@ void step_scanner_feed(struct step_scanner *scanner, enum step_stream stream_id,
         if (stream->has_return && *at != '\n' && *at != '\r' && *at != '\b')
             end_drawing(scanner, stream);
 
-        const char *stop = sieve_find_control(at, end);
+        const char *stop = find_control_byte(at, end);
         size_t run_bytes = (size_t)(stop - at);
         uint64_t stop_offset = stream->fed_bytes + (uint64_t)(stop - start);
         bool is_whole_line = stop < end && *stop == '\n' && stream->text_bytes == 0 &&
@@ -347,7 +347,7 @@ struct step_scanner *step_scanner_new(const char *pattern, step_callback *on_ste
     }
     for (size_t i = 0; i < STEP_STREAM_COUNT; i++)
         scanner->streams[i].id = (enum step_stream)i;
-    reader_init(&scanner->reader);
+    line_reader_init(&scanner->reader);
     tracker_init(&scanner->tracker, on_step, context, pattern != NULL);
     return scanner;
 }

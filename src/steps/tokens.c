@@ -1,6 +1,6 @@
 #include "steps/tokens.h"
 
-#include "steps/ascii.h"
+#include "base/ascii.h"
 
 #include <string.h>
 

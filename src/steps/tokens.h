@@ -1,4 +1,4 @@
-/* Cuts a line's skeleton (see sieve.h) into names, numbers and bars. Punctuation is skipped. */
+/* Cuts a line's skeleton (see block_scan.h) into names, numbers and bars, without punctuation. */
 #ifndef JOULES_STEPS_TOKENS_H
 #define JOULES_STEPS_TOKENS_H
 

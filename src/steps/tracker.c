@@ -1,6 +1,6 @@
 #include "steps/tracker.h"
 
-#include "steps/ascii.h"
+#include "base/ascii.h"
 
 #define NEVER SIZE_MAX
 /* A bar with no label may be preparing data, so it waits this long for a better counter. */
@@ -57,25 +57,25 @@ static void report(struct tracker *tracker, struct step_event *event)
 }
 
 /* Returns the marker's gap, or ABSENT. A new step also settles when the one before it ended. */
-static int64_t advance(struct track *track, const struct marker *marker,
+static int64_t advance(struct candidate *candidate, const struct marker *marker,
                        const struct step_event *event, int64_t *previous_end_ns)
 {
-    int64_t gap = progress_advance(&track->progress, marker);
-    track->bar_s = seconds_at(event, marker->reading->timer_at);
+    int64_t gap = progress_advance(&candidate->progress, marker);
+    candidate->bar_s = seconds_at(event, marker->facts->timer_at);
     if (gap == ABSENT) {
-        if (!event->is_bar && marker->number == track->progress.last &&
-            marker->speaker == track->progress.speaker)
-            track->followed_ns = event->time_ns;
+        if (!event->is_bar && marker->number == candidate->progress.last &&
+            marker->rank == candidate->progress.rank)
+            candidate->followed_ns = event->time_ns;
         return ABSENT;
     }
-    uint64_t followed_for_ns = (uint64_t)track->followed_ns - (uint64_t)track->marked_ns;
-    track->ends_late =
-        track->followed_ns > track->marked_ns && track->progress.step_count > 1 &&
+    uint64_t followed_for_ns = (uint64_t)candidate->followed_ns - (uint64_t)candidate->marked_ns;
+    candidate->ends_late =
+        candidate->followed_ns > candidate->marked_ns && candidate->progress.step_count > 1 &&
         followed_for_ns > SAME_MOMENT_NS && !event->is_bar &&
-        followed_for_ns > ((uint64_t)event->time_ns - (uint64_t)track->marked_ns) / 3;
-    *previous_end_ns = track->followed_ns;
-    track->marked_ns = track->followed_ns = event->time_ns;
-    track->is_title = marker->reading->is_title && !event->is_bar;
+        followed_for_ns > ((uint64_t)event->time_ns - (uint64_t)candidate->marked_ns) / 3;
+    *previous_end_ns = candidate->followed_ns;
+    candidate->marked_ns = candidate->followed_ns = event->time_ns;
+    candidate->is_title = marker->facts->is_title && !event->is_bar;
     return gap;
 }
 
@@ -112,8 +112,8 @@ static void close_step(struct tracker *tracker, int64_t end_ns, bool ended_late)
 static void follow_titles(struct tracker *tracker, const struct step_event *event)
 {
     for (size_t i = 0; i < tracker->challenger_count; i++)
-        if (tracker->challengers[i].track.is_title)
-            tracker->challengers[i].track.followed_ns = event->time_ns;
+        if (tracker->challengers[i].candidate.is_title)
+            tracker->challengers[i].candidate.followed_ns = event->time_ns;
     if (!tracker->leader.is_title)
         return;
     tracker->leader.followed_ns = event->time_ns;
@@ -135,8 +135,8 @@ static bool rises_unevenly(const struct challenger *challenger)
 
 static size_t steps_needed_alone(const struct challenger *challenger)
 {
-    const struct track *track = &challenger->track;
-    switch (track->grade) {
+    const struct candidate *candidate = &challenger->candidate;
+    switch (candidate->grade) {
     case GRADE_HINT:
         return (rises_unevenly(challenger) ? 6 : 3) + 2 * challenger->fall_count;
     case GRADE_LIKELY:
@@ -144,75 +144,76 @@ static size_t steps_needed_alone(const struct challenger *challenger)
     case GRADE_BARE_BAR: {
         uint64_t waited_ns = (uint64_t)challenger->held[challenger->held_count - 1].time_ns -
                              (uint64_t)challenger->held[0].time_ns;
-        bool is_proven = challenger->track.progress.has_restarted || waited_ns >= BARE_BAR_WAIT_NS;
+        bool is_proven =
+            challenger->candidate.progress.has_restarted || waited_ns >= BARE_BAR_WAIT_NS;
         return is_proven ? 2 : HELD_CAPACITY;
     }
     default: /* "Batch 3/100" may yet prove to be an epoch and a step. */
-        return 1 + (track->unit == UNIT_BATCH && track->total != ABSENT &&
-                    track->progress.epoch == ABSENT);
+        return 1 + (candidate->unit == UNIT_BATCH && candidate->total != ABSENT &&
+                    candidate->progress.epoch == ABSENT);
     }
 }
 
-static bool is_longer_finished_bar(const struct track *other, const struct track *bar)
+static bool is_longer_finished_bar(const struct candidate *other, const struct candidate *bar)
 {
     return other->grade == GRADE_BARE_BAR && progress_is_finished(&other->progress) &&
            other->bar_s > bar->bar_s;
 }
 
 /* Of two bars with no label, the second is validation or training. Training takes the longer. */
-static bool may_be_validation(const struct tracker *tracker, const struct track *bar)
+static bool may_be_validation(const struct tracker *tracker, const struct candidate *bar)
 {
     if (bar->grade != GRADE_BARE_BAR || bar->progress.has_restarted)
         return false;
     for (size_t i = 0; i < tracker->challenger_count; i++)
-        if (is_longer_finished_bar(&tracker->challengers[i].track, bar))
+        if (is_longer_finished_bar(&tracker->challengers[i].candidate, bar))
             return true;
     return is_longer_finished_bar(&tracker->leader, bar);
 }
 
 static bool holds_finer_than_epochs(const struct challenger *challenger)
 {
-    return challenger->track.unit != UNIT_EPOCH && challenger->track.grade >= GRADE_BARE_BAR &&
-           challenger->held_count > 0;
+    return challenger->candidate.unit != UNIT_EPOCH &&
+           challenger->candidate.grade >= GRADE_BARE_BAR && challenger->held_count > 0;
 }
 
 static size_t steps_needed(const struct tracker *tracker, const struct challenger *challenger)
 {
-    const struct track *leader = &tracker->leader;
-    const struct track *track = &challenger->track;
+    const struct candidate *leader = &tracker->leader;
+    const struct candidate *candidate = &challenger->candidate;
     size_t alone = steps_needed_alone(challenger);
 
-    if (may_be_validation(tracker, track))
+    if (may_be_validation(tracker, candidate))
         return NEVER;
     if (leader->grade == GRADE_NONE) {
         /* Give a finer counter one more epoch in which to prove itself. */
-        for (size_t i = 0; track->unit == UNIT_EPOCH && i < tracker->challenger_count; i++)
+        for (size_t i = 0; candidate->unit == UNIT_EPOCH && i < tracker->challenger_count; i++)
             if (holds_finer_than_epochs(&tracker->challengers[i]))
                 return alone + 1;
         return alone;
     }
-    if (track->unit == UNIT_EPOCH && leader->unit != UNIT_EPOCH)
-        return leader->grade <= GRADE_BARE_BAR && track->grade > leader->grade ? 3 : NEVER;
-    if (track->unit != UNIT_EPOCH && leader->unit == UNIT_EPOCH)
-        return track->grade >= GRADE_LIKELY || track->grade > leader->grade ? alone : NEVER;
+    if (candidate->unit == UNIT_EPOCH && leader->unit != UNIT_EPOCH)
+        return leader->grade <= GRADE_BARE_BAR && candidate->grade > leader->grade ? 3 : NEVER;
+    if (candidate->unit != UNIT_EPOCH && leader->unit == UNIT_EPOCH)
+        return candidate->grade >= GRADE_LIKELY || candidate->grade > leader->grade ? alone : NEVER;
 
     bool is_lone = leader->progress.step_count == 1;
     bool was_preparation = leader->grade == GRADE_BARE_BAR && !leader->progress.has_restarted &&
                            progress_is_finished(&leader->progress);
-    if (track->grade > leader->grade)
+    if (candidate->grade > leader->grade)
         return is_lone || was_preparation || leader->grade == GRADE_HINT ? alone
                                                                          : at_least(alone, 2);
-    if (track->grade < leader->grade)
-        return is_lone && leader->grade < GRADE_TRAINING && track->grade > GRADE_HINT
+    if (candidate->grade < leader->grade)
+        return is_lone && leader->grade < GRADE_TRAINING && candidate->grade > GRADE_HINT
                    ? at_least(alone, 3)
                    : NEVER;
-    if (track->grade == GRADE_BARE_BAR)
+    if (candidate->grade == GRADE_BARE_BAR)
         return was_preparation ? alone : NEVER;
     if (is_lone)
         return at_least(alone, 2);
     /* A second loop within one epoch is its validation, whatever it calls itself. */
     bool is_same_epoch =
-        tracker->epoch != ABSENT && track->progress.epoch == leader->progress.epoch;
+        tracker->epoch != ABSENT && candidate->progress.epoch == leader->progress.epoch;
     return is_same_epoch ? NEVER : EQUAL_TAKEOVER_STEPS;
 }
 
@@ -220,7 +221,7 @@ static size_t steps_needed(const struct tracker *tracker, const struct challenge
 static void promote(struct tracker *tracker, struct challenger *challenger, bool is_current)
 {
     close_step(tracker, tracker->leader.followed_ns, false);
-    tracker->leader = challenger->track;
+    tracker->leader = challenger->candidate;
     tracker->challenger_count = 0;
     tracker->latest_bar = NULL;
     challenger->held[0].gap = 0;
@@ -243,36 +244,36 @@ static void consider(struct tracker *tracker, struct challenger *challenger, boo
 /* A loss that is printed while a bar is under way shows that the bar is training. */
 static void credit_bar(struct tracker *tracker)
 {
-    struct track *bar = tracker->latest_bar;
+    struct candidate *bar = tracker->latest_bar;
     if (!bar || bar->progress.step_count == 0 || progress_is_finished(&bar->progress))
         return;
     bar->grade = GRADE_TRAINING;
     for (size_t i = 0; i < tracker->challenger_count; i++)
-        if (bar == &tracker->challengers[i].track)
+        if (bar == &tracker->challengers[i].candidate)
             consider(tracker, &tracker->challengers[i], false);
 }
 
 /* The marker's challenger. A new one displaces the weakest, and of those the stalest. */
 static struct challenger *find_challenger(struct tracker *tracker, const struct marker *marker)
 {
-    const struct reading *reading = marker->reading;
+    const struct line_facts *facts = marker->facts;
     struct challenger *spare = tracker->challengers;
     for (size_t i = 0; i < tracker->challenger_count; i++) {
         struct challenger *challenger = &tracker->challengers[i];
-        const struct track *track = &challenger->track;
-        if (track->unit == reading->unit && track->shape == reading->shape &&
-            track->total == marker->total)
+        const struct candidate *candidate = &challenger->candidate;
+        if (candidate->unit == facts->unit && candidate->shape == facts->shape &&
+            candidate->total == marker->total)
             return challenger;
-        if (track->grade != spare->track.grade ? track->grade < spare->track.grade
-                                               : challenger->seen_order < spare->seen_order)
+        if (candidate->grade != spare->candidate.grade ? candidate->grade < spare->candidate.grade
+                                                       : challenger->seen_order < spare->seen_order)
             spare = challenger;
     }
     if (tracker->challenger_count < CHALLENGER_CAPACITY)
         spare = &tracker->challengers[tracker->challenger_count++];
-    if (tracker->latest_bar == &spare->track)
+    if (tracker->latest_bar == &spare->candidate)
         tracker->latest_bar = NULL;
-    spare->track =
-        (struct track){.unit = reading->unit, .shape = reading->shape, .total = marker->total};
+    spare->candidate =
+        (struct candidate){.unit = facts->unit, .shape = facts->shape, .total = marker->total};
     spare->held_count = spare->fall_count = 0;
     return spare;
 }
@@ -281,28 +282,28 @@ static void challenge(struct tracker *tracker, const struct marker *marker,
                       struct step_event *event)
 {
     struct challenger *challenger = find_challenger(tracker, marker);
-    struct track *track = &challenger->track;
+    struct candidate *candidate = &challenger->candidate;
     challenger->seen_order = ++tracker->seen_count;
-    track->stands_alone |= marker->reading->stands_alone;
-    if (marker->reading->grade > track->grade)
-        track->grade = marker->reading->grade;
-    if (marker->reading->is_bar)
-        tracker->latest_bar = track;
+    candidate->stands_alone |= marker->facts->stands_alone;
+    if (marker->facts->grade > candidate->grade)
+        candidate->grade = marker->facts->grade;
+    if (marker->facts->is_bar)
+        tracker->latest_bar = candidate;
 
     int64_t previous_end_ns;
-    event->gap = advance(track, marker, event, &previous_end_ns);
+    event->gap = advance(candidate, marker, event, &previous_end_ns);
     if (event->gap != ABSENT) {
-        if (track->ends_late && challenger->held_count > 0)
+        if (candidate->ends_late && challenger->held_count > 0)
             challenger->held[challenger->held_count - 1].time_ns = previous_end_ns;
         /* Numbers that go up and down are sizes or identifiers, so only a rise is evidence. */
-        bool fell = track->progress.has_restarted && !marker->reading->is_bar &&
-                    marker->epoch == ABSENT && track->grade < GRADE_CLEAR;
+        bool fell = candidate->progress.has_restarted && !marker->facts->is_bar &&
+                    marker->epoch == ABSENT && candidate->grade < GRADE_CLEAR;
         if (fell) {
-            track->progress.has_restarted = false;
+            candidate->progress.has_restarted = false;
             challenger->fall_count++;
         }
         bool is_full = challenger->held_count == HELD_CAPACITY;
-        if (is_full && event->gap > 0 && may_be_validation(tracker, track))
+        if (is_full && event->gap > 0 && may_be_validation(tracker, candidate))
             event->gap += challenger->held[--challenger->held_count].gap;
         else if (fell || is_full)
             challenger->held_count = 0;
@@ -314,30 +315,30 @@ static void challenge(struct tracker *tracker, const struct marker *marker,
     consider(tracker, challenger, event->gap != ABSENT);
 }
 
-static bool belongs_to_leader(const struct track *leader, const struct marker *marker)
+static bool belongs_to_leader(const struct candidate *leader, const struct marker *marker)
 {
-    const struct reading *reading = marker->reading;
-    if (reading->unit != leader->unit)
+    const struct line_facts *facts = marker->facts;
+    if (facts->unit != leader->unit)
         return false;
     if (marker->total != leader->total) /* Epochs may differ in length. */
-        return reading->shape == leader->shape && reading->grade >= GRADE_LIKELY &&
+        return facts->shape == leader->shape && facts->grade >= GRADE_LIKELY &&
                marker->epoch != leader->progress.epoch &&
                (marker->epoch > leader->progress.epoch ||
                 marker->epoch <= leader->progress.first_epoch);
-    if (reading->shape == leader->shape)
+    if (facts->shape == leader->shape)
         return true;
-    /* Other wording counts if it is no weaker, or if it only moves the counter on. */
-    if (reading->grade >= GRADE_CLEAR && reading->grade >= leader->grade)
-        return marker->number != leader->progress.last || reading->is_bar;
-    return reading->has_loss && marker->number > leader->progress.last;
+    /* A line with other words counts if it is no weaker, or if it only moves the counter on. */
+    if (facts->grade >= GRADE_CLEAR && facts->grade >= leader->grade)
+        return marker->number != leader->progress.last || facts->is_bar;
+    return facts->has_loss && marker->number > leader->progress.last;
 }
 
 static void lead(struct tracker *tracker, const struct marker *marker, struct step_event *event)
 {
-    struct track *leader = &tracker->leader;
-    if (marker->reading->grade > leader->grade)
-        leader->grade = marker->reading->grade;
-    if (marker->reading->is_bar)
+    struct candidate *leader = &tracker->leader;
+    if (marker->facts->grade > leader->grade)
+        leader->grade = marker->facts->grade;
+    if (marker->facts->is_bar)
         tracker->latest_bar = leader;
 
     int64_t previous_end_ns;
@@ -356,20 +357,20 @@ static void lead(struct tracker *tracker, const struct marker *marker, struct st
 }
 
 /* In "Batch 2/0", "Batch 2/100", it is the number after the slash that counts. */
-static bool is_epoch_and_step(struct tracker *tracker, const struct reading *reading,
+static bool is_epoch_and_step(struct tracker *tracker, const struct line_facts *facts,
                               const struct step_event *event)
 {
     struct fraction *last = &tracker->fraction;
-    if (reading->total_at == NOWHERE || reading->epoch_at != NOWHERE || reading->is_bar ||
-        reading->unit <= UNIT_FRACTION || reading->grade == GRADE_NONE)
+    if (facts->total_at == NOWHERE || facts->epoch_at != NOWHERE || facts->is_bar ||
+        facts->unit <= UNIT_FRACTION || facts->grade == GRADE_NONE)
         return false;
     if (last->is_epoch_and_step)
-        return reading->shape == last->shape;
-    struct fraction now = {number_at(event, reading->number_at),
-                           number_at(event, reading->total_at), reading->shape};
+        return facts->shape == last->shape;
+    struct fraction now = {number_at(event, facts->number_at), number_at(event, facts->total_at),
+                           facts->shape};
     bool only_total_rose = now.shape == last->shape && now.number == last->number &&
                            last->total > 0 && now.total > last->total;
-    now.is_epoch_and_step = reading->has_loss && tracker->epoch == ABSENT &&
+    now.is_epoch_and_step = facts->has_loss && tracker->epoch == ABSENT &&
                             tracker->leader.progress.step_count <= 1 &&
                             (now.total == 0 || only_total_rose);
     *last = now;
@@ -385,46 +386,46 @@ void tracker_init(struct tracker *tracker, step_callback *on_step, void *context
     tracker->reported_ns = INT64_MIN;
 }
 
-void tracker_see(struct tracker *tracker, const struct reading *reading, struct step_event *event)
+void tracker_see(struct tracker *tracker, const struct line_facts *facts, struct step_event *event)
 {
-    if (reading->heading)
-        tracker->column = reading->heading;
-    struct reading row;
-    if (reading->unit == UNIT_ROW && tracker->column == COLUMN_SECOND &&
-        reading->second_at != NOWHERE) {
-        row = *reading;
+    if (facts->heading)
+        tracker->column = facts->heading;
+    struct line_facts row;
+    if (facts->unit == UNIT_ROW && tracker->column == COLUMN_SECOND &&
+        facts->second_at != NOWHERE) {
+        row = *facts;
         row.epoch_at = row.number_at;
         row.number_at = row.second_at;
-        reading = &row;
-    } else if (is_epoch_and_step(tracker, reading, event)) {
-        row = *reading;
+        facts = &row;
+    } else if (is_epoch_and_step(tracker, facts, event)) {
+        row = *facts;
         row.epoch_at = row.number_at;
         row.number_at = row.total_at;
         row.total_at = NOWHERE;
-        reading = &row;
+        facts = &row;
     }
-    if (reading->has_loss && reading->number_at == NOWHERE)
+    if (facts->has_loss && facts->number_at == NOWHERE)
         follow_titles(tracker, event);
-    if (reading->epoch_at != NOWHERE)
-        tracker->epoch = number_at(event, reading->epoch_at);
-    if (reading->has_loss && reading->unit <= UNIT_EPOCH && !reading->is_bar)
+    if (facts->epoch_at != NOWHERE)
+        tracker->epoch = number_at(event, facts->epoch_at);
+    if (facts->has_loss && facts->unit <= UNIT_EPOCH && !facts->is_bar)
         credit_bar(tracker);
-    if (reading->grade == GRADE_NONE ||
-        (reading->unit == UNIT_ROW && !tracker->column && !reading->has_loss))
+    if (facts->grade == GRADE_NONE ||
+        (facts->unit == UNIT_ROW && !tracker->column && !facts->has_loss))
         return;
 
     struct marker marker = {
-        .reading = reading,
-        .number = number_at(event, reading->number_at),
-        .total = number_at(event, reading->total_at),
-        .epoch = reading->unit == UNIT_EPOCH ? ABSENT : tracker->epoch,
-        .speaker = number_at(event, reading->speaker_at),
-        .is_redrawn_row = reading->unit == UNIT_ROW && event->is_bar,
+        .facts = facts,
+        .number = number_at(event, facts->number_at),
+        .total = number_at(event, facts->total_at),
+        .epoch = facts->unit == UNIT_EPOCH ? ABSENT : tracker->epoch,
+        .rank = number_at(event, facts->rank_at),
+        .is_redrawn_row = facts->unit == UNIT_ROW && event->is_bar,
     };
     if (marker.number == ABSENT)
         return;
     event->number = marker.number;
-    event->is_bar |= reading->is_bar;
+    event->is_bar |= facts->is_bar;
     if (tracker->trusts_all || belongs_to_leader(&tracker->leader, &marker))
         lead(tracker, &marker, event);
     else
@@ -434,12 +435,12 @@ void tracker_see(struct tracker *tracker, const struct reading *reading, struct 
 /* How good a last resort a challenger is; 0 if none at all. */
 static int merit(const struct tracker *tracker, const struct challenger *challenger)
 {
-    if (challenger->fall_count > 0 || challenger->track.progress.is_counting_down ||
-        may_be_validation(tracker, &challenger->track))
+    if (challenger->fall_count > 0 || challenger->candidate.progress.is_counting_down ||
+        may_be_validation(tracker, &challenger->candidate))
         return 0;
-    if (challenger->held_count < (challenger->track.stands_alone ? 1U : 2U))
+    if (challenger->held_count < (challenger->candidate.stands_alone ? 1U : 2U))
         return 0;
-    return (int)challenger->track.grade +
+    return (int)challenger->candidate.grade +
            (holds_finer_than_epochs(challenger) ? GRADE_TRAINING : 0);
 }
 

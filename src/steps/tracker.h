@@ -17,8 +17,9 @@
 #define CHALLENGER_CAPACITY 8
 #define HELD_CAPACITY 32
 
-struct track {
-    struct progress progress;
+/* A counter that may be the step: the leader, or a challenger. */
+struct candidate {
+    struct counter_progress progress;
     int64_t total;
     uint32_t shape;
     enum unit unit;
@@ -32,7 +33,7 @@ struct track {
 };
 
 struct challenger {
-    struct track track;
+    struct candidate candidate;
     uint64_t seen_order;
     size_t fall_count;
     size_t held_count;
@@ -43,8 +44,8 @@ struct challenger {
 struct tracker {
     step_callback *on_step;
     void *context;
-    struct track leader; /* GRADE_NONE until there is one. */
-    struct track *latest_bar;
+    struct candidate leader; /* GRADE_NONE until there is one. */
+    struct candidate *latest_bar;
     int64_t epoch;
     int64_t reported_ns;
     uint64_t seen_count;
@@ -66,7 +67,7 @@ struct tracker {
 void tracker_init(struct tracker *tracker, step_callback *on_step, void *context, bool trusts_all);
 
 /* Takes in a line. `event` comes with what the stream knows, and is completed here. */
-void tracker_see(struct tracker *tracker, const struct reading *reading, struct step_event *event);
+void tracker_see(struct tracker *tracker, const struct line_facts *facts, struct step_event *event);
 
 void tracker_finish(struct tracker *tracker);
 

@@ -1,6 +1,6 @@
 #include "steps/words.h"
 
-#include "steps/ascii.h"
+#include "base/ascii.h"
 
 #include <string.h>
 
@@ -8,7 +8,7 @@
 
 /*
  * Only a word's first eight letters are compared, so "evaluati" stands for all its endings.
- * A line is read only if sieve_has_stem() passes it: a new unit needs its stem there.
+ * A line is read only if skeleton_has_stem() passes it: a new unit needs its stem there.
  */
 static const struct {
     struct meaning meaning;
@@ -44,7 +44,7 @@ static const struct {
     {{SENSE_FILLER},
      "cur curr current idx index id num number no n count done finished complete ok"},
     {{SENSE_PREPOSITION}, "at from after before until to for of on in since"},
-    {{SENSE_SPEAKER}, "rank default worker gpu proc process pid task replica"},
+    {{SENSE_RANK}, "rank default worker gpu proc process pid task replica"},
     {{SENSE_DATA}, "b kb mb gb ib examples files rows docs shards"},
     {{SENSE_NOT_FINITE}, "nan inf"},
 };

@@ -11,7 +11,7 @@ enum unit {
     UNIT_ROW,      /* "10  0.53  0.21", under a heading */
     UNIT_INDEX,    /* "[10]" or "10:" */
     UNIT_EPOCH,    /* The step only when nothing finer is counted. */
-    UNIT_TALLY,    /* A plural, as in "steps: 10", which is more often a setting. */
+    UNIT_PLURAL,   /* A plural, as in "steps: 10", which is more often a setting. */
     UNIT_FRACTION, /* "[10/1000]" */
     UNIT_ROUND,
     UNIT_BATCH,
@@ -31,7 +31,7 @@ enum sense {
     SENSE_GLOBAL = 1 << 6,      /* Makes a step the optimiser's. */
     SENSE_FILLER = 1 << 7,      /* Changes nothing: "current", "idx", "done". */
     SENSE_PREPOSITION = 1 << 8, /* "at step 10" refers to a step without marking it. */
-    SENSE_SPEAKER = 1 << 9,     /* Followed by the number of the process that is writing. */
+    SENSE_RANK = 1 << 9,        /* Followed by the number of the process that is writing. */
     SENSE_DATA = 1 << 10,       /* What a bar counts when it is not training. */
     SENSE_NOT_FINITE = 1 << 11,
     SENSE_COMPOUND = 1 << 12,   /* Several words joined, as in "val_loss". */

@@ -6,7 +6,7 @@ set_tests_properties(carbon_live PROPERTIES ENVIRONMENT
 
 if(JOULES_FUZZ AND CMAKE_C_COMPILER_ID MATCHES "Clang")
   set(sources carbon/columns.c carbon/footprint.c carbon/region_lists.c carbon/regions.c
-              carbon/cells.c carbon/table.c base/text.c base/timestamp.c)
+              carbon/cells.c carbon/table.c base/array.c base/numbers.c base/text.c base/timestamp.c)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
   add_executable(fuzz_intensity fuzz_intensity.c ${sources})
   target_include_directories(fuzz_intensity PRIVATE ../../src ../../include)

@@ -6,7 +6,7 @@
 
 static void check(const uint8_t *bytes, size_t length)
 {
-    struct metrics metrics, again;
+    struct gpu_metrics metrics, again;
     enum metrics_verdict verdict = metrics_parse(bytes, length, &metrics);
     for (enum metric metric = 0; verdict != METRICS_READ && metric < METRIC_COUNT; metric++)
         if (metrics.values[metric] != METRIC_ABSENT)

@@ -1,11 +1,12 @@
 /*
  * What one line says, taken alone: where its counter is, and how much it looks like a step.
  *
- * A reading depends only on the line's skeleton, never on the values of its digits. A program
- * prints few skeletons, so nearly every line is read by hashing it and finding the answer cached.
+ * These facts depend only on the line's skeleton, which is the line with every digit turned to 0. A
+ * program prints few skeletons, so nearly every line is read by hashing it and finding the answer
+ * cached.
  */
-#ifndef JOULES_STEPS_READING_H
-#define JOULES_STEPS_READING_H
+#ifndef JOULES_STEPS_LINE_READER_H
+#define JOULES_STEPS_LINE_READER_H
 
 #include "steps/block_scan.h"
 #include "steps/tokens.h"
@@ -28,12 +29,12 @@ enum column {
 
 #define NOWHERE UINT16_MAX
 
-struct reading {
-    /* Offsets of numbers in the line, or NOWHERE. Those of epoch and speaker need no grade. */
+struct line_facts {
+    /* Offsets of numbers in the line, or NOWHERE. The epoch and rank are set at any grade. */
     uint16_t number_at;
     uint16_t total_at;
     uint16_t epoch_at;
-    uint16_t speaker_at;
+    uint16_t rank_at;
     uint16_t second_at; /* In a row, a whole number that directly follows the first. */
     uint16_t timer_at;  /* The time that a bar has taken, as tqdm draws it. */
     uint32_t shape;     /* A hash of the words around the counter. */
@@ -48,11 +49,11 @@ struct reading {
 
 #define READER_CACHE_SLOTS 4096
 
-struct reader {
-    struct cached_reading {
+struct line_reader {
+    struct cached_facts {
         uint64_t hash;
         uint16_t text_bytes;
-        struct reading reading;
+        struct line_facts facts;
     } cache[READER_CACHE_SLOTS];
     struct vocabulary vocabulary;
     char skeleton[STEP_LINE_MAX_BYTES + SKELETON_PADDING_BYTES];
@@ -60,9 +61,10 @@ struct reader {
 };
 
 /* `reader` must be zeroed. */
-void reader_init(struct reader *reader);
+void line_reader_init(struct line_reader *reader);
 
 /* Takes 1 to STEP_LINE_MAX_BYTES of text. The result lasts until the next call. */
-const struct reading *reader_read(struct reader *reader, const char *text, size_t text_bytes);
+const struct line_facts *line_reader_read(struct line_reader *reader, const char *text,
+                                          size_t text_bytes);
 
 #endif

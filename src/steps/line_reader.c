@@ -1,10 +1,15 @@
-#include "steps/reading.h"
+/*
+ * A line is cut into tokens, and one of its numbers is chosen as the counter. The other words are
+ * then weighed: a training loss speaks for a step, and evaluation, saving or prose against it. The
+ * result is a grade, by which the tracker chooses among the counters of a log.
+ */
+#include "steps/line_reader.h"
 
-#include "steps/ascii.h"
+#include "base/ascii.h"
 #include "steps/counters.h"
 
 /* What the words of a line say about its counter. */
-struct evidence {
+struct line_evidence {
     bool has_loss;      /* A training loss. */
     bool has_eval;      /* Any mention of evaluation. */
     bool leads_in_eval; /* What follows the counter is first of all an evaluation. */
@@ -19,7 +24,7 @@ static bool is_quantity(const struct token *token)
     return token->kind == TOKEN_DECIMAL || token_has(token, SENSE_NOT_FINITE);
 }
 
-static bool has_value(const struct line *line, const struct token *name)
+static bool has_value(const struct token_line *line, const struct token *name)
 {
     const struct token *value = name + 1;
     bool is_number = is_quantity(value) || (value->kind != TOKEN_EDGE &&
@@ -28,7 +33,7 @@ static bool has_value(const struct line *line, const struct token *name)
 }
 
 /* The value may stand a few words off: "loss at step 10: 2.3", "loss: tensor(2.3)". */
-static bool is_loss_with_value(const struct line *line, const struct token *name)
+static bool is_loss_with_value(const struct token_line *line, const struct token *name)
 {
     if (!token_has(name, SENSE_LOSS) || token_has(name + 1, SENSE_SETTING))
         return false;
@@ -44,8 +49,8 @@ static bool is_loss_with_value(const struct line *line, const struct token *name
 }
 
 /* Whether a name tells what the line is about, and is not just the key of one value. */
-static bool is_topic(const struct line *line, const struct token *name,
-                     const struct counters *counters)
+static bool is_topic(const struct token_line *line, const struct token *name,
+                     const struct line_counter *counters)
 {
     if (name + 1 == counters->number)
         return true;
@@ -61,9 +66,10 @@ static bool is_foreign_letter(char c)
     return (uint8_t)c >= 0xce && (uint8_t)c <= 0xed && (uint8_t)c != 0xe2;
 }
 
-static struct evidence weigh(const struct line *line, const struct counters *counters)
+static struct line_evidence weigh(const struct token_line *line,
+                                  const struct line_counter *counters)
 {
-    struct evidence evidence = {0};
+    struct line_evidence evidence = {0};
     const struct token *counter = counters->number ? counters->number : line->first - 1;
     bool in_eval = false;
     bool has_train_after = false;
@@ -112,7 +118,8 @@ static struct evidence weigh(const struct line *line, const struct counters *cou
     return evidence;
 }
 
-static uint32_t add_to_shape(uint32_t shape, const struct line *line, const struct token *name)
+static uint32_t add_to_shape(uint32_t shape, const struct token_line *line,
+                             const struct token *name)
 {
     for (size_t at = name->at; at < name->end; at++)
         if (is_letter(line->skeleton[at]) || is_foreign_letter(line->skeleton[at]))
@@ -120,8 +127,8 @@ static uint32_t add_to_shape(uint32_t shape, const struct line *line, const stru
     return shape * 31 + 1;
 }
 
-static void grade_bar(const struct line *line, const struct counters *counters,
-                      const struct evidence *evidence, struct reading *reading)
+static void grade_bar(const struct token_line *line, const struct line_counter *counters,
+                      const struct line_evidence *evidence, struct line_facts *facts)
 {
     const struct token *label = NULL;
     size_t decimal_count = 0;
@@ -132,27 +139,27 @@ static void grade_bar(const struct line *line, const struct counters *counters,
             continue;
         decimal_count += token->kind == TOKEN_DECIMAL;
         bool is_suffix = token > line->first && token[-1].end == token->at;
-        if (token->kind == TOKEN_NAME && !is_suffix && !token_has(token, SENSE_SPEAKER)) {
+        if (token->kind == TOKEN_NAME && !is_suffix && !token_has(token, SENSE_RANK)) {
             label = label ? label : token;
-            reading->shape = add_to_shape(reading->shape, line, token);
+            facts->shape = add_to_shape(facts->shape, line, token);
         }
     }
 
     if (label && label->meaning.unit == UNIT_EPOCH && !counters->epoch)
-        reading->unit = UNIT_EPOCH;
+        facts->unit = UNIT_EPOCH;
     bool says_training =
         counters->epoch || (label ? token_has(label, SENSE_TRAIN) ||
                                         (label->meaning.unit && label->meaning.unit != UNIT_BATCH)
                                   : decimal_count >= 2);
     if (evidence->has_loss)
-        reading->grade = GRADE_TRAINING;
+        facts->grade = GRADE_TRAINING;
     else if (counts_data)
-        reading->grade = GRADE_NONE;
+        facts->grade = GRADE_NONE;
     else if (says_training)
-        reading->grade = GRADE_CLEAR;
+        facts->grade = GRADE_CLEAR;
     else if (counters->timer && (!label || label->meaning.unit))
-        reading->grade = GRADE_BARE_BAR;
-    reading->stands_alone = true;
+        facts->grade = GRADE_BARE_BAR;
+    facts->stands_alone = true;
 }
 
 /* A simulation's clock, on a line of its own: "Time = 10". */
@@ -172,8 +179,8 @@ static bool leads_quantities(const struct token *number)
 }
 
 /* A number with no word for its unit needs more from the rest of the line. */
-static enum grade grade_unnamed(const struct line *line, const struct counters *counters,
-                                const struct evidence *evidence)
+static enum grade grade_unnamed(const struct token_line *line, const struct line_counter *counters,
+                                const struct line_evidence *evidence)
 {
     const struct token *number = counters->number;
     const char *after = line->skeleton + number->end;
@@ -201,16 +208,16 @@ static enum grade grade_unnamed(const struct line *line, const struct counters *
     return *after == ']' || counters->epoch ? GRADE_LIKELY : GRADE_HINT;
 }
 
-static enum grade grade_named(const struct line *line, const struct counters *counters,
-                              const struct evidence *evidence)
+static enum grade grade_named(const struct token_line *line, const struct line_counter *counters,
+                              const struct line_evidence *evidence)
 {
     const struct token *word = counters->word;
     bool is_plural = token_has(word, SENSE_PLURAL) && counters->number->kind != TOKEN_FRACTION;
     bool is_mention = token_has(word - 1, SENSE_PREPOSITION) && line_joins(line, word, " ");
 
     if (evidence->has_loss)
-        return evidence->has_eval || is_mention || counters->unit == UNIT_TALLY ? GRADE_LIKELY
-                                                                                : GRADE_TRAINING;
+        return evidence->has_eval || is_mention || counters->unit == UNIT_PLURAL ? GRADE_LIKELY
+                                                                                 : GRADE_TRAINING;
     if (is_mention && !evidence->leads_in_eval)
         return GRADE_NONE;
     if (evidence->leads_in_eval || is_plural || (evidence->has_prose && !evidence->has_measure))
@@ -225,40 +232,40 @@ static enum grade grade_named(const struct line *line, const struct counters *co
     return (has_total || is_whole_line) && !evidence->has_eval ? GRADE_CLEAR : GRADE_LIKELY;
 }
 
-static void grade_line(const struct line *line, const struct counters *counters,
-                       const struct evidence *evidence, struct reading *reading)
+static void grade_line(const struct token_line *line, const struct line_counter *counters,
+                       const struct line_evidence *evidence, struct line_facts *facts)
 {
     const struct token *word = counters->word;
-    reading->grade =
+    facts->grade =
         word ? grade_named(line, counters, evidence) : grade_unnamed(line, counters, evidence);
     if (counters->unit > UNIT_INDEX && evidence->has_loss)
-        reading->stands_alone = true;
-    else if (word && counters->unit > UNIT_BATCH && reading->grade >= GRADE_LIKELY)
-        reading->stands_alone =
+        facts->stands_alone = true;
+    else if (word && counters->unit > UNIT_BATCH && facts->grade >= GRADE_LIKELY)
+        facts->stands_alone =
             word->at == 0 || (word[-1].kind != TOKEN_EDGE && counters->number + 1 == line->end &&
                               line_joins(line, word, " -:|]"));
 
     const struct token *start = word && word < counters->number ? word : counters->number;
     const struct token *next = counters->number + 1;
-    reading->shape = evidence->leads_in_eval ? 2 : evidence->has_eval;
+    facts->shape = evidence->leads_in_eval ? 2 : evidence->has_eval;
     if (start[-1].kind == TOKEN_NAME && line_joins(line, start, " "))
-        reading->shape = add_to_shape(reading->shape, line, start - 1);
+        facts->shape = add_to_shape(facts->shape, line, start - 1);
     /* Stages, as in "Step 2: clean the data", each have their own words, and so never add up. */
     struct token rest = {.at = counters->number->end, .end = line->end->at};
     if (evidence->has_prose && !evidence->has_measure && !evidence->has_loss)
-        reading->shape = add_to_shape(reading->shape, line, &rest);
+        facts->shape = add_to_shape(facts->shape, line, &rest);
     else if (next->kind == TOKEN_NAME && !is_quantity(next) && next + 1 != word)
-        reading->shape = add_to_shape(reading->shape, line, next);
+        facts->shape = add_to_shape(facts->shape, line, next);
 }
 
 /* The number of the process that wrote the line: "[rank3]", "Rank 3", or srun's " 3: ". */
-static uint16_t find_speaker(const struct line *line, const struct token *counter)
+static uint16_t find_rank(const struct token_line *line, const struct token *counter)
 {
     for (const struct token *token = line->first; token < counter; token++) {
         if (token == line->first && token->kind == TOKEN_INTEGER &&
             (line->skeleton[token->end] == ':' || line->skeleton[token->end] == ']'))
             return token->at;
-        if (!token_has(token, SENSE_SPEAKER))
+        if (!token_has(token, SENSE_RANK))
             continue;
         uint16_t at = token->end;
         while (line->skeleton[at - 1] == '0')
@@ -275,7 +282,7 @@ static uint16_t find_speaker(const struct line *line, const struct token *counte
  * A heading has only names. It names a loss, is set in columns, or has no plain word in lower case,
  * none of which is true of prose.
  */
-static enum column read_heading(const struct line *line)
+static enum column read_heading(const struct token_line *line)
 {
     const struct token *first = line->first;
     bool has_loss = false;
@@ -302,7 +309,7 @@ static enum column read_heading(const struct line *line)
     return first->meaning.unit ? COLUMN_FIRST : COLUMN_NONE;
 }
 
-/* Whether the line opens as "10: ", "10 " or "[10] " does, where the sieve sees no stem. */
+/* Whether the line opens as "10: ", "10 " or "[10] " does, which has no stem. */
 static bool opens_with_index(const char *at)
 {
     while (is_blank(*at) || *at == '[' || *at == '|')
@@ -314,62 +321,63 @@ static bool opens_with_index(const char *at)
     return is_blank(*at) || *at == ']' || (*at == ':' && at[1] != '0');
 }
 
-static void read_skeleton(struct reader *reader, size_t text_bytes, struct reading *reading)
+static void read_skeleton(struct line_reader *reader, size_t text_bytes, struct line_facts *facts)
 {
     const char *skeleton = reader->skeleton;
-    *reading = (struct reading){NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
-    if (!sieve_has_stem(skeleton, text_bytes) && !opens_with_index(skeleton) &&
+    *facts = (struct line_facts){NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE, NOWHERE};
+    if (!skeleton_has_stem(skeleton, text_bytes) && !opens_with_index(skeleton) &&
         !is_clock_line(skeleton))
         return;
 
     size_t token_count = tokens_cut(&reader->vocabulary, skeleton, text_bytes, reader->tokens);
     const struct token *first = reader->tokens + TOKEN_MARGIN;
-    struct line line = {skeleton, first, first + token_count};
-    struct counters counters = counters_find(&line);
-    struct evidence evidence = weigh(&line, &counters);
+    struct token_line line = {skeleton, first, first + token_count};
+    struct line_counter counters = counters_find(&line);
+    struct line_evidence evidence = weigh(&line, &counters);
 
-    reading->has_loss = evidence.has_loss && !evidence.is_vetoed;
+    facts->has_loss = evidence.has_loss && !evidence.is_vetoed;
     if (!counters.number) {
-        reading->heading = read_heading(&line);
+        facts->heading = read_heading(&line);
         return;
     }
-    reading->number_at = counters.number->at;
+    facts->number_at = counters.number->at;
     if (counters.number->kind == TOKEN_FRACTION)
-        reading->total_at = counters.number->total_at;
+        facts->total_at = counters.number->total_at;
     if (counters.unit == UNIT_ROW && counters.number[1].kind == TOKEN_INTEGER)
-        reading->second_at = counters.number[1].at;
+        facts->second_at = counters.number[1].at;
     if (counters.epoch)
-        reading->epoch_at = counters.epoch->at;
-    reading->speaker_at = find_speaker(&line, counters.number);
-    reading->unit = counters.unit;
-    reading->is_bar = counters.bar != NULL;
+        facts->epoch_at = counters.epoch->at;
+    facts->rank_at = find_rank(&line, counters.number);
+    facts->unit = counters.unit;
+    facts->is_bar = counters.bar != NULL;
     if (counters.timer)
-        reading->timer_at = counters.timer->at;
-    reading->is_title = !counters.bar && !evidence.has_measure && !evidence.has_loss;
+        facts->timer_at = counters.timer->at;
+    facts->is_title = !counters.bar && !evidence.has_measure && !evidence.has_loss;
 
     if (evidence.is_vetoed)
         return;
     if (counters.bar)
-        grade_bar(&line, &counters, &evidence, reading);
+        grade_bar(&line, &counters, &evidence, facts);
     else
-        grade_line(&line, &counters, &evidence, reading);
+        grade_line(&line, &counters, &evidence, facts);
 }
 
-void reader_init(struct reader *reader)
+void line_reader_init(struct line_reader *reader)
 {
     vocabulary_init(&reader->vocabulary);
 }
 
-const struct reading *reader_read(struct reader *reader, const char *text, size_t text_bytes)
+const struct line_facts *line_reader_read(struct line_reader *reader, const char *text,
+                                          size_t text_bytes)
 {
-    uint64_t hash = sieve_hash_skeleton(text, text_bytes);
-    struct cached_reading *slot = &reader->cache[(hash + text_bytes) % READER_CACHE_SLOTS];
+    uint64_t hash = skeleton_hash(text, text_bytes);
+    struct cached_facts *slot = &reader->cache[(hash + text_bytes) % READER_CACHE_SLOTS];
     /* With equal lengths, even a collision leaves every offset inside the line. */
     if (slot->hash != hash || slot->text_bytes != text_bytes) {
         slot->hash = hash;
         slot->text_bytes = (uint16_t)text_bytes;
-        sieve_copy_skeleton(reader->skeleton, text, text_bytes);
-        read_skeleton(reader, text_bytes, &slot->reading);
+        skeleton_copy(reader->skeleton, text, text_bytes);
+        read_skeleton(reader, text_bytes, &slot->facts);
     }
-    return &slot->reading;
+    return &slot->facts;
 }

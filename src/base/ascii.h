@@ -1,12 +1,19 @@
 /* Character classes that ignore the locale, unlike those of <ctype.h>. */
-#ifndef JOULES_STEPS_ASCII_H
-#define JOULES_STEPS_ASCII_H
+#ifndef JOULES_BASE_ASCII_H
+#define JOULES_BASE_ASCII_H
 
 #include <stdbool.h>
+
+#define DIGITS "0123456789"
 
 static inline bool is_digit(char c)
 {
     return c >= '0' && c <= '9';
+}
+
+static inline bool is_sign(char c)
+{
+    return c == '+' || c == '-';
 }
 
 static inline bool is_upper(char c)
