@@ -7,7 +7,7 @@ import shutil
 import sys
 from typing import NoReturn
 
-from joules.__main__ import become
+from joules.command import become
 
 
 def _become(name: str) -> NoReturn:

@@ -56,7 +56,7 @@ class Recording:
             step = self._step(label, figures)
             self._take_settled()
             self._collector.add(window, len(self.steps))
-            if figures._is_firm:
+            if figures.firm:
                 self.firm_place = len(self.steps)
         self.steps.append(step)
         self.step_energy_j += step.energy_j

@@ -98,11 +98,11 @@ class _Meter(joules.Meter):
         else:
             super().__init__(gpus=None if monitor.soc_is_present else [])
 
-    def _drain(self) -> None:
+    def synchronize(self) -> None:
         if self._named:
             framework.sync_execution(self._gpu_indices, self._sync_with)
         else:
-            super()._drain()
+            super().synchronize()
 
 
 @contextlib.contextmanager

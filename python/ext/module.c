@@ -47,7 +47,14 @@ static PyObject *has_neighbours(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return PyBool_FromLong(identity_has_peers(&identity) && identity.local_size != 1);
 }
 
+/* How many of the job's ranks are on this node; -1 if unknown. */
+static PyObject *local_size(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return PyLong_FromLong(identity_find().local_size);
+}
+
 static PyMethodDef functions[] = {{"has_neighbours", has_neighbours, METH_NOARGS},
+                                  {"local_size", local_size, METH_NOARGS},
                                   {"watch", sync_watch, METH_VARARGS},
                                   {"run_trials", run_trials, METH_VARARGS},
                                   {0}};

@@ -29,6 +29,7 @@ __all__ = [
     "JoulesWarning",
     "Meter",
     "NoPermissionError",
+    "Notice",
     "OutOfRangeError",
     "Phase",
     "Process",
@@ -48,7 +49,7 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import profile
-    from ._devices import Devices, RawDevice, devices
+    from ._devices import Devices, Notice, RawDevice, devices
     from ._errors import (
         DeviceError,
         DeviceLostError,

@@ -17,8 +17,9 @@ def watch(
     modules: dict[str, Any] = ..., count: int = ..., watches: tuple[Watch, ...] = ..., /
 ) -> None: ...
 def has_neighbours() -> bool: ...
+def local_size() -> int: ...
 def run_trials(
-    rig: object,
+    runner: object,
     thermometer_count: int,
     subjects: list[tuple[float, ...]],
     interleaved: bool,

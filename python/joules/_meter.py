@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from types import EllipsisType
     from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeVar
 
+    from ._devices import Notice
     from ._results import Device, Phase, Result, Summary
     from ._sync import Sync
     from ._telemetry import Telemetry
@@ -135,7 +136,7 @@ class Meter(_core.Meter):
         self._run.conclude(status)
         try:
             if not status:  # As for a window: no wait for a GPU that may be broken or stuck.
-                self._drain()
+                self.synchronize()
         finally:
             self._finish()
 
@@ -193,6 +194,25 @@ class Meter(_core.Meter):
         """Everything that is measured, whether or not totals cover it."""
         return self._run.devices()
 
+    @property
+    def notices(self) -> tuple[Notice, ...]:
+        """Why devices are missing, and what has gone wrong so far."""
+        from ._devices import Notice
+
+        return tuple(map(Notice._from_row, self._run.read_notices()))
+
+    def synchronize(self) -> None:
+        """Waits for the work that `sync` names. `close()` and `joules.profile` call this."""
+        self._drain()
+
+    def wait(self) -> None:
+        """Returns once the sensors have passed this moment, after about one sensor period."""
+        self._run.settle(time.monotonic_ns())
+
+    def reached(self, device: Device | int) -> float:
+        """The `time.monotonic()` time up to which a device's readings go so far."""
+        return self._run.reached_ns(self._run.position(device)) / 1e9
+
     def summary(self, *, wait: bool = True) -> Summary:
         """The run so far, or the whole run once closed.
 
@@ -201,7 +221,7 @@ class Meter(_core.Meter):
         from ._results import Footprint, Summary
 
         if wait:
-            self._run.settle(time.monotonic_ns())
+            self.wait()
         rows, extras, step_figures, mean = self._run.read_summary()
         units, unit, energy_per_unit_j, *rest = mean
         fields: Any = (
@@ -224,7 +244,7 @@ class Meter(_core.Meter):
         from ._results import Phase
 
         if wait:
-            self._run.settle(time.monotonic_ns())
+            self.wait()
         phases = {name: Phase(*row, *mean) for name, row, mean in self._run.read_phases()}
         self._run.warn_new()
         return phases
@@ -252,7 +272,7 @@ class Meter(_core.Meter):
     ) -> list[tuple[float, float | None]]:
         """The power of one of `devices`, or of the GPU with that number, oldest first.
 
-        Each point is a `time.monotonic()` time and the watts in the stretch that ends there.
+        Each point is a `time.monotonic()` time and the mean watts since the point before.
         """
         domain_number = _options.domain_number(domain)
         start_ns = _options.EARLIEST_NS if start is None else _options.past_ns("start", start)

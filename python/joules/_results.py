@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ._figure import figure
 
-def _number(value: float | None) -> str:
-    """Four significant digits, but no exponent for large values."""
-    if value is None:
-        return "None"
-    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+def _field(owner: object, name: str) -> str:
+    return f"{name}={figure(getattr(owner, name), trim=True)}"
 
 
 def _work(figures: _Figures | Phase) -> list[str]:
@@ -17,9 +16,9 @@ def _work(figures: _Figures | Phase) -> list[str]:
         return []
     unit = getattr(figures, "unit", None)
     return [
-        f"units={_number(figures.units)}",
+        _field(figures, "units"),
         *([f"unit={unit!r}"] if unit else []),
-        f"energy_per_unit_j={_number(figures.energy_per_unit_j)}",
+        _field(figures, "energy_per_unit_j"),
     ]
 
 
@@ -64,7 +63,7 @@ class _Figures:
 
     def _shown(self) -> list[str]:
         names = ["energy_j", "error_j", "duration_s", "avg_power_w", "peak_power_w"]
-        shown = [f"{name}={_number(getattr(self, name))}" for name in names] + _work(self)
+        shown = [_field(self, name) for name in names] + _work(self)
         return shown + [f"{n}=False" for n in ("settled", "complete") if not getattr(self, n)]
 
     def __repr__(self) -> str:
@@ -105,8 +104,8 @@ class Result(_Total):
         return super()._shown() + ["modelled=True"] * self.modelled
 
     @property
-    def _is_firm(self) -> bool:
-        """Whether settling can change it by 2% at most, so that a log need not hold it back."""
+    def firm(self) -> bool:
+        """Whether settling can change it by 2% at most, so that it can be shown at once."""
         return self.settled or (self.error_j or 0) <= 0.02 * (self.energy_j or 0)
 
 
@@ -171,12 +170,12 @@ class Summary(Result, _RunTotal):
         shown = [*super()._shown(), f"scope={self.scope!r}"]
         if self.steps:
             names = ("mean_step_energy_j", "mean_step_error_j", "outside_energy_j")
-            shown += [f"steps={self.steps}", *(f"{n}={_number(getattr(self, n))}" for n in names)]
+            shown += [f"steps={self.steps}", *(_field(self, n) for n in names)]
         if self.step_cause:
             shown.append(f"step_cause={self.step_cause!r}")
         for name in ("co2e_g", "electricity_cost", "rental_cost"):
             if (value := getattr(self.footprint, name)) is not None:
-                shown.append(f"{name}={_number(value)}")
+                shown.append(f"{name}={figure(value, trim=True)}")
         if self.co2e_g is not None:
             shown += [f"{n}={getattr(self.footprint, n)!r}" for n in ("source", "year", "basis")]
         if self.warnings:
@@ -203,7 +202,7 @@ class Phase:
 
     def __repr__(self) -> str:
         names = ("duration_s", "energy_j", "error_j")
-        shown = [f"count={self.count}", *(f"{n}={_number(getattr(self, n))}" for n in names)]
+        shown = [f"count={self.count}", *(_field(self, n) for n in names)]
         shown += [*_work(self), f"separable={self.separable}"]
         if self.cause:
             shown.append(f"cause={self.cause!r}")

@@ -34,14 +34,14 @@ _VISIBILITY = (
 class Guarded:
     """A callback that turns itself off at its first failure, with one warning."""
 
-    _logger = logging.getLogger("joules")
+    failure_log = logging.getLogger("joules")
     _disabled = False
 
     @property
     def disabled(self) -> bool:
         return self._disabled
 
-    def _end(self) -> None:
+    def end_run(self) -> None:
         """Stops measuring, if it has begun."""
         raise NotImplementedError
 
@@ -55,12 +55,12 @@ def guarded(hook: Hook) -> Hook:
             hook(self, *args, **kwargs)
         except Exception as error:
             self._disabled = True
-            self._logger.warning(
+            self.failure_log.warning(
                 "%s is off and training goes on, since %s failed: %s",
                 *(type(self).__name__, hook.__name__, error),
             )
             with suppress(Exception):
-                self._end()
+                self.end_run()
 
     return cast(Hook, run)
 
@@ -157,7 +157,7 @@ class Training:
         physical = self._options.get("numbering") == "physical"
         self._covers_node = physical or not _sees_too_few_gpus(node_processes)
         if not self._covers_node:
-            Guarded._logger.warning(
+            Guarded.failure_log.warning(
                 "This process sees fewer GPUs than its node has processes, so the energy covers "
                 "only its own, and there is none per token. For the whole job, put joules inside "
                 "the launcher, as in `srun joules run`."
@@ -196,7 +196,7 @@ class Training:
         causes = {f"The phase {name!r}": phase.cause_text for name, phase in phases.items()}
         for what, cause in {"A step": run.step_cause_text, **causes}.items():
             if cause and run.energy_j is not None:
-                Guarded._logger.warning("%s is not separable. %s", what, cause)
+                Guarded.failure_log.warning("%s is not separable. %s", what, cause)
 
     def begin_step(self, number: int) -> None:
         if self._meter is not None and self.running:
@@ -222,7 +222,7 @@ class Training:
         early = step.end().peek()
         self._entries[""] += 1
         # The sensor smears a short step into the pauses around it, which only settling undoes.
-        if early._is_firm:
+        if early.firm:
             self._since_log.add(early)
         else:
             self._collector.add(step)

@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 
-
-def _digits(value: float | None, significant: int = 4) -> str:
-    if value is None:
-        return "-"
-    scale = math.floor(math.log10(abs(value))) if value else 0
-    return f"{value:.{max(0, significant - 1 - scale)}f}"
+from ._figure import figure
 
 
 def _with_unit(value: Estimate | None, unit: str) -> str:
@@ -37,7 +31,7 @@ class Estimate:
         return self.mean
 
     def __str__(self) -> str:
-        return _digits(self.mean) + ("" if self.margin is None else f" ± {_digits(self.margin, 2)}")
+        return figure(self.mean) + ("" if self.margin is None else f" ± {figure(self.margin, 2)}")
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,15 @@ class Window(_core.Window):
         """The figures as they stand, without waiting; an open window's up to now."""
         return self._run.result(self._peek(), self.unit)
 
+    def end_and_peek(self, places: dict[int, int]) -> tuple[float, dict[int, float], bool, bool]:
+        """As `end().peek()`, in a fraction of the time, for callers that need only joules.
+
+        `places` maps keys of the caller's choice to positions in `Meter.devices`. Returns the
+        duration, the energy by key (NaN if unknown), whether those figures are complete, and
+        whether the readings of all those devices have reached the window.
+        """
+        return self._finish(places)
+
     def __call__(self, function: Function) -> Function:
         """Measures each call of `function` in a new window like this one."""
         import functools

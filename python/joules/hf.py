@@ -15,32 +15,35 @@ from typing import Any, Callable
 
 from transformers import TrainerCallback
 
+from . import _core
 from ._meter import Meter
 from ._training import Guarded, Training, guarded
 
-__all__ = ["EnergyCallback"]
-
-_LOCAL_SIZES = ("LOCAL_WORLD_SIZE", "LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+__all__ = ["EnergyCallback", "StepHooks"]
 
 
-class _StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
-    """Brackets the Trainer's steps on one process of each node, and adds figures to its logs."""
+class StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
+    """Brackets the Trainer's steps on one process of each node, and adds figures to its logs.
+
+    A subclass defines `begin_run`, `begin_step`, `end_step`, `figures` and `end_run`. If one of
+    them raises, the callback turns itself off with a warning in `failure_log`.
+    """
 
     def __init__(self, log_prefix: str) -> None:
         self._log_prefix = log_prefix
         self._measuring = False
         self._in_step = False
 
-    def _begin(self, args: Any, state: Any, model: Any) -> None:
+    def begin_run(self, args: Any, state: Any, model: Any) -> None:
         raise NotImplementedError
 
-    def _begin_step(self, state: Any) -> None:
+    def begin_step(self, state: Any) -> None:
         raise NotImplementedError
 
-    def _end_step(self, state: Any) -> None:
+    def end_step(self, state: Any) -> None:
         raise NotImplementedError
 
-    def _figures(self) -> dict[str, float]:
+    def figures(self) -> dict[str, float]:
         raise NotImplementedError
 
     def _go_first(self) -> None:
@@ -59,14 +62,14 @@ class _StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
     def _close_step(self, state: Any) -> None:
         if self._in_step:
             self._in_step = False
-            self._end_step(state)
+            self.end_step(state)
 
     @guarded
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if self._measuring:  # The Trainer has no hook for the exception that ended its last run.
             self._abandon(state)
         if getattr(state, "is_local_process_zero", True):
-            self._begin(args, state, kwargs.get("model"))
+            self.begin_run(args, state, kwargs.get("model"))
             self._measuring = True
             self._go_first()
 
@@ -77,7 +80,7 @@ class _StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
     def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if self._measuring:
             self._close_step(state)
-            self._begin_step(state)
+            self.begin_step(state)
             self._in_step = True
 
     @guarded
@@ -88,7 +91,7 @@ class _StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         if not self._measuring or logs is None:
             return
-        figures = {self._log_prefix + name: value for name, value in self._figures().items()}
+        figures = {self._log_prefix + name: value for name, value in self.figures().items()}
         history = getattr(state, "log_history", None)
         # The Trainer has already copied the log, for trainer_state.json.
         if history and history[-1].keys() == {*logs, "step"}:
@@ -100,7 +103,7 @@ class _StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
         if self._measuring:
             self._close_step(state)
             self._measuring = False
-            self._end()
+            self.end_run()
 
 
 def _node_share(args: Any) -> float | None:
@@ -108,8 +111,8 @@ def _node_share(args: Any) -> float | None:
     world_size: int = getattr(args, "world_size", 1)
     if world_size == 1:
         return 1
-    sizes = [int(os.environ[name]) for name in _LOCAL_SIZES if os.environ.get(name, "").isdigit()]
-    return sizes[0] / world_size if sizes else None
+    local_size = _core.local_size()
+    return local_size / world_size if local_size > 0 else None
 
 
 class _ModelHook:
@@ -135,7 +138,7 @@ class _ModelHook:
         return functools.partial, (sys.audit, "joules.hook")
 
 
-class EnergyCallback(_StepHooks):
+class EnergyCallback(StepHooks):
     """Measures each optimizer step, and adds the figures to the Trainer's logs.
 
     Args:
@@ -169,7 +172,7 @@ class EnergyCallback(_StepHooks):
         """The latest run's; None before one, and in processes that do not measure."""
         return self._training.meter
 
-    def _begin(self, args: Any, state: Any, model: Any) -> None:
+    def begin_run(self, args: Any, state: Any, model: Any) -> None:
         self._share = _node_share(args)
         share = self._share or 1 / int(os.environ.get("SLURM_NNODES") or 1)
         self._training.begin(round(share * getattr(args, "world_size", 1)))
@@ -193,23 +196,23 @@ class EnergyCallback(_StepHooks):
     def on_optimizer_step(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._enter_phase(None)
 
-    def _begin_step(self, state: Any) -> None:
+    def begin_step(self, state: Any) -> None:
         self._training.begin_step(state.global_step + 1)
 
-    def _end_step(self, state: Any) -> None:
+    def end_step(self, state: Any) -> None:
         seen = getattr(state, "num_input_tokens_seen", 0)
         tokens = self._tokens_per_step or seen - self._tokens_before
         self._tokens_before = seen
         self._training.end_step(tokens * self._share if self._share else None)
 
-    def _figures(self) -> dict[str, float]:
+    def figures(self) -> dict[str, float]:
         return self._training.figures()
 
     def _abandon(self, state: Any) -> None:
-        self._end()
+        self.end_run()
         self._measuring = self._in_step = False
 
-    def _end(self) -> None:
+    def end_run(self) -> None:
         while self._model_hooks:
             self._model_hooks.pop().remove()
         self._training.end(int(self._measuring))  # Only on_train_end clears that first.

@@ -118,11 +118,11 @@ class EnergyCallback(Guarded, _Callback):
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         if self._unlogged_step is not None and trainer.log_every_n_steps:
             self._log(trainer)
-        self._end(0)
+        self.end_run(0)
 
     @guarded
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
-        self._end(status_of(exception) or 1)  # Lightning turns a TERM into a bare SystemExit.
+        self.end_run(status_of(exception) or 1)  # Lightning turns a TERM into a bare SystemExit.
 
     def _log(self, trainer: Any) -> None:
         figures = self._training.figures()
@@ -131,6 +131,6 @@ class EnergyCallback(Guarded, _Callback):
             logger.log_metrics(named, step=self._unlogged_step)
         self._unlogged_step = None
 
-    def _end(self, status: int = 1) -> None:
+    def end_run(self, status: int = 1) -> None:
         self._unlogged_step = None
         self._training.end(status)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._trial_results import Comparison, Estimate, Profile, Ratio, Sweep, Trial
-from ._trial_rig import Target, session
+from ._trial_runner import Target, session
 from ._trial_settings import Settings, Subject, listed, settings_from
 
 __all__ = [

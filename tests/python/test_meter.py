@@ -163,6 +163,36 @@ def test_an_exception_ends_the_window_and_the_meter():
 
 
 @in_child()
+def test_waiting_for_the_readings():
+    steady_sim(300)
+    with joules.Meter() as meter:
+        now = time.monotonic()
+        meter.wait()
+        assert now <= meter.reached(0) <= meter.reached(meter.devices[0]) < time.monotonic() + 1
+        with raises(ValueError, "not among"):
+            meter.reached(5)
+
+
+@in_child()
+def test_ending_and_peeking_at_once():
+    steady_sim(300)
+    with joules.Meter() as meter:
+        meter.wait()
+        window = meter.step().begin()
+        time.sleep(0.3)
+        duration_s, energies_j, complete, reached = window.end_and_peek({7: 0})
+        assert complete and reached and duration_s == window.result().duration_s
+        assert list(energies_j) == [7] and close_to(energies_j[7], 300 * duration_s)
+
+
+@in_child(None)
+def test_a_meters_notices_say_why_a_sensor_is_missing():
+    with caught_warnings(), joules.Meter() as meter:
+        assert meter.notices and all(isinstance(one, joules.Notice) for one in meter.notices)
+        assert "nvml" in [notice.sensor for notice in meter.notices]
+
+
+@in_child()
 def test_given_times_and_timelines():
     sim = steady_sim(300)
     with joules.Meter() as meter:

@@ -7,17 +7,17 @@ import math
 import sys
 from typing import Any
 
-from joules.hf import _StepHooks
+from joules.hf import StepHooks
 
 from .._backends import GpuSpec
 from .._results import SessionResult, StepResult
 from .._session import Session
 
 
-class StepEnergyCallback(_StepHooks):
+class StepEnergyCallback(StepHooks):
     """Adds GPU energy to the Trainer's logs. A `session` that is passed in is left running."""
 
-    _logger = logging.getLogger(__name__)
+    failure_log = logging.getLogger(__name__)
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class StepEnergyCallback(_StepHooks):
     def _step_energy_j(self) -> float:
         return self._session._started("cumulative_energy_j").step_energy_j
 
-    def _begin(self, args: Any, state: Any, model: Any) -> None:
+    def begin_run(self, args: Any, state: Any, model: Any) -> None:
         if self._owns_session and self._session.result:
             self._session = Session(self._gpus, self._interval_ms)
         if not self._session.is_running:
@@ -64,13 +64,13 @@ class StepEnergyCallback(_StepHooks):
             f"(source={session.energy_source}, interval={session._interval_ms}ms)"
         )
 
-    def _begin_step(self, state: Any) -> None:
+    def begin_step(self, state: Any) -> None:
         self._session.step_begin()
 
-    def _end_step(self, state: Any) -> None:
+    def end_step(self, state: Any) -> None:
         self._last_step = self._session.step_end(state.global_step)
 
-    def _figures(self) -> dict[str, float]:
+    def figures(self) -> dict[str, float]:
         if not (step := self.last_step):
             return {}
         # Until it has settled, a short step is smeared into the pauses around it. So it is logged
@@ -89,7 +89,7 @@ class StepEnergyCallback(_StepHooks):
         }
         return {name: value for name, value in figures.items() if not math.isnan(value)}
 
-    def _end(self) -> None:
+    def end_run(self) -> None:
         if self._owns_session and self._session.is_running:
             run = self._session.stop()
             self._say(

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import joules
-from joules._devices import Notice
 
 NVIDIA_SENSORS = ("nvml",)
 AMD_SENSORS = ("amdgpu",)
@@ -41,7 +40,7 @@ class Survey:
     def of(self, sensors: tuple[str, ...], kind: str | None = None) -> list[joules.RawDevice]:
         return [d for d in self._devices if d.sensor in sensors and kind in (None, d.kind)]
 
-    def notices(self, sensors: tuple[str, ...]) -> list[Notice]:
+    def notices(self, sensors: tuple[str, ...]) -> list[joules.Notice]:
         return [notice for notice in self._devices.notices if notice.sensor in sensors]
 
     @contextlib.contextmanager

@@ -8,12 +8,13 @@ their place. A pipe cannot be rewritten, and gets each row once it has settled.
 from __future__ import annotations
 
 import contextlib
-import math
+import csv
+import io
 import os
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,36 +24,21 @@ if TYPE_CHECKING:
     from zeus.monitor.energy import Measurement
 
 
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"' if any(c in name for c in ',"\r\n') else name
-
-
-def _as_wide(value: float, width: int) -> str:
-    """Moves the value in its last digits if that keeps its row's length, for `tail -f`'s sake."""
-    near = value
-    # No neighbour is as short as "0.0", and a search for one would take the job's time.
-    for _ in range(200 if abs(len(repr(value)) - width) <= 2 else 0):
-        if len(repr(near)) == width:
-            return repr(near)
-        near = math.nextafter(near, math.inf)
-    return repr(value)
+def _line(*cells: object) -> bytes:
+    text = io.StringIO()
+    # The writer ends rows with "\r\n", which makes it quote both characters. Zeus's end with "\n".
+    csv.writer(text).writerow(cells)
+    return f"{text.getvalue()[:-2]}\n".encode(errors="backslashreplace")
 
 
 @dataclass
 class _Row:
-    head: str
-    energies: list[str]
+    head: tuple[float, str, float]
     places: list[int]
+    written: bytes  # With the first figures.
 
-    def text(self) -> bytes:
-        return f"{self.head}{','.join(self.energies)}\n".encode(errors="backslashreplace")
-
-    def settle(self, result: joules.Result) -> list[str]:
-        settled_j = [result.devices[place].energy_j for place in self.places]
-        return [
-            "" if energy_j is None else _as_wide(energy_j, len(first))
-            for energy_j, first in zip(settled_j, self.energies)
-        ]
+    def settled(self, result: joules.Result) -> bytes:
+        return _line(*self.head, *(result.devices[place].energy_j for place in self.places))
 
 
 class WindowLog:
@@ -66,8 +52,8 @@ class WindowLog:
         self._gpu_indices = list(gpu_indices)
         self._rewritable = stat.S_ISREG(self._status.st_mode)
         self._pid: int | None = None  # Of the process whose worker has started.
-        columns = ",".join(f"gpu{index}_energy" for index in gpu_indices)
-        self._write(f"start_time,window_name,elapsed_time,{columns}\n".encode())
+        columns = [f"gpu{index}_energy" for index in gpu_indices] or [""]
+        self._write(_line("start_time", "window_name", "elapsed_time", *columns))
 
     def __del__(self) -> None:
         if hasattr(self, "file") and self._is_open():  # It is absent if the constructor raised.
@@ -109,19 +95,19 @@ class WindowLog:
         meter: joules.Meter | None,
         places: dict[int, int],
     ) -> None:
-        head = f"{start_time!r},{_quoted(str(key))},{result.time!r},"
+        head = start_time, str(key), result.time
         if isinstance(window, float) or meter is None:
-            self._write(f"{head}\n".encode(errors="backslashreplace"))
+            self._write(_line(*head, ""))
             return
-        energies = [repr(result.gpu_energy[index]) for index in self._gpu_indices]
-        row = _Row(head, energies, [places[index] for index in self._gpu_indices])
+        first = _line(*head, *(result.gpu_energy[index] for index in self._gpu_indices))
+        row = _Row(head, [places[index] for index in self._gpu_indices], first)
         if self._pid != os.getpid():
             self._start_worker(meter)
         with self._lock:
             if self._rewritable:
                 if not self._settling:
                     self._offset = os.lseek(self._descriptor(), 0, os.SEEK_CUR)
-                self._write(row.text())
+                self._write(row.written)
             self._collector.add(window, row)
             if self._settling:
                 return
@@ -134,12 +120,12 @@ class WindowLog:
     def _settle(self) -> None:
         more = True
         while more:
-            settled = [(row, row.settle(result)) for row, result in self._collector.take(wait=True)]
+            settled = self._collector.take(wait=True)
+            text = b"".join(row.settled(result) for row, result in settled)
             with self._lock, contextlib.suppress(OSError):  # The next add() reports a full disk.
-                rest = b"".join(row.text() for row in self._collector.tags)
+                rest = b"".join(row.written for row in self._collector.tags)
                 more = self._settling = bool(rest)
-                written = sum(len(row.text()) for row, _ in settled) + len(rest)
-                text = b"".join(replace(row, energies=new).text() for row, new in settled)
+                written = sum(len(row.written) for row, _ in settled) + len(rest)
                 if self._rewritable:
                     self._replace_tail(written, text, rest)
                 else:

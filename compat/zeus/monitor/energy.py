@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Literal, Optional, TextIO
 
 import joules
-from joules._devices import Notice
 
 from zeus.device._survey import CPU_SENSORS, GPU_SENSORS, Survey
 from zeus.device.common import NO_TCP, relay_path
@@ -63,7 +62,7 @@ class Measurement:
         return sum(self.gpu_energy.values())
 
 
-def _warn_of_faults(notices: Sequence[Notice]) -> None:
+def _warn_of_faults(notices: Sequence[joules.Notice]) -> None:
     """Missing hardware is usual, but hardware that fails must not go unmeasured in silence."""
     for notice in notices:
         if notice.warning:
@@ -201,7 +200,7 @@ class ZeusMonitor:
         if isinstance(window, float):
             result = Measurement(time.monotonic() - window, {})
         else:
-            duration_s, energies_j, complete, reached = window._finish(self._places)
+            duration_s, energies_j, complete, reached = window.end_and_peek(self._places)
             if not complete:
                 self._report_gap(window)
             result = Measurement(duration_s, energies_j)
@@ -212,9 +211,8 @@ class ZeusMonitor:
 
         if not reached:
             if powers_w is None:
-                warnings.warn(
-                    _UNREACHED_WARNING, stacklevel=1
-                )  # For filters that name this module.
+                # The level is for filters that name this module.
+                warnings.warn(_UNREACHED_WARNING, stacklevel=1)
             else:
                 for index, power_w in powers_w.items():
                     result.gpu_energy[index] = power_w * (result.time - reading_s)
@@ -254,7 +252,7 @@ class ZeusMonitor:
         """Energy is missing. A GPU that is gone raises, as in Zeus; other causes give a warning."""
         figures = window.peek().devices
         # Only then is the driver asked, since one that has merely stalled would hang the caller.
-        if any(code == "lost" for *_, code in window._run.read_notices()):
+        if self._meter and any(notice.code == "lost" for notice in self._meter.notices):
             for index, place in self._places.items():
                 if not figures[place].complete:
                     self.gpus.get_gpu_temperature(index)

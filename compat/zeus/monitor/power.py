@@ -12,7 +12,6 @@ from time import monotonic
 from typing import Literal, Union
 
 import joules
-from joules._options import LATEST_NS, domain_number
 
 from zeus.device._survey import Survey
 from zeus.device.gpu import _find_gpus
@@ -39,7 +38,11 @@ class PowerDomain(Enum):
 Domain = Union[PowerDomain, Literal["device_instant", "device_average", "memory_average"]]
 Timelines = dict[int, list[tuple[float, float]]]
 
-_NATIVE = dict(zip(PowerDomain, ("instant", "average", "memory")))
+_NATIVE: dict[PowerDomain, Literal["instant", "average", "memory"]] = {
+    PowerDomain.DEVICE_INSTANT: "instant",
+    PowerDomain.DEVICE_AVERAGE: "average",
+    PowerDomain.MEMORY_AVERAGE: "memory",
+}
 
 
 @dataclass
@@ -124,10 +127,9 @@ class PowerMonitor:
     def _points(
         self, domain: PowerDomain, index: int, after_s: float
     ) -> list[tuple[float, float | None]]:
-        """Each is a monotonic time, and the watts in the stretch that ends there."""
-        number = domain_number(_NATIVE[domain])
-        run = self._meter._run
-        return run.read_timeline(self._places[index], number, round(after_s * 1e9), LATEST_NS)
+        """Each is a monotonic time, and the mean watts since the point before."""
+        device = self._meter.devices[self._places[index]]
+        return self._meter.timeline(device, _NATIVE[domain], start=after_s)
 
     def _monitored(self, power_domain: Domain) -> PowerDomain:
         domain = PowerDomain(power_domain)
@@ -152,7 +154,6 @@ class PowerMonitor:
                         series.add(index, round_s + offset_s, round(power_w, 3))
                     from_s = until_s
                 self._taken_s[domain, index] = from_s
-        self._meter._run.warn_new()
         return series
 
     def get_power(
@@ -202,7 +203,6 @@ class PowerMonitor:
         }
         if seen_s > start_s + 0.01 * (end_s - start_s) or seen_s > end_s:
             warnings.warn(_OUTSIDE_WARNING, joules.JoulesWarning, stacklevel=2)
-        self._meter._run.warn_new()
         return energies_j
 
     def _board_energy_j(self, index: int, start_s: float, end_s: float) -> float:

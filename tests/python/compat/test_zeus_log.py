@@ -1,10 +1,8 @@
 """The CSV log of the drop-in's ZeusMonitor."""
 
 import csv
-import math
 import time
 from pathlib import Path
-from unittest import mock
 
 from sdk_child import caught_warnings, close_to, eventually, in_child, python, steady_sim
 from zeus_support import read_log, window
@@ -20,7 +18,7 @@ def test_the_log_has_each_row_at_once_and_settled_figures_soon_after():
     monitor = ZeusMonitor([2, 0], log_file=path)
     assert path.read_bytes() == b"start_time,window_name,elapsed_time,gpu2_energy,gpu0_energy\n"
 
-    names = ['a,"b"\nc', "é", "x" * 2000, ""] * 50
+    names = ['a,"b"\nc', "é", "x" * 2000, "", "d\re"] * 40
     results = []
     with caught_warnings():
         for name in names:
@@ -38,18 +36,6 @@ def test_the_log_has_each_row_at_once_and_settled_figures_soon_after():
         assert 0 < time.time() - float(start) < 60 and elapsed == repr(result.time)
         assert close_to(float(first_j), 300 * result.time) and first_j == repr(float(first_j))
         assert close_to(float(second_j), 100 * result.time)
-
-
-@in_child(None)
-def test_a_settled_figure_keeps_its_rows_width_only_where_that_is_cheap():
-    from zeus.monitor._log import _as_wide
-
-    for width in (17, 18):
-        text = _as_wide(17.56471007304099, width)
-        assert len(text) == width and close_to(float(text), 17.56471007304099, 1e-12)
-    with mock.patch("math.nextafter", wraps=math.nextafter) as search:
-        assert _as_wide(17.56471007304099, len("0.0")) == "17.56471007304099"
-    assert not search.called
 
 
 def test_the_log_is_settled_at_exit_in_a_file_and_in_a_pipe(env, simulate, tmp_path):

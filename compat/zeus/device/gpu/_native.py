@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -220,7 +219,7 @@ class NativeGPUs(GPUs):
         numbers = [device.index for device in devices.values()]
         with self._survey.visibility_restored():
             meter = joules.Meter(gpus=numbers, sync=None, history=history_s, fresh=True)
-        meter._run.settle(time.monotonic_ns())
+        meter.wait()
         places = {d.id: place for place, d in enumerate(meter.devices) if not d.estimate}
         for guessed in (device for device in meter.devices if device.estimate):
             message = f"GPU {guessed.index} has no power sensor, and Zeus's results cannot mark "

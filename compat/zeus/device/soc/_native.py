@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import time
 from abc import abstractmethod
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -53,7 +52,7 @@ class NativeSoC(SoC, Generic[Fields]):
             raise self._init_error(f"This machine has no {type(self).__name__} sensors.")
         self._pid = os.getpid()
         self._meter = joules.Meter(sync=None, fresh=True)
-        self._meter._run.settle(time.monotonic_ns())
+        self._meter.wait()
 
     def _own_meter(self) -> joules.Meter:
         if self._pid != os.getpid():  # A forked child cannot use its parent's.

@@ -1,4 +1,4 @@
-"""Runs Python targets for the library's trials, which call the methods of Rig."""
+"""Runs Python targets for the library's trials, which call the methods of Runner."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import inspect
 import itertools
 import math
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ from . import _core
 from ._devices import RawDevice, devices
 from ._errors import DeviceError, UnsupportedError
 from ._meter import Meter
+from ._progress import Progress
 from ._results import Device, Result
 from ._trial_ranks import Ranks
 from ._trial_results import Comparison, Estimate, Profile, Ratio, Trial
@@ -26,45 +26,8 @@ from ._window import Window
 Target = Callable[[], object]
 _Shown = TypeVar("_Shown")
 
-_REDRAW_S = 0.1
-_LOG_EVERY_S = 10
-
 _IDLE = "profile idle"
 _MOST_IDLE = 0.5  # Of the power limit. Small boards with a context open idle at up to 0.4.
-
-
-class Progress:
-    """One line that is redrawn on a terminal; elsewhere, a line now and then."""
-
-    def __init__(self, shown: bool) -> None:
-        self.shown = shown and sys.stderr is not None
-        self._live = self.shown and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._period_s = _REDRAW_S if self._live else _LOG_EVERY_S
-        self._due_s = time.monotonic() + (0 if self._live else _LOG_EVERY_S)
-        self._step = ("", 0)
-
-    def update(self, stage: str, done: int, total: int, left_s: float, celsius: float) -> None:
-        changed, self._step = (stage, done) != self._step, (stage, done)
-        if not self.shown or (time.monotonic() < self._due_s and not (changed and self._live)):
-            return
-        self._due_s = time.monotonic() + self._period_s
-        line = f"joules: {done}/{total} trials, {stage}" if total else f"joules: {stage}"
-        if stage == "cooling down" and not math.isnan(celsius):
-            line += f" at {celsius:.0f} C"
-        if not math.isnan(left_s):
-            line += ", about {}:{:02} left".format(*divmod(math.ceil(left_s), 60))
-        self.write(f"\r{line}\x1b[K" if self._live else f"{line}\n")
-
-    def clear(self) -> None:
-        if self._live:
-            self.write("\r\x1b[K")
-
-    def write(self, text: str) -> None:
-        if self.shown:
-            with contextlib.suppress(
-                OSError, ValueError
-            ):  # A closed stream must not cost a result.
-                print(text, end="", file=sys.stderr, flush=True)
 
 
 def _identity(device: Device) -> tuple[str, str]:
@@ -93,7 +56,7 @@ def _mean(pairs: list[tuple[float, int]]) -> float:
     return sum(v * w for v, w in known) / sum(w for _, w in known) if known else math.nan
 
 
-class Rig:
+class Runner:
     """A device that several ranks see belongs to the lowest, so that it counts once."""
 
     now_ns = staticmethod(time.monotonic_ns)
@@ -145,13 +108,13 @@ class Rig:
         units: int | None = None,
         around: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
     ) -> None:
-        self._meter._drain()
+        self._meter.synchronize()
         self._ranks.meet()
         self._window = self._meter.window(name, units, None) if name else None
         with around(), self._window or contextlib.nullcontext():
             start_s = time.monotonic()
             work()
-            self._meter._drain()
+            self._meter.synchronize()
             self._time_s = time.monotonic() - start_s
             self._ranks.meet()  # This rank's window may be the one that covers a slower rank's GPU.
 
@@ -250,8 +213,8 @@ def _profile(subject: Subject, row: Any, unit: str | None) -> Profile:
 
 
 class Session:
-    def __init__(self, rig: Rig, settings: Settings, ranks: Ranks) -> None:
-        self._rig, self._settings, self._ranks = rig, settings, ranks
+    def __init__(self, runner: Runner, settings: Settings, ranks: Ranks) -> None:
+        self._runner, self._settings, self._ranks = runner, settings, ranks
 
     def _run(self, subjects: list[Subject], trials: int, interleaved: bool = False) -> list[Any]:
         if trials * len(subjects) > MOST_TRIALS:
@@ -266,10 +229,10 @@ class Session:
         rows = [(*row, total) for row, total in zip(rows, units)]
         try:
             found = _core.run_trials(
-                self._rig, len(self._rig.thermometers), rows, interleaved, settings
+                self._runner, len(self._runner.thermometers), rows, interleaved, settings
             )
         finally:
-            self._rig.progress.clear()
+            self._runner.progress.clear()
         found = self._ranks.gather(found)[0]  # They differ only in how long each rank cooled.
         return [(*row, total) for row, total in zip(found, units)]
 
@@ -293,7 +256,7 @@ class Session:
 
     def show(self, result: _Shown) -> _Shown:
         """A sweep is meant to include poor settings, so it raises no doubts."""
-        progress = self._rig.progress
+        progress = self._runner.progress
         progress.write(f"{result}\n")
         doubts = list(result.warnings) if isinstance(result, Profile) else []
         if isinstance(result, Comparison):
@@ -323,4 +286,4 @@ def session(targets: Sequence[Target], settings: Settings) -> Iterator[Session]:
     with contextlib.ExitStack() as stack:
         ranks = stack.enter_context(contextlib.closing(Ranks()))
         meter = settings.meter or stack.enter_context(Meter())
-        yield Session(Rig(targets, settings, meter, ranks), settings, ranks)
+        yield Session(Runner(targets, settings, meter, ranks), settings, ranks)
