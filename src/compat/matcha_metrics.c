@@ -51,8 +51,9 @@ static void expose_gpu(struct exposition *page, const joules_device *device, dou
                    {"gpu", gpu}, {named ? "name" : NULL, device->name}, {"uuid", device->id}, {0}});
 }
 
-static void write_gpus(struct exposition *page, const struct figures *figures, const char *name,
-                       const char *help, double (*figure)(const struct device_figures *))
+static void write_gpus(struct exposition *page, const struct page_figures *figures,
+                       const char *name, const char *help,
+                       double (*figure)(const struct device_figures *))
 {
     expose_family(page, name, help);
     for (size_t i = 0; i < figures->device_count; i++)
@@ -67,7 +68,7 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void write_deviations(struct exposition *page, const struct figures *figures)
+static void write_deviations(struct exposition *page, const struct page_figures *figures)
 {
     double *sorted_j = malloc((figures->device_count + 1) * sizeof *sorted_j);
     size_t count = 0;
@@ -86,7 +87,7 @@ static void write_deviations(struct exposition *page, const struct figures *figu
     free(sorted_j);
 }
 
-static void write_step(struct exposition *page, const struct figures *figures)
+static void write_step(struct exposition *page, const struct page_figures *figures)
 {
     const joules_result *step = &figures->progress.step;
     double whole = step->complete ? 1 : NAN;
@@ -101,7 +102,7 @@ static void write_step(struct exposition *page, const struct figures *figures)
     write_deviations(page, figures);
 }
 
-static void write_training(struct exposition *page, const struct progress *progress)
+static void write_training(struct exposition *page, const struct step_progress *progress)
 {
     struct text name = {0};
     for (size_t i = 0; i < progress->training_count; i++) {
@@ -114,7 +115,7 @@ static void write_training(struct exposition *page, const struct progress *progr
     text_free(&name);
 }
 
-static void write_page(struct exposition *page, const struct figures *figures)
+static void write_page(struct exposition *page, const struct page_figures *figures)
 {
     double total_w = 0;
     size_t gpu_count = 0;

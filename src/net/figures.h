@@ -11,29 +11,29 @@ enum { TRAINING_LIMIT = 64 };
 /* What is unknown is NaN. */
 struct device_figures {
     const joules_device *device;
-    bool overlaps; /* Another device, whose energy counts in its place. */
+    bool overlaps; /* It overlaps another device, whose energy counts instead. */
     const char *source;
     double energy_j;
     double power_w;
     bool up;
     joules_telemetry state;
     joules_result step;
-    bool coarse; /* Its exact readings are not for everyone. */
+    bool coarse; /* Its exact readings would be a side channel. */
 };
 
-struct progress {
+struct step_progress {
     int64_t number, gap; /* Of the latest step. The gap is 0 before the first. */
     joules_result step;
     size_t training_count;
     struct step_metric training[TRAINING_LIMIT];
 };
 
-struct figures {
+struct page_figures {
     joules_summary run;
     joules_mean steps;
     bool running;
     bool has_steps;
-    struct progress progress;
+    struct step_progress progress;
     size_t device_count;
     struct device_figures *devices;
 };
@@ -43,7 +43,7 @@ struct dialect {
     const char *const *own_labels; /* A user's label of such a name is renamed. Ends with NULL. */
     /* The value of a "backend" label for every series; may be NULL. */
     const char *(*backend)(const joules_meter *meter);
-    void (*write)(struct exposition *page, const struct figures *figures);
+    void (*write)(struct exposition *page, const struct page_figures *figures);
 };
 
 extern const struct dialect own_dialect;

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct server {
+struct http_server {
     struct event_base *base;
     struct connections *connections;
     http_handler *handler;
@@ -19,7 +19,7 @@ struct server {
 
 struct http_exchange {
     struct http_reply reply; /* First, so that http_finish() finds the rest. */
-    struct server *server;
+    struct http_server *server;
     struct evhttp_request *request; /* It outlives a connection that closes, until it is sent. */
 };
 
@@ -45,7 +45,7 @@ static const char *or_empty(const char *string)
 
 static void on_request(struct evhttp_request *request, void *context)
 {
-    struct server *server = context;
+    struct http_server *server = context;
     struct http_exchange *exchange = malloc(sizeof *exchange);
     if (!exchange) {
         evhttp_send_error(request, HTTP_INTERNAL, NULL);
@@ -80,7 +80,7 @@ static void on_finished(evutil_socket_t fd, short what, void *context)
 
 static void *serve(void *argument)
 {
-    struct server *server = argument;
+    struct http_server *server = argument;
     event_base_dispatch(server->base);
     return NULL;
 }
@@ -91,7 +91,7 @@ static void keep_quiet(int severity, const char *message)
     (void)severity, (void)message;
 }
 
-static bool assemble(struct server *server, int fd, int64_t idle_ns)
+static bool assemble(struct http_server *server, int fd, int64_t idle_ns)
 {
     struct evhttp *http = evhttp_new(server->base);
     struct evconnlistener *listener =
@@ -123,10 +123,10 @@ bool http_start(int fd, int64_t idle_ns, http_handler *handler, void *context)
     if (!quiet)
         event_set_log_callback(keep_quiet);
     quiet = true;
-    struct server *server = malloc(sizeof *server);
+    struct http_server *server = malloc(sizeof *server);
     if (!server)
         return false;
-    *server = (struct server){event_base_new(), .handler = handler, .context = context};
+    *server = (struct http_server){event_base_new(), .handler = handler, .context = context};
     if (server->base && assemble(server, fd, idle_ns) &&
         thread_start_detached("joules-http", serve, server))
         return true;

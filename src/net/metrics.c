@@ -29,14 +29,14 @@ struct metrics {
 
     pthread_mutex_t lock; /* Of these. */
     joules_meter *meter;
-    struct figures figures;
+    struct page_figures figures;
     joules_result *results;
     struct text page;
     int64_t page_ns, coarse_ns;
     bool total_is_coarse;
 
     pthread_mutex_t progress_lock; /* Of these, and only ever held to copy them. */
-    struct progress progress;
+    struct step_progress progress;
     joules_result *step_results;
 };
 
@@ -95,7 +95,7 @@ struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *
     struct metrics *metrics = calloc(1, sizeof *metrics);
     if (!metrics)
         return NULL;
-    struct figures *figures = &metrics->figures;
+    struct page_figures *figures = &metrics->figures;
     size_t count = figures->device_count = joules_meter_device_count(meter);
     figures->has_steps = settings->has_steps;
     metrics->meter = meter;
@@ -129,7 +129,7 @@ struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *
 
 void metrics_set_training(struct metrics *metrics, const char *name, double value)
 {
-    struct progress *progress = &metrics->progress;
+    struct step_progress *progress = &metrics->progress;
     pthread_mutex_lock(&metrics->progress_lock);
     size_t at = 0;
     while (at < progress->training_count && strcmp(progress->training[at].name, name) != 0)
@@ -144,7 +144,7 @@ void metrics_set_training(struct metrics *metrics, const char *name, double valu
 
 void metrics_add_step(struct metrics *metrics, joules_window *settled, int64_t number, int64_t gap)
 {
-    struct progress *progress = &metrics->progress;
+    struct step_progress *progress = &metrics->progress;
     pthread_mutex_lock(&metrics->progress_lock);
     if (joules_window_peek(settled, &progress->step, metrics->step_results) == 0) {
         progress->number = number;
@@ -158,7 +158,7 @@ void metrics_add_step(struct metrics *metrics, joules_window *settled, int64_t n
 /* Spans end where the curves do, or before: asking for more would hurry the sampler. */
 static void read_curves(struct metrics *metrics, int64_t now_ns, bool with_coarse)
 {
-    struct figures *figures = &metrics->figures;
+    struct page_figures *figures = &metrics->figures;
     const joules_result *results = metrics->results;
     int64_t settled_ns = joules_meter_settled_ns(metrics->meter);
     int64_t end_ns = figures->running ? min_ns(settled_ns, now_ns - metrics->lag_ns) : settled_ns;
@@ -202,7 +202,7 @@ static void read_states(struct metrics *metrics)
 
 static void read_progress(struct metrics *metrics)
 {
-    struct figures *figures = &metrics->figures;
+    struct page_figures *figures = &metrics->figures;
     double shown_j = figures->run.step_energy_j;
     joules_meter_summary(metrics->meter, &figures->run, NULL);
     joules_meter_mean(metrics->meter, NULL, &figures->steps);
@@ -262,7 +262,7 @@ bool metrics_page(struct metrics *metrics, struct text *out)
 
 bool metrics_health(struct metrics *metrics, struct text *out)
 {
-    const struct figures *figures = &metrics->figures;
+    const struct page_figures *figures = &metrics->figures;
     bool well = refresh(metrics) && figures->running && figures->device_count > 0;
     if (!well)
         text_add(out, "nothing is being measured; `joules doctor` says why\n");

@@ -28,12 +28,12 @@ static void expose_device(struct exposition *page, const struct device_figures *
     expose(page, value, labels);
 }
 
-static const struct device_figures *end_of(const struct figures *figures)
+static const struct device_figures *end_of(const struct page_figures *figures)
 {
     return figures->devices + figures->device_count;
 }
 
-static void write_energy(struct exposition *page, const struct figures *figures)
+static void write_energy(struct exposition *page, const struct page_figures *figures)
 {
     static const struct {
         const char *energy, *energy_help, *power, *power_help;
@@ -59,7 +59,7 @@ static void write_energy(struct exposition *page, const struct figures *figures)
     }
 }
 
-static void write_states(struct exposition *page, const struct figures *figures)
+static void write_states(struct exposition *page, const struct page_figures *figures)
 {
 #define AT(member) offsetof(joules_telemetry, member)
     static const struct {
@@ -95,9 +95,9 @@ static void write_states(struct exposition *page, const struct figures *figures)
                               (struct label[]){{"reason", joules_throttle_name(reason)}, {0}});
 }
 
-static void write_steps(struct exposition *page, const struct figures *figures)
+static void write_steps(struct exposition *page, const struct page_figures *figures)
 {
-    const struct progress *progress = &figures->progress;
+    const struct step_progress *progress = &figures->progress;
     expose_single(page, "steps_total", "Steps measured.", (double)figures->run.steps);
     expose_single(page, "steps_energy_joules_total", "Energy of those steps.",
                   figures->run.step_energy_j);
@@ -128,7 +128,7 @@ static void write_steps(struct exposition *page, const struct figures *figures)
                (struct label[]){{"metric", progress->training[i].name}, {0}});
 }
 
-static void write_page(struct exposition *page, const struct figures *figures)
+static void write_page(struct exposition *page, const struct page_figures *figures)
 {
     expose_family(page, "build_info", "Always 1.");
     expose(page, 1, (struct label[]){{"version", joules_version()}, {0}});

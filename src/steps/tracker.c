@@ -57,7 +57,7 @@ static void report(struct tracker *tracker, struct step_event *event)
 }
 
 /* Returns the marker's gap, or ABSENT. A new step also settles when the one before it ended. */
-static int64_t advance(struct candidate *candidate, const struct marker *marker,
+static int64_t advance(struct step_candidate *candidate, const struct marker *marker,
                        const struct step_event *event, int64_t *previous_end_ns)
 {
     int64_t gap = progress_advance(&candidate->progress, marker);
@@ -135,7 +135,7 @@ static bool rises_unevenly(const struct challenger *challenger)
 
 static size_t steps_needed_alone(const struct challenger *challenger)
 {
-    const struct candidate *candidate = &challenger->candidate;
+    const struct step_candidate *candidate = &challenger->candidate;
     switch (candidate->grade) {
     case GRADE_HINT:
         return (rises_unevenly(challenger) ? 6 : 3) + 2 * challenger->fall_count;
@@ -154,14 +154,15 @@ static size_t steps_needed_alone(const struct challenger *challenger)
     }
 }
 
-static bool is_longer_finished_bar(const struct candidate *other, const struct candidate *bar)
+static bool is_longer_finished_bar(const struct step_candidate *other,
+                                   const struct step_candidate *bar)
 {
     return other->grade == GRADE_BARE_BAR && progress_is_finished(&other->progress) &&
            other->bar_s > bar->bar_s;
 }
 
 /* Of two bars with no label, the second is validation or training. Training takes the longer. */
-static bool may_be_validation(const struct tracker *tracker, const struct candidate *bar)
+static bool may_be_validation(const struct tracker *tracker, const struct step_candidate *bar)
 {
     if (bar->grade != GRADE_BARE_BAR || bar->progress.has_restarted)
         return false;
@@ -179,8 +180,8 @@ static bool holds_finer_than_epochs(const struct challenger *challenger)
 
 static size_t steps_needed(const struct tracker *tracker, const struct challenger *challenger)
 {
-    const struct candidate *leader = &tracker->leader;
-    const struct candidate *candidate = &challenger->candidate;
+    const struct step_candidate *leader = &tracker->leader;
+    const struct step_candidate *candidate = &challenger->candidate;
     size_t alone = steps_needed_alone(challenger);
 
     if (may_be_validation(tracker, candidate))
@@ -244,7 +245,7 @@ static void consider(struct tracker *tracker, struct challenger *challenger, boo
 /* A loss that is printed while a bar is under way shows that the bar is training. */
 static void credit_bar(struct tracker *tracker)
 {
-    struct candidate *bar = tracker->latest_bar;
+    struct step_candidate *bar = tracker->latest_bar;
     if (!bar || bar->progress.step_count == 0 || progress_is_finished(&bar->progress))
         return;
     bar->grade = GRADE_TRAINING;
@@ -260,7 +261,7 @@ static struct challenger *find_challenger(struct tracker *tracker, const struct 
     struct challenger *spare = tracker->challengers;
     for (size_t i = 0; i < tracker->challenger_count; i++) {
         struct challenger *challenger = &tracker->challengers[i];
-        const struct candidate *candidate = &challenger->candidate;
+        const struct step_candidate *candidate = &challenger->candidate;
         if (candidate->unit == facts->unit && candidate->shape == facts->shape &&
             candidate->total == marker->total)
             return challenger;
@@ -273,7 +274,7 @@ static struct challenger *find_challenger(struct tracker *tracker, const struct 
     if (tracker->latest_bar == &spare->candidate)
         tracker->latest_bar = NULL;
     spare->candidate =
-        (struct candidate){.unit = facts->unit, .shape = facts->shape, .total = marker->total};
+        (struct step_candidate){.unit = facts->unit, .shape = facts->shape, .total = marker->total};
     spare->held_count = spare->fall_count = 0;
     return spare;
 }
@@ -282,7 +283,7 @@ static void challenge(struct tracker *tracker, const struct marker *marker,
                       struct step_event *event)
 {
     struct challenger *challenger = find_challenger(tracker, marker);
-    struct candidate *candidate = &challenger->candidate;
+    struct step_candidate *candidate = &challenger->candidate;
     challenger->seen_order = ++tracker->seen_count;
     candidate->stands_alone |= marker->facts->stands_alone;
     if (marker->facts->grade > candidate->grade)
@@ -315,7 +316,7 @@ static void challenge(struct tracker *tracker, const struct marker *marker,
     consider(tracker, challenger, event->gap != ABSENT);
 }
 
-static bool belongs_to_leader(const struct candidate *leader, const struct marker *marker)
+static bool belongs_to_leader(const struct step_candidate *leader, const struct marker *marker)
 {
     const struct line_facts *facts = marker->facts;
     if (facts->unit != leader->unit)
@@ -335,7 +336,7 @@ static bool belongs_to_leader(const struct candidate *leader, const struct marke
 
 static void lead(struct tracker *tracker, const struct marker *marker, struct step_event *event)
 {
-    struct candidate *leader = &tracker->leader;
+    struct step_candidate *leader = &tracker->leader;
     if (marker->facts->grade > leader->grade)
         leader->grade = marker->facts->grade;
     if (marker->facts->is_bar)

@@ -18,7 +18,7 @@
 #define HELD_CAPACITY 32
 
 /* A counter that may be the step: the leader, or a challenger. */
-struct candidate {
+struct step_candidate {
     struct counter_progress progress;
     int64_t total;
     uint32_t shape;
@@ -33,7 +33,7 @@ struct candidate {
 };
 
 struct challenger {
-    struct candidate candidate;
+    struct step_candidate candidate;
     uint64_t seen_order;
     size_t fall_count;
     size_t held_count;
@@ -44,8 +44,8 @@ struct challenger {
 struct tracker {
     step_callback *on_step;
     void *context;
-    struct candidate leader; /* GRADE_NONE until there is one. */
-    struct candidate *latest_bar;
+    struct step_candidate leader; /* GRADE_NONE until there is one. */
+    struct step_candidate *latest_bar;
     int64_t epoch;
     int64_t reported_ns;
     uint64_t seen_count;
