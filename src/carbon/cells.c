@@ -201,7 +201,9 @@ bool stamp_from_cell(const char *string, struct stamp *stamp)
         return true;
     char date[PLAIN_SIZE];
     const char *at = copy_date(string, date);
-    double time_s = at ? take_time_s(&at, &stamp->zoned) : NAN;
+    if (!at)
+        return false;
+    double time_s = take_time_s(&at, &stamp->zoned);
     if (isnan(time_s) || at[strspn(at, " ")])
         return false;
     stamp->day_first_s = moment_s(date, "%d/%m/%Y/", time_s);

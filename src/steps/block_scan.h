@@ -103,7 +103,10 @@ static inline block_quads quads_equal(block bytes, const char four[4])
     return (block_quads)((block_quads)bytes == wanted);
 }
 
-/* Whether a padded skeleton holds a fraction, or the stem of a word for a step or a loss. */
+/*
+ * Whether a padded skeleton holds a fraction, or the stem of a word for a step or a loss. Lines
+ * without one are not cut into words, which makes output that never repeats four times as fast.
+ */
 static inline bool skeleton_has_stem(const char *skeleton, size_t text_bytes)
 {
     block hits = {0};

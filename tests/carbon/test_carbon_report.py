@@ -79,6 +79,8 @@ SAVED = {
     "day-first": spelled("%d/%m/%Y %H:%M"),
     "month-first": spelled("%m/%d/%y %I:%M %p"),
     "names": spelled("%a, %d %B %Y %H:%M:%S GMT"),
+    "ordinals": spelled("%A %b. %dth, %y, %I%p"),
+    "no-separators": spelled("%d%b%Y_%H%M"),
     "unix": "".join(f"{START_S - 1800 + 3600 * i:.0f},{v}\n" for i, v in enumerate(INTENSITIES)),
     "serial": "".join(f"{45717 + (22 + i) / 24:.5f},{v}\n" for i, v in enumerate(INTENSITIES)),
 }
