@@ -1,6 +1,7 @@
 /* Lines, their members, and the rows that stream: samples, steps and windows. */
 #include "record/read/parser.h"
 
+#include "base/enum_names.h"
 #include "base/secrets.h"
 
 #include <limits.h>
@@ -71,8 +72,8 @@ unsigned member_throttles(const struct json_node *object)
     const struct json_node *names = member_array(object, "throttle_reasons");
     unsigned reasons = 0;
     for (const struct json_node *name = NULL; (name = node_next(names, name));)
-        for (unsigned reason = 1; joules_throttle_name(reason); reason <<= 1)
-            reasons |= strcmp(node_string(name), joules_throttle_name(reason)) == 0 ? reason : 0;
+        for (unsigned reason = 1; throttle_name(reason); reason <<= 1)
+            reasons |= strcmp(node_string(name), throttle_name(reason)) == 0 ? reason : 0;
     return reasons;
 }
 
