@@ -38,9 +38,9 @@ def load(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
     with open(path, "rb") as file:
         lines = iter(lambda: file.readline(_MAX_LINE_BYTES + 1), b"")
         for number, line in enumerate(lines, 1):
-            place = f"{name}:{number}"
+            where = f"{name}:{number}"
             if excess := _excess(line):
-                raise ValueError(f"{place}: {excess}, so not a row of a record")
+                raise ValueError(f"{where}: {excess}, so not a row of a record")
             try:
                 text = line.decode("utf-8-sig").rstrip()
                 if not text:
@@ -55,15 +55,15 @@ def load(path: str | os.PathLike[str]) -> list[dict[str, Any]]:
                 if skipped_count == _DAMAGE_NAMED:
                     what = "a damaged line; any others in this file are skipped without a word"
                 if skipped_count <= _DAMAGE_NAMED:
-                    skipped.append(f"{place}: skipped {what}")
+                    skipped.append(f"{where}: skipped {what}")
                 skipped_count += 1
                 if not (rows or foreign or _could_be_cut(line)):
-                    foreign = f"{place}: not a joules record, which is JSON Lines ({reason})"
+                    foreign = f"{where}: not a joules record, which is JSON Lines ({reason})"
                 if not rows and foreign and skipped_count >= _PATIENCE_LINES:
                     break
                 continue
             if problem := _format_fault(row):
-                raise ValueError(f"{place}: {problem}")
+                raise ValueError(f"{where}: {problem}")
             rows.append(row)
 
     if foreign and not rows:

@@ -1,7 +1,5 @@
 #include "merge/batches.h"
 
-#include <math.h>
-
 static void add(struct batches *batches, double value)
 {
     if (!isfinite(value))

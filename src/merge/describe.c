@@ -1,8 +1,6 @@
 /* What a report's records say between them. */
 #include "merge/report.h"
 
-#include <string.h>
-
 enum { MOST_MODELS = 8 };
 
 const char *report_common(const struct report *report, size_t offset)

@@ -95,65 +95,60 @@ static struct unit_sum common_units(const struct diff *diff, const char *name)
 static struct run_figure phase_figure(const struct record_phase *phase, enum compared what)
 {
     const joules_result *total = &phase->total;
-    double unit_j = energy_per_unit_j(&phase->units);
-    if (what == PHASE_UNIT_ENERGY)
-        return figure_of(unit_j, error_per_unit_j(&phase->units), phase->scatter.energy, unit_j);
-    if (what == PHASE_POWER)
-        return figure_of(total->avg_power_w, total->error_j / total->duration_s,
-                         phase->scatter.power, total->avg_power_w);
-    double each = (what == PHASE_ENERGY ? total->energy_j : total->duration_s) / phase->count;
-    return what == PHASE_ENERGY
-               ? figure_of(each, total->error_j / phase->count, phase->scatter.energy, each)
-               : figure_of(each, NAN, phase->scatter.duration, each);
+    const struct batch_moments *scatter = &phase->scatter;
+    double each_j = total->energy_j / phase->count, each_s = total->duration_s / phase->count;
+    double unit_j = energy_per_unit_j(&phase->units), power_w = total->avg_power_w;
+    const struct run_figure figures[] = {
+        [PHASE_ENERGY] = figure_of(each_j, total->error_j / phase->count, scatter->energy, each_j),
+        [PHASE_DURATION] = figure_of(each_s, NAN, scatter->duration, each_s),
+        [PHASE_POWER] =
+            figure_of(power_w, total->error_j / total->duration_s, scatter->power, power_w),
+        [PHASE_UNIT_ENERGY] =
+            figure_of(unit_j, error_per_unit_j(&phase->units), scatter->energy, unit_j),
+    };
+    return figures[what];
 }
 
-static struct run_figure find_figure(const struct report *run, enum compared what, const char *name)
+static struct run_figure own_figure(const struct report *run, enum compared what)
 {
     const joules_result *total = &run->total;
-    const struct report_steps *steps = &run->steps;
-    const struct batch_moments *scatter = &steps->scatter;
-    double step_j = steps->step_energy_j.mean, step_s = steps->step_duration_s.mean;
-    const struct sums *sums = &steps->sums;
+    const struct batch_moments *scatter = &run->steps.scatter;
+    const struct sums *sums = &run->steps.sums;
     const struct unit_sum *units = &run->units;
+    double step_j = run->steps.step_energy_j.mean, step_s = run->steps.step_duration_s.mean;
+    double power_w = total->avg_power_w, step_w = step_j / step_s,
+           unit_j = energy_per_unit_j(units);
     /* Under another scope steps have no bound, and only the run's own is known. */
     double step_error_j =
         isnan(sums->mean_error_j) ? total->error_j / sums->count : sums->mean_error_j;
     double unit_error_j = (isnan(units->error_j) ? total->error_j : units->error_j) / units->count;
-    switch (what) {
-    case ENERGY:
-        return figure_of(total->energy_j, total->error_j, scatter->energy, sums->total.energy_j);
-    case DURATION:
-        return figure_of(total->duration_s, NAN, scatter->duration, step_s * sums->count);
-    case POWER:
-        return figure_of(total->avg_power_w, total->error_j / total->duration_s, scatter->power,
-                         total->avg_power_w);
-    case PEAK:
-        return (struct run_figure){total->peak_power_w, NAN};
-    case STEPS:
-        return (struct run_figure){sums->count ? sums->count : NAN, NAN};
-    case STEP_ENERGY:
-        return figure_of(step_j, step_error_j, scatter->energy, step_j);
-    case STEP_DURATION:
-        return figure_of(step_s, NAN, scatter->duration, step_s);
-    case STEP_POWER:
-        return figure_of(step_j / step_s, step_error_j / step_s, scatter->power, step_j / step_s);
-    case UNITS:
-        return (struct run_figure){units->count, NAN};
-    case UNIT_ENERGY:
-        return figure_of(energy_per_unit_j(units), unit_error_j, scatter->energy,
-                         units->of_run ? sums->total.energy_j / units->count
-                                       : energy_per_unit_j(units));
-    case KIND:
-        for (size_t i = 0; i < run->kind_count; i++)
-            if (strcmp(run->kinds[i].name, name) == 0)
-                return (struct run_figure){run->kinds[i].total.energy_j,
-                                           run->kinds[i].total.error_j};
-        break;
-    default:
-        if (phase_named(run, name))
-            return phase_figure(phase_named(run, name), what);
-    }
-    return (struct run_figure){NAN, NAN};
+    const struct run_figure figures[] = {
+        [ENERGY] =
+            figure_of(total->energy_j, total->error_j, scatter->energy, sums->total.energy_j),
+        [DURATION] = figure_of(total->duration_s, NAN, scatter->duration, step_s * sums->count),
+        [POWER] = figure_of(power_w, total->error_j / total->duration_s, scatter->power, power_w),
+        [PEAK] = {total->peak_power_w, NAN},
+        [STEPS] = {sums->count ? sums->count : NAN, NAN},
+        [STEP_ENERGY] = figure_of(step_j, step_error_j, scatter->energy, step_j),
+        [STEP_DURATION] = figure_of(step_s, NAN, scatter->duration, step_s),
+        [STEP_POWER] = figure_of(step_w, step_error_j / step_s, scatter->power, step_w),
+        [UNITS] = {units->count, NAN},
+        [UNIT_ENERGY] = figure_of(unit_j, unit_error_j, scatter->energy,
+                                  units->of_run ? sums->total.energy_j / units->count : unit_j),
+    };
+    return figures[what];
+}
+
+/* `name` is that of a kind of device or of a phase; or NULL. */
+static struct run_figure find_figure(const struct report *run, enum compared what, const char *name)
+{
+    if (!name)
+        return own_figure(run, what);
+    for (size_t i = 0; what == KIND && i < run->kind_count; i++)
+        if (strcmp(run->kinds[i].name, name) == 0)
+            return (struct run_figure){run->kinds[i].total.energy_j, run->kinds[i].total.error_j};
+    const struct record_phase *phase = what == KIND ? NULL : phase_named(run, name);
+    return phase ? phase_figure(phase, what) : (struct run_figure){NAN, NAN};
 }
 
 /* A side's figure: its one run's, or the mean of its repeats with their scatter. */

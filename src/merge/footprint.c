@@ -1,8 +1,6 @@
 /* A report's carbon and cost. Each record's energy is priced at the rates that it holds. */
 #include "merge/merge.h"
 
-#include <string.h>
-
 enum { LONGEST_ORIGINS = 600 };
 
 static bool is_recorded(const struct report *report, int64_t from_ns, int64_t to_ns)

@@ -53,8 +53,7 @@ void units_add(struct unit_sum *sum, const struct unit_sum *part);
 /* Clears the flags of the inputs whose units another input includes. */
 void drop_repeated_units(const struct report *report, bool *has_units);
 
-/* Streams a reference's steps. `held` marks the devices to leave out of their `rest`; or is NULL.
- */
+/* Streams a reference's steps. Their `rest` leaves out the `held` devices, which may be NULL. */
 void join_steps(const struct report *report, const struct report_input *reference, const bool *held,
                 void (*visit)(void *context, const struct report_step *step), void *context);
 

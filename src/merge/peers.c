@@ -2,10 +2,6 @@
 #include "base/quantiles.h"
 #include "merge/merge.h"
 
-#include "joules.h"
-
-#include <string.h>
-
 #define IDLE_UTILIZATION_PCT 5.0
 /* An H100 idles at a tenth of its limit, and at about a sixth with a context open. */
 #define IDLE_SHARE_OF_LIMIT 0.2

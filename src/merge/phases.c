@@ -50,12 +50,13 @@ static struct phase_sum *entry_named(struct phase_table *table, const char *name
     size_t number = name_number(&table->index, table->pool, name, MOST_PHASES);
     if (number == MOST_PHASES)
         return NULL;
-    if (number == table->count)
-        *POOL_ADD(table->pool, table->entries, table->count) =
-            (struct phase_sum){{table->index.names.items[number], 0, NAN, result_unknown(), true,
-                                true, "", units_unknown()},
-                               .group_units = units_unknown()};
-    return &table->entries[number];
+    if (number < table->count)
+        return &table->entries[number];
+    struct phase_sum *entry = POOL_ADD(table->pool, table->entries, table->count);
+    *entry = (struct phase_sum){{table->index.names.items[number], 0, NAN, result_unknown(), true,
+                                 true, "", units_unknown()},
+                                .group_units = units_unknown()};
+    return entry;
 }
 
 /* What one record says of its phases. */
@@ -128,8 +129,8 @@ static struct phase_list list_phases(struct report *report, const struct report_
     if (input->reads_rows && record->window_rows)
         read_windows(report, input, own, false);
     bool again = false;
-    for (struct phase_sum *entry = own->entries; entry && entry < own->entries + own->count;
-         entry++) {
+    for (size_t i = 0; i < own->count; i++) {
+        struct phase_sum *entry = &own->entries[i];
         /* Sorting takes memory, which is not spent on what a phase row has settled. */
         entry->windows.out_of_order &= !is_stated(entry) || (entry->windows.units.count > 0 &&
                                                              !(entry->phase.units.count > 0));
@@ -198,12 +199,12 @@ void merge_phases(struct report *report)
     bool covered = choose_disjoint(report, wanted);
     drop_repeated_units(report, has_units);
 
-    struct phase_table *job = &(struct phase_table){report->pool};
+    struct phase_table job = {.pool = report->pool};
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; (wanted[i] || has_units[i]) && j < lists[i].count; j++) {
             const struct record *record = report->records[i];
             const struct record_phase *phase = &lists[i].phases[j];
-            struct phase_sum *entry = entry_named(job, phase->name);
+            struct phase_sum *entry = entry_named(&job, phase->name);
             if (entry && !(entry->group && records_concurrent(entry->group, record)))
                 close_group(entry, record);
             if (entry && wanted[i])
@@ -211,15 +212,15 @@ void merge_phases(struct report *report)
             if (entry && has_units[i])
                 units_add_count(&entry->group_units, &phase->units);
         }
-    if (job->count == MOST_PHASES)
+    if (job.count == MOST_PHASES)
         report_warn(report, "only the first %d phases are listed", MOST_PHASES);
 
-    for (size_t i = 0; i < job->count; i++) {
-        if (!job->entries[i].counted)
+    for (size_t i = 0; job.entries && i < job.count; i++) {
+        if (!job.entries[i].counted)
             continue;
-        close_group(&job->entries[i], NULL);
+        close_group(&job.entries[i], NULL);
         struct record_phase *phase = POOL_ADD(report->pool, report->phases, report->phase_count);
-        *phase = job->entries[i].phase;
+        *phase = job.entries[i].phase;
         phase->total.complete &= covered;
         phase->total.avg_power_w = mean_power_w(&phase->total);
     }

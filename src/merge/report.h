@@ -38,7 +38,7 @@ struct report_step {
     const struct record_row *row; /* Its row: the number, count and metrics. */
     double start_s;               /* Since the report's start. */
     joules_result total;          /* For all the `row->count` steps. */
-    joules_result rest;           /* The part of it that is from devices which were not `held`. */
+    joules_result rest;           /* For steps.c: the part that no record's own sums hold. */
     struct unit_sum units;        /* The units of all the ranks, with no energy. */
 };
 
@@ -116,8 +116,7 @@ struct report_options {
     enum report_depth depth;
 };
 
-/* `run` is below records->run_count, or REPORT_ALL_RUNS. It goes with the records, if not freed
- * sooner. */
+/* `run` is below records->run_count, or REPORT_ALL_RUNS. records_free() also frees the report. */
 void report_build(struct report *report, struct records *records, size_t run,
                   struct report_options options);
 void report_free(struct report *report);
@@ -167,8 +166,7 @@ const char *report_gpus(struct pool *pool, const struct report *report);
 /* Adds a sentence for the steps, and for the phases of each cause, that are not separable. */
 void report_inseparable(const struct report *report, struct texts *sentences, struct pool *pool);
 
-/* The first that is not 0, else 0; or -1 if none is known. Attempts that were retried do not count.
- */
+/* The first that is not 0, else 0; or -1 if none is known. Retried attempts do not count. */
 int report_exit_code(const struct report *report);
 /* Ties go to the earlier phase, so it is true of no more than `count`. */
 bool report_phase_is_among_costliest(const struct report *report, size_t index, size_t count);

@@ -1,8 +1,6 @@
 /* The totals of the report, of each node and of each kind of device. */
 #include "merge/merge.h"
 
-#include <string.h>
-
 /* Records are added in order of start. */
 struct running_total {
     joules_result *total;

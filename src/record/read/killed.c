@@ -1,8 +1,6 @@
 /* A killed record's total runs to its last sample, and then through the steps after that. */
 #include "record/read/index.h"
 
-#include <math.h>
-
 static void take_sample(struct record *record, const struct record_row *row)
 {
     record->total.duration_s = row->end_s;
@@ -62,7 +60,7 @@ void total_from_rows(struct record *record)
         measured_s += take_step(record, row);
     cursor_close(cursor);
 
-    /* A first sample alone says 0 J of a run whose length nobody knows. */
+    /* A first sample alone would give 0 J for a run of unknown length, so it gives nothing. */
     double known = measured_s > 0 ? 1 : NAN;
     record->total.energy_j *= known;
     record->total.avg_power_w = record->total.energy_j / measured_s;

@@ -186,7 +186,6 @@ struct record *parse_start(struct row_parser *parser, struct pool *pool)
         .session = keep(pool, parser->root, "session"),
         .hostname = keep(pool, root, "hostname"),
         .job = job >= 0 ? pool_printf(pool, "%d", job) : keep(pool, root, "job"),
-        .launcher = keep(pool, root, "launcher"),
         .region = keep(pool, root, "region"),
         .writer = *ours     ? pool_printf(pool, "joules %s", ours)
                   : *theirs ? pool_printf(pool, "matcha %s", theirs)
@@ -195,7 +194,6 @@ struct record *parse_start(struct row_parser *parser, struct pool *pool)
         .energy_source = keep(pool, root, "energy_source"),
         .pid = member_int(root, "pid"),
         .rank = parser->rank,
-        .local_rank = member_int(root, "local_rank"),
         .node_rank = member_int(root, "node_rank"),
         .world_size = member_int(root, "world_size"),
         .node_count = member_int(root, "node_count"),

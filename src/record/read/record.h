@@ -67,12 +67,12 @@ struct record_phase {
 /* What one meter wrote, from its session_start on. Log rotation may spread it over files. */
 struct record {
     const char *path; /* Of its first file. */
-    const char *run_id, *session, *hostname, *job, *launcher, *region, *scope;
+    const char *run_id, *session, *hostname, *job, *region, *scope;
     const char *writer, *driver_version, *energy_source;
     struct texts command;
     struct texts labels; /* Keys and values, in turn. */
     struct texts warnings;
-    int pid, rank, local_rank, node_rank, world_size, node_count;
+    int pid, rank, node_rank, world_size, node_count;
     int requeues, restarts, command_nodes;
     bool retried;        /* Its scheduler or launcher made a later attempt. */
     int takeover;        /* From 1 if it only took over devices from a rank that had ended; or 0. */

@@ -16,7 +16,6 @@ struct records {
     size_t count;
     struct record **runs; /* The first record of each. */
     size_t run_count;
-    size_t file_count;     /* Of those in which a record begins. */
     bool run_by_run;       /* Some file holds several runs. */
     struct texts warnings; /* Damaged lines and skipped files. Cursors may add more. */
     struct pool pool;

@@ -1,6 +1,6 @@
 /*
  * Groups records into runs. Records are of one run if they share a run id, if they ran side by
- * side, or if they are attempts at one job. The groups are found by union and find.
+ * side, or if they are attempts at one job. The groups are kept as a union-find forest.
  */
 #include "record/read/index.h"
 
@@ -109,7 +109,6 @@ void find_runs(struct records *records)
     for (size_t i = 0; i < records->count; i++) {
         struct record_file *file = items[i]->first_part->file;
         records->run_by_run |= file->last_run && file->last_run != items[i]->run + 1;
-        records->file_count += !file->last_run;
         file->last_run = items[i]->run + 1;
     }
 }
