@@ -5,7 +5,7 @@ struct record_cursor {
     const struct record *record;
     unsigned types;
     const struct record_part *part;
-    struct line_reader lines;
+    struct file_lines lines;
     struct file_line line;
     struct row_parser parser;
     struct record_row row;

@@ -120,7 +120,7 @@ void files_close(struct records *records)
 }
 
 /* Reads on from the next line, and returns 0 or an errno. Buffers start small, as they are many. */
-static int fill(struct line_reader *lines, size_t capacity)
+static int fill(struct file_lines *lines, size_t capacity)
 {
     const struct record_file *file = lines->file;
     if (lines->capacity < CHUNK_BYTES && capacity < 2 * lines->capacity + FIRST_BYTES)
@@ -172,7 +172,7 @@ static bool has_too_many_values(const char *bytes, size_t length)
     return values > LINE_LIMIT_VALUES;
 }
 
-bool lines_next(struct line_reader *lines, struct file_line *line)
+bool lines_next(struct file_lines *lines, struct file_line *line)
 {
     while (!lines->error && lines->next.offset < lines->file->size) {
         off_t skipped = lines->next.offset - lines->buffer_offset;

@@ -42,7 +42,7 @@ struct file_line {
 };
 
 /* Set the first three members, and zero the rest. `file` and `next` may change between lines. */
-struct line_reader {
+struct file_lines {
     struct pool *pool;
     struct record_file *file;
     struct file_position next;
@@ -54,7 +54,7 @@ struct line_reader {
 };
 
 /* Gives the next line that is not blank. False at the end, or on an error. */
-bool lines_next(struct line_reader *lines, struct file_line *line);
+bool lines_next(struct file_lines *lines, struct file_line *line);
 
 /* Warns that a line is skipped, once however often it is read. */
 void file_skip_line(const struct file_line *line, const char *problem);

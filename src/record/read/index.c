@@ -198,7 +198,7 @@ static void take_row(struct file_scan *scan)
 }
 
 /* `problem` is that of the first line, or "" if it had none, or NULL if there is no line. */
-static void explain(const struct line_reader *lines, const char *problem, struct text *why)
+static void explain(const struct file_lines *lines, const char *problem, struct text *why)
 {
     const char *path = lines->file->path;
     if (lines->error == E2BIG)
@@ -225,7 +225,7 @@ static bool index_file(struct record_file *file, struct text *why)
     struct records *records = file->records;
     struct pool *scratch = pool_child(&records->pool);
     struct file_scan scan = {file, &records->pool, {{scratch}}, .why = why};
-    struct line_reader lines = {scratch, file, {file->first, 1}};
+    struct file_lines lines = {scratch, file, {file->first, 1}};
     size_t old_warnings = records->warnings.count, strange_lines = 0;
     const char *first_problem = NULL;
     while (!why->length && strange_lines < PATIENCE_LINES && lines_next(&lines, &scan.line)) {

@@ -28,7 +28,7 @@ struct reanalysis {
     const struct record *record;
     FILE *out;
     struct pool *pool;
-    struct line_reader lines;
+    struct file_lines lines;
     struct replay_setup setup;
     struct replay_window *windows;
     int64_t *samples_ns;
