@@ -37,7 +37,7 @@ struct sharpener {
     bool is_near;
 };
 
-/* False if out of memory. The model and the history must outlive it. */
+/* False if out of memory. The model and the copy must outlive it. */
 bool sharpener_init(struct sharpener *sharpener, const struct model *model,
                     const struct timeline *timeline, const struct history_copy *history);
 void sharpener_free(struct sharpener *sharpener);

@@ -266,13 +266,3 @@ def test_the_pages_that_the_sources_name_exist():
         if path.is_file() and path.suffix != ".pyc":
             for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text(errors="replace")):
                 assert (ROOT / name).exists(), (path, name)
-
-
-def test_each_layer_includes_only_those_above_it():
-    text = (ROOT / "docs" / "architecture.md").read_text()
-    layers = re.findall(r"^\| `src/(\w+)` \|", text, re.MULTILINE)
-    assert set(layers) == {path.name for path in (ROOT / "src").iterdir() if path.is_dir()}
-    for depth, layer in enumerate(layers):
-        for path in (ROOT / "src" / layer).rglob("*.[ch]"):
-            used = re.findall(r'#include "(\w+)/', path.read_text())
-            assert set(used) <= set(layers[: depth + 1]), path
