@@ -120,6 +120,7 @@ JOULES_API void joules_config_free(joules_config *config);
  *   unit      What the units of windows count, such as "token", unless a window says otherwise.
  *   step_units    The units of each step, unless a window says otherwise.
  *   run_units     In their place, the units of the whole run.
+ *   idle_w    The idle power of the devices in the total, in place of that which is seen.
  *   memory_power  "on" also samples the GPUs' memory power, for joules_meter_timeline().
  *   label     "KEY=VALUE", for the record. May be repeated; a key's last value wins.
  *   run_id    Default: the id that a launcher gives all its ranks, else 12 random hex digits.
@@ -549,6 +550,105 @@ JOULES_API int joules_window_plain(joules_window *window, joules_result *total,
 
 /** Gives up the handle. An ended window still settles and is recorded; an open one is cancelled. */
 JOULES_API void joules_window_release(joules_window *window);
+
+/* ---- Requests ---- */
+
+/**
+ * One request to a server that batches. Unlike windows, which each get all the energy of their
+ * time, requests divide it. No sensor can see one request of a batch, so a share is a convention: a
+ * request pays for its own tokens and for equal parts of its engine steps, at costs that are fitted
+ * to the run, and the idle draw is kept apart. With too little variety for a fit, or without
+ * counts, requests share by time.
+ *
+ * Every request of the measured devices must be given, or its energy goes to the others. Calls on
+ * one request may come from any thread, one at a time, and never wait for the sampler. A failed
+ * begin stores NULL, and every call accepts NULL. Release requests before closing their meter.
+ */
+typedef struct joules_request joules_request;
+
+typedef enum joules_outcome {
+    JOULES_REQUEST_OPEN,
+    JOULES_REQUEST_DONE,
+    JOULES_REQUEST_CANCELLED, /* The client left, or the meter stopped first. */
+    JOULES_REQUEST_FAILED,
+} joules_outcome;
+
+/**
+ * Opens a request now, as it arrives. `id` is copied, and may be NULL. The caller must
+ * joules_request_release() it.
+ * @return 0, JOULES_EINVAL (an id of over 1,024 bytes), JOULES_ESTOPPED or JOULES_ENOMEM.
+ */
+JOULES_API int joules_request_begin(joules_meter *meter, const char *id, joules_request **request);
+
+/** Gives an open request its id or its model, each once. Either may be NULL. */
+JOULES_API int joules_request_name(joules_request *request, const char *id, const char *model);
+
+/**
+ * The length of an open request's prompt, and how much of that came from a cache. No later request
+ * settles until this is known or the request has ended, so give it early if you can.
+ */
+JOULES_API int joules_request_set_prompt(joules_request *request, uint64_t tokens,
+                                         uint64_t cached_tokens);
+
+/** Says that output tokens have come just now, or came at a time since the last did. */
+JOULES_API void joules_request_tokens(joules_request *request, uint64_t count);
+JOULES_API void joules_request_tokens_at(joules_request *request, uint64_t count, int64_t time_ns);
+
+/** The server's own count of an open request's output, if tokens were not all given as they came.
+ */
+JOULES_API int joules_request_set_output(joules_request *request, uint64_t tokens);
+
+/** Ends a request now. It keeps its energy whatever the outcome. */
+JOULES_API void joules_request_end(joules_request *request, joules_outcome outcome);
+
+/** A request's share. What is unknown is NaN. */
+typedef struct joules_share {
+    double energy_j;      /* Above idle; or with it, if the server has not been seen idle. */
+    double error_j;       /* 95% bound, given the convention. */
+    double idle_energy_j; /* The idle draw while it was open, in equal parts with the others. */
+    double duration_s;
+    double first_token_s; /* From its start. */
+    double prompt_tokens;
+    double cached_tokens;
+    double output_tokens;
+    double concurrency; /* The harmonic mean of the number of open requests, itself included. */
+    int64_t start_ns;
+    joules_outcome outcome;
+    bool fitted; /* False if some of its time was shared with others by time alone. */
+    bool complete;
+} joules_share;
+
+/**
+ * Waits until an ended request has settled. That takes a few seconds, and lasts until the
+ * requests that were open beside it have their first token and the length of their prompt.
+ * @return 0, JOULES_ETIMEDOUT, JOULES_EOPEN, or JOULES_ENODATA if it began while 65,536 others had
+ * not settled.
+ */
+JOULES_API int joules_request_wait(joules_request *request, int64_t timeout_ns,
+                                   joules_share *share);
+
+/** Gives up the handle. A request that is still open is ended as cancelled. */
+JOULES_API void joules_request_release(joules_request *request);
+
+/** The settled requests together. Requests, idle and the unexplained rest add up to the total. */
+typedef struct joules_serving {
+    uint64_t requests;
+    uint64_t unfollowed_requests; /* Others, that have no share. */
+    double prompt_tokens;
+    double output_tokens;
+    double energy_j; /* Above idle. */
+    double error_j;
+    double prompt_energy_j; /* The part of that which went into prompts; NaN without a fit. */
+    double prompt_error_j;
+    double idle_power_w;         /* NaN if the server has not been seen idle, */
+    double idle_energy_j;        /* as is this, which is for the whole run. */
+    double unexplained_energy_j; /* Other work, and requests that have not settled. */
+    bool fitted;
+    bool complete;
+} joules_serving;
+
+/** For the run so far, by the whole run's fit. Never waits for a sensor. */
+JOULES_API int joules_meter_serving(joules_meter *meter, joules_serving *serving);
 
 /* ---- Collecting results ---- */
 

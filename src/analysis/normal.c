@@ -44,6 +44,15 @@ void normal_add(struct normal *normal, const struct term *terms, int count, doub
     }
 }
 
+void normal_add_sums(struct normal *normal, int unknown, const double *products, double moment,
+                     double weight)
+{
+    normal->first[unknown] = 0;
+    normal->moments[unknown] += weight * moment;
+    for (int other = 0; other <= unknown; other++)
+        line(normal, unknown)[other] += weight * products[other];
+}
+
 void normal_expect(struct normal *normal, int unknown, double value, double deviation)
 {
     normal_add(normal, &(struct term){unknown, 1}, 1, value, 1 / (deviation * deviation));

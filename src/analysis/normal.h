@@ -28,6 +28,10 @@ void normal_free(struct normal *normal);
 void normal_add(struct normal *normal, const struct term *terms, int count, double value,
                 double weight);
 
+/* Many rows at once: the sums of one unknown's factor times each factor, and times the value. */
+void normal_add_sums(struct normal *normal, int unknown, const double *products, double moment,
+                     double weight);
+
 /* An unknown is expected to be this near to that value. */
 void normal_expect(struct normal *normal, int unknown, double value, double deviation);
 

@@ -203,6 +203,12 @@ static int set_units(double *units, double others, const char *value, struct tex
     return amount_parse(value, units) ? 0 : JOULES_EINVAL;
 }
 
+static int set_idle(joules_config *config, const char *value, struct text *why)
+{
+    (void)why;
+    return amount_parse(value, &config->settings.idle_w) ? 0 : JOULES_EINVAL;
+}
+
 static int set_step_units(joules_config *config, const char *value, struct text *why)
 {
     return set_units(&config->settings.step_units, config->settings.run_units, value, why);
@@ -290,6 +296,7 @@ static const struct setting {
     {"unit", "a name of up to 64 bytes, such as token", NAME_FIELD(settings.unit)},
     {"step_units", AMOUNT, .set = set_step_units},
     {"run_units", AMOUNT, .set = set_run_units},
+    {"idle_w", AMOUNT, .set = set_idle},
     {"region", "a name such as DE or us-east-1", .set = set_region},
     {"intensity", "gCO2e/kWh from 0 to 5000, or an hourly CSV file", .set = set_intensity},
     {"pue", "a number from 1 to 10, such as 1.2", .set = set_pue},

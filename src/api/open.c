@@ -42,6 +42,11 @@ static void on_window(void *context, const joules_window *window)
     writer_window(((struct session *)context)->writer, window);
 }
 
+static void on_request(void *context, const joules_request *request)
+{
+    writer_request(((struct session *)context)->writer, request);
+}
+
 static void on_tick(void *context, int64_t now_ns)
 {
     writer_readings(((struct session *)context)->writer, now_ns);
@@ -68,7 +73,7 @@ static int open_outputs(struct session *session, const joules_config *config, st
         meter->listener = (struct listener){session, on_sample};
     if (error || !config->output)
         return error;
-    meter->listener = (struct listener){session, on_sample, on_window, on_tick};
+    meter->listener = (struct listener){session, on_sample, on_window, on_tick, on_request};
     identity.command_nodes = config->command_nodes;
     if (config->per_node)
         identity_stand_for_node(&identity);

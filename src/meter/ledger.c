@@ -13,6 +13,7 @@
 #include "meter/attribution.h"
 #include "meter/peak.h"
 #include "meter/refit.h"
+#include "meter/requests.h"
 #include "meter/settle.h"
 #include "meter/window.h"
 
@@ -211,6 +212,7 @@ int64_t ledger_tick(joules_meter *meter)
     for (const joules_window *window = settled; window && listener->window; window = window->next)
         listener->window(listener->context, window);
     drop_all(settled);
+    requests_tick(meter);
 
     if (listener->tick)
         listener->tick(listener->context, now_ns);

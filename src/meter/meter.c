@@ -3,6 +3,7 @@
 #include "base/duration.h"
 #include "meter/ledger.h"
 #include "meter/measure.h"
+#include "meter/requests.h"
 #include "meter/selection.h"
 #include "sensor/choice.h"
 
@@ -60,6 +61,7 @@ void meter_init(joules_meter *meter, const struct meter_settings *settings)
     meter->run_units = settings->run_units > 0 ? settings->run_units : NAN;
     meter->unit = names_intern_unit(&meter->names, settings->unit);
     ledger_init(&meter->ledger);
+    requests_init(&meter->requests, settings->idle_w);
 }
 
 int meter_discover(joules_meter *meter, const struct meter_settings *settings, struct text *why)
@@ -160,6 +162,7 @@ void meter_finish(joules_meter *meter)
 void meter_destroy(joules_meter *meter)
 {
     ledger_free(meter);
+    requests_free(&meter->requests);
     for (size_t i = 0; i < meter->all_track_count; i++)
         track_free(&meter->all_tracks[i]);
     for (size_t i = 0; meter->watches && i < meter->device_count; i++)

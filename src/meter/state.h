@@ -1,10 +1,12 @@
 /*
  * The data of a meter, which its parts share. Each part uses only those before it in this order:
- * peak, measure, window, account, attribution, refit, settle, ledger, results, meter, sampler.
+ * peak, measure, window, account, attribution, refit, settle, requests, ledger, results, meter,
+ * sampler.
  */
 #ifndef JOULES_METER_STATE_H
 #define JOULES_METER_STATE_H
 
+#include "analysis/batching.h"
 #include "analysis/scope.h"
 #include "meter/names.h"
 #include "meter/telemetry.h"
@@ -26,6 +28,7 @@ struct meter_settings {
     int64_t history_ns;
     int64_t interval_ns;
     double step_units, run_units; /* 0 unless given. */
+    double idle_w;                /* Of the total; likewise. */
     char unit[UNIT_LENGTH_LIMIT + 1];
     uint64_t max_samples; /* 0 for no limit. */
     struct watch_settings watch;
@@ -41,6 +44,7 @@ struct listener {
     void (*sample)(void *context, int64_t time_ns);
     void (*window)(void *context, const joules_window *window);
     void (*tick)(void *context, int64_t now_ns); /* At least once a second. */
+    void (*request)(void *context, const joules_request *request);
 };
 
 /* attribution.h explains its times. */
@@ -79,6 +83,31 @@ struct ledger {
     int64_t sample_ns; /* The next sample row's time. The ledger's thread alone uses it. */
 };
 
+/* Of the requests that have settled. */
+struct request_sums {
+    uint64_t count;
+    double prompt_tokens, output_tokens;
+    double prompt_work[WORK_KINDS];
+    struct share_terms terms; /* Without those that only move energy between requests. */
+    bool is_incomplete;
+};
+
+struct requests {
+    joules_request *_Atomic inbox;
+    atomic_int followed; /* Those that have not settled. */
+    atomic_bool is_awaited;
+    _Atomic uint64_t unfollowed, unfollowed_ended;
+
+    /* The ledger's thread alone uses these. */
+    struct batching batching;
+    uint64_t unfollowed_seen;
+    int64_t crowded_until_ns; /* Before this, some energy was that of unfollowed requests. */
+
+    pthread_mutex_t lock; /* For the rest. */
+    struct costs costs;
+    struct request_sums sums;
+};
+
 struct joules_meter {
     /* What beginning and ending a window touches. */
     struct run run;
@@ -111,6 +140,7 @@ struct joules_meter {
     int64_t first_sample_ns, last_sample_ns;
 
     struct ledger ledger;
+    struct requests requests;
     struct listener listener;
     struct wakeup demand;   /* Wakes the sampler. */
     struct wakeup progress; /* A curve has grown. */

@@ -2,11 +2,13 @@
 
 #include "base/duration.h"
 #include "base/json.h"
+#include "meter/requests.h"
 #include "meter/results.h"
 #include "meter/window.h"
 #include "record/device_fields.h"
 #include "record/fields.h"
 #include "record/models.h"
+#include "record/request_fields.h"
 
 #include <errno.h>
 #include <math.h>
@@ -21,6 +23,8 @@ enum { FORMAT = 1 };
 #define REST_NS NS_PER_S
 /* Each row of readings repeats a heading, so they are written only this often. */
 #define READINGS_NS (1900 * NS_PER_MS)
+/* The fit is written this often, so that a killed run's requests can be priced by it. */
+#define SERVING_NS (10 * NS_PER_S)
 #define FIRST_POWER_NS (20 * NS_PER_MS)
 
 struct writer {
@@ -41,6 +45,7 @@ struct writer {
     struct text readings;
     uint64_t readings_rows;
     int64_t readings_ns; /* When the last was written. */
+    int64_t serving_ns;  /* Likewise; 0 if there has been no request. */
 };
 
 static int64_t wall_ns(const struct writer *writer, int64_t time_ns)
@@ -298,6 +303,25 @@ void writer_window(struct writer *writer, const joules_window *window)
     end_row(writer);
 }
 
+static void write_serving(struct writer *writer)
+{
+    writer->serving_ns = meter_now_ns(writer->meter);
+    struct text *row = begin_row(writer, "serving", writer->serving_ns);
+    json_number(row, "elapsed_s", elapsed_s(writer, writer->serving_ns), 6);
+    add_serving(row, writer->meter);
+    end_row(writer);
+}
+
+void writer_request(struct writer *writer, const joules_request *request)
+{
+    if (resting(writer))
+        return;
+    add_request(begin_row(writer, "request", request->served.end_ns), request);
+    end_row(writer);
+    if (meter_now_ns(writer->meter) - writer->serving_ns >= SERVING_NS)
+        write_serving(writer);
+}
+
 static void add_units(struct text *row, const joules_mean *mean)
 {
     if (isnan(mean->units))
@@ -341,6 +365,8 @@ void writer_finish(struct writer *writer, int exit_code)
     joules_meter *meter = writer->meter;
     writer_readings(writer, NEVER);
     write_phases(writer);
+    if (writer->serving_ns)
+        write_serving(writer);
     joules_summary summary;
     meter_summarise(meter, &summary, writer->devices);
     const joules_result *total = &summary.total;

@@ -38,6 +38,7 @@ struct writer *writer_divert(joules_meter *meter, const struct description *desc
 /* These write what the meter's listener is told. Readings are written only when they are due. */
 void writer_sample(struct writer *writer, int64_t time_ns);
 void writer_window(struct writer *writer, const joules_window *window);
+void writer_request(struct writer *writer, const joules_request *request);
 void writer_readings(struct writer *writer, int64_t now_ns);
 
 /* As joules_meter_reopen(). */

@@ -37,3 +37,6 @@ target_link_libraries(test_session PRIVATE virtual_meter nvsim ${CMOCKA_LIBRARY}
 add_test(NAME session COMMAND test_session)
 set_tests_properties(session PROPERTIES ENVIRONMENT
   "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/doubles/nvml;NVSIM_BOARDS=datacenter;CUDA_VISIBLE_DEVICES=0")
+
+add_executable(virtual_server virtual_server.c)
+target_link_libraries(virtual_server PRIVATE virtual_meter nvsim)
