@@ -100,8 +100,10 @@ build-address: SANITIZERS = address,undefined
 build-thread: SANITIZERS = thread
 sanitize-address: RUNTIME = libasan.so
 sanitize-thread: RUNTIME = libtsan.so
+# The tests wait as long as before but compute for longer, so fewer workers fill the processors.
+sanitize-address sanitize-thread: TEST_JOBS = 6
 SANITIZED = $(SELF_CONTAINED) and not unsanitized
-# A program with one thread has no race to find.
+# A meter on a virtual clock has no threads, and so no race to find.
 sanitize-thread: SANITIZED += and not computes
 
 build-address build-thread: build-%: setup

@@ -153,8 +153,11 @@ THAWED = [("fault", 0, "frozen"), ("fault", 0, "none")]
 )
 def test_after_a_long_silence_the_total_is_right_or_marked(boards, events):
     run = interrupted(boards, *events)
-    assert not run.total.complete or miss_j(run.total) <= run.total.error_j
-    assert run.total.complete or run.warnings
+    # Only a counter that loses nothing can make up for the time.
+    made_up = events == STARVED and boards in ("datacenter", "nobuffer", "repeating")
+    assert (run.total.complete, bool(run.warnings)) == (made_up, not made_up)
+    if made_up:
+        assert miss_j(run.total) <= run.total.error_j
     assert run.total.energy_j <= run.total.true_j + run.total.error_j
 
 

@@ -38,7 +38,9 @@ def test_a_file_of_another_kind_is_refused(cli, simulate, arguments):
     for name, content in kept.items():
         (cli.directory / name).write_bytes(content)
         done = cli.run(*arguments.format(name).split())
-        assert done.returncode in (1, 2) and f"'{name}'".encode() in done.stderr
+        usage_error = "--export" in arguments or "--textfile {}" in arguments
+        assert done.returncode == (2 if usage_error else 1)
+        assert f"'{name}'".encode() in done.stderr
         assert b"new file" in done.stderr
         assert (cli.directory / name).read_bytes() == content
 

@@ -158,7 +158,7 @@ def test_an_option_whose_file_name_was_forgotten_spoils_nothing(cli, arguments, 
     cli.run("run", "-o", "r.jsonl", "true")
     before = (cli.directory / name).read_bytes()
     done = cli.run(*arguments.split())
-    assert done.returncode in (1, 2) and cause in done.stderr
+    assert done.returncode == (1 if " -o " in arguments else 2) and cause in done.stderr
     assert (cli.directory / name).read_bytes() == before
 
 
