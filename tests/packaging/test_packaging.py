@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 import venv
 import zipfile
 from pathlib import Path
@@ -24,7 +25,7 @@ BUILD_ENV = {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     # The builds differ only in their place, so with relative paths ccache compiles once.
     "CMAKE_C_COMPILER_LAUNCHER": "ccache",
-    "CCACHE_BASEDIR": "/",
+    "CCACHE_BASEDIR": tempfile.gettempdir(),
     "CCACHE_NOHASHDIR": "1",
     "SKBUILD_BUILD_DIR": "build",
 }
