@@ -12,7 +12,7 @@ from pathlib import Path
 import cli_harness
 import pytest
 from cli_harness import PATIENCE_S, fields, number, wait_until
-from paths import BUILD, ROOT
+from paths import BUILD, DOUBLES, ROOT
 from sdk_child import python
 from serve_harness import Endpoint, UnixConnection
 
@@ -245,7 +245,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [*MANUAL, ROOT / "CHANGELOG.md"], ids=title)
+@pytest.mark.parametrize("page", [*MANUAL, ROOT / "CHANGELOG.md", DOUBLES / "README.md"], ids=title)
 def test_links_and_the_files_that_set_up_needs_exist(page):
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", FENCE.sub("", page.read_text())):
         name, _, anchor = link.partition("#")
