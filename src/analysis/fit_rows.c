@@ -158,7 +158,7 @@ bool fit_choose(struct problem *problem)
         return false;
     struct history_copy *rows = &problem->rows;
     rows->curve = problem->history->curve;
-    rows->cells = malloc((problem->history->cell_count + 1) * sizeof *rows->cells);
+    rows->cells = calloc(problem->history->cell_count + 1, sizeof *rows->cells);
     if (!rows->cells)
         return false;
     find_rows(problem);

@@ -19,8 +19,10 @@ void normal_free(struct normal *normal)
 bool normal_reset(struct normal *normal, int size)
 {
     normal_free(normal);
-    *normal = (struct normal){size, calloc((size_t)size * (size + 1) / 2, sizeof(double)),
-                              calloc(size, sizeof(double)), calloc(size, sizeof(int))};
+    normal->size = size;
+    normal->matrix = calloc((size_t)size * (size + 1) / 2, sizeof(double));
+    normal->moments = calloc(size, sizeof(double));
+    normal->first = calloc(size, sizeof(int));
     for (int i = 0; normal->first && i < size; i++)
         normal->first[i] = i;
     return normal->matrix && normal->moments && normal->first;

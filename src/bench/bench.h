@@ -56,7 +56,7 @@ bool limits_parse(struct bench *bench, const char *list);
 bool variants_make(struct bench *bench, char *const *commands);
 void variants_free(struct bench *bench);
 
-/* ---- bench.c ---- */
+/* ---- measure.c ---- */
 
 /* Measures the variants, and prints and exports the results. Returns the exit status. */
 int bench_measure(struct bench *bench, const struct arguments *arguments);

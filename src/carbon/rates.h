@@ -2,18 +2,9 @@
 #ifndef JOULES_CARBON_RATES_H
 #define JOULES_CARBON_RATES_H
 
-#include "carbon/table.h"
+#include "carbon/grid.h"
 
 #include <math.h>
-
-/* A carbon intensity, and where it comes from. */
-struct grid {
-    double g_per_kwh;              /* NaN if there is none, or a table. */
-    struct intensity_table *table; /* Or NULL. */
-    char source[320];              /* Empty if there is no intensity. */
-    char basis[16];
-    int year; /* 0 if unknown. */
-};
 
 /* What is not set is NaN or empty. */
 struct rates {

@@ -1,5 +1,5 @@
 /* gCO2e/kWh, as yearly means. docs/reference/carbon.md gives each table's edition and licence. */
-#include "carbon/regions.h"
+#include "carbon/region_lists.h"
 
 /* clang-format off */
 static const struct region countries[] = {

@@ -1,5 +1,8 @@
 #include "carbon/regions.h"
 
+#include "carbon/region_lists.h"
+
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -1,9 +1,12 @@
 /* joules completion: the option tables as a script for each shell. */
 #include "cli/commands.h"
 #include "cli/help.h"
+#include "cli/options.h"
 
 #include <stdio.h>
 #include <string.h>
+
+static const struct command *commands;
 
 static bool takes_file(const struct cli_option *row)
 {
@@ -28,7 +31,7 @@ static void begin_bash(void)
     fputs("_joules() {\n"
           "    local word=${COMP_WORDS[COMP_CWORD]} commands='",
           stdout);
-    for (const struct command *command = all_commands; command->name; command++)
+    for (const struct command *command = commands; command->name; command++)
         printf("%s ", command->name);
     puts("' flags= valued= runs= before= i\n"
          "    if ((COMP_CWORD == 1)); then\n"
@@ -85,7 +88,7 @@ static void begin_zsh(void)
     puts("#compdef joules\n"
          "_joules() {\n"
          "    local -a subcommands=(");
-    for (const struct command *command = all_commands; command->name; command++) {
+    for (const struct command *command = commands; command->name; command++) {
         printf("        '%s:", command->name);
         print_quoted(command->help, "");
         puts("'");
@@ -138,7 +141,7 @@ static void begin_fish(void)
          "    set -l words (commandline -opc)\n"
          "    test \"$words[2]\" = \"$argv[1]\"\n"
          "end");
-    for (const struct command *command = all_commands; command->name; command++) {
+    for (const struct command *command = commands; command->name; command++) {
         printf("complete -c joules -f -n __joules_is -a %s -d '", command->name);
         print_quoted(command->help, "\\");
         puts("'");
@@ -194,7 +197,7 @@ static int print_script(struct arguments *arguments)
             continue;
         shells[i].begin();
         help_printer = shells[i].add;
-        for (const struct command *command = all_commands; command->name; command++)
+        for (const struct command *command = commands; command->name; command++)
             command_describe(command);
         fputs(shells[i].end, stdout);
         return 0;
@@ -202,7 +205,8 @@ static int print_script(struct arguments *arguments)
     return usage_error(&usage, "name one shell: bash, zsh or fish");
 }
 
-int command_completion(int argc, char **argv)
+int command_completion(const struct command *all, int argc, char **argv)
 {
+    commands = all;
     return options_run(&usage, argc, argv, print_script);
 }

@@ -1,4 +1,5 @@
 #include "merge/diff.h"
+#include "cli/commands.h"
 #include "cli/report_options.h"
 #include "render/message.h"
 #include "render/report/print.h"
@@ -61,7 +62,7 @@ static int show(const struct diff *diff, double limit)
     return !written ? STATUS_TROUBLE : reading.limit ? judge(diff, limit) : 0;
 }
 
-int run_diff(struct arguments *arguments)
+static int run_diff(struct arguments *arguments)
 {
     double limit = reading.limit ? parse_limit(reading.limit) : NAN;
     if (reading.limit && isnan(limit))
@@ -86,4 +87,9 @@ int run_diff(struct arguments *arguments)
     diff_free(&diff);
     text_free(&why);
     return status;
+}
+
+int command_diff(int argc, char **argv)
+{
+    return options_run(&diff_usage, argc, argv, run_diff);
 }

@@ -1,5 +1,6 @@
 #include "cli/help.h"
 
+#include "base/status.h"
 #include "render/message.h"
 
 #include <ctype.h>

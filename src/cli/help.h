@@ -3,7 +3,7 @@
 #define JOULES_CLI_HELP_H
 
 #include "base/text.h"
-#include "cli/options.h"
+#include "cli/usage.h"
 
 /* Gets all of a command's options, shared ones included, ending with {0}. */
 typedef void help_style(const struct usage *usage, const struct cli_option *options);
@@ -12,6 +12,10 @@ typedef void help_style(const struct usage *usage, const struct cli_option *opti
 extern help_style *help_printer;
 
 extern const char help_on_environment[];
+
+/* Prints the cause and where to find help. Returns STATUS_USAGE. */
+__attribute__((format(printf, 2, 3))) int usage_error(const struct usage *usage, const char *format,
+                                                      ...);
 
 /* The search for the word that is nearest to a typed one, which ends at any '='. */
 struct guess {

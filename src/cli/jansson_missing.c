@@ -1,6 +1,6 @@
 /* Stands in for the commands that read records, in a build without jansson. */
 #include "cli/commands.h"
-#include "cli/matcha.h"
+#include "cli/matcha_diff.h"
 #include "cli/report_options.h"
 #include "render/message.h"
 
@@ -18,13 +18,13 @@ static int refuse(const char *command, int status)
     return status;
 }
 
-int run_report(struct arguments *arguments)
+static int run_report(struct arguments *arguments)
 {
     (void)arguments;
     return refuse("report", STATUS_FAILED);
 }
 
-int run_diff(struct arguments *arguments)
+static int run_diff(struct arguments *arguments)
 {
     (void)arguments;
     return refuse("diff", STATUS_TROUBLE);
@@ -35,4 +35,14 @@ int matcha_diff(int argc, char **argv)
     (void)argc, (void)argv;
     say("diff needs jansson; install %s, and build again", report_missing());
     return STATUS_FAILED;
+}
+
+int command_report(int argc, char **argv)
+{
+    return options_run(&report_usage, argc, argv, run_report);
+}
+
+int command_diff(int argc, char **argv)
+{
+    return options_run(&diff_usage, argc, argv, run_diff);
 }

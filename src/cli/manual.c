@@ -1,12 +1,15 @@
 /* joules manual: the option tables as man pages. */
 #include "cli/commands.h"
 #include "cli/help.h"
+#include "cli/options.h"
 #include "record/output.h"
 #include "render/message.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+
+static const struct command *commands;
 
 static struct text page;
 
@@ -68,7 +71,7 @@ static void add_command(const struct usage *usage, const struct cli_option *opti
 static void add_overview(void)
 {
     text_add(&page, ".SH SYNOPSIS\n.B joules\nCOMMAND [OPTION...] [ARGUMENT...]\n.SH COMMANDS\n");
-    for (const struct command *command = all_commands; command->name; command++) {
+    for (const struct command *command = commands; command->name; command++) {
         text_printf(&page, ".TP\n.BR joules\\-%s (1)\n", command->name);
         add_line("", command->help);
     }
@@ -110,7 +113,7 @@ static int write_manual(struct arguments *arguments)
     bool saved = save_page(directory, "joules");
 
     help_printer = add_command;
-    for (const struct command *command = all_commands; saved && command->name; command++) {
+    for (const struct command *command = commands; saved && command->name; command++) {
         char name[64];
         snprintf(name, sizeof name, "joules-%s", command->name);
         begin_page(name, command->help);
@@ -121,7 +124,8 @@ static int write_manual(struct arguments *arguments)
     return saved ? 0 : STATUS_FAILED;
 }
 
-int command_manual(int argc, char **argv)
+int command_manual(const struct command *all, int argc, char **argv)
 {
+    commands = all;
     return options_run(&usage, argc, argv, write_manual);
 }

@@ -1,4 +1,4 @@
-#include "cli/matcha.h"
+#include "cli/matcha_diff.h"
 
 #include "cli/commands.h"
 #include "compat/matcha.h"

@@ -1,5 +1,5 @@
 #include "compat/matcha_diff.h"
-#include "cli/matcha.h"
+#include "cli/matcha_diff.h"
 #include "cli/report_options.h"
 #include "record/read/pool.h"
 #include "render/message.h"

@@ -143,7 +143,7 @@ const char *report_missing(void)
     return NULL;
 }
 
-int run_report(struct arguments *arguments)
+static int run_report(struct arguments *arguments)
 {
     if (reading.csv && strcasecmp(reading.csv, "steps") != 0 &&
         strcasecmp(reading.csv, "samples") != 0)
@@ -167,4 +167,9 @@ int run_report(struct arguments *arguments)
     records_free(&reports.records);
     text_free(&why);
     return good ? 0 : STATUS_FAILED;
+}
+
+int command_report(int argc, char **argv)
+{
+    return options_run(&report_usage, argc, argv, run_report);
 }

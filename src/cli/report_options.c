@@ -1,5 +1,4 @@
 #include "cli/report_options.h"
-#include "cli/commands.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,14 +75,4 @@ void exit_out_of_memory(void)
 {
     fputs("joules: out of memory\n", stderr);
     exit(STATUS_TROUBLE);
-}
-
-int command_report(int argc, char **argv)
-{
-    return options_run(&report_usage, argc, argv, run_report);
-}
-
-int command_diff(int argc, char **argv)
-{
-    return options_run(&diff_usage, argc, argv, run_diff);
 }

@@ -18,7 +18,4 @@ extern const struct usage report_usage, diff_usage;
 /* The handler for pools. */
 _Noreturn void exit_out_of_memory(void);
 
-int run_report(struct arguments *arguments);
-int run_diff(struct arguments *arguments);
-
 #endif

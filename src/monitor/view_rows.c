@@ -1,6 +1,6 @@
+#include "api/session.h"
 #include "base/duration.h"
 #include "base/json.h"
-#include "base/os.h"
 #include "monitor/view.h"
 #include "record/fields.h"
 #include "record/identity.h"
@@ -68,7 +68,7 @@ void view_add_json(struct text *out, const struct view *view)
 {
     int64_t end_ns = view_next_end_ns(view) - view->window_ns;
     json_begin_object(out, NULL);
-    add_stamp(out, "ts", system_clock.wall_ns() - (joules_now_ns() - end_ns));
+    add_stamp(out, "ts", session_wall_ns(view->meter, end_ns));
     json_text(out, "hostname", identity_find().host);
     json_int(out, "window", (int64_t)view->window_count - 1);
     json_number(out, "elapsed_s", view->total.so_far.duration_s, 6);

@@ -7,7 +7,7 @@
 #ifndef JOULES_NET_CONNECTIONS_H
 #define JOULES_NET_CONNECTIONS_H
 
-#include "net/http.h"
+#include "net/http_limits.h"
 
 #include <event2/http.h>
 

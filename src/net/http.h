@@ -2,12 +2,8 @@
 #ifndef JOULES_NET_HTTP_H
 #define JOULES_NET_HTTP_H
 
-#include "base/duration.h"
 #include "base/text.h"
-
-#define HTTP_IDLE_NS (10 * NS_PER_S)
-
-enum { HTTP_HEADER_LIMIT = 8192, HTTP_BODY_LIMIT = 1024, HTTP_CONNECTION_LIMIT = 200 };
+#include "net/http_limits.h"
 
 /* Its texts last until the handler returns. */
 struct http_request {

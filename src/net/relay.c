@@ -5,6 +5,7 @@
 #include "net/relay_request.h"
 
 #include "base/os.h"
+#include "net/relay.h"
 
 #include <stdlib.h>
 

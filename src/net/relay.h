@@ -4,12 +4,7 @@
 
 #include "joules.h"
 #include "net/http.h"
-
-struct relay_settings {
-    bool allow_controls;
-    int64_t idle_ns;
-    void (*log)(const char *line); /* Told of each attempt at a control, on another thread. */
-};
+#include "net/relay_settings.h"
 
 struct relay_offer {
     size_t cpu_count, gpu_count;

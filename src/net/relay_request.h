@@ -2,8 +2,9 @@
 #ifndef JOULES_NET_RELAY_REQUEST_H
 #define JOULES_NET_RELAY_REQUEST_H
 
-#include "net/relay.h"
+#include "net/http.h"
 #include "net/relay_devices.h"
+#include "net/relay_settings.h"
 
 /* The order matters: quick answers, then CPU_POWER, which waits, then GPU readings, then controls.
  */

@@ -5,7 +5,7 @@
  * Energy is only in the gpu_metrics table, and on many chips it is missing or wrong, so the counter
  * is on trial. Power is hwmon's, or else the table's whole watts.
  */
-#include "sensor/amdgpu.h"
+#include "sensor/amdgpu_cards.h"
 
 #include "sensor/hip_visible.h"
 #include "sensor/shortage.h"

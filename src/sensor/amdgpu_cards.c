@@ -2,8 +2,8 @@
  * Finds AMD's cards, and makes one channel of each meter that the process's GPUs lie behind. The
  * two dies of an MI250 share a meter, and so do the partitions of an MI300.
  */
+#include "sensor/amdgpu_cards.h"
 #include "base/duration.h"
-#include "sensor/amdgpu.h"
 #include "sensor/hip_visible.h"
 #include "sensor/shortage.h"
 

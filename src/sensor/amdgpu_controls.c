@@ -7,7 +7,7 @@
  * MI200 and MI300 refuse a range whose ends are equal. MI200 has no limits on the memory clock, and
  * MI300 only the upper one (the kernel's aldebaran_ppt.c and smu_v13_0_6_ppt.c).
  */
-#include "sensor/amdgpu.h"
+#include "sensor/amdgpu_cards.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* An AMD GPU's state. For a module's dies: memory summed, load averaged, the hotter temperature. */
-#include "sensor/amdgpu.h"
+#include "sensor/amdgpu_cards.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* What came back from a relay: an HTTP reply's framing, or the words for a failure. */
-#include "sensor/relay_call.h"
+#include "sensor/relay_reply.h"
 #include "sensor/relay_json.h"
 
 #include <errno.h>

@@ -7,7 +7,7 @@
 #ifndef JOULES_STEPS_MATCHER_H
 #define JOULES_STEPS_MATCHER_H
 
-#include "steps/scanner.h"
+#include "steps/event.h"
 
 enum { PLACE_WORDS = 4, PLACE_CAPACITY = 64 * PLACE_WORDS, END_PLACE = PLACE_CAPACITY - 1 };
 

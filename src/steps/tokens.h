@@ -2,7 +2,7 @@
 #ifndef JOULES_STEPS_TOKENS_H
 #define JOULES_STEPS_TOKENS_H
 
-#include "steps/scanner.h"
+#include "steps/event.h"
 #include "steps/words.h"
 
 enum token_kind {

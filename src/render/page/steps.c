@@ -7,30 +7,30 @@
 
 enum { GROUP_BUDGET = 5000 }; /* At up to 90 bytes each. */
 
-struct figure {
+struct charted_steps {
     double *mean, *weight, *low, *high;
 };
 
 struct groups {
     size_t rows_each, rows_seen, count, capacity;
     int64_t *first, *last;
-    struct figure energy, loss;
+    struct charted_steps energy, loss;
     const char *loss_name;
     int loss_rank;
     bool has_partial;
     struct pool pool;
 };
 
-static void make_figure(struct figure *figure, struct groups *groups)
+static void make_figure(struct charted_steps *figure, struct groups *groups)
 {
     double *all = pool_array(&groups->pool, 4 * groups->capacity, sizeof *all);
     size_t size = groups->capacity;
-    *figure = (struct figure){all, all + size, all + 2 * size, all + 3 * size};
+    *figure = (struct charted_steps){all, all + size, all + 2 * size, all + 3 * size};
     for (size_t i = 0; i < size; i++)
         figure->mean[i] = figure->low[i] = figure->high[i] = NAN;
 }
 
-static void note(struct figure *figure, size_t group, double value, double weight)
+static void note(struct charted_steps *figure, size_t group, double value, double weight)
 {
     if (!isfinite(value))
         return;
@@ -87,8 +87,8 @@ static void add_numbers(struct text *json, const char *key, const int64_t *numbe
     json_end_array(json);
 }
 
-static void add_chart(struct text *out, const struct groups *groups, const struct figure *figure,
-                      const char *caption)
+static void add_chart(struct text *out, const struct groups *groups,
+                      const struct charted_steps *figure, const char *caption)
 {
     bool is_energy = figure == &groups->energy;
     struct text json = {0};

@@ -21,7 +21,7 @@ struct lane {
     int64_t end_ns;
 };
 
-struct track {
+struct trace_track {
     const char *name;
     struct lane *lanes;
     size_t lane_count;
@@ -46,7 +46,7 @@ struct trace {
 
     const struct record *record;
     int64_t pid;
-    struct track tracks[MOST_NAMES + 2]; /* Steps, the names, then all other names. */
+    struct trace_track tracks[MOST_NAMES + 2]; /* Steps, the names, then all other names. */
     size_t track_count;
     struct pool pool;
 };
@@ -144,7 +144,7 @@ static void add_interval(void *context, const struct report_interval *interval)
 
 /* ---- Slices ---- */
 
-static struct track *find_track(struct trace *trace, const struct record_row *row)
+static struct trace_track *find_track(struct trace *trace, const struct record_row *row)
 {
     if (row->type == ROW_STEP)
         return &trace->tracks[0];
@@ -152,12 +152,12 @@ static struct track *find_track(struct trace *trace, const struct record_row *ro
         if (i > MOST_NAMES || strcmp(trace->tracks[i].name, row->name) == 0)
             return &trace->tracks[i];
     const char *name = trace->track_count > MOST_NAMES ? "other windows" : row->name;
-    trace->tracks[trace->track_count] = (struct track){pool_string(&trace->pool, name)};
+    trace->tracks[trace->track_count] = (struct trace_track){pool_string(&trace->pool, name)};
     return &trace->tracks[trace->track_count++];
 }
 
 /* NULL if all are taken. */
-static struct lane *find_lane(struct trace *trace, struct track *track, int64_t start_ns)
+static struct lane *find_lane(struct trace *trace, struct trace_track *track, int64_t start_ns)
 {
     for (size_t i = 0; i < track->lane_count; i++)
         if (track->lanes[i].end_ns <= start_ns)
@@ -240,7 +240,7 @@ static void add_record(struct trace *trace, const struct record *record)
         node++;
     trace->record = record;
     trace->pid = trace->first_pid + (int64_t)node;
-    trace->tracks[0] = (struct track){"steps"};
+    trace->tracks[0] = (struct trace_track){"steps"};
     trace->track_count = 1;
     struct record_cursor *cursor = cursor_open(record, ROW_STEP | ROW_WINDOW);
     for (const struct record_row *row; !trace->error && (row = cursor_next(cursor));)

@@ -2,6 +2,17 @@
 
 #include <stddef.h>
 
+/* These two describe all the others, so they are handed the table. */
+static int completion(int argc, char **argv)
+{
+    return command_completion(all_commands, argc, argv);
+}
+
+static int manual(int argc, char **argv)
+{
+    return command_manual(all_commands, argc, argv);
+}
+
 const struct command all_commands[] = {
     {"run", command_run, "total energy of a command"},
     {"wrap", command_wrap, "the same, and energy per step, found in its output or in a log"},
@@ -13,12 +24,7 @@ const struct command all_commands[] = {
     {"report", command_report, "where the energy in records went, and what it cost"},
     {"diff", command_diff, "compare records, and fail on a regression"},
     {"doctor", command_doctor, "what can be measured here, and the fix for what cannot"},
-    {"completion", command_completion, "print the completion script for bash, zsh or fish"},
-    {"manual", command_manual, "write the man pages"},
+    {"completion", completion, "print the completion script for bash, zsh or fish"},
+    {"manual", manual, "write the man pages"},
     {0},
 };
-
-int command_describe(const struct command *command)
-{
-    return command->run(2, (char *[]){(char *)command->name, "--help", NULL});
-}

@@ -1,6 +1,6 @@
 /* What the files of the amdgpu back end share. */
-#ifndef JOULES_SENSOR_AMDGPU_H
-#define JOULES_SENSOR_AMDGPU_H
+#ifndef JOULES_SENSOR_AMDGPU_CARDS_H
+#define JOULES_SENSOR_AMDGPU_CARDS_H
 
 #include "sensor/amdgpu_metrics.h"
 #include "sensor/sysfs_channel.h"
