@@ -15,12 +15,13 @@ BUILD_PACKAGES := gcc libc6-dev libcmocka-dev libevent-dev libjansson-dev python
 TEST_PACKAGES := g++ git pkgconf tmux fish mandoc zsh
 PACKAGING_PACKAGES := ccache git
 BROWSER_PACKAGES := chromium
+LATEX_PACKAGES := poppler-utils texlive-latex-base
 CLUSTER_PACKAGES := iproute2 mpich openmpi-bin prometheus slurm-client slurmctld slurmd
 CLANG_PACKAGES := clang clang-format clang-tidy g++ libclang-rt-dev
 CROSS_PACKAGES := binutils-aarch64-linux-gnu qemu-user
 
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
-SELF_CONTAINED = not (frameworks or peers or cluster or browser or packaging or rehearsal)
+SELF_CONTAINED = not (frameworks or peers or cluster or browser or latex or packaging or rehearsal)
 DETAILED_BENCHMARKS = background comparing overhead platform_accuracy python_window watching wrap_throughput \
 	reports scaling scrape zeus_window
 
@@ -35,7 +36,7 @@ suite = env JOBS=$(JOBS) TEST_JOBS=$(TEST_JOBS) .ci/suite $(1)
 .NOTPARALLEL:
 .PHONY: build demo test test-frameworks lint sanitize sanitize-address sanitize-thread fuzz bench \
 	build-clang setup nvidia-stub kernel-header test-peers test-browser test-cluster cross bench-details \
-	stress test-hardware test-packaging test-rehearsal build-address build-thread downloads
+	stress test-hardware test-packaging test-rehearsal test-latex build-address build-thread downloads
 
 build: setup
 	$(call compile,$(BUILD),$(CMAKE_OPTIONS))
@@ -66,6 +67,10 @@ test-peers: build .venv/peers/installed $(BUILD)/matcha-gpu
 test-browser: build
 	@packaging/apt-install $(BROWSER_PACKAGES)
 	$(call pytest,$(BUILD)) --numprocesses $(JOBS) -m browser
+
+test-latex: build
+	@packaging/apt-install $(LATEX_PACKAGES)
+	$(call pytest,$(BUILD)) -m latex
 
 test-cluster: build .venv/frameworks.installed
 	@packaging/apt-install $(CLUSTER_PACKAGES)
@@ -156,7 +161,7 @@ build-clang: setup
 downloads: .venv/frameworks.installed .venv/cross.installed .venv/peers/installed nvidia-stub \
 		kernel-header
 	@packaging/apt-install $(TEST_PACKAGES) $(PACKAGING_PACKAGES) $(BROWSER_PACKAGES) \
-		$(CLUSTER_PACKAGES) $(CLANG_PACKAGES) $(CROSS_PACKAGES)
+		$(LATEX_PACKAGES) $(CLUSTER_PACKAGES) $(CLANG_PACKAGES) $(CROSS_PACKAGES)
 
 setup: .venv/dev.installed
 	@packaging/apt-install $(BUILD_PACKAGES)

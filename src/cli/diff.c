@@ -50,7 +50,7 @@ static int show(const struct diff *diff, double limit)
     if (reading.json)
         diff_print_json(&out, diff, limit);
     else
-        diff_print_table(&out, diff, reading.markdown);
+        diff_print_table(&out, diff, reading_format());
     /* Not through stdio, whose failure main() would report with the status of a regression. */
     bool written = !out.failed && write_all(STDOUT_FILENO, out.bytes, out.length);
     if (!written)
@@ -69,9 +69,9 @@ static int run_diff(struct arguments *arguments)
         return usage_error(&diff_usage,
                            "--fail-above: '%s' is not a percentage; write it as 5%% or 0.5%%",
                            reading.limit);
-    if (reading.json && reading.markdown)
+    if (reading.json + reading.markdown + reading.latex > 1)
         return usage_error(&diff_usage,
-                           "--json and --markdown both print to standard output; choose one");
+                           "only one of --json, --markdown and --latex can have standard output");
     if (!arguments->operands[0] || !arguments->operands[1])
         return usage_error(&diff_usage, "give two records at least; 'joules report' shows one");
 

@@ -19,18 +19,40 @@ struct reports {
     size_t count;
 };
 
+static const struct csv_table {
+    const char *name;
+    void (*print)(FILE *stream, const struct report *reports, size_t count);
+    enum report_depth depth;
+} csv_tables[] = {
+    /* Only the rows of an older record say which of its ranks have units. */
+    {"steps", print_steps_csv, REPORT_DETAILS},
+    {"windows", print_windows_csv, REPORT_TOTALS},
+    {"phases", print_phases_csv, REPORT_AUTO},
+    {"devices", print_devices_csv, REPORT_AUTO},
+    {"samples", print_samples_csv, REPORT_TOTALS},
+};
+
+/* The one that --csv names, or NULL. */
+static const struct csv_table *chosen_table(void)
+{
+    for (size_t i = 0; reading.csv && i < sizeof csv_tables / sizeof *csv_tables; i++)
+        if (strcasecmp(reading.csv, csv_tables[i].name) == 0)
+            return &csv_tables[i];
+    return NULL;
+}
+
 static bool build(struct reports *reports, const struct rates *rates, struct text *why)
 {
     struct records *records = &reports->records;
     size_t runs = records->run_by_run ? records->run_count : 0;
     reports->items = pool_array(&records->pool, runs + 1, sizeof *reports->items);
     reports->footprints = pool_array(&records->pool, runs + 1, sizeof *reports->footprints);
-    /* Only the rows of an older record say which of its ranks have units. */
-    bool needs_rows = reading.html || (reading.csv && strcasecmp(reading.csv, "steps") == 0);
-    struct report_options how = {reading.scope,
-                                 reading.detail || needs_rows ? REPORT_DETAILS : REPORT_AUTO};
+    const struct csv_table *table = chosen_table();
+    struct report_options how = {reading.scope, table ? table->depth : REPORT_AUTO};
+    if (reading.html || (reading.detail && how.depth == REPORT_AUTO))
+        how.depth = REPORT_DETAILS;
     for (size_t i = 0; i <= runs; i++) {
-        bool only_totals = (reading.csv && !needs_rows) || (i == runs && runs > 0 && !reading.json);
+        bool only_totals = i == runs && runs > 0 && !reading.json && !reading.methods;
         how.depth = only_totals ? REPORT_TOTALS : how.depth;
         report_build(&reports->items[reports->count++], records, i < runs ? i : REPORT_ALL_RUNS,
                      how);
@@ -40,30 +62,38 @@ static bool build(struct reports *reports, const struct rates *rates, struct tex
     return true;
 }
 
-static void print_reports(const struct reports *reports)
+static void print_object(const struct reports *reports)
 {
     struct text out = {0};
     size_t whole = reports->count - 1;
-    if (reading.json) {
+    json_begin_object(&out, NULL);
+    print_json(&out, &reports->items[whole], &reports->footprints[whole],
+               &reports->records.warnings);
+    json_begin_array(&out, "runs");
+    for (size_t i = 0; i < whole; i++) {
         json_begin_object(&out, NULL);
-        print_json(&out, &reports->items[whole], &reports->footprints[whole],
-                   &reports->records.warnings);
-        json_begin_array(&out, "runs");
-        for (size_t i = 0; i < whole; i++) {
-            json_begin_object(&out, NULL);
-            print_json(&out, &reports->items[i], &reports->footprints[i], NULL);
-            json_end_object(&out);
-        }
-        text_add(&out, "]}\n");
+        print_json(&out, &reports->items[i], &reports->footprints[i], NULL);
+        json_end_object(&out);
     }
-    for (size_t i = 0; !reading.json && i <= whole; i++) {
-        text_add(&out, i ? "\n" : "");
+    text_add(&out, "]}\n");
+    fputs(text_string(&out), stdout);
+    text_free(&out);
+}
+
+static void print_document(const struct reports *reports)
+{
+    struct document out = {reading_format()};
+    size_t whole = reports->count - 1;
+    if (reading.methods)
+        print_methods(&out, &reports->items[whole], &reports->footprints[whole]);
+    for (size_t i = 0; !reading.methods && i <= whole; i++) {
         print_headline(&out, &reports->items[i], &reports->footprints[i]);
         if (i < whole || whole == 0)
             print_tables(&out, &reports->items[i], reading.verbose);
     }
-    fputs(text_string(&out), stdout);
-    text_free(&out);
+    struct text text = document_finish(&out);
+    fputs(text_string(&text), stdout);
+    text_free(&text);
 }
 
 static size_t run_count(const struct reports *reports)
@@ -123,11 +153,11 @@ static bool show(const struct reports *reports)
         !write_file(reading.trace, (struct file_kind){".json", "{\"traceEvents\""}, fill_trace,
                     reports))
         return false;
-    if (reading.csv)
-        (strcasecmp(reading.csv, "steps") == 0 ? print_steps_csv
-                                               : print_samples_csv)(stdout, reports->items, runs);
+    const struct csv_table *table = chosen_table();
+    if (table)
+        table->print(stdout, reports->items, runs);
     else if (!is_stdout(reading.html) && !is_stdout(reading.trace))
-        print_reports(reports);
+        (reading.json ? print_object : print_document)(reports);
 
     fflush(stdout);
     const struct texts *lists[] = {&reports->records.warnings,
@@ -145,13 +175,16 @@ const char *report_missing(void)
 
 static int run_report(struct arguments *arguments)
 {
-    if (reading.csv && strcasecmp(reading.csv, "steps") != 0 &&
-        strcasecmp(reading.csv, "samples") != 0)
-        return usage_error(&report_usage, "--csv: '%s' is neither steps nor samples", reading.csv);
-    if (!!reading.csv + reading.json + is_stdout(reading.html) + is_stdout(reading.trace) > 1)
-        return usage_error(
-            &report_usage,
-            "only one of --csv, --json, --html and --trace can have standard output");
+    if (reading.csv && !chosen_table())
+        return usage_error(&report_usage,
+                           "--csv: '%s' is not steps, windows, phases, devices or samples",
+                           reading.csv);
+    int documents = reading.markdown + reading.latex;
+    if (!!reading.csv + reading.json + (documents ? documents : reading.methods) +
+            is_stdout(reading.html) + is_stdout(reading.trace) > 1)
+        return usage_error(&report_usage,
+                           "only one of --csv, --json, --markdown, --latex, --methods, --html and "
+                           "--trace can have standard output");
     if (!arguments->operands[0])
         return usage_error(&report_usage,
                            "no record to read; 'joules run --output FILE' writes one");

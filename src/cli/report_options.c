@@ -33,8 +33,12 @@ const struct usage report_usage = {
     .options =
         (const struct cli_option[]){
             JSON_OPTION,
-            {0, "csv", "ROWS", "print a table of 'steps' or 'samples'", .choices = "steps samples",
-             .string = &reading.csv},
+            {0, "csv", "ROWS", "print steps, windows, phases, devices or samples as CSV",
+             .choices = "steps windows phases devices samples", .string = &reading.csv},
+            {0, "markdown", NULL, "print as Markdown", .flag = &reading.markdown},
+            {0, "latex", NULL, "print as LaTeX", .flag = &reading.latex},
+            {0, "methods", NULL, "print a paragraph on how the energy was measured",
+             .flag = &reading.methods},
             {0, "html", "FILE", "also write a page with charts, as one offline file",
              .string = &reading.html},
             {0, "trace", "FILE", "also write Chrome trace events, for Perfetto",
@@ -64,12 +68,18 @@ const struct usage diff_usage = {
             {0, "fail-above", "PERCENT", "exit with 1 if energy rose by more than this, such as 5%",
              .string = &reading.limit},
             {0, "markdown", NULL, "print the table as Markdown", .flag = &reading.markdown},
+            {0, "latex", NULL, "print the table as LaTeX", .flag = &reading.latex},
             JSON_OPTION,
             SCOPE_OPTION,
             DETAIL_OPTION,
             {0},
         },
 };
+
+enum table_format reading_format(void)
+{
+    return reading.latex ? TABLE_LATEX : reading.markdown ? TABLE_MARKDOWN : TABLE_TEXT;
+}
 
 void exit_out_of_memory(void)
 {

@@ -125,6 +125,20 @@ void report_free(struct report *report);
 void report_each_step(const struct report *report,
                       void (*visit)(void *context, const struct report_step *step), void *context);
 
+/* One window row. It is its record's alone, and is not joined with those of other ranks. */
+struct report_window {
+    const struct record *record;
+    const struct record_row *row;
+    double start_s;       /* Since the report's start. */
+    joules_result total;  /* Of the record's devices that are in the report's total. */
+    const int64_t *step;  /* The record's step row that it lies in; NULL unless there is just one. */
+};
+
+/* Streams the windows, record by record. */
+void report_each_window(const struct report *report,
+                        void (*visit)(void *context, const struct report_window *window),
+                        void *context);
+
 /* A device's energy between two of its samples, or between one and the edge of a piece. */
 struct report_interval {
     size_t device;       /* Among the report's. */

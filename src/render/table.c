@@ -1,11 +1,17 @@
 #include "render/table.h"
 
+#include "render/latex.h"
+
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { GAP = 2, LONGEST_HTML = 1000 };
+
+/* In characters: a line of an article in small type, and the words that are never wrapped. */
+enum { LATEX_LINE = 82, LATEX_UNWRAPPED = 20 };
 
 /* The entry before a row that is set aside. No cell is like it, since cells are printable. */
 enum { MARK_ASIDE = 1 };
@@ -188,6 +194,48 @@ static void add_markdown_rule(struct text *out, const struct column *columns, si
     text_add(out, "|\n");
 }
 
+static bool may_wrap(const struct column *column)
+{
+    return column->kind != COLUMN_FIGURES && column->width > LATEX_UNWRAPPED;
+}
+
+/* If the table is too wide, its long columns of words share what the others leave of the line. */
+static void begin_latex(struct text *out, const struct column *columns, size_t count)
+{
+    double left = LATEX_LINE, wanted = 0;
+    for (size_t i = 0; i < count; i++) {
+        double width = columns[i].shown ? (double)columns[i].width : 0;
+        wanted += may_wrap(&columns[i]) ? width : 0;
+        left -= (may_wrap(&columns[i]) ? 0 : width) + columns[i].shown;
+    }
+    text_add(out, "{\\footnotesize\\setlength{\\tabcolsep}{3pt}\\noindent\n\\begin{tabular}{");
+    for (const struct column *column = columns; column < columns + count; column++) {
+        if (column->shown && may_wrap(column) && wanted > left)
+            text_printf(out, "p{0.%02.0f\\linewidth}",
+                        fmax(15, floor(100 * left / LATEX_LINE * (double)column->width / wanted)));
+        else if (column->shown)
+            text_add(out, column->kind == COLUMN_FIGURES ? "r" : "l");
+    }
+    text_add(out, "}\n\\hline\n");
+}
+
+static void add_latex_cell(struct text *out, const struct column *column, bool is_first,
+                           const char *cell)
+{
+    text_add(out, is_first ? "" : " & ");
+    text_add(out, may_wrap(column) && *cell ? "\\raggedright " : "");
+    text_add_latex(out, cell);
+}
+
+static bool has_headings(const struct table *table, const struct column *columns)
+{
+    const char *entry = table->cells.bytes;
+    for (size_t i = 0; i < table->column_count; i++, entry = next_entry(table, entry))
+        if (columns[i].shown && entry[1])
+            return true;
+    return false;
+}
+
 /* Adds the row that begins at `cell`, and returns what follows it. */
 static const char *add_row(struct text *out, const struct table *table, enum table_format format,
                            const struct column *columns, const char *cell)
@@ -196,23 +244,34 @@ static const char *add_row(struct text *out, const struct table *table, enum tab
     if (format == TABLE_HTML)
         text_add(out, is_aside ? "<tr class=\"aside\">" : "<tr>");
     cell = is_aside ? next_entry(table, cell) : cell;
-    size_t start = out->length, owed = GAP;
+    bool is_omitted = is_heading && !has_headings(table, columns) &&
+                      (format == TABLE_TEXT || format == TABLE_LATEX);
+    size_t added = 0, owed = GAP;
     for (size_t i = 0; cell && i < table->column_count; i++, cell = next_entry(table, cell)) {
-        if (!columns[i].shown)
+        if (!columns[i].shown || is_omitted)
             continue;
         const char *text = cell + is_heading;
         if (format == TABLE_HTML)
             add_html_cell(out, columns[i].kind, is_heading, text);
         else if (format == TABLE_MARKDOWN)
             add_markdown_cell(out, columns[i].kind == COLUMN_CODE && !is_heading, text);
+        else if (format == TABLE_LATEX)
+            add_latex_cell(out, &columns[i], added++ == 0, text);
         else
             add_text_cell(out, &columns[i], text, &owed);
     }
-    text_add(out, format == TABLE_HTML ? "" : format == TABLE_MARKDOWN ? "|\n" : "\n");
-    if (is_heading && format == TABLE_TEXT && out->length == start + 1)
-        out->bytes[--out->length] = '\0'; /* No column has a heading. */
+    if (is_omitted)
+        return cell;
+    /* After \raggedright, \\ no longer ends a row. */
+    static const char *const row_ends[] = {[TABLE_TEXT] = "\n",
+                                           [TABLE_MARKDOWN] = "|\n",
+                                           [TABLE_LATEX] = " \\tabularnewline\n",
+                                           [TABLE_HTML] = ""};
+    text_add(out, row_ends[format]);
     if (is_heading && format == TABLE_MARKDOWN)
         add_markdown_rule(out, columns, table->column_count);
+    if (is_heading && format == TABLE_LATEX)
+        text_add(out, "\\hline\n");
     return cell;
 }
 
@@ -223,9 +282,13 @@ void table_finish(struct table *table, enum table_format format, struct text *ou
     if (columns && !table->cells.failed) {
         measure_columns(table, columns);
         text_add(out, format == TABLE_HTML ? "<table>" : "");
+        if (format == TABLE_LATEX)
+            begin_latex(out, columns, table->column_count);
         for (const char *entry = table->cells.bytes; entry;)
             entry = add_row(out, table, format, columns, entry);
-        text_add(out, format == TABLE_HTML ? "</table>" : "");
+        text_add(out, format == TABLE_HTML    ? "</table>"
+                      : format == TABLE_LATEX ? "\\hline\n\\end{tabular}\\par}\\medskip\n"
+                                              : "");
     }
     free(columns);
     text_free(&table->cells);

@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 /* Each leaves out a column in which no cell is filled. */
-enum table_format { TABLE_TEXT, TABLE_MARKDOWN, TABLE_HTML };
+enum table_format { TABLE_TEXT, TABLE_MARKDOWN, TABLE_LATEX, TABLE_HTML };
 
 enum column_kind {
     COLUMN_WORDS = '<',

@@ -52,9 +52,15 @@ static void show(struct records *records, struct report_options options, struct 
     check_pieces(&report);
     if (!report_footprint(&report, &(struct rates)RATES_UNSET, &footprint, out))
         abort();
-    print_headline(out, &report, &footprint);
-    print_tables(out, &report, false);
-    check_text(out);
+    for (enum table_format format = TABLE_TEXT; format <= TABLE_LATEX; format++) {
+        struct document document = {format};
+        print_headline(&document, &report, &footprint);
+        print_tables(&document, &report, false);
+        print_methods(&document, &report, &footprint);
+        struct text text = document_finish(&document);
+        check_text(&text);
+        text_free(&text);
+    }
     text_add(out, "{");
     print_json(out, &report, &footprint, &records->warnings);
     text_add(out, "}");
@@ -65,6 +71,9 @@ static void show(struct records *records, struct report_options options, struct 
     FILE *nowhere = fopen("/dev/null", "w");
     print_steps_csv(nowhere, &report, 1);
     print_samples_csv(nowhere, &report, 1);
+    print_windows_csv(nowhere, &report, 1);
+    print_phases_csv(nowhere, &report, 1);
+    print_devices_csv(nowhere, &report, 1);
     fclose(nowhere);
     report_free(&report);
 }

@@ -151,7 +151,7 @@ def test_missing_files_and_bad_options(cli, tmp_path):
     assert "found no record in empty" in refusal(cli, "report", "empty")
     assert "over 16 MiB" in refusal(cli, "report", "/dev/zero")
     assert "no record to read" in refusal(cli, "report", status=2)
-    assert "neither steps nor samples" in refusal(cli, "report", "--csv", "r.jsonl", status=2)
+    assert "is not steps, windows, phases" in refusal(cli, "report", "--csv", "r.jsonl", status=2)
     assert "only one of" in refusal(cli, "report", "--csv", "steps", "--json", "r", status=2)
 
 

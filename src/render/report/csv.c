@@ -15,6 +15,14 @@ enum { MOST_METRICS = 256 };
 #define SAMPLE_COLUMNS                                                                             \
     "run_id,ts,hostname,device,id,in_total,elapsed_s,duration_s,energy_j,power_w,peak_power_w,"    \
     "utilization_pct,memory_used_bytes,temperature_c,graphics_clock_mhz,throttle_reasons"
+#define WINDOW_COLUMNS \
+    "run_id,ts,hostname,rank,name,step,count,start_s," FIGURE_COLUMNS ",peak_power_w,units,unit,id"
+#define PHASE_COLUMNS \
+    "run_id,name,count,start_s," FIGURE_COLUMNS ",separable,cause,units,unit,energy_per_unit_j,error_per_unit_j"
+#define DEVICE_COLUMNS \
+    "run_id,hostname,device,id,name,kind,sensor,source,in_total,modelled," FIGURE_COLUMNS \
+    ",peak_power_w,power_limit_w,throttled_s,idle_s"
+#define FIGURE_COLUMNS "duration_s,energy_j,error_j,avg_power_w,complete"
 
 struct csv_export {
     FILE *stream;
@@ -136,5 +144,108 @@ void print_samples_csv(FILE *stream, const struct report *reports, size_t count)
     fputs(SAMPLE_COLUMNS "\n", stream);
     for (size_t i = 0; i < count; i++)
         report_each_interval(csv.report = &reports[i], write_interval, &csv);
+    text_free(&csv.line);
+}
+
+static void add_figures(struct text *line, const joules_result *total)
+{
+    csv_number(line, total->duration_s, 9);
+    csv_number(line, total->energy_j, 6);
+    csv_number(line, total->error_j, 6);
+    csv_number(line, total->avg_power_w, 3);
+    csv_bool(line, total->complete);
+}
+
+static void write_window(void *context, const struct report_window *window)
+{
+    struct csv_export *csv = context;
+    const struct record *record = window->record;
+    const struct record_row *row = window->row;
+    struct text *line =
+        begin_line(csv, record->run_id, window->start_s + row->end_s - row->start_s);
+    csv_text(line, record->hostname);
+    csv_number(line, record->rank < 0 ? NAN : (double)record->rank, 0);
+    csv_text(line, row->name);
+    if (window->step)
+        text_printf(line, "%" PRId64, *window->step);
+    text_add(line, ",");
+    csv_number(line, row->count, 0);
+    csv_number(line, window->start_s, 6);
+    add_figures(line, &window->total);
+    csv_number(line, window->total.peak_power_w, 3);
+    csv_number(line, row->units, CSV_ALL_DIGITS);
+    csv_text(line, row->unit);
+    csv_text(line, row->device < 0 ? "" : record->devices[row->device].id);
+    end_line(csv);
+}
+
+void print_windows_csv(FILE *stream, const struct report *reports, size_t count)
+{
+    struct csv_export csv = {stream};
+    fputs(WINDOW_COLUMNS "\n", stream);
+    for (size_t i = 0; i < count; i++)
+        report_each_window(csv.report = &reports[i], write_window, &csv);
+    text_free(&csv.line);
+}
+
+/* For a line that sums up a report, whose records may not agree on a run id. */
+static struct text *begin_sum(struct csv_export *csv)
+{
+    const char *run_id = REPORT_COMMON(csv->report, run_id);
+    csv_text(&csv->line, run_id ? run_id : "");
+    return &csv->line;
+}
+
+static void write_phase(struct csv_export *csv, const struct record_phase *phase)
+{
+    struct text *line = begin_sum(csv);
+    csv_text(line, phase->name);
+    csv_number(line, phase->count, 0);
+    csv_number(line, phase->start_s, 6);
+    add_figures(line, &phase->total);
+    csv_bool(line, phase->separable);
+    csv_text(line, phase->cause);
+    csv_number(line, phase->units.count, CSV_ALL_DIGITS);
+    csv_text(line, phase->units.name);
+    csv_number(line, energy_per_unit_j(&phase->units), CSV_ALL_DIGITS);
+    csv_number(line, error_per_unit_j(&phase->units), CSV_ALL_DIGITS);
+    end_line(csv);
+}
+
+void print_phases_csv(FILE *stream, const struct report *reports, size_t count)
+{
+    struct csv_export csv = {stream};
+    fputs(PHASE_COLUMNS "\n", stream);
+    for (csv.report = reports; csv.report < reports + count; csv.report++)
+        for (size_t i = 0; i < csv.report->phase_count; i++)
+            write_phase(&csv, &csv.report->phases[i]);
+    text_free(&csv.line);
+}
+
+static void write_device(struct csv_export *csv, const struct report_device *device)
+{
+    const struct record_device *is = &device->is;
+    struct text *line = begin_sum(csv);
+    const char *words[] = {csv->report->nodes[device->node].hostname, device->label, is->id,
+                           is->name, is->kind, is->sensor, is->source};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        csv_text(line, words[i]);
+    csv_bool(line, is->in_total);
+    csv_bool(line, is->modelled);
+    add_figures(line, &is->total);
+    csv_number(line, is->total.peak_power_w, 3);
+    csv_number(line, is->power_limit_w, 1);
+    csv_number(line, device->throttled_s, 3);
+    csv_number(line, device->idle_s, 3);
+    end_line(csv);
+}
+
+void print_devices_csv(FILE *stream, const struct report *reports, size_t count)
+{
+    struct csv_export csv = {stream};
+    fputs(DEVICE_COLUMNS "\n", stream);
+    for (csv.report = reports; csv.report < reports + count; csv.report++)
+        for (size_t i = 0; i < csv.report->device_count; i++)
+            write_device(&csv, &csv.report->devices[i]);
     text_free(&csv.line);
 }

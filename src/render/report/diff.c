@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "render/figure.h"
+#include "render/latex.h"
 #include "render/table.h"
 
 static void add_verdict(struct table *table, const struct diff_row *row, size_t side)
@@ -16,14 +17,24 @@ static void add_verdict(struct table *table, const struct diff_row *row, size_t 
                      figure_bound(100 * change->noise / row->changes[0].value, "%").text);
 }
 
-static void add_note(struct text *out, const char *note, bool markdown)
+static void add_note(struct text *out, const char *note, enum table_format format)
 {
-    text_add(out, markdown ? "- " : "note: ");
-    (markdown ? text_add_markdown : text_add_printable)(out, note);
-    text_add(out, "\n");
+    static const struct {
+        const char *before;
+        void (*add)(struct text *out, const char *string);
+        const char *after;
+    } forms[] = {
+        [TABLE_TEXT] = {"note: ", text_add_printable, "\n"},
+        [TABLE_MARKDOWN] = {"- ", text_add_markdown, "\n"},
+        [TABLE_LATEX] = {"\\noindent note: ", text_add_latex, "\\par\n"},
+        [TABLE_HTML] = {"<p class=\"note sentence\">", text_add_html, ".</p>\n"},
+    };
+    text_add(out, forms[format].before);
+    forms[format].add(out, note);
+    text_add(out, forms[format].after);
 }
 
-void diff_print_table(struct text *out, const struct diff *diff, bool markdown)
+void diff_print_table(struct text *out, const struct diff *diff, enum table_format format)
 {
     struct table table = {0};
     bool repeated = false;
@@ -45,16 +56,16 @@ void diff_print_table(struct text *out, const struct diff *diff, bool markdown)
             }
         }
     }
-    table_finish(&table, markdown ? TABLE_MARKDOWN : TABLE_TEXT, out);
+    table_finish(&table, format, out);
 
     text_add(out, "\n");
     for (size_t i = 0; i < diff->notes.count; i++)
-        add_note(out, diff->notes.items[i], markdown);
+        add_note(out, diff->notes.items[i], format);
     if (!repeated)
         add_note(out,
                  "single runs show only the noise within a run; append repeats to each file to see "
                  "that between runs",
-                 markdown);
+                 format);
 }
 
 static void add_change(struct text *out, const struct diff_row *row, size_t side)

@@ -1,17 +1,20 @@
-/* A report as text, JSON or CSV. docs/reference/reports.md describes each. */
+/* A report as a document, JSON or CSV. docs/reference/reports.md describes each. */
 #ifndef JOULES_RENDER_REPORT_PRINT_H
 #define JOULES_RENDER_REPORT_PRINT_H
 
 #include "joules.h"
 #include "merge/diff.h"
+#include "render/document.h"
 
 #include <stdio.h>
 
 /* What ran, and its totals. */
-void print_headline(struct text *out, const struct report *report,
+void print_headline(struct document *out, const struct report *report,
                     const joules_footprint *footprint);
 /* Without `every_row`, a large job's tables keep only the rows that stand out. */
-void print_tables(struct text *out, const struct report *report, bool every_row);
+void print_tables(struct document *out, const struct report *report, bool every_row);
+/* One paragraph on how the figures came about, for a paper. */
+void print_methods(struct document *out, const struct report *report, const joules_footprint *footprint);
 
 /* Members of an open JSON object. `more` are further warnings, or NULL. */
 void print_json(struct text *out, const struct report *report, const joules_footprint *footprint,
@@ -19,8 +22,11 @@ void print_json(struct text *out, const struct report *report, const joules_foot
 
 void print_steps_csv(FILE *stream, const struct report *reports, size_t count);
 void print_samples_csv(FILE *stream, const struct report *reports, size_t count);
+void print_windows_csv(FILE *stream, const struct report *reports, size_t count);
+void print_phases_csv(FILE *stream, const struct report *reports, size_t count);
+void print_devices_csv(FILE *stream, const struct report *reports, size_t count);
 
-void diff_print_table(struct text *out, const struct diff *diff, bool markdown);
+void diff_print_table(struct text *out, const struct diff *diff, enum table_format format);
 /* `limit` is NaN if none was given. */
 void diff_print_json(struct text *out, const struct diff *diff, double limit);
 

@@ -9,18 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_ROWS = 32, NAME_BYTES = 18, COMMAND_BYTES = 200 };
-
-static void print_field(struct text *out, const char *name, const char *value)
-{
-    if (!value || !*value)
-        return;
-    text_add(out, "  ");
-    text_add_printable(out, name);
-    text_printf(out, "%*s", strlen(name) < NAME_BYTES ? (int)(NAME_BYTES - strlen(name)) : 1, "");
-    text_add_printable(out, value);
-    text_add(out, "\n");
-}
+enum { MOST_ROWS = 32, COMMAND_BYTES = 200 };
 
 /* Words around a figure, or nothing if the figure is unknown. */
 static const char *framed(struct pool *pool, const char *before, const char *text,
@@ -46,7 +35,7 @@ static const char *duration_text(struct pool *pool, double duration_s)
     return pool_join(pool, figure(duration_s, "s").text, " ", hours);
 }
 
-static void print_words(struct text *out, const char *name, const struct texts *words, bool pairs)
+static void print_words(struct document *out, const char *name, const struct texts *words, bool pairs)
 {
     struct text line = {0};
     for (size_t i = 0; i < words->count; i++) {
@@ -56,11 +45,11 @@ static void print_words(struct text *out, const char *name, const struct texts *
         }
         text_printf(&line, "%s%s", i == 0 ? "" : pairs && i % 2 ? "=" : " ", words->items[i]);
     }
-    print_field(out, name, text_string(&line));
+    document_field(out, name, text_string(&line));
     text_free(&line);
 }
 
-static void print_identity(struct text *out, struct pool *pool, const struct report *report)
+static void print_identity(struct document *out, struct pool *pool, const struct report *report)
 {
     const struct record *first = report->records[0];
     bool one_run = true;
@@ -72,21 +61,21 @@ static void print_identity(struct text *out, struct pool *pool, const struct rep
         title = pool_printf(pool, "%s, job %s", title, job);
     if (report->record_count > 1)
         title = pool_printf(pool, "%s: %zu records, merged", title, report->record_count);
-    text_add_printable(out, title);
-    text_add(out, report->total.complete || !*report->scope ? "\n" : " (incomplete)\n");
+    bool is_whole = report->total.complete || !*report->scope;
+    document_heading(out, pool_join(pool, title, " ", is_whole ? "" : "(incomplete)"));
 
     if (one_run) {
         print_words(out, "command", &first->command, false);
         print_words(out, "labels", &first->labels, true);
     }
-    print_field(
+    document_field(
         out, "started",
         pool_join(pool, timestamp(wall_ns_of(report->start_unix_s), TIMESTAMP_SECONDS).text, " on ",
                   report->node_count > 1 ? pool_printf(pool, "%zu nodes", report->node_count)
                                          : first->hostname));
-    print_field(out, "GPUs", report_gpus(pool, report));
+    document_field(out, "GPUs", report_gpus(pool, report));
     if (report_exit_code(report) > 0)
-        print_field(out, "exit status", pool_printf(pool, "%d", report_exit_code(report)));
+        document_field(out, "exit status", pool_printf(pool, "%d", report_exit_code(report)));
 }
 
 static const char *money_text(struct pool *pool, double amount, const char *currency)
@@ -99,20 +88,20 @@ static const char *money_text(struct pool *pool, double amount, const char *curr
     return kept;
 }
 
-static void print_footprint(struct text *out, struct pool *pool, const joules_footprint *footprint,
+static void print_footprint(struct document *out, struct pool *pool, const joules_footprint *footprint,
                             const char *scope)
 {
     const char *currency = footprint->currency;
-    print_field(out, "carbon", figure(footprint->co2e_g, "gCO2e").text);
-    print_field(out, "carbon", figure(footprint->estimated_co2e_g, "gCO2e, estimated").text);
-    print_field(out, "electricity", money_text(pool, footprint->electricity_cost, currency));
-    print_field(out, "electricity",
+    document_field(out, "carbon", figure(footprint->co2e_g, "gCO2e").text);
+    document_field(out, "carbon", figure(footprint->estimated_co2e_g, "gCO2e, estimated").text);
+    document_field(out, "electricity", money_text(pool, footprint->electricity_cost, currency));
+    document_field(out, "electricity",
                 framed(pool, "", money_text(pool, footprint->estimated_electricity_cost, currency),
                        ", estimated"));
-    print_field(out, "GPU rental", money_text(pool, footprint->rental_cost, currency));
+    document_field(out, "GPU rental", money_text(pool, footprint->rental_cost, currency));
     struct text note = {0};
     footprint_add_note(&note, footprint, scope);
-    print_field(out, "", text_string(&note));
+    document_field(out, "", text_string(&note));
     text_free(&note);
 }
 
@@ -123,20 +112,20 @@ static const char *bounded_text(struct pool *pool, double energy_j, double error
                : "";
 }
 
-static void print_units(struct text *out, struct pool *pool, const struct unit_sum *units)
+static void print_units(struct document *out, struct pool *pool, const struct unit_sum *units)
 {
-    print_field(out, pool_printf(pool, "energy per %s", *units->name ? units->name : "unit"),
+    document_field(out, pool_printf(pool, "energy per %s", *units->name ? units->name : "unit"),
                 pool_join(pool, bounded_text(pool, energy_per_unit_j(units), error_per_unit_j(units)),
                           ", ", framed(pool, "over ", figure(units->count, "").text, " units")));
 }
 
-void print_headline(struct text *out, const struct report *report,
+void print_headline(struct document *out, const struct report *report,
                     const joules_footprint *footprint)
 {
     struct pool scratch = {0}, *pool = &scratch;
     const joules_result *total = &report->total;
     print_identity(out, pool, report);
-    print_field(out, "energy",
+    document_field(out, "energy",
                 isnan(total->energy_j)
                     ? "not measured"
                     : pool_join(pool, total_text(pool, total->energy_j, total->error_j),
@@ -144,21 +133,21 @@ void print_headline(struct text *out, const struct report *report,
     for (const struct report_kind *kind = report->kinds; kind < report->kinds + report->kind_count;
          kind++)
         if (strcmp(kind->name, report->scope) != 0 && strcmp(kind->name, "total") != 0)
-            print_field(out, pool_printf(pool, "  %s", kind->name),
+            document_field(out, pool_printf(pool, "  %s", kind->name),
                         pool_join(pool, total_text(pool, kind->total.energy_j, kind->total.error_j),
                                   ", ", kind->in_total ? "" : "not in the total"));
     if (!isnan(report->estimated_energy_j))
-        print_field(out, "estimated",
+        document_field(out, "estimated",
                     pool_join(pool, total_text(pool, report->estimated_energy_j, NAN),
                               ", not a measurement: ",
                               report->estimate_model ? report->estimate_model : "a model"));
     double span_s = report->end_unix_s - report->start_unix_s;
-    print_field(out, "duration",
+    document_field(out, "duration",
                 pool_join(pool, duration_text(pool, total->duration_s), ", ",
                           span_s > total->duration_s + 1
                               ? framed(pool, "spread over ", duration_text(pool, span_s), "")
                               : ""));
-    print_field(
+    document_field(
         out, "power",
         pool_join(pool, framed(pool, "", figure(total->avg_power_w, "W").text, " on average"), ", ",
                   framed(pool, "", figure(total->peak_power_w, "W").text, " at peak")));
@@ -185,19 +174,21 @@ static void add_note(struct table *table, bool applies, const char *note)
     table_append(table, "; ", applies ? note : "");
 }
 
-static void finish_table(struct text *out, struct table *table, const char *title, size_t shown,
+static void finish_table(struct document *out, struct table *table, const char *title, size_t shown,
                          size_t count)
 {
-    text_printf(out, "\n%s\n", title);
+    document_heading(out, title);
     if (shown > 0)
-        table_finish(table, TABLE_TEXT, out);
+        document_table(out, table);
     text_free(&table->cells);
+    char rest[80];
+    snprintf(rest, sizeof rest, "%zu %sare not shown; --verbose lists them", count - shown,
+             shown ? "more " : "");
     if (shown < count)
-        text_printf(out, "  %zu %sare not shown; --verbose lists them\n", count - shown,
-                    shown ? "more " : "");
+        document_remark(out, "  ", rest);
 }
 
-static void print_nodes(struct text *out, struct pool *pool, const struct report *report,
+static void print_nodes(struct document *out, struct pool *pool, const struct report *report,
                         bool every_row)
 {
     struct table table = {0};
@@ -243,7 +234,7 @@ static void add_device_notes(struct table *table, struct pool *pool,
     add_note(table, !is->in_total, is->inside ? "inside another" : "not in the total");
 }
 
-static void print_devices(struct text *out, struct pool *pool, const struct report *report,
+static void print_devices(struct document *out, struct pool *pool, const struct report *report,
                           bool every_row)
 {
     struct table table = {0};
@@ -284,27 +275,25 @@ static void add_spread(struct table *table, const char *name, const struct sprea
         table_cell(table, isnan(spread->trend) ? "" : "none beyond the noise");
 }
 
-static void print_steps(struct text *out, struct pool *pool, const struct report *report)
+static void print_steps(struct document *out, struct pool *pool, const struct report *report)
 {
     const struct report_steps *steps = &report->steps;
     const struct sums *sums = &steps->sums;
-    text_printf(out, "\nSteps: %.0f", sums->count);
-    if (steps->rows != sums->count)
-        text_printf(out, ", in %.0f rows", steps->rows);
-    text_add(out, "\n");
+    const char *rows = steps->rows != sums->count ? pool_printf(pool, ", in %.0f rows", steps->rows) : "";
+    document_heading(out, pool_printf(pool, "Steps: %.0f%s", sums->count, rows));
     struct table table = {0};
     table_columns(&table, "<>median>mean>deviation>5%>95%<trend");
     add_spread(&table, "energy per step ", &steps->step_energy_j, "J");
     add_spread(&table, "time per step", &steps->step_duration_s, "s");
-    table_finish(&table, TABLE_TEXT, out);
+    document_table(out, &table);
 
-    print_field(out, "mean step", bounded_text(pool, sums->mean_j, sums->mean_error_j));
-    print_field(out, "bound per step", figure_bound(steps->row_error_j, " J").text);
+    document_field(out, "mean step", bounded_text(pool, sums->mean_j, sums->mean_error_j));
+    document_field(out, "bound per step", figure_bound(steps->row_error_j, " J").text);
     if (!report->units.of_run)
         print_units(out, pool, &report->units);
     for (int outside = 0; outside < 2; outside++) {
         double energy_j = outside ? steps->outside_energy_j : sums->total.energy_j;
-        print_field(
+        document_field(
             out, outside ? "outside steps" : "inside steps",
             pool_join(
                 pool, bounded_text(pool, energy_j, outside ? NAN : sums->total.error_j), " ",
@@ -313,7 +302,7 @@ static void print_steps(struct text *out, struct pool *pool, const struct report
     for (size_t i = 0; steps->rows > 1 && i < steps->costliest_count; i++) {
         const struct report_costly *step = &steps->costliest[i];
         double ratio = step->energy_j / steps->step_energy_j.median;
-        print_field(out, i ? "" : "costliest",
+        document_field(out, i ? "" : "costliest",
                     pool_join(pool,
                               pool_printf(pool, "step %" PRId64 ": %s in %s", step->step,
                                           bounded_text(pool, step->energy_j, step->error_j),
@@ -323,7 +312,7 @@ static void print_steps(struct text *out, struct pool *pool, const struct report
     }
 }
 
-static void print_phases(struct text *out, const struct report *report, bool every_row)
+static void print_phases(struct document *out, const struct report *report, bool every_row)
 {
     struct table table = {0};
     table_columns(&table, "<phase" ENERGY_COLUMNS ">time>count>each>per unit>bound<");
@@ -350,7 +339,7 @@ static void print_phases(struct text *out, const struct report *report, bool eve
                  shown, report->phase_count);
 }
 
-void print_tables(struct text *out, const struct report *report, bool every_row)
+void print_tables(struct document *out, const struct report *report, bool every_row)
 {
     struct pool pool = {0};
     if (report->node_count > 1)
@@ -363,12 +352,9 @@ void print_tables(struct text *out, const struct report *report, bool every_row)
         print_phases(out, report, every_row);
     struct texts sentences = {0};
     report_inseparable(report, &sentences, &pool);
-    for (size_t i = 0; i < sentences.count; i++) {
-        text_add(out, i ? "note: " : "\nnote: ");
-        text_add_printable(out, sentences.items[i]);
-        text_add(out, "\n");
-    }
+    for (size_t i = 0; i < sentences.count; i++)
+        document_remark(out, i ? "" : "\n", pool_printf(&pool, "note: %s", sentences.items[i]));
     pool_free(&pool);
     if (!report->detailed)
-        text_add(out, "\nSteps and samples were not read one by one; --detail reads them.\n");
+        document_remark(out, "\n", "Steps and samples were not read one by one; --detail reads them.");
 }
