@@ -25,10 +25,8 @@ static const struct csv_table {
     enum report_depth depth;
 } csv_tables[] = {
     /* Only the rows of an older record say which of its ranks have units. */
-    {"steps", print_steps_csv, REPORT_DETAILS},
-    {"windows", print_windows_csv, REPORT_TOTALS},
-    {"phases", print_phases_csv, REPORT_AUTO},
-    {"devices", print_devices_csv, REPORT_AUTO},
+    {"steps", print_steps_csv, REPORT_DETAILS},    {"windows", print_windows_csv, REPORT_TOTALS},
+    {"phases", print_phases_csv, REPORT_AUTO},     {"devices", print_devices_csv, REPORT_AUTO},
     {"samples", print_samples_csv, REPORT_TOTALS},
 };
 
@@ -181,7 +179,8 @@ static int run_report(struct arguments *arguments)
                            reading.csv);
     int documents = reading.markdown + reading.latex;
     if (!!reading.csv + reading.json + (documents ? documents : reading.methods) +
-            is_stdout(reading.html) + is_stdout(reading.trace) > 1)
+            is_stdout(reading.html) + is_stdout(reading.trace) >
+        1)
         return usage_error(&report_usage,
                            "only one of --csv, --json, --markdown, --latex, --methods, --html and "
                            "--trace can have standard output");

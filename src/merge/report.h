@@ -129,9 +129,9 @@ void report_each_step(const struct report *report,
 struct report_window {
     const struct record *record;
     const struct record_row *row;
-    double start_s;       /* Since the report's start. */
-    joules_result total;  /* Of the record's devices that are in the report's total. */
-    const int64_t *step;  /* The record's step row that it lies in; NULL unless there is just one. */
+    double start_s;      /* Since the report's start. */
+    joules_result total; /* Of the record's devices that are in the report's total. */
+    const int64_t *step; /* The record's step row that it lies in; NULL unless there is just one. */
 };
 
 /* Streams the windows, record by record. */

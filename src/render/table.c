@@ -11,7 +11,7 @@
 enum { GAP = 2, LONGEST_HTML = 1000 };
 
 /* In characters: a line of an article in small type, and the words that are never wrapped. */
-enum { LATEX_LINE = 82, LATEX_UNWRAPPED = 20 };
+enum { LATEX_LINE = 80, LATEX_UNWRAPPED = 20 };
 
 /* The entry before a row that is set aside. No cell is like it, since cells are printable. */
 enum { MARK_ASIDE = 1 };
@@ -208,11 +208,13 @@ static void begin_latex(struct text *out, const struct column *columns, size_t c
         wanted += may_wrap(&columns[i]) ? width : 0;
         left -= (may_wrap(&columns[i]) ? 0 : width) + columns[i].shown;
     }
-    text_add(out, "{\\footnotesize\\setlength{\\tabcolsep}{3pt}\\noindent\n\\begin{tabular}{");
+    text_add(out,
+             "{\\footnotesize\\setlength{\\tabcolsep}{3pt}\\renewcommand{\\arraystretch}{1.15}\n"
+             "\\noindent\\begin{tabular}{");
     for (const struct column *column = columns; column < columns + count; column++) {
         if (column->shown && may_wrap(column) && wanted > left)
             text_printf(out, "p{0.%02.0f\\linewidth}",
-                        fmax(15, floor(100 * left / LATEX_LINE * (double)column->width / wanted)));
+                        fmax(15, floor(98 * left / LATEX_LINE * (double)column->width / wanted)));
         else if (column->shown)
             text_add(out, column->kind == COLUMN_FIGURES ? "r" : "l");
     }

@@ -143,9 +143,11 @@ def test_a_window_has_the_one_step_that_it_lies_in(cli):
 # ---- LaTeX, compiled ----
 
 
-def compile_latex(cli, body, preamble=""):
-    """The log, and the text of the PDF."""
-    source = rf"\documentclass{{article}}{preamble}\begin{{document}}{body}\end{{document}}"
+def compile_latex(cli, path, *options):
+    """The log and the text of a PDF with the report, the methods and a diff."""
+    parts = [text(cli, "--latex", *options, *more, path) for more in ([], ["--methods"])]
+    body = "\n".join([*parts, succeed(cli, "diff", "--latex", path, path).stdout.decode()])
+    source = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
     (cli.directory / "paper.tex").write_text(source)
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-interaction=batchmode", "paper"]
     status = subprocess.call(command, cwd=cli.directory, env={**cli.env, "HOME": cli.directory})
@@ -157,12 +159,9 @@ def compile_latex(cli, body, preamble=""):
 @pytest.mark.latex
 def test_latex_compiles_and_fits_the_page(cli):
     path = save(cli, training(start={"cmd": ["python", "train.py", *["--option value"] * 9]}))
-    body = "\n".join(
-        text(cli, "--latex", "--region", "DE", *more, path) for more in ([], ["--methods"])
-    )
-    log, shown = compile_latex(cli, body + succeed(cli, "diff", "--latex", path, path).stdout.decode())
+    log, shown = compile_latex(cli, path, "--region", "DE")
     assert "2180 J" in shown and "--option" in shown and "95% con" in " ".join(shown.split())
-    assert all(float(points) < 20 for points in re.findall(r"hbox \(([\d.]+)pt too wide", log))
+    assert "Overfull" not in log
 
 
 @pytest.mark.latex
@@ -172,8 +171,6 @@ def test_users_text_stays_text_in_latex(cli):
     session = training(names, run_id=NAMES[0], host=NAMES[1], start={"cmd": NAMES})
     session.end_s, session.devices[0].name = 20, NAMES[0]
     path = save(cli, session, "a_b#.jsonl")
-    body = "\n".join(text(cli, "--latex", more, path) for more in ("--verbose", "--methods"))
-    body += succeed(cli, "diff", "--latex", path, path).stdout.decode()
-    shown = "".join(compile_latex(cli, body)[1].split())
+    shown = "".join(compile_latex(cli, path, "--verbose")[1].split())
     for part in (r"\input{/nowhere}", "50%#1", "[1cm]<b>*bold*</b>", "*star--", "[U+8BED]", "ße"):
         assert part in shown

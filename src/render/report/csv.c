@@ -15,12 +15,14 @@ enum { MOST_METRICS = 256 };
 #define SAMPLE_COLUMNS                                                                             \
     "run_id,ts,hostname,device,id,in_total,elapsed_s,duration_s,energy_j,power_w,peak_power_w,"    \
     "utilization_pct,memory_used_bytes,temperature_c,graphics_clock_mhz,throttle_reasons"
-#define WINDOW_COLUMNS \
-    "run_id,ts,hostname,rank,name,step,count,start_s," FIGURE_COLUMNS ",peak_power_w,units,unit,id"
-#define PHASE_COLUMNS \
-    "run_id,name,count,start_s," FIGURE_COLUMNS ",separable,cause,units,unit,energy_per_unit_j,error_per_unit_j"
-#define DEVICE_COLUMNS \
-    "run_id,hostname,device,id,name,kind,sensor,source,in_total,modelled," FIGURE_COLUMNS \
+#define WINDOW_COLUMNS                                                                             \
+    "run_id,ts,hostname,rank,name,step,count,start_s," FIGURE_COLUMNS ",peak_power_w,units,unit,"  \
+                                                                      "id"
+#define PHASE_COLUMNS                                                                              \
+    "run_id,name,count,start_s," FIGURE_COLUMNS                                                    \
+    ",separable,cause,units,unit,energy_per_unit_j,error_per_unit_j"
+#define DEVICE_COLUMNS                                                                             \
+    "run_id,hostname,device,id,name,kind,sensor,source,in_total,modelled," FIGURE_COLUMNS          \
     ",peak_power_w,power_limit_w,throttled_s,idle_s"
 #define FIGURE_COLUMNS "duration_s,energy_j,error_j,avg_power_w,complete"
 
@@ -226,8 +228,13 @@ static void write_device(struct csv_export *csv, const struct report_device *dev
 {
     const struct record_device *is = &device->is;
     struct text *line = begin_sum(csv);
-    const char *words[] = {csv->report->nodes[device->node].hostname, device->label, is->id,
-                           is->name, is->kind, is->sensor, is->source};
+    const char *words[] = {csv->report->nodes[device->node].hostname,
+                           device->label,
+                           is->id,
+                           is->name,
+                           is->kind,
+                           is->sensor,
+                           is->source};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         csv_text(line, words[i]);
     csv_bool(line, is->in_total);

@@ -78,11 +78,11 @@ static void add_devices(struct paragraph *paragraph)
     for (size_t i = 0; i < report->device_count; i++)
         if (report->devices[i].is.in_total && report->devices[i].piece_count > 0)
             tally_add(&devices, pool, device_text(pool, &report->devices[i].is));
-    ADD_SENTENCE(paragraph, "%s on %s: %s.",
-                 pool_join(pool, "Energy was recorded", " with ", tally_text(&writers, pool, false)),
-                 report->node_count > 1 ? pool_printf(pool, "%zu nodes", report->node_count)
-                                        : "one machine",
-                 tally_text(&devices, pool, true));
+    ADD_SENTENCE(
+        paragraph, "%s on %s: %s.",
+        pool_join(pool, "Energy was recorded", " with ", tally_text(&writers, pool, false)),
+        report->node_count > 1 ? pool_printf(pool, "%zu nodes", report->node_count) : "one machine",
+        tally_text(&devices, pool, true));
     if (drivers.index.names.count > 0)
         ADD_SENTENCE(paragraph, "The driver's version was %s.", tally_text(&drivers, pool, false));
 }
@@ -172,11 +172,13 @@ static void add_caveats(struct paragraph *paragraph)
         bool applies;
         const char *sentence;
     } caveats[] = {
-        {report->is_modelled, "The total is an estimate, since it uses the maker's model of power."},
+        {report->is_modelled,
+         "The total is an estimate, since it uses the maker's model of power."},
         {other_job, "Another job shared a GPU, and its energy is included."},
         {whole_board, "The job had only a part of a board, and the whole board is counted."},
         {throttled, "A GPU was throttled for some of the time."},
-        {*report->steps.sums.cause, "The readings could not separate the steps from the time around them."},
+        {*report->steps.sums.cause,
+         "The readings could not separate the steps from the time around them."},
         {inseparable, "The readings could not separate some phases from their neighbours."},
         {report_exit_code(report) > 0, "The measured command failed."},
     };

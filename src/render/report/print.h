@@ -14,7 +14,8 @@ void print_headline(struct document *out, const struct report *report,
 /* Without `every_row`, a large job's tables keep only the rows that stand out. */
 void print_tables(struct document *out, const struct report *report, bool every_row);
 /* One paragraph on how the figures came about, for a paper. */
-void print_methods(struct document *out, const struct report *report, const joules_footprint *footprint);
+void print_methods(struct document *out, const struct report *report,
+                   const joules_footprint *footprint);
 
 /* Members of an open JSON object. `more` are further warnings, or NULL. */
 void print_json(struct text *out, const struct report *report, const joules_footprint *footprint,

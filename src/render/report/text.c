@@ -35,7 +35,8 @@ static const char *duration_text(struct pool *pool, double duration_s)
     return pool_join(pool, figure(duration_s, "s").text, " ", hours);
 }
 
-static void print_words(struct document *out, const char *name, const struct texts *words, bool pairs)
+static void print_words(struct document *out, const char *name, const struct texts *words,
+                        bool pairs)
 {
     struct text line = {0};
     for (size_t i = 0; i < words->count; i++) {
@@ -88,16 +89,17 @@ static const char *money_text(struct pool *pool, double amount, const char *curr
     return kept;
 }
 
-static void print_footprint(struct document *out, struct pool *pool, const joules_footprint *footprint,
-                            const char *scope)
+static void print_footprint(struct document *out, struct pool *pool,
+                            const joules_footprint *footprint, const char *scope)
 {
     const char *currency = footprint->currency;
     document_field(out, "carbon", figure(footprint->co2e_g, "gCO2e").text);
     document_field(out, "carbon", figure(footprint->estimated_co2e_g, "gCO2e, estimated").text);
     document_field(out, "electricity", money_text(pool, footprint->electricity_cost, currency));
     document_field(out, "electricity",
-                framed(pool, "", money_text(pool, footprint->estimated_electricity_cost, currency),
-                       ", estimated"));
+                   framed(pool, "",
+                          money_text(pool, footprint->estimated_electricity_cost, currency),
+                          ", estimated"));
     document_field(out, "GPU rental", money_text(pool, footprint->rental_cost, currency));
     struct text note = {0};
     footprint_add_note(&note, footprint, scope);
@@ -115,8 +117,9 @@ static const char *bounded_text(struct pool *pool, double energy_j, double error
 static void print_units(struct document *out, struct pool *pool, const struct unit_sum *units)
 {
     document_field(out, pool_printf(pool, "energy per %s", *units->name ? units->name : "unit"),
-                pool_join(pool, bounded_text(pool, energy_per_unit_j(units), error_per_unit_j(units)),
-                          ", ", framed(pool, "over ", figure(units->count, "").text, " units")));
+                   pool_join(pool,
+                             bounded_text(pool, energy_per_unit_j(units), error_per_unit_j(units)),
+                             ", ", framed(pool, "over ", figure(units->count, "").text, " units")));
 }
 
 void print_headline(struct document *out, const struct report *report,
@@ -126,27 +129,28 @@ void print_headline(struct document *out, const struct report *report,
     const joules_result *total = &report->total;
     print_identity(out, pool, report);
     document_field(out, "energy",
-                isnan(total->energy_j)
-                    ? "not measured"
-                    : pool_join(pool, total_text(pool, total->energy_j, total->error_j),
-                                ", covering ", report->scope));
+                   isnan(total->energy_j)
+                       ? "not measured"
+                       : pool_join(pool, total_text(pool, total->energy_j, total->error_j),
+                                   ", covering ", report->scope));
     for (const struct report_kind *kind = report->kinds; kind < report->kinds + report->kind_count;
          kind++)
         if (strcmp(kind->name, report->scope) != 0 && strcmp(kind->name, "total") != 0)
             document_field(out, pool_printf(pool, "  %s", kind->name),
-                        pool_join(pool, total_text(pool, kind->total.energy_j, kind->total.error_j),
-                                  ", ", kind->in_total ? "" : "not in the total"));
+                           pool_join(pool,
+                                     total_text(pool, kind->total.energy_j, kind->total.error_j),
+                                     ", ", kind->in_total ? "" : "not in the total"));
     if (!isnan(report->estimated_energy_j))
         document_field(out, "estimated",
-                    pool_join(pool, total_text(pool, report->estimated_energy_j, NAN),
-                              ", not a measurement: ",
-                              report->estimate_model ? report->estimate_model : "a model"));
+                       pool_join(pool, total_text(pool, report->estimated_energy_j, NAN),
+                                 ", not a measurement: ",
+                                 report->estimate_model ? report->estimate_model : "a model"));
     double span_s = report->end_unix_s - report->start_unix_s;
     document_field(out, "duration",
-                pool_join(pool, duration_text(pool, total->duration_s), ", ",
-                          span_s > total->duration_s + 1
-                              ? framed(pool, "spread over ", duration_text(pool, span_s), "")
-                              : ""));
+                   pool_join(pool, duration_text(pool, total->duration_s), ", ",
+                             span_s > total->duration_s + 1
+                                 ? framed(pool, "spread over ", duration_text(pool, span_s), "")
+                                 : ""));
     document_field(
         out, "power",
         pool_join(pool, framed(pool, "", figure(total->avg_power_w, "W").text, " on average"), ", ",
@@ -279,7 +283,8 @@ static void print_steps(struct document *out, struct pool *pool, const struct re
 {
     const struct report_steps *steps = &report->steps;
     const struct sums *sums = &steps->sums;
-    const char *rows = steps->rows != sums->count ? pool_printf(pool, ", in %.0f rows", steps->rows) : "";
+    const char *rows =
+        steps->rows != sums->count ? pool_printf(pool, ", in %.0f rows", steps->rows) : "";
     document_heading(out, pool_printf(pool, "Steps: %.0f%s", sums->count, rows));
     struct table table = {0};
     table_columns(&table, "<>median>mean>deviation>5%>95%<trend");
@@ -302,13 +307,13 @@ static void print_steps(struct document *out, struct pool *pool, const struct re
     for (size_t i = 0; steps->rows > 1 && i < steps->costliest_count; i++) {
         const struct report_costly *step = &steps->costliest[i];
         double ratio = step->energy_j / steps->step_energy_j.median;
-        document_field(out, i ? "" : "costliest",
-                    pool_join(pool,
-                              pool_printf(pool, "step %" PRId64 ": %s in %s", step->step,
-                                          bounded_text(pool, step->energy_j, step->error_j),
-                                          figure(step->duration_s, "s").text),
-                              ", ",
-                              isfinite(ratio) ? pool_printf(pool, "%.2fx the median", ratio) : ""));
+        document_field(
+            out, i ? "" : "costliest",
+            pool_join(pool,
+                      pool_printf(pool, "step %" PRId64 ": %s in %s", step->step,
+                                  bounded_text(pool, step->energy_j, step->error_j),
+                                  figure(step->duration_s, "s").text),
+                      ", ", isfinite(ratio) ? pool_printf(pool, "%.2fx the median", ratio) : ""));
     }
 }
 
@@ -356,5 +361,6 @@ void print_tables(struct document *out, const struct report *report, bool every_
         document_remark(out, i ? "" : "\n", pool_printf(&pool, "note: %s", sentences.items[i]));
     pool_free(&pool);
     if (!report->detailed)
-        document_remark(out, "\n", "Steps and samples were not read one by one; --detail reads them.");
+        document_remark(out, "\n",
+                        "Steps and samples were not read one by one; --detail reads them.");
 }
