@@ -29,7 +29,7 @@ enum kind {
     KINDS
 };
 
-struct document {
+struct timemory_file {
     const struct timemory_settings *settings;
     struct text json;
     bool seen[KINDS];
@@ -42,7 +42,7 @@ struct document {
     int depth;
 };
 
-static void break_line(struct document *document)
+static void break_line(struct timemory_file *document)
 {
     text_printf(&document->indented, "\n%*s", document->depth, "");
 }
@@ -56,7 +56,7 @@ static size_t string_bytes(const char *start)
 }
 
 /* Call it only just after an object has ended. */
-static void send_indented(struct document *document)
+static void send_indented(struct timemory_file *document)
 {
     struct text *json = &document->json, *out = &document->indented;
     if (json->failed)
@@ -92,20 +92,20 @@ static void begin_versioned(struct text *json, const char *key)
     json_int(json, "cereal_class_version", 0);
 }
 
-static void begin(struct document *document, const char *key, enum kind kind)
+static void begin(struct timemory_file *document, const char *key, enum kind kind)
 {
     (document->seen[kind] ? json_begin_object : begin_versioned)(&document->json, key);
     document->seen[kind] = true;
 }
 
-static void begin_component(struct document *document, const char *key, enum kind kind)
+static void begin_component(struct timemory_file *document, const char *key, enum kind kind)
 {
     begin(document, key, kind);
     json_int(&document->json, "laps", 0);
     text_clear(&document->display);
 }
 
-static void end_component(struct document *document)
+static void end_component(struct timemory_file *document)
 {
     json_text(&document->json, "repr_display", text_string(&document->display));
     json_end_object(&document->json);
@@ -119,7 +119,8 @@ static void add_amount(struct text *json, const char *key, double amount)
     json_text(json, key, isnan(amount) ? NULL : digits);
 }
 
-static void display(struct document *document, const char *before, double value, const char *after)
+static void display(struct timemory_file *document, const char *before, double value,
+                    const char *after)
 {
     if (isnan(value))
         text_printf(&document->display, "%sN/A", before);
@@ -127,14 +128,14 @@ static void display(struct document *document, const char *before, double value,
         text_printf(&document->display, "%s%.0f%s", before, floor(value), after);
 }
 
-static void display_amount(struct document *document, const char *before, double bytes)
+static void display_amount(struct timemory_file *document, const char *before, double bytes)
 {
     char unit[16];
     snprintf(unit, sizeof unit, " %s", document->settings->memory_unit);
     display(document, before, bytes / document->settings->memory_unit_bytes, unit);
 }
 
-static void add_process_list(struct document *document, const char *key,
+static void add_process_list(struct timemory_file *document, const char *key,
                              const joules_telemetry *state, double unit_bytes)
 {
     struct text *json = &document->json;
@@ -160,7 +161,7 @@ static void add_process_list(struct document *document, const char *key,
     json_end_array(json);
 }
 
-static void add_processes(struct document *document, const joules_telemetry *state)
+static void add_processes(struct timemory_file *document, const joules_telemetry *state)
 {
     begin_component(document, "nvml_processes", PROCESS_LIST);
     if (state->has_processes) {
@@ -174,7 +175,7 @@ static void add_processes(struct document *document, const joules_telemetry *sta
     end_component(document);
 }
 
-static void add_memory(struct document *document, const joules_telemetry *state)
+static void add_memory(struct timemory_file *document, const joules_telemetry *state)
 {
     static const char *const keys[] = {"free", "total", "used"};
     static const char *const places[] = {"value0", "value1", "value2"};
@@ -195,7 +196,7 @@ static void add_memory(struct document *document, const joules_telemetry *state)
     end_component(document);
 }
 
-static void add_temperature(struct document *document, const joules_telemetry *state)
+static void add_temperature(struct timemory_file *document, const joules_telemetry *state)
 {
     begin_component(document, "nvml_temperature", TEMPERATURE);
     json_number(&document->json, "value", state->temperature_c, 0);
@@ -204,7 +205,7 @@ static void add_temperature(struct document *document, const joules_telemetry *s
     end_component(document);
 }
 
-static void add_utilization(struct document *document, const joules_telemetry *state)
+static void add_utilization(struct timemory_file *document, const joules_telemetry *state)
 {
     struct text *json = &document->json;
     begin_component(document, "nvml_utilization_rate", UTILIZATION);
@@ -230,7 +231,7 @@ static int64_t hash_label(const char *label)
     return (int64_t)(hash >> 1);
 }
 
-static void add_record(struct document *document, const struct round *round, size_t device,
+static void add_record(struct timemory_file *document, const struct round *round, size_t device,
                        int64_t start_ns)
 {
     const joules_telemetry unknown = {0, NAN, NAN, NAN, NAN, NAN, NAN};
@@ -317,7 +318,7 @@ static void add_energy(struct text *json, const joules_result *result)
 }
 
 /* Our own addition: the whole run as far as it has settled, whatever the buffer has dropped. */
-static void add_run(struct document *document, joules_meter *meter, int64_t start_ns)
+static void add_run(struct timemory_file *document, joules_meter *meter, int64_t start_ns)
 {
     struct text *json = &document->json;
     size_t count = joules_meter_device_count(meter);
@@ -355,7 +356,7 @@ int timemory_write_json(int fd, const void *context)
     const struct timemory_contents *contents = context;
     joules_summary run;
     joules_meter_summary(contents->meter, &run, NULL);
-    struct document document = {.settings = contents->settings, .fd = fd};
+    struct timemory_file document = {.settings = contents->settings, .fd = fd};
     struct text *json = &document.json;
     json_begin_object(json, NULL);
     json_begin_object(json, "timemory");
