@@ -585,7 +585,8 @@ JOULES_API int joules_request_name(joules_request *request, const char *id, cons
 
 /**
  * The length of an open request's prompt, and how much of that came from a cache. No later request
- * settles until this is known or the request has ended, so give it early if you can.
+ * settles until this is known or the request has ended, so give it early if you can. A change after
+ * the first token comes too late, and widens the bound.
  */
 JOULES_API int joules_request_set_prompt(joules_request *request, uint64_t tokens,
                                          uint64_t cached_tokens);
@@ -620,9 +621,10 @@ typedef struct joules_share {
 
 /**
  * Waits until an ended request has settled. That takes a few seconds, and lasts until the
- * requests that were open beside it have their first token and the length of their prompt.
+ * requests that were open beside it have their next token and the length of their prompt, but for
+ * no more than five minutes.
  * @return 0, JOULES_ETIMEDOUT, JOULES_EOPEN, or JOULES_ENODATA if it began while 65,536 others had
- * not settled.
+ * not settled, or just as the meter stopped.
  */
 JOULES_API int joules_request_wait(joules_request *request, int64_t timeout_ns,
                                    joules_share *share);
@@ -638,8 +640,13 @@ typedef struct joules_serving {
     double output_tokens;
     double energy_j; /* Above idle. */
     double error_j;
-    double prompt_energy_j; /* The part of that which went into prompts; NaN without a fit. */
+    /* These six are of the complete requests that have both counts. */
+    double prompt_energy_j; /* The part that went into prompts; NaN without a fit. */
     double prompt_error_j;
+    double energy_per_prompt_token_j; /* Cached tokens count too. */
+    double error_per_prompt_token_j;
+    double energy_per_output_token_j; /* Without a fit, it includes the prompts' energy. */
+    double error_per_output_token_j;
     double idle_power_w;         /* NaN if the server has not been seen idle, */
     double idle_energy_j;        /* as is this, which is for the whole run. */
     double unexplained_energy_j; /* Other work, and requests that have not settled. */

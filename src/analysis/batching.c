@@ -82,9 +82,11 @@ static struct schedule schedule_of(const struct batching *batching, const struct
     plan.computed_tokens = isnan(served->prompt_tokens) ? NAN : plan.computed_tokens;
     if (ended && !plan.is_streamed && plan.output_tokens != 1 && !isnan(plan.output_tokens)) {
         double steps = fmax(plan.computed_tokens, 1) / PROMPT_TOKENS_PER_STEP;
-        plan.last_ns = min_ns(served->first_ns, served->end_ns);
+        /* Tokens that were seen all at once came last, unless the server counts more. */
+        plan.last_ns = seen.count >= plan.output_tokens ? served->first_ns : served->end_ns;
         plan.first_ns = served->start_ns + (int64_t)((double)(plan.last_ns - served->start_ns) *
                                                      steps / (steps + plan.output_tokens));
+        plan.first_ns = min_ns(plan.first_ns, served->first_ns);
         return plan;
     }
     if (plan.first_ns == INT64_MAX && plan.output_tokens == 1)
@@ -204,7 +206,11 @@ static struct portion portion_of(const struct batching *batching, const struct b
     }
     if (!isnan(plan.output_tokens)) {
         double done = decoded_by(served, &plan, span->end_ns);
-        work[WORK_OUTPUT] = fmax(0, done - served->charges.work[WORK_OUTPUT]);
+        /* The earlier work of a reply that came too late to wait for has been charged by time. */
+        double before = plan.is_streamed || !served->charges.prompt_is_guessed
+                            ? served->charges.work[WORK_OUTPUT]
+                            : decoded_by(served, &plan, span->start_ns);
+        work[WORK_OUTPUT] = fmax(0, done - before);
         work[WORK_OUTPUT_CONTEXT] =
             work[WORK_OUTPUT] * (fmax(served->prompt_tokens, 0) + done - work[WORK_OUTPUT] / 2);
         work[WORK_STEPS] =
@@ -319,9 +325,8 @@ static void divide(struct batching *batching, size_t first, size_t count,
         return;
     batching->highest_w = fmax(batching->highest_w, span.energy_j / time_s);
     double counted = 1 - ratio(span.guessed_s, span.open_s);
-    if (span.open_s == 0)
-        evidence_add_idle(evidence, span.energy_j / time_s);
-    else if (counted >= LEAST_COUNTED)
+    (span.open_s == 0 ? evidence_add_idle : evidence_add_busy)(evidence, span.energy_j / time_s);
+    if (span.open_s > 0 && counted >= LEAST_COUNTED)
         evidence_add_work(evidence, span.work, counted * time_s, counted * span.energy_j);
 }
 
@@ -357,12 +362,24 @@ static size_t span_length(const struct batching *batching, size_t first, bool is
     return is_final ? available : 0;
 }
 
-static bool awaits_a_prompt(const struct batching *batching, int64_t end_ns)
+/* Tokens may be told of seldom, and those that come next may have been made before `end_ns`. */
+static bool awaits_counts(const struct served *served, int64_t end_ns, int64_t overdue_ns)
+{
+    if (served->end_ns != INT64_MAX)
+        return false;
+    if (!served->charges.prompt_is_guessed &&
+        (served->first_ns == INT64_MAX || isnan(served->prompt_tokens)))
+        return true;
+    int64_t seen_ns =
+        served->count_count ? served->counts[served->count_count - 1].time_ns : INT64_MAX;
+    return seen_ns < end_ns && seen_ns >= overdue_ns;
+}
+
+static bool any_awaits_counts(const struct batching *batching, int64_t end_ns, int64_t overdue_ns)
 {
     for (const struct served *served = batching->first; served && served->start_ns < end_ns;
          served = served->next)
-        if (served->end_ns == INT64_MAX && !served->charges.prompt_is_guessed &&
-            (served->first_ns == INT64_MAX || isnan(served->prompt_tokens)))
+        if (awaits_counts(served, end_ns, overdue_ns))
             return true;
     return false;
 }
@@ -387,12 +404,12 @@ static struct served **take_settled(struct batching *batching, int64_t time_ns, 
     return end;
 }
 
-/* Likewise, but also 0 if the span waits for a prompt. */
+/* As span_length(), but also 0 if the span waits for counts. */
 static size_t ready_length(const struct batching *batching, size_t first, int64_t overdue_ns)
 {
     size_t count = span_length(batching, first, overdue_ns == INT64_MAX);
     bool waits = count > 0 && slice_start_ns(batching, first) >= overdue_ns &&
-                 awaits_a_prompt(batching, slice_start_ns(batching, first + count));
+                 any_awaits_counts(batching, slice_start_ns(batching, first + count), overdue_ns);
     return waits ? 0 : count;
 }
 
@@ -416,19 +433,44 @@ static size_t learn(struct batching *batching, int64_t overdue_ns)
     return used;
 }
 
+/* A request may be open for days, and only the last count in divided time is still needed. */
+static void forget_counts(struct served *served, int64_t divided_ns)
+{
+    size_t old = COUNT_UP_TO(served->counts, served->count_count, time_ns, divided_ns);
+    if (old < 2)
+        return;
+    served->count_count -= old - 1;
+    memmove(served->counts, served->counts + old - 1, served->count_count * sizeof *served->counts);
+}
+
+/* A prompt whose counts change after it has been charged may have had any share. */
+static void check_prompt(struct served *served, int64_t divided_ns)
+{
+    struct charges *charges = &served->charges;
+    double computed = served->prompt_tokens - served->cached_tokens;
+    if (served->first_ns >= divided_ns || charges->prompt_is_guessed ||
+        !(fabs(charges->work[WORK_PROMPT] - computed) > 1))
+        return;
+    charges->prompt_is_guessed = charges->is_guessed = true;
+    charges->terms.guessed_j = charges->terms.at_stake_j;
+}
+
 struct served *batching_advance(struct batching *batching, int64_t overdue_ns, bool is_awaited)
 {
     struct served *settled = NULL, **end = &settled;
     size_t learnt = 0, done = 0;
     int64_t turn_ns = 0;
     for (struct served *served = batching->first; served; served = served->next) {
+        forget_counts(served, batching->divided_ns);
+        check_prompt(served, batching->divided_ns);
         served->turn_ns = max_ns(served->turn_ns, turn_ns);
         turn_ns = max_ns(served->turn_ns, served->first_ns == INT64_MAX ? 0 : served->first_ns);
     }
     if (!batching->has_learnt) {
         int64_t due_ns = batching->first ? batching->first->start_ns + LEARNING_NS : 0;
         if (!is_awaited && batching->divided_ns >= overdue_ns &&
-            (batching_reached_ns(batching) < due_ns || awaits_a_prompt(batching, due_ns)))
+            (batching_reached_ns(batching) < due_ns ||
+             any_awaits_counts(batching, due_ns, overdue_ns)))
             return NULL;
         learnt = learn(batching, overdue_ns);
         batching->has_learnt = true;

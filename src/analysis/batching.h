@@ -3,8 +3,8 @@
  * and ended, when its tokens came, and how many there were. costs.h has the convention.
  *
  * The energy comes in slices of equal length, which are joined into spans. A span waits until the
- * prompts in it are known, which for a proxy is when their replies end. Then it is divided once,
- * by the fit as it stands, and a request is settled when its last span is.
+ * prompts and tokens in it are known, which for a proxy is when their replies end. Then it is
+ * divided once, by the fit as it stands, and a request is settled when its last span is.
  */
 #ifndef JOULES_ANALYSIS_BATCHING_H
 #define JOULES_ANALYSIS_BATCHING_H

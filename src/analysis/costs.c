@@ -14,6 +14,9 @@ enum {
 #define MOST_MISFIT 0.4
 /* and knows the prompts' part of the energy to within this. */
 #define MOST_PROMPT_DOUBT 0.25
+/* Time without requests held other work if nearly all of it drew this much more than a busy span.
+ */
+#define MOST_IDLE_OVER_BUSY 1.1
 /* No span is taken to be measured or modelled more closely than this. */
 #define LEAST_MISFIT 0.01
 
@@ -48,7 +51,7 @@ struct priced costs_price(const struct costs *costs, const struct share_terms *t
 {
     struct priced priced = {terms->measured_j - idle_or_zero_w(costs) * terms->time_s,
                             terms->sensor_error_j + costs->idle_error_w * terms->time_s,
-                            costs->idle_w * terms->open_s};
+                            isnan(terms->measured_j) ? NAN : costs->idle_w * terms->open_s};
     if (costs->fitted) {
         priced.energy_j += charge_j(costs, terms->excess);
         priced.error_j +=
@@ -78,8 +81,14 @@ void evidence_add_work(struct cost_evidence *evidence, const double work[WORK_KI
         for (int j = 0; j < COST_COLUMNS; j++)
             evidence->products[i][j] += row[i] * row[j];
     }
-    if (evidence->count++ == 0 || energy_j / time_s < evidence->lowest_busy_w)
-        evidence->lowest_busy_w = energy_j / time_s;
+    evidence->count++;
+}
+
+void evidence_add_busy(struct cost_evidence *evidence, double power_w)
+{
+    if (!evidence->was_busy || power_w < evidence->lowest_busy_w)
+        evidence->lowest_busy_w = power_w;
+    evidence->was_busy = true;
 }
 
 void evidence_add_idle(struct cost_evidence *evidence, double power_w)
@@ -99,14 +108,15 @@ void evidence_free(struct cost_evidence *evidence)
  */
 static void find_idle(struct cost_evidence *evidence, struct costs *costs)
 {
-    costs->idle_w = quantiles_at(&evidence->idle_w, 0.5);
-    if (isnan(costs->idle_w)) {
+    double median_w = quantiles_at(&evidence->idle_w, 0.5);
+    double low_w = quantiles_at(&evidence->idle_w, 0.1);
+    double busy_w = evidence->was_busy ? evidence->lowest_busy_w : INFINITY;
+    if (!(low_w <= MOST_IDLE_OVER_BUSY * busy_w)) {
         costs->idle_error_w = evidence->lowest_busy_w;
         return;
     }
-    if (evidence->count > 0)
-        costs->idle_w = fmin(costs->idle_w, evidence->lowest_busy_w);
-    costs->idle_error_w = fabs(costs->idle_w - quantiles_at(&evidence->idle_w, 0.1));
+    costs->idle_w = fmin(median_w, busy_w);
+    costs->idle_error_w = fmax(costs->idle_w - low_w, median_w - costs->idle_w);
 }
 
 /* The sum over the spans of the square of (factors . columns). */

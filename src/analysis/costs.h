@@ -68,6 +68,7 @@ struct cost_evidence {
     double count;
     double sums[COST_COLUMNS];
     double products[COST_COLUMNS][COST_COLUMNS];
+    bool was_busy;
     double lowest_busy_w;
     struct quantiles idle_w;
 };
@@ -75,6 +76,8 @@ struct cost_evidence {
 /* A span whose work is all known. */
 void evidence_add_work(struct cost_evidence *evidence, const double work[WORK_KINDS], double time_s,
                        double energy_j);
+/* Any span with a request in it. */
+void evidence_add_busy(struct cost_evidence *evidence, double power_w);
 /* A span with no request in it or near it. */
 void evidence_add_idle(struct cost_evidence *evidence, double power_w);
 void evidence_free(struct cost_evidence *evidence);

@@ -82,7 +82,9 @@ void joules_request_tokens(joules_request *request, uint64_t count)
 void joules_request_end(joules_request *request, joules_outcome outcome)
 {
     if (is_open(request) && outcome != JOULES_REQUEST_OPEN)
-        request_end(request, outcome);
+        request_end(request, outcome == JOULES_REQUEST_DONE || outcome == JOULES_REQUEST_CANCELLED
+                                 ? outcome
+                                 : JOULES_REQUEST_FAILED);
 }
 
 int joules_request_wait(joules_request *request, int64_t timeout_ns, joules_share *share)
@@ -97,7 +99,10 @@ int joules_request_wait(joules_request *request, int64_t timeout_ns, joules_shar
     if (!request->followed)
         return JOULES_ENODATA;
     int64_t began_ns = meter->run.clock->now_ns();
-    while (!request->settled) {
+    /* The flag is read first, since the last requests settle just before it is set. */
+    for (bool is_final; is_final = meter->requests.is_final, !request->settled;) {
+        if (is_final) /* It began just as the meter stopped. */
+            return JOULES_ENODATA;
         int64_t now_ns = meter->run.clock->now_ns(), left_ns = timeout_ns - (now_ns - began_ns);
         if (timeout_ns <= 0 || left_ns <= 0)
             return JOULES_ETIMEDOUT;

@@ -27,7 +27,7 @@ static const struct csv_table {
     /* Only the rows of an older record say which of its ranks have units. */
     {"steps", print_steps_csv, REPORT_DETAILS},    {"windows", print_windows_csv, REPORT_TOTALS},
     {"phases", print_phases_csv, REPORT_AUTO},     {"devices", print_devices_csv, REPORT_AUTO},
-    {"samples", print_samples_csv, REPORT_TOTALS},
+    {"samples", print_samples_csv, REPORT_TOTALS}, {"requests", print_requests_csv, REPORT_TOTALS},
 };
 
 /* The one that --csv names, or NULL. */
@@ -174,9 +174,9 @@ const char *report_missing(void)
 static int run_report(struct arguments *arguments)
 {
     if (reading.csv && !chosen_table())
-        return usage_error(&report_usage,
-                           "--csv: '%s' is not steps, windows, phases, devices or samples",
-                           reading.csv);
+        return usage_error(
+            &report_usage,
+            "--csv: '%s' is not steps, windows, phases, devices, samples or requests", reading.csv);
     int documents = reading.markdown + reading.latex;
     if (!!reading.csv + reading.json + (documents ? documents : reading.methods) +
             is_stdout(reading.html) + is_stdout(reading.trace) >

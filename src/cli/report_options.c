@@ -33,8 +33,8 @@ const struct usage report_usage = {
     .options =
         (const struct cli_option[]){
             JSON_OPTION,
-            {0, "csv", "ROWS", "print steps, windows, phases, devices or samples",
-             .choices = "steps windows phases devices samples", .string = &reading.csv},
+            {0, "csv", "ROWS", "steps, windows, phases, devices, samples or requests",
+             .choices = "steps windows phases devices samples requests", .string = &reading.csv},
             {0, "markdown", NULL, "print as Markdown", .flag = &reading.markdown},
             {0, "latex", NULL, "print as LaTeX", .flag = &reading.latex},
             {0, "methods", NULL, "print a paragraph on how the energy was measured",

@@ -64,6 +64,7 @@ void report_build(struct report *report, struct records *records, size_t run,
     merge_steps(report);
     merge_phases(report);
     merge_units(report);
+    merge_requests(report);
     merge_peers(report);
 
     for (size_t i = 0; i < report->record_count; i++) {

@@ -5,6 +5,9 @@
 
 enum { MOST_PHASES_COMPARED = 64 };
 
+/* Servers did like work if their prompt tokens per output token agree this well. */
+#define LIKE_TRAFFIC 0.02
+
 /* One run's figure. */
 struct run_figure {
     double value;
@@ -35,6 +38,13 @@ enum compared {
     STEP_POWER,
     UNITS,
     UNIT_ENERGY,
+    REQUESTS,
+    PROMPT_TOKENS,
+    OUTPUT_TOKENS,
+    REQUEST_ENERGY,
+    PROMPT_TOKEN_ENERGY,
+    OUTPUT_TOKEN_ENERGY,
+    WHOLE_TOKEN_ENERGY,
     PHASE_ENERGY,
     PHASE_DURATION,
     PHASE_POWER,
@@ -53,6 +63,13 @@ static const struct diff_row templates[] = {
     [STEP_POWER] = {"step_power_w", "power in steps", "W"},
     [UNITS] = {"units", "units", "", .is_count = true},
     [UNIT_ENERGY] = {"energy_per_unit_j", "energy per unit", "J"},
+    [REQUESTS] = {"requests", "requests", "", .is_count = true},
+    [PROMPT_TOKENS] = {"prompt_tokens", "prompt tokens", "", .is_count = true},
+    [OUTPUT_TOKENS] = {"output_tokens", "output tokens", "", .is_count = true},
+    [REQUEST_ENERGY] = {"energy_per_request_j", "energy per request", "J"},
+    [PROMPT_TOKEN_ENERGY] = {"energy_per_prompt_token_j", "energy per prompt token", "J"},
+    [OUTPUT_TOKEN_ENERGY] = {"energy_per_output_token_j", "energy per output token", "J"},
+    [WHOLE_TOKEN_ENERGY] = {"all_energy_per_output_token_j", "all energy per output token", "J"},
     [PHASE_ENERGY] = {"mean_energy_j", "energy each", "J"},
     [PHASE_DURATION] = {"mean_duration_s", "time each", "s"},
     [PHASE_POWER] = {"avg_power_w", "power", "W"},
@@ -139,9 +156,30 @@ static struct run_figure own_figure(const struct report *run, enum compared what
     return figures[what];
 }
 
+/* These are with idle, so that a slower server pays for its time, and one never seen idle compares.
+ */
+static struct run_figure serving_figure(const struct report_serving *serving, enum compared what)
+{
+    const struct token_energy *tokens = &serving->tokens;
+    struct per_token each = token_energy_each(tokens, true);
+    double request_j = serving->each[true].mean;
+    const struct run_figure figures[] = {
+        [REQUESTS] = {serving->count, NAN},
+        [PROMPT_TOKENS] = {serving->prompt_tokens, NAN},
+        [OUTPUT_TOKENS] = {serving->output_tokens, NAN},
+        [REQUEST_ENERGY] = {request_j, request_j * each.whole.error_j / each.whole.energy_j},
+        [PROMPT_TOKEN_ENERGY] = {each.prompt.energy_j, each.prompt.error_j},
+        [OUTPUT_TOKEN_ENERGY] = {each.output.energy_j, each.output.error_j},
+        [WHOLE_TOKEN_ENERGY] = {each.whole.energy_j, each.whole.error_j},
+    };
+    return serving->count > 0 ? figures[what] : (struct run_figure){NAN, NAN};
+}
+
 /* `name` is that of a kind of device or of a phase; or NULL. */
 static struct run_figure find_figure(const struct report *run, enum compared what, const char *name)
 {
+    if (what >= REQUESTS && what <= WHOLE_TOKEN_ENERGY)
+        return serving_figure(&run->serving, what);
     if (!name)
         return own_figure(run, what);
     for (size_t i = 0; what == KIND && i < run->kind_count; i++)
@@ -245,9 +283,47 @@ static bool has_other_units(const struct side *side, const struct unit_sum *comm
     return clash;
 }
 
+static bool had_like_traffic(const struct diff *diff, size_t side)
+{
+    const struct diff_row *prompts = row_of(diff, PROMPT_TOKENS, side);
+    const struct diff_row *outputs = row_of(diff, OUTPUT_TOKENS, side);
+    return prompts && outputs &&
+           fabs((1 + prompts->changes[side].share) / (1 + outputs->changes[side].share) - 1) <=
+               LIKE_TRAFFIC;
+}
+
+enum { MOST_JUDGED = 3 };
+
+/* Stores the rows by which a side is judged, of which any may be NULL. False if all are. */
+static bool find_judged(const struct diff *diff, size_t side,
+                        const struct diff_row *judged[MOST_JUDGED])
+{
+    judged[0] = judged[1] = judged[2] = NULL;
+    if (row_of(diff, REQUESTS, side)) {
+        /* Longer prompts raise the whole energy per output token, through no fault of a server. */
+        judged[0] = had_like_traffic(diff, side) ? row_of(diff, WHOLE_TOKEN_ENERGY, side) : NULL;
+        judged[1] = row_of(diff, OUTPUT_TOKEN_ENERGY, side);
+        judged[2] = row_of(diff, PROMPT_TOKEN_ENERGY, side);
+    } else if (did_other_work(diff, side)) {
+        judged[0] = row_of(diff, UNIT_ENERGY, side);
+    } else {
+        judged[0] = row_of(diff, ENERGY, side);
+        judged[1] = row_of(diff, STEP_ENERGY, side);
+    }
+    return judged[0] || judged[1] || judged[2];
+}
+
 /* Fewer steps may be larger ones, so the energy per step says nothing by itself. */
 static const char *why_unjudged(const struct diff *diff, size_t side)
 {
+    const struct diff_row *judged[MOST_JUDGED];
+    if ((diff->sides->runs->serving.count > 0) != (diff->sides[side].runs->serving.count > 0))
+        return "only one of it and the baseline has requests; measure both in the same way";
+    if (row_of(diff, REQUESTS, side))
+        return find_judged(diff, side, judged)
+                   ? NULL
+                   : "it and the baseline have no energy per token that compares; send both the "
+                     "same requests, with their counts of tokens, or enough of them for a fit";
     struct unit_sum common = common_units(diff, NULL);
     if (has_other_units(diff->sides, &common) || has_other_units(&diff->sides[side], &common))
         return "its units and the baseline's are not of one kind; give both the same --unit, and "
@@ -274,6 +350,10 @@ void diff_compare(struct diff *diff)
             texts_add_once(&diff->notes, &diff->pool,
                            pool_printf(&diff->pool, "cannot judge %s: %s", diff->sides[i].name,
                                        diff->sides[i].unjudged));
+    if (baseline->serving.count > 0)
+        texts_add_once(&diff->notes, &diff->pool,
+                       "the energy per request and per token includes the idle draw while requests "
+                       "were open, and depends on the load, so compare servers under the same one");
     struct texts phases = {0};
     for (const struct side *side = diff->sides; side < diff->sides + diff->side_count; side++)
         for (size_t i = 0; i < side->runs->phase_count; i++)
@@ -291,11 +371,9 @@ const struct diff_row *diff_regression(const struct diff *diff, size_t side, dou
 {
     if (diff->sides[side].unjudged)
         return NULL;
-    const struct diff_row *judged[] = {row_of(diff, ENERGY, side), row_of(diff, STEP_ENERGY, side)};
-    /* Runs that did different amounts of work are judged by their energy per unit. */
-    if (did_other_work(diff, side))
-        judged[0] = judged[1] = row_of(diff, UNIT_ENERGY, side);
-    for (size_t i = 0; i < 2; i++) {
+    const struct diff_row *judged[MOST_JUDGED];
+    find_judged(diff, side, judged);
+    for (size_t i = 0; i < MOST_JUDGED; i++) {
         const struct change *change = judged[i] ? &judged[i]->changes[side] : NULL;
         if (change && change->share > limit + 1e-12 &&
             (change->exceeds_noise || isnan(change->noise)))

@@ -122,6 +122,8 @@ static void describe(struct diff *diff, struct side *side)
         }
         for (size_t i = 0; i < run->warnings.count; i++)
             add_run_note(diff, side, run->warnings.items[i]);
+        if (!run->serving.total.complete)
+            add_run_note(diff, side, "some requests are incomplete, and are left out");
         struct texts sentences = {0};
         report_inseparable(run, &sentences, pool);
         for (size_t i = 0; i < sentences.count; i++)

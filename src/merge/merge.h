@@ -25,6 +25,7 @@ struct report_input {
     /* If it logged steps: the input, maybe itself, whose steps are the job's while it ran. */
     const struct report_input *reference;
     bool counts_units; /* The units of its steps count towards the job's. */
+    bool has_shares;   /* Its requests divide energy that is in the total, and no others do. */
 };
 
 /* Each stage uses what those before it found. */
@@ -38,6 +39,7 @@ void merge_references(struct report *report);
 void merge_steps(struct report *report);
 void merge_phases(struct report *report);
 void merge_units(struct report *report);
+void merge_requests(struct report *report);
 void merge_peers(struct report *report);
 
 /* Whether they cannot be summed or compared. Units with no name may be of any kind. */

@@ -8,6 +8,7 @@
 #ifndef JOULES_MERGE_REPORT_H
 #define JOULES_MERGE_REPORT_H
 
+#include "analysis/request_sums.h"
 #include "carbon/footprint.h"
 #include "record/read/records.h"
 
@@ -69,6 +70,32 @@ struct report_steps {
     size_t costliest_count;
 };
 
+struct request_spread {
+    double mean, median, p05, p95, p99;
+};
+
+/* The complete requests that had about the same number open: 1, 2, 3 to 4, 5 to 8 and so on. */
+struct report_crowd {
+    double count, energy_j;
+    struct token_energy tokens;
+};
+
+enum { REPORT_CROWDS = 13 };
+
+/* `total`, `idle_j` and `unexplained_j` add up to the report's total. */
+struct report_serving {
+    double count; /* 0 if there are no requests. */
+    double cancelled, failed, uncounted, unfollowed;
+    double prompt_tokens, cached_tokens, output_tokens;
+    joules_result total;        /* Only its energy, its bound and `complete` are used. */
+    double idle_j, open_idle_j; /* For the whole run, and while some request was open. */
+    double unexplained_j;
+    bool includes_idle; /* Some server was never seen idle. */
+    struct token_energy tokens;
+    struct request_spread each[2]; /* Joules per complete request, without and with idle. */
+    struct report_crowd crowds[REPORT_CROWDS];
+};
+
 struct report_kind {
     const char *name;
     joules_result total; /* Of its measured devices that do not lie inside another. */
@@ -91,6 +118,7 @@ struct report {
     struct report_node *nodes;
     size_t node_count;
     struct report_steps steps;
+    struct report_serving serving;
     struct unit_sum units; /* The runs' own units if they were given, or else the steps'. */
     struct record_phase *phases;
     size_t phase_count;
@@ -138,6 +166,18 @@ struct report_window {
 void report_each_window(const struct report *report,
                         void (*visit)(void *context, const struct report_window *window),
                         void *context);
+
+/* One request, with its share by its record's last fit. It lasts until the visit returns. */
+struct report_request {
+    const struct record *record;
+    struct record_request is;
+    double start_s; /* Since the report's start. */
+};
+
+/* Streams the requests record by record, and within a record as they settled. */
+void report_each_request(const struct report *report,
+                         void (*visit)(void *context, const struct report_request *request),
+                         void *context);
 
 /* A device's energy between two of its samples, or between one and the edge of a piece. */
 struct report_interval {

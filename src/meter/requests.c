@@ -8,7 +8,7 @@
 
 /* The idle power is also looked for in this much time before the first request. */
 #define LOOK_BACK_NS (10 * NS_PER_S)
-/* A prompt that is still unknown after this long is charged by time, so that others can settle. */
+/* Counts are awaited for no longer than this, so that other requests can settle. */
 #define PROMPT_WAIT_NS (300 * NS_PER_S)
 
 int request_begin(joules_meter *meter, joules_request **out)
@@ -124,9 +124,13 @@ static void look_at(joules_request *request)
     uint64_t tokens = request->tokens;
     if (tokens == 0)
         return;
-    served->first_ns = clamp_ns(request->first_ns, served->start_ns, served->end_ns);
-    int64_t last_ns = clamp_ns(request->last_ns, served->first_ns, served->end_ns);
+    /* The caller's times may be wrong, and the counts must stay in order. */
+    int64_t latest_ns = min_ns(served->end_ns, meter_now_ns(request->meter));
     size_t count = served->count_count;
+    if (count == 0)
+        served->first_ns = clamp_ns(request->first_ns, served->start_ns, latest_ns);
+    int64_t last_ns = clamp_ns(
+        request->last_ns, count ? served->counts[count - 1].time_ns : served->first_ns, latest_ns);
     if (count == 0 || end_ns != NEVER ||
         last_ns - served->counts[count - 1].time_ns >= SLICE_NS / 2)
         served_count(served, last_ns, (double)tokens);
@@ -139,10 +143,11 @@ static void take_energy(joules_meter *meter)
     if (unfollowed != ended || unfollowed != requests->unfollowed_seen)
         requests->crowded_until_ns = meter->run.clock->now_ns();
     if (unfollowed > 0 && requests->unfollowed_seen == 0)
-        notices_warn(&meter->run.notices, "meter", "too-many-requests",
-                     "Give each server process a meter of its own GPUs.",
-                     "over 65,536 requests were waiting for their shares, so some have none and "
-                     "the others are incomplete");
+        notices_warn(
+            &meter->run.notices, "meter", "too-many-requests",
+            "End each request as soon as it is done, and give no more than 10,000 per second.",
+            "over 65,536 requests were waiting for their shares, so some have none and "
+            "the others are incomplete");
     requests->unfollowed_seen = unfollowed;
 
     int64_t horizon_ns = meter->finished ? meter->run.stop_ns : meter_horizon_ns(meter);
@@ -174,27 +179,15 @@ static void settle(struct requests *requests, joules_request *request)
         served->prompt_tokens,
         isnan(served->prompt_tokens) ? NAN : served->cached_tokens,
         isnan(served->output_tokens) ? seen : served->output_tokens,
-        duration_s / served->charges.terms.open_s,
+        served->charges.terms.open_s > 0 ? duration_s / served->charges.terms.open_s : NAN,
         request->start_ns,
         request->outcome,
         !served->charges.is_guessed,
         !served->charges.is_incomplete && isfinite(priced.energy_j)};
-
-    struct request_sums *sums = &requests->sums;
-    sums->count++;
-    sums->is_incomplete |= !request->share.complete;
-    sums->prompt_tokens += fmax(request->share.prompt_tokens, 0);
-    sums->output_tokens += fmax(request->share.output_tokens, 0);
-    if (isnan(priced.energy_j))
-        return;
-    sums->terms.measured_j += served->charges.terms.measured_j;
-    sums->terms.time_s += served->charges.terms.time_s;
-    sums->terms.sensor_error_j += served->charges.terms.sensor_error_j;
-    sums->prompt_work[WORK_PROMPT] += served->charges.work[WORK_PROMPT];
-    sums->prompt_work[WORK_PROMPT_CONTEXT] += served->charges.work[WORK_PROMPT_CONTEXT];
+    request_sums_add(&requests->sums, &request->share, &served->charges.terms);
 }
 
-void requests_tick(joules_meter *meter)
+static void advance(joules_meter *meter)
 {
     struct requests *requests = &meter->requests;
     struct batching *batching = &requests->batching;
@@ -230,6 +223,12 @@ void requests_tick(joules_meter *meter)
     }
 }
 
+void requests_tick(joules_meter *meter)
+{
+    advance(meter);
+    meter->requests.is_final = meter->finished;
+}
+
 void requests_summarise(joules_meter *meter, joules_serving *serving, struct costs *costs_out)
 {
     struct requests *requests = &meter->requests;
@@ -245,21 +244,28 @@ void requests_summarise(joules_meter *meter, joules_serving *serving, struct cos
             &(struct span){meter->run.start_ns, meter_now_ns(meter), .whole_run = true,
                            .energy_only = true},
             &total, NULL);
-    struct priced all = costs_price(&costs, &sums.terms);
-    struct priced prompts = costs_of_work(&costs, sums.prompt_work);
-    double requests_j = isnan(total.energy_j) ? NAN : all.energy_j;
-    double idle_j = costs.idle_w * total.duration_s;
-    *serving = (joules_serving){sums.count,
+    struct priced all =
+        isnan(total.energy_j) ? (struct priced){NAN, NAN, NAN} : request_sums_price(&sums, &costs);
+    struct token_energy tokens = {0};
+    token_energy_add(&tokens, &sums, &costs, false);
+    struct per_token each = token_energy_each(&tokens, false);
+    struct bounded output = costs.fitted ? each.output : each.whole;
+    double idle_j = isnan(total.energy_j) ? NAN : costs.idle_w * total.duration_s;
+    *serving = (joules_serving){(uint64_t)sums.count,
                                 requests->unfollowed,
                                 sums.prompt_tokens,
                                 sums.output_tokens,
-                                requests_j,
+                                all.energy_j,
                                 all.error_j,
-                                prompts.energy_j,
-                                prompts.error_j,
+                                each.prompt.energy_j * tokens.prompt_tokens,
+                                each.prompt.error_j * tokens.prompt_tokens,
+                                each.prompt.energy_j,
+                                each.prompt.error_j,
+                                output.energy_j,
+                                output.error_j,
                                 costs.idle_w,
                                 idle_j,
-                                total.energy_j - requests_j - fmax(idle_j, 0),
+                                total.energy_j - all.energy_j - fmax(idle_j, 0),
                                 costs.fitted,
-                                !sums.is_incomplete && requests->unfollowed == 0};
+                                total.complete && !sums.is_incomplete && requests->unfollowed == 0};
 }

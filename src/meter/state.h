@@ -7,6 +7,7 @@
 #define JOULES_METER_STATE_H
 
 #include "analysis/batching.h"
+#include "analysis/request_sums.h"
 #include "analysis/scope.h"
 #include "meter/names.h"
 #include "meter/telemetry.h"
@@ -83,19 +84,11 @@ struct ledger {
     int64_t sample_ns; /* The next sample row's time. The ledger's thread alone uses it. */
 };
 
-/* Of the requests that have settled. */
-struct request_sums {
-    uint64_t count;
-    double prompt_tokens, output_tokens;
-    double prompt_work[WORK_KINDS];
-    struct share_terms terms; /* Without those that only move energy between requests. */
-    bool is_incomplete;
-};
-
 struct requests {
     joules_request *_Atomic inbox;
     atomic_int followed; /* Those that have not settled. */
     atomic_bool is_awaited;
+    atomic_bool is_final; /* No more will settle. */
     _Atomic uint64_t unfollowed, unfollowed_ended;
 
     /* The ledger's thread alone uses these. */
@@ -105,7 +98,7 @@ struct requests {
 
     pthread_mutex_t lock; /* For the rest. */
     struct costs costs;
-    struct request_sums sums;
+    struct request_sums sums; /* Of those that have settled. */
 };
 
 struct joules_meter {

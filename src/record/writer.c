@@ -318,7 +318,7 @@ void writer_request(struct writer *writer, const joules_request *request)
         return;
     add_request(begin_row(writer, "request", request->served.end_ns), request);
     end_row(writer);
-    if (meter_now_ns(writer->meter) - writer->serving_ns >= SERVING_NS)
+    if (!writer->serving_ns || meter_now_ns(writer->meter) - writer->serving_ns >= SERVING_NS)
         write_serving(writer);
 }
 

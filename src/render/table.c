@@ -277,6 +277,14 @@ static const char *add_row(struct text *out, const struct table *table, enum tab
     return cell;
 }
 
+bool table_has_rows(const struct table *table)
+{
+    size_t count = 0;
+    for (size_t at = 0; at < table->cells.length && count <= table->column_count; at++)
+        count += table->cells.bytes[at] == 0;
+    return count > table->column_count;
+}
+
 void table_finish(struct table *table, enum table_format format, struct text *out)
 {
     struct column *columns = calloc(table->column_count, sizeof *columns);

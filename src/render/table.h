@@ -36,6 +36,8 @@ void table_append(struct table *table, const char *joint, const char *text);
 /* Before a row: HTML shows that row in grey. */
 void table_set_aside(struct table *table);
 
+bool table_has_rows(const struct table *table);
+
 /* Adds the table to `out`, and empties it. */
 void table_finish(struct table *table, enum table_format format, struct text *out);
 

@@ -8,7 +8,7 @@ import statistics
 
 import pytest
 import random_boards
-from serving_scenario import draw_engine, score, serve
+from serving_scenario import covers_prompts, draw_engine, score, serve
 
 SEEDS = range(10000, 10020)
 
@@ -18,7 +18,8 @@ def rows(path, kind):
 
 
 def test_shares_on_the_realistic_board():
-    scores = [score(serve(**draw_engine(seed)).calls) for seed in SEEDS]
+    runs = [serve(**draw_engine(seed)) for seed in SEEDS]
+    scores = [score(run.calls) for run in runs]
 
     def mean(name):
         return statistics.mean(getattr(one, name) for one in scores)
@@ -28,6 +29,7 @@ def test_shares_on_the_realistic_board():
         assert 5 * one.final <= min(one.equal, one.by_output, one.by_tokens)
     assert mean("final_covered") >= 0.9 and mean("live_covered") >= 0.9
     assert mean("bound") <= 0.2
+    assert statistics.mean(map(covers_prompts, runs)) >= 0.9
 
 
 def test_bounds_hold_on_random_boards():
@@ -45,6 +47,8 @@ def test_bounds_hold_on_random_boards():
         {"unstreamed_share": 0.3},
         {"cancelled_share": 0.1, "counts_late": 1},
         {"opaque_share": 0.05},
+        {"seldom_share": 0.3},
+        {"cached_late": 1, "cached_share": 0.6},
     ],
     ids=str,
 )
@@ -67,6 +71,11 @@ def test_a_server_that_was_never_idle_does_not_pass_its_idle_draw_for_work(tmp_p
     assert score(serve(**busy, output=tmp_path / "r").calls).final_covered >= 0.9
     assert {row["idle_energy_j"] for row in rows(tmp_path / "r", "request")[:500]} == {None}
     assert score(serve(**busy, idle_w=70).calls).final <= 0.05
+
+
+def test_a_warm_up_is_not_taken_for_the_idle_power():
+    run = serve(10000, warmup_w=690, quiet_s=0.01, rate_hz=12)
+    assert score(run.calls).live_covered >= 0.9
 
 
 @pytest.mark.parametrize("traffic", [{}, {"opaque_share": 0.2}, {"rate_hz": 0.3}], ids=str)

@@ -23,14 +23,17 @@ static struct {
     double seed, duration_s, quiet_s, rate_hz, slots, chunk_tokens, cap_w, idle_w;
     double long_share, cached_share, unstreamed_share, cancelled_share, opaque_share;
     double counts_late, alike, size, cap_cheapens_all;
+    double seldom_share; /* Tell of their first token, and then of all the rest at the end. */
+    double cached_late;  /* Say how much was cached only at the end. */
+    double warmup_w;     /* In place of the idle power, until the first request. */
 } set = {0, 60, 2, 6, 32, 2048, 700, 70, 0.25, 0.3, .size = 1};
 
 struct call {
     joules_request *request;
     int64_t arrival_ns;
     double prompt, cached, wanted, computed, made;
-    bool streamed, cancelled, opaque, running, done;
-    double step_j, true_j, equal_j;
+    bool streamed, cancelled, opaque, seldom, running, done;
+    double step_j, true_j, true_prompt_j, equal_j;
 };
 
 static struct call calls[MOST_CALLS];
@@ -63,6 +66,7 @@ static void plan_calls(int64_t start_ns)
         call->opaque = uniform(0, 1) < set.opaque_share;
         call->streamed = uniform(0, 1) >= set.unstreamed_share && !call->opaque;
         call->cancelled = call->streamed && uniform(0, 1) < set.cancelled_share;
+        call->seldom = set.seldom_share > 0 && uniform(0, 1) < set.seldom_share;
         /* Traffic comes in waves. */
         time_s -= log(1 - erand48(dice)) / (set.rate_hz * (1 + 0.6 * sin(time_s / 3)));
     }
@@ -121,6 +125,7 @@ static void begin_step(int64_t now_ns)
     {
         if (call->step_j > 0)
             call->true_j += fixed_j / members + (above_j - fixed_j) * call->step_j / work_j;
+        call->true_prompt_j = call->made == 0 ? call->true_j : call->true_prompt_j;
         call->equal_j += call->done ? 0 : above_j / open;
     }
     nvsim_set_power(0, set.idle_w + above_j / time_s);
@@ -147,8 +152,11 @@ static void end_step(void)
             continue;
         call->made++;
         /* Some tokens make no chunk of their own. */
-        if (call->streamed &&
-            (call->made == 1 || call->cancelled || !set.counts_late || uniform(0, 1) < 0.95))
+        if (call->seldom && call->made > 1)
+            joules_request_tokens(call->request,
+                                  call->made < call->wanted ? 0 : (uint64_t)call->made - 1);
+        else if (call->streamed &&
+                 (call->made == 1 || call->cancelled || !set.counts_late || uniform(0, 1) < 0.95))
             joules_request_tokens_at(call->request, 1, step_end_ns + (int64_t)uniform(0, 4e6));
         if (call->made >= call->wanted)
             end_call(call);
@@ -172,9 +180,11 @@ static int64_t act(int64_t now_ns)
         joules_request_name(call->request, NULL, "simulated");
         if (!set.counts_late && !call->opaque)
             joules_request_set_prompt(call->request, (uint64_t)call->prompt,
-                                      (uint64_t)call->cached);
+                                      set.cached_late ? 0 : (uint64_t)call->cached);
     }
-    if (was_idle || step_ended)
+    if (arrived == 0 && set.warmup_w > 0)
+        nvsim_set_power(0, set.warmup_w);
+    else if (was_idle || step_ended)
         begin_step(now_ns);
     return min_ns(step_end_ns, arrived < call_count ? calls[arrived].arrival_ns : NEVER);
 }
@@ -189,13 +199,16 @@ static void print_results(void)
         if (joules_request_wait(call->request, 0, &share) != 0)
             exit(1);
         struct priced last = costs_price(&costs, &call->request->served.charges.terms);
-        printf("{\"true_j\":%.9g,\"equal_j\":%.9g,\"prompt\":%g,\"output\":%g,\"live_j\":%.9g,"
+        printf("{\"true_j\":%.9g,\"true_prompt_j\":%.9g,\"equal_j\":%.9g,\"prompt\":%g,\"output\":%"
+               "g,\"live_j\":%.9g,"
                "\"live_error_j\":%.9g,\"final_j\":%.9g,\"final_error_j\":%.9g,\"fitted\":%d}\n",
-               call->true_j, call->equal_j, call->prompt, call->made, share.energy_j, share.error_j,
-               last.energy_j, last.error_j, share.fitted);
+               call->true_j, call->true_prompt_j, call->equal_j, call->prompt, call->made,
+               share.energy_j, share.error_j, last.energy_j, last.error_j, share.fitted);
         joules_request_release(call->request);
     }
-    printf("{\"fitted\":%d,\"misfit\":%g}\n", serving.fitted, costs.misfit);
+    printf("{\"fitted\":%d,\"misfit\":%g,\"prompt_j\":%.9g,\"prompt_error_j\":%.9g}\n",
+           serving.fitted, costs.misfit, fmax(serving.prompt_energy_j, 0),
+           fmax(serving.prompt_error_j, 0));
 }
 
 int main(int argc, char **argv)
@@ -216,7 +229,10 @@ int main(int argc, char **argv)
                                         "counts_late",
                                         "alike",
                                         "size",
-                                        "cap_cheapens_all"};
+                                        "cap_cheapens_all",
+                                        "seldom_share",
+                                        "cached_late",
+                                        "warmup_w"};
     joules_config *config = NULL;
     joules_config_new(&config);
     for (int i = 1; i + 1 < argc; i += 2) {
@@ -232,7 +248,7 @@ int main(int argc, char **argv)
     dice[2] = (unsigned short)(set.seed * 7919);
     static const struct world world = {act, NULL, NS_PER_MS};
     virtual_begin(&world);
-    nvsim_set_power(0, set.idle_w);
+    nvsim_set_power(0, fmax(set.idle_w, set.warmup_w));
     virtual_pass(virtual_clock.now_ns() + 2 * NS_PER_S);
     joules_meter *opened = virtual_open(config);
     plan_calls(virtual_clock.now_ns());

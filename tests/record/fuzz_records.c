@@ -74,6 +74,7 @@ static void show(struct records *records, struct report_options options, struct 
     print_windows_csv(nowhere, &report, 1);
     print_phases_csv(nowhere, &report, 1);
     print_devices_csv(nowhere, &report, 1);
+    print_requests_csv(nowhere, &report, 1);
     fclose(nowhere);
     report_free(&report);
 }

@@ -55,6 +55,11 @@ def in_proportion(calls, weight):
     return lambda call: scale_j * weight(call)
 
 
+def covers_prompts(run):
+    """Whether the bound of the energy that went into prompts reaches the truth."""
+    return abs(run.prompt_j - sum(c.true_prompt_j for c in run.calls)) <= run.prompt_error_j
+
+
 def score(calls):
     def covered(stage):
         errors = [

@@ -71,7 +71,9 @@ const struct row_parser *cursor_next_line(struct record_cursor *cursor)
 const struct record_row *cursor_next(struct record_cursor *cursor)
 {
     while (cursor_next_line(cursor)) {
-        if (parse_row(&cursor->parser, cursor->record, &cursor->row))
+        if (cursor->parser.type == ROW_REQUEST
+                ? parse_request(&cursor->parser, &cursor->row)
+                : parse_row(&cursor->parser, cursor->record, &cursor->row))
             return &cursor->row;
         file_skip_line(&cursor->line, cursor->parser.problem);
     }

@@ -34,7 +34,7 @@ static double implied_start_unix_s(const struct row_parser *row)
     double duration_s = member_number(row->root, "duration_s");
     return parse_unix_s(row) - (row->type == ROW_SAMPLE ? member_number(row->root, "elapsed_s")
                                 : row->type == ROW_END  ? duration_s
-                                : row->type & (ROW_STEP | ROW_WINDOW)
+                                : row->type & (ROW_STEP | ROW_WINDOW | ROW_REQUEST)
                                     ? member_number(row->root, "start_s") + duration_s
                                     : NAN);
 }
@@ -187,6 +187,10 @@ static void take_row(struct file_scan *scan)
         count_step(part, row);
     else if (row->type == ROW_WINDOW)
         part->window_rows++;
+    else if (row->type == ROW_REQUEST)
+        part->request_rows++;
+    else if (row->type == ROW_SERVING)
+        part->has_serving |= parse_serving(row, &part->serving);
     else if (row->type == ROW_PHASE)
         parse_phase(row, part->record, scan->pool);
     else
@@ -233,7 +237,7 @@ static bool index_file(struct record_file *file, struct text *why)
         /* Most of a large job's bytes are the devices in these rows, which no total needs. */
         scan.parser.json.skips_arrays =
             !scan.any_ambiguous &&
-            (leading_type(scan.line.bytes) & (ROW_SAMPLE | ROW_STEP | ROW_WINDOW));
+            (leading_type(scan.line.bytes) & (ROW_SAMPLE | ROW_STEP | ROW_WINDOW | ROW_REQUEST));
         if (parse_line(&scan.parser, &scan.line) && scan.parser.type)
             (scan.parser.type == ROW_START ? take_start : take_row)(&scan);
         if (!scan.parser.problem)

@@ -33,7 +33,9 @@ struct record_part {
     size_t mark_count;
     uint64_t stride;
 
-    uint64_t bytes, sample_rows, step_rows, window_rows;
+    uint64_t bytes, sample_rows, step_rows, window_rows, request_rows;
+    struct record_serving serving;
+    bool has_serving;
     double steps, step_duration_s, measured_steps, step_energy_j;
 };
 

@@ -59,6 +59,8 @@ static void add_up_parts(struct record *record)
         record->sample_rows += part->sample_rows;
         record->step_rows += part->step_rows;
         record->window_rows += part->window_rows;
+        record->request_rows += part->request_rows;
+        record->serving = part->has_serving ? &part->serving : record->serving;
         record->row_steps += part->steps;
         duration_s += part->step_duration_s;
         measured_steps += part->measured_steps;

@@ -140,8 +140,9 @@ double parse_unix_s(const struct row_parser *parser)
 
 static enum row_type row_type_named(const char *name, size_t length)
 {
-    static const char *const names[] = {"sample",        "step",        "window",  "phase",
-                                        "session_start", "session_end", "readings"};
+    static const char *const names[] = {"sample",  "step",          "window",
+                                        "phase",   "session_start", "session_end",
+                                        "request", "serving",       "readings"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (strlen(names[i]) == length && memcmp(name, names[i], length) == 0)
             return 1 << i;

@@ -23,6 +23,7 @@ struct row_parser {
     struct row_device *devices; /* For one record's rows. */
     struct row_metric *metrics;
     size_t metric_capacity;
+    struct record_request request;
 };
 
 bool parse_line(struct row_parser *parser, const struct file_line *line);
@@ -33,6 +34,10 @@ enum row_type leading_type(const char *bytes);
 
 /* The line as a sample, step or window. */
 bool parse_row(struct row_parser *parser, const struct record *record, struct record_row *row);
+
+bool parse_request(struct row_parser *parser, struct record_row *row);
+/* A damaged row leaves `serving` as it was. */
+bool parse_serving(struct row_parser *parser, struct record_serving *serving);
 
 /* A record that the line belongs to. Only a session_start says much about it. */
 struct record *parse_start(struct row_parser *parser, struct pool *pool);

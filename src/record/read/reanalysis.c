@@ -208,7 +208,8 @@ static struct replay_window read_window(struct reanalysis *reanalysis, const str
 static const char *survey(struct reanalysis *reanalysis)
 {
     struct replay_setup *setup = &reanalysis->setup;
-    struct record_cursor *cursor = cursor_open(reanalysis->record, ALL_ROWS & ~ROW_PHASE);
+    struct record_cursor *cursor =
+        cursor_open(reanalysis->record, ALL_ROWS & ~(ROW_PHASE | ROW_REQUEST | ROW_SERVING));
     const char *problem = reanalysis->record->lacks_start ? "it has no session_start" : NULL;
     size_t windows = 0, locations = 0, samples = 0;
     uint64_t readings = 0;
@@ -297,6 +298,7 @@ static const char *reanalyse(const struct record *record, FILE *out)
     if (!problem) {
         const struct record_part *first = record->first_part;
         write_row(&reanalysis, &(struct row_location){first->file, first->first}, NULL);
+        copy_rows(record, ROW_REQUEST | ROW_SERVING, out);
         problem = replay_record(&reanalysis);
     }
     if (problem && fseeko(out, start, SEEK_SET) == 0)
@@ -317,6 +319,10 @@ bool records_reanalyse(struct records *records, struct text *why)
                 continue;
             const char *problem = reanalyse(record, out);
             done += !problem;
+            if (!problem && record->first_part->request_rows > 0)
+                texts_add_once(&records->warnings, &records->pool,
+                               "requests keep their recorded shares, since a record does not hold "
+                               "the times of their tokens");
             if (!problem)
                 continue;
             texts_add(&records->warnings, &records->pool,

@@ -5,6 +5,7 @@
 #ifndef JOULES_RECORD_READ_RECORD_H
 #define JOULES_RECORD_READ_RECORD_H
 
+#include "analysis/costs.h"
 #include "analysis/scope.h"
 #include "base/stats.h"
 #include "base/text.h"
@@ -64,6 +65,12 @@ struct record_phase {
     struct batch_moments scatter; /* In a report, from its windows. */
 };
 
+/* What a `serving` row says that its requests' rows do not. */
+struct record_serving {
+    struct costs costs;
+    double requests, unfollowed_requests;
+};
+
 /* What one meter wrote, from its session_start on. Log rotation may spread it over files. */
 struct record {
     const char *path; /* Of its first file. */
@@ -95,8 +102,9 @@ struct record {
     struct sums steps;
     bool sums_stated; /* By its session_end. Otherwise they are its rows', overlap and all. */
     struct unit_sum run_units;
+    const struct record_serving *serving; /* From the last such row; or NULL. */
 
-    uint64_t bytes, sample_rows, step_rows, window_rows;
+    uint64_t bytes, sample_rows, step_rows, window_rows, request_rows;
     double row_steps, mean_step_duration_s; /* The steps that its rows stand for. */
     size_t run; /* Shared by records that were made together. Runs are numbered in order of time. */
     struct record *next_in_run;
@@ -114,7 +122,9 @@ enum row_type {
     ROW_PHASE = 1 << 3,
     ROW_START = 1 << 4,
     ROW_END = 1 << 5,
-    ROW_READINGS = 1 << 6,
+    ROW_REQUEST = 1 << 6,
+    ROW_SERVING = 1 << 7,
+    ROW_READINGS = 1 << 8,
 };
 
 struct row_device {
@@ -132,7 +142,14 @@ struct row_metric {
     double value;
 };
 
-/* A sample, step or window. A sample spans the record so far, so it starts at 0. */
+struct record_request {
+    const char *id, *model, *outcome;
+    joules_share share; /* Its `start_ns` and `outcome` are not used. */
+    struct share_terms terms;
+    bool has_terms;
+};
+
+/* A sample, step, window or request. A sample spans the record so far, so it starts at 0. */
 struct record_row {
     enum row_type type;
     double start_s, end_s; /* Since the record's start. */
@@ -147,6 +164,7 @@ struct record_row {
     const char *unit;
     const struct row_metric *metrics;
     size_t metric_count;
+    const struct record_request *request; /* A request has only this and its times. */
 };
 
 static inline int order(double a, double b)

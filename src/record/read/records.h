@@ -43,7 +43,7 @@ void records_free(struct records *records);
 /* A label's value, or NULL. */
 const char *record_label(const struct record *record, const char *key);
 
-/* `types` is some of ROW_SAMPLE, ROW_STEP and ROW_WINDOW. Any number of cursors may be open. */
+/* `types` is some of ROW_SAMPLE, ROW_STEP, ROW_WINDOW and ROW_REQUEST. Many may be open. */
 struct record_cursor *cursor_open(const struct record *record, unsigned types);
 /* The next row in the file's order, which lasts until the next call; or NULL. */
 const struct record_row *cursor_next(struct record_cursor *cursor);

@@ -52,6 +52,7 @@ double interval_power_w(const struct report_interval *interval, bool *in_gap);
 /* ---- tables.c ---- */
 
 void section_add_phases(const struct section *section);
+void section_add_requests(const struct section *section);
 void section_add_nodes(const struct section *section);
 void section_add_devices(const struct section *section);
 void section_add_details(const struct section *section);

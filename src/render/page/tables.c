@@ -1,6 +1,7 @@
 /* The page's tables. A long one starts with the rows that stand out, and says what it leaves out.
  */
 #include "render/page/parts.h"
+#include "render/report/print.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -113,6 +114,30 @@ void section_add_phases(const struct section *section)
                       ? "Phases cover only some of the devices in the total."
                       : "Phases may lie inside one another, so their shares need not add up.",
                   section->report->phase_count, phase_energy_j, add_phase, phase_energy_j});
+}
+
+/* ---- Requests ---- */
+
+void section_add_requests(const struct section *section)
+{
+    const struct report_serving *serving = &section->report->serving;
+    if (serving->count == 0)
+        return;
+    struct pool pool = {0};
+    markup(section->out, "<div class=\"card\"><h3>%s</h3>", requests_title(&pool, serving));
+    struct table table = {0};
+    for (size_t i = 0; i < REQUEST_TABLES; i++)
+        if (requests_table(&table, section->report, i)) {
+            text_add(section->out, "<div class=\"scroll\">");
+            table_finish(&table, TABLE_HTML, section->out);
+            text_add(section->out, "</div>");
+        }
+    struct texts notes = {0};
+    requests_notes(&notes, &pool, serving);
+    for (size_t i = 0; i < notes.count; i++)
+        markup(section->out, "<p class=\"note\">%s</p>", notes.items[i]);
+    text_add(section->out, "</div>\n");
+    pool_free(&pool);
 }
 
 /* ---- Nodes ---- */

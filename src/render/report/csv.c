@@ -17,7 +17,7 @@ enum { MOST_METRICS = 256 };
     "utilization_pct,memory_used_bytes,temperature_c,graphics_clock_mhz,throttle_reasons"
 #define WINDOW_COLUMNS                                                                             \
     "run_id,ts,hostname,rank,name,step,count,start_s," FIGURE_COLUMNS ",peak_power_w,units,unit,"  \
-                                                                      "id"
+    "id"
 #define PHASE_COLUMNS                                                                              \
     "run_id,name,count,start_s," FIGURE_COLUMNS                                                    \
     ",separable,cause,units,unit,energy_per_unit_j,error_per_unit_j"
@@ -25,6 +25,9 @@ enum { MOST_METRICS = 256 };
     "run_id,hostname,device,id,name,kind,sensor,source,in_total,modelled," FIGURE_COLUMNS          \
     ",peak_power_w,power_limit_w,throttled_s,idle_s"
 #define FIGURE_COLUMNS "duration_s,energy_j,error_j,avg_power_w,complete"
+#define REQUEST_COLUMNS                                                                            \
+    "run_id,ts,hostname,id,model,outcome,start_s,first_token_s,duration_s,prompt_tokens,"          \
+    "cached_tokens,output_tokens,concurrency,energy_j,idle_energy_j,error_j,fitted,complete"
 
 struct csv_export {
     FILE *stream;
@@ -102,6 +105,40 @@ void print_steps_csv(FILE *stream, const struct report *reports, size_t count)
         report_each_step(csv.report = &reports[i], write_step, &csv);
     text_free(&csv.line);
     pool_free(&csv.pool);
+}
+
+static void write_request(void *context, const struct report_request *request)
+{
+    struct csv_export *csv = context;
+    const joules_share *share = &request->is.share;
+    struct text *line =
+        begin_line(csv, request->record->run_id, request->start_s + share->duration_s);
+    csv_text(line, request->record->hostname);
+    csv_text(line, request->is.id);
+    csv_text(line, request->is.model);
+    csv_text(line, request->is.outcome);
+    csv_number(line, request->start_s, 6);
+    csv_number(line, share->first_token_s, 6);
+    csv_number(line, share->duration_s, 6);
+    csv_number(line, share->prompt_tokens, 0);
+    csv_number(line, share->cached_tokens, 0);
+    csv_number(line, share->output_tokens, 0);
+    csv_number(line, share->concurrency, 2);
+    csv_number(line, share->energy_j, 6);
+    csv_number(line, share->idle_energy_j, 6);
+    csv_number(line, share->error_j, 6);
+    csv_bool(line, share->fitted);
+    csv_bool(line, share->complete);
+    end_line(csv);
+}
+
+void print_requests_csv(FILE *stream, const struct report *reports, size_t count)
+{
+    struct csv_export csv = {stream};
+    fputs(REQUEST_COLUMNS "\n", stream);
+    for (size_t i = 0; i < count; i++)
+        report_each_request(csv.report = &reports[i], write_request, &csv);
+    text_free(&csv.line);
 }
 
 static void write_interval(void *context, const struct report_interval *interval)

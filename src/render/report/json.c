@@ -254,6 +254,8 @@ void print_json(struct text *out, const struct report *report, const joules_foot
     json_bool(out, "detailed", report->detailed);
     add_steps(out, report);
     add_phases(out, report);
+    if (report->serving.count > 0)
+        print_requests_json(out, &report->serving);
     add_devices(out, report);
     add_nodes(out, report);
     json_begin_array(out, "warnings");

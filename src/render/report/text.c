@@ -355,6 +355,8 @@ void print_tables(struct document *out, const struct report *report, bool every_
         print_steps(out, &pool, report);
     if (report->phase_count > 0)
         print_phases(out, report, every_row);
+    if (report->serving.count > 0)
+        print_requests(out, report);
     struct texts sentences = {0};
     report_inseparable(report, &sentences, &pool);
     for (size_t i = 0; i < sentences.count; i++)
