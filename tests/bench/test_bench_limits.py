@@ -283,8 +283,8 @@ def test_a_sweep_through_a_relay_outlasts_its_restart(cli, sim, public, tmp_path
 
 def test_a_change_that_was_made_but_reported_as_failed_is_undone(cli, sim, public):
     class Unreliable(Zeusd):
-        def answer(self, method, path, query, body):
-            found = super().answer(method, path, query, body)
+        def answer(self, method, path, query):
+            found = super().answer(method, path, query)
             if method == "POST":
                 set_limit(sim, int(query["gpu_ids"]), int(query["power_limit_mw"]) // 1000)
             return (504, {}) if method == "POST" and len(self.controls) == 1 else found

@@ -29,6 +29,7 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
         self.discovery = {}  # Overrides.
         self.controls = []
         self.drawn_s = time.monotonic
+        self.readings = 0
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *exception):
@@ -59,6 +60,7 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
         time.sleep(duration_s)
 
     def energy(self, cpu, wanted):
+        self.readings += 1
         now_s = self.drawn_s()
         return {
             f"{part}_energy_uj": (

@@ -1,5 +1,6 @@
 """What can be run of packaging/ with no systemd, udev, Slurm or container runtime at hand."""
 
+import json
 import os
 import re
 import shlex
@@ -49,9 +50,8 @@ def test_the_udev_rules_commands_open_the_counters_to_the_group(cli, public):
     rule = (PACKAGING / "udev" / "70-joules-rapl.rules").read_text()
 
     def sees_cpu():
-        return (
-            b'"sensor":"rapl","driver' in cli.spawn([binary, "doctor", "--json"], **user).out.rest()
-        )
+        found = json.loads(cli.spawn([binary, "doctor", "--json"], **user).out.rest())
+        return any(device["sensor"] == "rapl" for device in found["devices"])
 
     assert not sees_cpu()
     for zone in (public / "sys" / "class" / "powercap").glob(

@@ -24,7 +24,7 @@ CHECK = """{{
     for (size_t i = 0; i < sizeof table; i++)
         ((uint8_t *)&table)[i] = i % 251;
     table.common_header = (struct metrics_table_header){{sizeof table, {format}, {revision}}};
-    struct metrics ours;
+    struct gpu_metrics ours;
     metrics_parse((uint8_t *)&table, sizeof table, &ours);
     {comparisons}
 }}"""

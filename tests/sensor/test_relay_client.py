@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from cli_harness import make_zone, rows, warnings
+from cli_harness import make_zone, rows, wait_until, warnings
 from rapl import Powercap
 from serve_harness import (
     GROUP,
@@ -49,10 +49,10 @@ def measure(cli, client, tmp_path):
     return run
 
 
-def draw(machine, duration_s):
+def draw(powercap, duration_s):
     """With rests, so that no reading has both some of this and time outside the run."""
     time.sleep(0.2)
-    machine.draw(duration_s)
+    powercap.draw(duration_s)
     time.sleep(0.2)
 
 
@@ -125,9 +125,20 @@ def test_counters_that_can_be_read_directly_are(cli, sysfs, path):
 @pytest.mark.parametrize("settings", [{}, {"chunked": True}], ids=str)
 def test_zeusd(path, client, measure, settings):
     client["env"]["ZEUSD_SOCK_PATH"] = client["env"].pop("JOULES_SOCKET")
+
+    def await_readings():
+        """Until the client has each of the three counters, and has gone on to ask for another."""
+        before = zeusd.readings
+        wait_until(lambda: zeusd.readings > before + 3)
+
+    def draw_between_readings():
+        await_readings()
+        zeusd.draw(0.7)
+        await_readings()
+
     with Zeusd(path, **settings) as zeusd:
         zeusd.rest()
-        end, _ = measure(lambda: draw(zeusd, 0.7))
+        end, _ = measure(draw_between_readings)
     truth_j = {"package-0": 70, "package-0/dram": 14, "package-1": 42}
     assert end["complete"] and by_id(end, "energy_j") == pytest.approx(truth_j, rel=0.01)
 
