@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import checks
 from energy_counter import EnergyCounter
@@ -36,7 +37,7 @@ def probe(joules_bin, load, cycle_ms, duration_s, recording):
         wave = [*load.square_wave, "--cycle-ms", str(cycle_ms)]
         command = [joules_bin, "doctor", "--probe", *options, "--", *wave]
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
-        readings_csv = saved.read()
+        readings_csv = Path(saved.name).read_text()  # It has been replaced since it was opened.
     # A probe that fails part of the way still reports what it saw.
     devices = json.loads(done.stdout)["devices"] if done.stdout else []
     for findings in (device for device in devices if device["kind"] == "gpu"):
