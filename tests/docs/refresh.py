@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -51,7 +52,7 @@ def refresh(page, desk):
     }
 
     def output(command, **streams):
-        sim.set_idle()
+        time.sleep(1)  # Otherwise bench finds the GPU still busy with the example before.
         return subprocess.check_output(command, env=env, cwd=desk, text=True, **streams)
 
     def console(block):

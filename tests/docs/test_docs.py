@@ -172,6 +172,7 @@ def test_commands(desk, page):
     run_lines(desk, commands_of(page))
 
 
+@pytest.mark.long
 def test_the_examples_in_help(desk):
     run_lines(desk, commands_in_help(desk))
 
