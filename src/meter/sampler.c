@@ -60,10 +60,11 @@ static void *run_ledger(void *argument)
     joules_meter *meter = argument;
     struct sampler *sampler = meter->sampler;
     while (!sampler->stop_ledger) {
-        int64_t due_ns = ledger_tick(meter);
-        due_ns = max_ns(due_ns, system_clock.now_ns());
+        int64_t began_ns = system_clock.now_ns();
+        int64_t due_ns = max_ns(ledger_tick(meter), began_ns);
         wakeup_wait(&sampler->stopping, 0, due_ns);
-        /* A driver call that was stopped along with this thread has not hung. */
+        /* A driver call that was stopped along with this thread, in the tick or after it, has not
+         * hung. */
         int64_t now_ns = system_clock.now_ns();
         if (now_ns - due_ns > OVERSLEPT_NS)
             meter->run.resumed_ns = now_ns;
