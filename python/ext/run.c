@@ -1,6 +1,9 @@
 /* Run: opens the C meter, and hands its figures to Python as plain tuples and dicts. */
 #include "convert.h"
 
+#include "api/session.h"
+
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -58,6 +61,7 @@ static PyObject *run_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED
     joules_config *config;
     if (joules_config_new(&config))
         return PyErr_NoMemory();
+    config_keep_rows(config);
 
     PyObject *self = PyType_GenericAlloc(type, 0);
     if (self && !(set_options(config, options) && set_command(config, command) &&
@@ -322,6 +326,26 @@ static PyObject *read_telemetry(struct run *self, PyObject *args)
     return error ? raise_error(error, NULL) : telemetry_row(telemetry);
 }
 
+static PyObject *read_record(struct run *self, PyObject *Py_UNUSED(args))
+{
+    struct session_record record = session_record(self->meter);
+    return Py_BuildValue("sNL", record.id, file_name(record.path), (long long)record.written_ns);
+}
+
+static PyObject *write_unrecorded(struct run *self, PyObject *args)
+{
+    int fd;
+    if (!PyArg_ParseTuple(args, "i", &fd))
+        return NULL;
+    if (run_is_inherited(self))
+        return raise_error(JOULES_EFORKED, NULL);
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = session_write_unrecorded(self->meter, fd);
+    PyEval_RestoreThread(thread);
+    errno = error;
+    return error ? PyErr_SetFromErrno(PyExc_OSError) : new_ref(Py_None);
+}
+
 static PyMethodDef methods[] = {
     {"stop", (PyCFunction)stop, METH_NOARGS},
     {"set_status", (PyCFunction)set_status, METH_VARARGS},
@@ -339,6 +363,8 @@ static PyMethodDef methods[] = {
     {"read_phases", (PyCFunction)read_phases, METH_NOARGS},
     {"read_timeline", (PyCFunction)read_timeline, METH_VARARGS},
     {"read_telemetry", (PyCFunction)read_telemetry, METH_VARARGS},
+    {"read_record", (PyCFunction)read_record, METH_NOARGS},
+    {"write_unrecorded", (PyCFunction)write_unrecorded, METH_VARARGS},
     {0},
 };
 

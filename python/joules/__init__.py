@@ -34,15 +34,26 @@ __all__ = [
     "Phase",
     "Process",
     "RawDevice",
+    "Report",
     "Result",
     "Summary",
+    "Table",
     "Telemetry",
     "UnsupportedError",
     "Window",
     "devices",
     "load",
     "profile",
+    "report",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext joules`, which adds the `%%joules` cell magic."""
+    from ._magic import register
+
+    register(shell)
+
 
 # `typing` and `dataclasses` each take longer to import than this whole package, so the modules
 # above import the first only for type checkers, and those below are imported on first use.
@@ -57,7 +68,9 @@ if TYPE_CHECKING:
         OutOfRangeError,
         UnsupportedError,
     )
+    from ._report import Report, report
     from ._results import Device, DeviceResult, Footprint, Phase, Result, Summary
+    from ._table import Table
     from ._telemetry import Process, Telemetry
 else:
 
@@ -66,6 +79,10 @@ else:
             raise AttributeError(f"module 'joules' has no attribute {name!r}")
         if name == "profile":  # `from . import profile` would come back here.
             return __import__("importlib").import_module(".profile", __name__)
+        if name in ("Report", "Table", "report"):
+            from . import _report
+
+            return getattr(_report, name)
         from . import _devices, _errors, _results, _telemetry
 
         homes = (_errors, _results, _telemetry, _devices)

@@ -241,11 +241,11 @@ class Meter(_core.Meter):
 
     def phases(self, *, wait: bool = True) -> dict[str, Phase]:
         """The windows summed by name, in order of first use. `wait` is as for `summary()`."""
-        from ._results import Phase
+        from ._results import Phase, Phases
 
         if wait:
             self.wait()
-        phases = {name: Phase(*row, *mean) for name, row, mean in self._run.read_phases()}
+        phases = Phases((name, Phase(*row, *mean)) for name, row, mean in self._run.read_phases())
         self._run.warn_new()
         return phases
 

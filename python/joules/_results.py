@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
 
 from ._figure import figure
 
@@ -20,6 +20,13 @@ def _work(figures: _Figures | Phase) -> list[str]:
         *([f"unit={unit!r}"] if unit else []),
         _field(figures, "energy_per_unit_j"),
     ]
+
+
+def _html(shown: list[str]) -> str:
+    """The fields of a repr, each of which is NAME=VALUE, as a table."""
+    from ._table import html_table
+
+    return html_table((), (field.split("=", 1) for field in shown))
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,6 +76,9 @@ class _Figures:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self._shown())})"
 
+    def _repr_html_(self) -> str:
+        return _html(self._shown())
+
 
 @dataclass(frozen=True, repr=False)
 class DeviceResult(_Figures):
@@ -84,6 +94,18 @@ class DeviceResult(_Figures):
 @dataclass(frozen=True, repr=False)
 class _Total(_Figures):
     devices: tuple[DeviceResult, ...]
+
+    def _repr_html_(self) -> str:
+        from ._table import html_table
+
+        names = ("energy_j", "error_j", "avg_power_w", "peak_power_w", "complete")
+        rows = [
+            [f"{part.device.kind}{part.device.index}", part.device.name, part.device.in_total]
+            + [getattr(part, name) for name in names]
+            for part in self.devices
+        ]
+        parts = html_table(("device", "name", "in_total", *names), rows) if len(rows) > 1 else ""
+        return super()._repr_html_() + parts
 
 
 @dataclass(frozen=True, repr=False)
@@ -200,10 +222,26 @@ class Phase:
     cause: str | None = None
     cause_text: str | None = None
 
-    def __repr__(self) -> str:
+    def _shown(self) -> list[str]:
         names = ("duration_s", "energy_j", "error_j")
         shown = [f"count={self.count}", *(_field(self, n) for n in names)]
         shown += [*_work(self), f"separable={self.separable}"]
         if self.cause:
             shown.append(f"cause={self.cause!r}")
-        return f"Phase({', '.join(shown)}{'' if self.complete else ', complete=False'})"
+        return shown + ["complete=False"] * (not self.complete)
+
+    def __repr__(self) -> str:
+        return f"Phase({', '.join(self._shown())})"
+
+    def _repr_html_(self) -> str:
+        return _html(self._shown())
+
+
+class Phases(dict[str, Phase]):
+    """Phases by name, which a notebook shows as one table."""
+
+    def _repr_html_(self) -> str:
+        from ._table import html_table
+
+        rows = ((name, *astuple(phase)) for name, phase in self.items())
+        return html_table(("name", *(field.name for field in fields(Phase))), rows)

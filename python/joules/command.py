@@ -1,4 +1,4 @@
-"""Replaces the Python process with the joules command."""
+"""Finds the joules command, and replaces the Python process with it."""
 
 from __future__ import annotations
 
@@ -6,9 +6,27 @@ import os
 import shutil
 import signal
 import sys
+import sysconfig
 from typing import NoReturn
 
 __all__ = ["become"]
+
+
+def script_directories() -> list[str]:
+    """Those of the installation that holds this package; else of `--target` and a build tree."""
+    packages = os.path.dirname(os.path.dirname(__file__))
+    schemes = [sysconfig.get_paths(), *map(sysconfig.get_paths, sysconfig.get_scheme_names())]
+    ours = [
+        paths["scripts"]
+        for paths in schemes
+        if os.path.realpath(paths["platlib"]) == os.path.realpath(packages)
+    ]
+    return ours or [os.path.join(parent, "bin") for parent in (packages, os.path.dirname(packages))]
+
+
+def find(directories: list[str]) -> str | None:
+    """The binary, from the directories or else from the PATH."""
+    return shutil.which("joules", path=os.pathsep.join([*directories, *os.get_exec_path()]))
 
 
 def _restore_locale() -> None:
@@ -26,7 +44,7 @@ def _restore_locale() -> None:
 
 def become(name: str, directories: list[str]) -> NoReturn:
     """Runs the binary under this name. It is looked for in the directories, then on the PATH."""
-    binary = shutil.which("joules", path=os.pathsep.join([*directories, *os.get_exec_path()]))
+    binary = find(directories)
     if binary is None:
         sys.exit(f"{name}: the joules command is missing; install joules in this environment")
     # Python ignores these, and the measured command would inherit that.

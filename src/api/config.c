@@ -416,6 +416,11 @@ void config_set_onlooker(joules_config *config)
     config->settings.wish.onlooker = true;
 }
 
+void config_keep_rows(joules_config *config)
+{
+    config->keeps_rows = true;
+}
+
 void config_set_command_nodes(joules_config *config, long count)
 {
     config->command_nodes = count;

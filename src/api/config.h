@@ -15,6 +15,7 @@ struct joules_config {
     long command_nodes; /* As in `struct identity`. */
     struct row_style style;
     bool per_node;
+    bool keeps_rows; /* In memory, if there is no output. */
     struct spool_settings spool;
     struct strings command;
     struct strings labels;

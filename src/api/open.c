@@ -1,13 +1,16 @@
 /* Opens and closes a meter, and joins it to its threads, its footprint and its record. */
 #include "api/config.h"
 #include "api/error.h"
+#include "api/session.h"
 #include "carbon/live.h"
 #include "meter/meter.h"
 #include "meter/results.h"
 #include "meter/sampler.h"
 #include "record/identity.h"
+#include "record/kept_rows.h"
 #include "record/output.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +22,10 @@ struct session {
     pthread_mutex_t stopping; /* A second stop waits until the first has made the figures final. */
     struct text run_id;
     struct text path;
+    char id[16];
     struct writer *writer;
+    struct kept_rows *kept; /* Where the writer's rows go if it has no file; or NULL. */
+    _Atomic int64_t written_ns;
     struct live_footprint *footprint;
     int exit_code;
 };
@@ -33,23 +39,44 @@ static void on_sample(void *context, int64_t time_ns)
 {
     struct session *session = context;
     live_footprint_advance(session->footprint, time_ns);
-    if (session->writer)
+    if (session->writer && !session->kept)
         writer_sample(session->writer, time_ns);
+}
+
+static bool has_room(struct session *session)
+{
+    return !session->kept || kept_rows_admit(session->kept);
 }
 
 static void on_window(void *context, const joules_window *window)
 {
-    writer_window(((struct session *)context)->writer, window);
+    struct session *session = context;
+    if (has_room(session))
+        writer_window(session->writer, window);
 }
 
 static void on_request(void *context, const joules_request *request)
 {
-    writer_request(((struct session *)context)->writer, request);
+    struct session *session = context;
+    if (has_room(session))
+        writer_request(session->writer, request);
 }
 
 static void on_tick(void *context, int64_t now_ns)
 {
-    writer_readings(((struct session *)context)->writer, now_ns);
+    struct session *session = context;
+    writer_readings(session->writer, now_ns);
+    session->written_ns = now_ns;
+}
+
+static int keep_rows(struct session *session, const struct description *description)
+{
+    session->kept = kept_rows_new();
+    session->writer = writer_divert(&session->meter, description, kept_rows_add, session->kept);
+    if (!session->kept || !session->writer)
+        return JOULES_ENOMEM;
+    writer_start(session->writer, description);
+    return 0;
 }
 
 static int open_outputs(struct session *session, const joules_config *config, struct text *why)
@@ -57,8 +84,7 @@ static int open_outputs(struct session *session, const joules_config *config, st
     joules_meter *meter = &session->meter;
     uint64_t random[2] = {(uint64_t)system_clock.wall_ns(), (uint64_t)system_clock.now_ns()};
     (void)!getentropy(random, sizeof random);
-    char id[16];
-    snprintf(id, sizeof id, "%012" PRIx64, random[1] & UINT64_C(0xFFFFFFFFFFFF));
+    snprintf(session->id, sizeof session->id, "%012" PRIx64, random[1] & UINT64_C(0xFFFFFFFFFFFF));
     struct identity identity = identity_find();
     if (config->run_id || identity.launch[0])
         text_add(&session->run_id, config->run_id ? config->run_id : identity.launch);
@@ -71,15 +97,19 @@ static int open_outputs(struct session *session, const joules_config *config, st
     int error = live_footprint_open(meter, &config->rates, &session->footprint, why);
     if (config->rates.grid.table)
         meter->listener = (struct listener){session, on_sample};
-    if (error || !config->output)
+    if (error || !(config->output || config->keeps_rows))
         return error;
-    meter->listener = (struct listener){session, on_sample, on_window, on_tick, on_request};
+    meter->listener =
+        (struct listener){session, config->output ? on_sample : meter->listener.sample, on_window,
+                          on_tick, on_request};
     identity.command_nodes = config->command_nodes;
     if (config->per_node)
         identity_stand_for_node(&identity);
     struct description description = {
-        session->run_id.bytes, id,        session->footprint, &config->command, &config->labels,
-        config->spool,         &identity, config->part,       config->style};
+        session->run_id.bytes, session->id, session->footprint, &config->command, &config->labels,
+        config->spool,         &identity,   config->part,       config->style};
+    if (!config->output)
+        return keep_rows(session, &description);
     return writer_open(meter, session->path.bytes, &description, &session->writer, why);
 }
 
@@ -87,6 +117,7 @@ static void discard(struct session *session)
 {
     bool threads_ended = sampler_close(&session->meter);
     writer_free(session->writer);
+    kept_rows_free(session->kept);
     live_footprint_free(session->footprint);
     text_free(&session->run_id);
     text_free(&session->path);
@@ -148,7 +179,7 @@ void joules_meter_stop(joules_meter *meter)
         sampler_stop(meter);
         meter_finish(meter);
         live_footprint_finish(session->footprint);
-        if (session->writer)
+        if (session->writer && !session->kept)
             writer_finish(session->writer, session->exit_code);
     }
     pthread_mutex_unlock(&session->stopping);
@@ -159,6 +190,52 @@ int joules_meter_reopen(joules_meter *meter)
     if (meter_forked(meter))
         return JOULES_EFORKED;
     return session_of(meter)->writer ? writer_reopen(session_of(meter)->writer) : 0;
+}
+
+struct session_record session_record(joules_meter *meter)
+{
+    struct session *session = session_of(meter);
+    bool is_behind = meter->run.has_windows && !meter->finished;
+    return (struct session_record){session->id, writer_path(session->writer),
+                                   is_behind ? session->written_ns : NEVER};
+}
+
+struct row_file {
+    int fd;
+    int error; /* The first errno value. */
+};
+
+static void write_rows(void *context, const struct text *rows)
+{
+    struct row_file *file = context;
+    if (!file->error)
+        file->error = output_write(file->fd, rows);
+}
+
+int session_write_unrecorded(joules_meter *meter, int fd)
+{
+    struct session *session = session_of(meter);
+    struct row_file file = {fd};
+    struct writer *writer = writer_copy(session->writer, write_rows, &file);
+    if (!writer)
+        return ENOMEM;
+    pthread_mutex_lock(&session->stopping);
+    bool whole = true;
+    if (session->kept) {
+        struct text rows = {0};
+        whole = kept_rows_copy(session->kept, &rows);
+        write_rows(&file, &rows);
+        text_free(&rows);
+        writer_past_samples(writer);
+    }
+    writer_sum_up(writer, session->exit_code,
+                  whole
+                      ? NULL
+                      : "only the first steps and windows are listed, though sums and means cover "
+                        "them all; give the meter an output to keep every one");
+    pthread_mutex_unlock(&session->stopping);
+    writer_free(writer);
+    return file.error;
 }
 
 void joules_meter_close(joules_meter *meter)

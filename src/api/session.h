@@ -32,6 +32,9 @@ struct config_view config_view(const joules_config *config);
 /* Also lists the GPUs that this process can read, but may not compute on. */
 void config_set_onlooker(joules_config *config);
 
+/* Without an output, the meter keeps its first rows for session_write_unrecorded(). */
+void config_keep_rows(joules_config *config);
+
 /* How many nodes the measured command runs on. */
 void config_set_command_nodes(joules_config *config, long count);
 
@@ -72,6 +75,21 @@ struct notices *session_notices(joules_meter *meter);
  * Adds a notice for each device that sees only a part of the time, and has no counter to rely on.
  */
 void session_note_part_time(joules_meter *meter);
+
+/* For a meter that has an output, or keeps rows. The texts last as long as the meter. */
+struct session_record {
+    const char *id;     /* The `session` of its rows. */
+    const char *path;   /* NULL if its rows are kept in memory. */
+    int64_t written_ns; /* Every window that had settled by this time has its row. */
+};
+
+struct session_record session_record(joules_meter *meter);
+
+/*
+ * Writes what no file has of the record so far: the closing rows and, if the meter keeps its rows,
+ * all that comes before them. The run goes on unchanged. Returns 0 or an errno value.
+ */
+int session_write_unrecorded(joules_meter *meter, int fd);
 
 const struct hardware *session_hardware(const joules_meter *meter);
 const struct hardware *machine_hardware(const joules_machine *machine);

@@ -346,7 +346,7 @@ static void add_run(struct timemory_file *document, joules_meter *meter, int64_t
         json_end_object(json);
     }
     json_end_array(json);
-    add_warnings(json, meter);
+    add_warnings(json, meter, NULL);
     json_end_object(json);
     free(results);
 }

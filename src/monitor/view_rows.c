@@ -87,7 +87,7 @@ void view_add_json(struct text *out, const struct view *view)
         json_end_object(out);
     }
     json_end_array(out);
-    add_warnings(out, view->meter);
+    add_warnings(out, view->meter, NULL);
     json_end_object(out);
     text_add(out, "\n");
 }

@@ -67,13 +67,15 @@ void add_device(struct text *row, const joules_device *device, const char *sourc
     json_bool(row, "modelled", device->modelled);
 }
 
-void add_warnings(struct text *row, joules_meter *meter)
+void add_warnings(struct text *row, joules_meter *meter, const char *more)
 {
     json_begin_array(row, "warnings");
     const joules_notice *notice = NULL;
     for (size_t i = 0; (notice = notices_at(&meter->run.notices, i)); i++)
         if (notice->warning)
             json_text(row, NULL, notice->message);
+    if (more)
+        json_text(row, NULL, more);
     json_end_array(row);
 }
 

@@ -21,7 +21,8 @@ void add_launch(struct text *row, const struct identity *identity, unsigned left
 void add_device_name(struct text *row, const joules_device *device);
 void add_device(struct text *row, const joules_device *device, const char *source);
 
-void add_warnings(struct text *row, joules_meter *meter);
+/* The meter's, and `more` unless that is NULL. */
+void add_warnings(struct text *row, joules_meter *meter, const char *more);
 
 void add_throttle_reasons(struct text *row, unsigned reasons);
 

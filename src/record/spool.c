@@ -198,6 +198,11 @@ const char *spool_moved_to(const struct spool *spool)
     return spool->moved_to.bytes;
 }
 
+const char *spool_path(const struct spool *spool)
+{
+    return spool->path;
+}
+
 static int hold(struct spool *spool, const struct text *line, int64_t now_ns)
 {
     struct held_line *copy = line->failed ? NULL : malloc(sizeof *copy + line->length);

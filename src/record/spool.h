@@ -24,6 +24,9 @@ int spool_open(const char *path, struct spool_settings settings, const struct te
 /* Where a flight recorder put what its file held before, if that was too much to keep; or NULL. */
 const char *spool_moved_to(const struct spool *spool);
 
+/* Absolute, if it is a regular file's. */
+const char *spool_path(const struct spool *spool);
+
 int spool_add(struct spool *spool, const struct text *line, int64_t now_ns);
 
 int spool_flush(struct spool *spool);

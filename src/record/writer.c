@@ -40,12 +40,12 @@ struct writer {
     struct row_style style;
     struct text row;
     joules_result *devices;
-    uint64_t lost_rows;
+    _Atomic uint64_t lost_rows;
     int64_t resting_until_ns;
     struct text readings;
     uint64_t readings_rows;
-    int64_t readings_ns; /* When the last was written. */
-    int64_t serving_ns;  /* Likewise; 0 if there has been no request. */
+    int64_t readings_ns;        /* When the last was written. */
+    _Atomic int64_t serving_ns; /* Likewise; 0 if there has been no request. */
 };
 
 static int64_t wall_ns(const struct writer *writer, int64_t time_ns)
@@ -180,11 +180,14 @@ static const struct text *start_row(struct writer *writer, const struct descript
     return close_row(writer);
 }
 
-void writer_sample(struct writer *writer, int64_t time_ns)
+void writer_start(struct writer *writer, const struct description *description)
+{
+    writer->take(writer->context, start_row(writer, description));
+}
+
+static void write_sample(struct writer *writer, int64_t time_ns, bool with_telemetry)
 {
     joules_meter *meter = writer->meter;
-    if (writer->style.omits_samples || resting(writer))
-        return;
     joules_result total, *so_far = writer->devices, *lately = so_far + meter->device_count;
     measure(meter, &(struct span){meter->run.start_ns, time_ns, .energy_only = true}, &total,
             so_far);
@@ -207,15 +210,32 @@ void writer_sample(struct writer *writer, int64_t time_ns)
         if (!so_far[i].complete)
             json_bool(row, "complete", false);
         joules_telemetry *telemetry = NULL;
-        watch_read(&meter->watches[i], time_ns, &telemetry);
+        if (with_telemetry)
+            watch_read(&meter->watches[i], time_ns, &telemetry);
         add_telemetry(row, telemetry);
         free(telemetry);
         json_end_object(row);
     }
     json_end_array(row);
     end_row(writer);
-    if (time_ns >= meter->last_sample_ns)
+}
+
+void writer_sample(struct writer *writer, int64_t time_ns)
+{
+    if (writer->style.omits_samples || resting(writer))
+        return;
+    write_sample(writer, time_ns, true);
+    if (time_ns >= writer->meter->last_sample_ns)
         note_failure(writer, spool_flush(writer->spool));
+}
+
+void writer_past_samples(struct writer *writer)
+{
+    joules_meter *meter = writer->meter;
+    int64_t until_ns = min_ns(meter_horizon_ns(meter), meter_now_ns(meter));
+    for (int64_t time_ns = meter->run.start_ns + meter->interval_ns; time_ns <= until_ns;
+         time_ns += meter->interval_ns)
+        write_sample(writer, time_ns, false);
 }
 
 /* A dropped row leaves its number unused, which tells a reader that readings are missing. */
@@ -341,7 +361,7 @@ static void write_phases(struct writer *writer)
     if (!phases || meter_phases(meter, phases, capacity, &count) != 0)
         count = 0;
     for (size_t i = 0; i < count && i < capacity && !resting(writer); i++) {
-        struct text *row = begin_row(writer, "phase", meter->run.stop_ns);
+        struct text *row = begin_row(writer, "phase", meter_now_ns(meter));
         json_text(row, "name", phases[i].name);
         json_int(row, "count", (int64_t)phases[i].count);
         json_number(row, "start_s", elapsed_s(writer, phases[i].start_ns), 6);
@@ -360,10 +380,9 @@ static void write_phases(struct writer *writer)
     free(phases);
 }
 
-void writer_finish(struct writer *writer, int exit_code)
+void writer_sum_up(struct writer *writer, int exit_code, const char *warning)
 {
     joules_meter *meter = writer->meter;
-    writer_readings(writer, NEVER);
     write_phases(writer);
     if (writer->serving_ns)
         write_serving(writer);
@@ -371,7 +390,7 @@ void writer_finish(struct writer *writer, int exit_code)
     meter_summarise(meter, &summary, writer->devices);
     const joules_result *total = &summary.total;
 
-    struct text *row = begin_row(writer, "session_end", meter->run.stop_ns);
+    struct text *row = begin_row(writer, "session_end", meter_now_ns(meter));
     add_joules(row, "total_energy_j", total->energy_j);
     json_number(row, "energy_wh", total->energy_j / 3600, 4);
     json_number(row, "duration_s", total->duration_s, total->duration_s < 0.1 ? 6 : 3);
@@ -410,11 +429,17 @@ void writer_finish(struct writer *writer, int exit_code)
     for (size_t i = 0; i < meter->device_count; i++)
         add_final_device(row, meter, i, &writer->devices[i]);
     json_end_array(row);
-    add_warnings(row, meter);
+    add_warnings(row, meter, warning);
     if (writer->take)
         end_row(writer);
     else
         note_failure(writer, spool_finish(writer->spool, close_row(writer)));
+}
+
+void writer_finish(struct writer *writer, int exit_code)
+{
+    writer_readings(writer, NEVER);
+    writer_sum_up(writer, exit_code, NULL);
 }
 
 int writer_reopen(struct writer *writer)
@@ -457,6 +482,25 @@ struct writer *writer_divert(joules_meter *meter, const struct description *desc
         writer->context = context;
     }
     return writer;
+}
+
+struct writer *writer_copy(const struct writer *first,
+                           void (*take)(void *context, const struct text *row), void *context)
+{
+    struct description same = {first->run_id, first->session, first->footprint,
+                               .part = first->part};
+    struct writer *writer = writer_divert(first->meter, &same, take, context);
+    if (writer) {
+        writer->rank = first->rank;
+        writer->lost_rows = first->lost_rows;
+        writer->serving_ns = first->serving_ns;
+    }
+    return writer;
+}
+
+const char *writer_path(const struct writer *writer)
+{
+    return writer->spool ? spool_path(writer->spool) : NULL;
 }
 
 int writer_open(joules_meter *meter, const char *path, const struct description *description,

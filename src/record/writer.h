@@ -35,6 +35,19 @@ int writer_open(joules_meter *meter, const char *path, const struct description 
 struct writer *writer_divert(joules_meter *meter, const struct description *description,
                              void (*take)(void *context, const struct text *row), void *context);
 
+/* Gives a diverted writer's `take` the session_start. */
+void writer_start(struct writer *writer, const struct description *description);
+
+/*
+ * A diverted writer for the same session, which any thread may use while the first is in use. NULL
+ * if out of memory.
+ */
+struct writer *writer_copy(const struct writer *first,
+                           void (*take)(void *context, const struct text *row), void *context);
+
+/* The file's, or NULL if the writer is diverted. */
+const char *writer_path(const struct writer *writer);
+
 /* These write what the meter's listener is told. Readings are written only when they are due. */
 void writer_sample(struct writer *writer, int64_t time_ns);
 void writer_window(struct writer *writer, const joules_window *window);
@@ -46,6 +59,12 @@ int writer_reopen(struct writer *writer);
 
 /* Writes the phases and session_end. `exit_code` is negative if there was no command. */
 void writer_finish(struct writer *writer, int exit_code);
+
+/* For a copy: a sample for each interval so far, from the curves and so without telemetry. */
+void writer_past_samples(struct writer *writer);
+
+/* As writer_finish(), but a copy may call it while the meter runs. `warning` may be NULL. */
+void writer_sum_up(struct writer *writer, int exit_code, const char *warning);
 
 void writer_free(struct writer *writer);
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import tempfile
 import venv
@@ -37,6 +38,23 @@ with joules.Meter() as meter, meter.window("nap") as nap:
     time.sleep(0.2)
 version = importlib.metadata.version("joules")
 print(json.dumps([joules.__file__, joules.__version__, version, nap.result().avg_power_w]))
+"""
+
+REPORT = """
+import json, time, joules
+with joules.Meter() as meter, meter.step(7), meter.window("nap"):
+    time.sleep(0.2)
+report = joules.report(meter)
+print(json.dumps([report.windows["step"], report._repr_html_(), report.latex(), report.methods()]))
+"""
+
+MAGIC = r"""
+import sys
+sys.path.append(sys.argv[1])  # For IPython, which the new environment lacks.
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+shell.run_cell("%load_ext joules").raise_error()
+shell.run_cell("%%joules\nimport time; time.sleep(0.2)").raise_error()
 """
 
 MEASURE_AS_ZEUS = """
@@ -90,6 +108,13 @@ def check_install(prefix, env, simulate):
     assert Path(path).is_relative_to(prefix)
     assert versions == [VERSION, VERSION]
     assert power_w == pytest.approx(250, rel=0.25)
+
+    # The environment is not on the PATH, as in a notebook's kernel.
+    steps, page, latex, methods = json.loads(run("bin/python", "-c", REPORT, **options).stdout)
+    assert steps == [7] and "Energy per step" in page and "tabular" in latex and "H100" in methods
+    env["IPYTHONDIR"] = str(prefix / "ipython")
+    shown = run("bin/python", "-c", MAGIC, sysconfig.get_path("purelib"), **options).stdout
+    assert float(re.search(r"avg_power_w=([\d.]+)", shown)[1]) == pytest.approx(250, rel=0.25)
 
     assert (prefix / "bin" / "joules").read_bytes().startswith(b"\x7fELF")
     summary = run("bin/joules", "run", "sleep", "0.3", **options).stderr

@@ -15,7 +15,7 @@ NAMES = [
     "[1cm] <b>*bold*</b> `code`",
     "*star --flag ''q'' !`",
     "Größe café Łódź",
-    "语言 α 🙂",
+    "语言 λ 🙂",
 ]
 
 
