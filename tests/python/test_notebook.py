@@ -15,6 +15,7 @@ from made_records import Session, Span, even_steps, gpu, zone
 from page_records import HOSTILE
 from report_harness import report as json_report
 from report_harness import text
+from serving_scenario import serve
 
 
 @pytest.fixture
@@ -54,6 +55,15 @@ def test_pandas_takes_the_tables_as_they_are(job):
     assert dict(power.groupby("device").energy_j.sum()) == dict(
         zip(devices.device, devices.energy_j)
     )
+
+
+def test_requests_are_a_table_too(cli, job):
+    calls = serve(10002, output=cli.directory / "served.jsonl", duration_s=10).calls
+    requests = pandas.DataFrame(joules.report(cli.directory / "served.jsonl").requests)
+    assert requests.output_tokens.sum() == sum(call.output for call in calls) > 0
+    assert requests.energy_j.sum() == pytest.approx(sum(call.final_j for call in calls), rel=1e-3)
+    none = pandas.DataFrame(joules.report(job).requests)
+    assert none.empty and list(none) == list(requests)
 
 
 def test_trouble_is_named(job):
