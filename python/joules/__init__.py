@@ -8,6 +8,7 @@ with joules.Meter(output="run.jsonl") as meter:
 print(meter.summary(), meter.phases())
 """
 
+from ._batches import Batches
 from ._collector import Collector
 from ._core import VERSION as _VERSION
 from ._core import JoulesError
@@ -18,6 +19,7 @@ from ._window import Window
 
 __version__ = _VERSION
 __all__ = [
+    "Batches",
     "Collector",
     "Device",
     "DeviceError",

@@ -7,6 +7,7 @@ import sys
 import time
 
 from . import _core, _options, _sync
+from ._batches import Batches
 from ._collector import Collector
 from ._ending import finish_at_exit, status_of, unfinished, worker_status
 from ._run import Run
@@ -15,7 +16,7 @@ from ._window import Window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from types import EllipsisType
     from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeVar
 
@@ -184,6 +185,20 @@ class Meter(_core.Meter):
                 return window.end(at=at)
         names = sorted({window.name for window in begun if window.name})
         raise ValueError(f"begin() has left no window {name!r} open; it has left {names or 'none'}")
+
+    def iterate(
+        self,
+        loader: Iterable[Any],
+        units: SupportsFloat | Callable[[Any], SupportsFloat] | None = None,
+        sync: Sync | EllipsisType = ...,
+        *,
+        batches_per_step: int = 1,
+    ) -> Batches:
+        """Gives the loader's batches. Loading is the phase "data", and the loop's body is a step.
+
+        `units` are those of one batch, or a function that counts them in a batch.
+        """
+        return Batches(self, loader, units, batches_per_step, sync)
 
     def collector(self) -> Collector:
         """A new queue, which gives the results of the windows added to it as they settle."""

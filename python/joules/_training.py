@@ -1,19 +1,18 @@
-"""What the frameworks' callbacks share: a training run's meter, and hooks that never raise."""
+"""What the frameworks' callbacks share: a training run's meter, and the figures for its logs."""
 
 from __future__ import annotations
 
-import functools
 import inspect
-import logging
 import os
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Callable, TypeVar, cast
+from typing import TYPE_CHECKING, Any
 
+from ._hooks import Guarded
 from ._meter import Meter
+from ._stages import CHECKPOINT, DATA_IN_STEP, EVALUATION, Stages
 
 if TYPE_CHECKING:
     from ._collector import Collector
@@ -21,48 +20,13 @@ if TYPE_CHECKING:
     from ._sync import Sync
     from ._window import Window
 
-Hook = TypeVar("Hook", bound=Callable[..., None])
-
+_STEP_PHASES = ("forward", "backward", "optimizer")
 _VISIBILITY = (
     "CUDA_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
     "ZE_AFFINITY_MASK",
 )
-
-
-class Guarded:
-    """A callback that turns itself off at its first failure, with one warning."""
-
-    failure_log = logging.getLogger("joules")
-    _disabled = False
-
-    @property
-    def disabled(self) -> bool:
-        return self._disabled
-
-    def end_run(self) -> None:
-        """Stops measuring, if it has begun."""
-        raise NotImplementedError
-
-
-def guarded(hook: Hook) -> Hook:
-    @functools.wraps(hook)
-    def run(self: Guarded, *args: Any, **kwargs: Any) -> None:
-        if self._disabled:
-            return
-        try:
-            hook(self, *args, **kwargs)
-        except Exception as error:
-            self._disabled = True
-            self.failure_log.warning(
-                "%s is off and training goes on, since %s failed: %s",
-                *(type(self).__name__, hook.__name__, error),
-            )
-            with suppress(Exception):
-                self.end_run()
-
-    return cast(Hook, run)
 
 
 @dataclass
@@ -109,8 +73,25 @@ def _sees_too_few_gpus(processes: int) -> bool:
     return min(counts, default=processes) < processes
 
 
+def _close_on_thread(meter: Meter, status: int) -> threading.Thread:
+    """The thread keeps the meter alive until it has closed."""
+
+    def close() -> None:
+        meter._close(status)
+        run, phases = meter.summary(), meter.phases()
+        # The stages between steps are too brief to be separable in any run that wastes nothing.
+        causes = {f"The phase {n!r}": phases[n].cause_text for n in _STEP_PHASES if n in phases}
+        for what, cause in {"A step": run.step_cause_text, **causes}.items():
+            if cause and run.energy_j is not None:
+                Guarded.failure_log.warning("%s is not separable. %s", what, cause)
+
+    thread = threading.Thread(target=close, name="joules-close")
+    thread.start()
+    return thread
+
+
 class Training:
-    """The steps and phases of one training run after another. Nothing here waits for a sensor."""
+    """One training run after another, and evaluations outside them. Nothing waits for a sensor."""
 
     def __init__(self, meter: Meter | None, phases: bool, options: dict[str, Any]) -> None:
         given = {key: value for key, value in options.items() if value is not None}
@@ -123,104 +104,137 @@ class Training:
         self._owns_meter = meter is None
         self._covers_node = True
         self._meter = meter
-        self._closing: threading.Thread | None = None
-        self._start_s: float | None = None
-        self._step: Window | None = None
-        self._phase: Window | None = None
+        self._run_id: str | None = None
+        self._closing: list[threading.Thread] = []
+        self._stages: Stages | None = None  # While training runs.
+        self._start_s = 0.0
+        self.earlier_j: float | None = 0.0  # Spent before this run; None if it is unknown.
+        self._ended: tuple[Window, float] | None = None  # A step that waits for its loss.
         self._entries: Counter[str] = Counter()  # Of each phase, and under "" of the steps.
         self._collector: Collector | None = None
         self._since_log = _Steps()
         self._logged = _Steps()  # Stands in until another step has settled.
         self._logged_count = 0  # The steps that had ended at the last log.
+        self._outside: tuple[Meter, Stages] | None = None  # An evaluation outside training.
+        self._evaluation: Window | None = None
+        self._evaluation_is_new = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as for a spawned process, has the settings and opens a meter of its own."""
         return Training, (None, self.with_phases, {**self._options, "sync": self._sync})
 
+    def _await_closing(self) -> None:
+        for thread in self._closing:
+            thread.join()
+
     @property
     def meter(self) -> Meter | None:
         """After a run, this waits until its figures are final and its record is finished."""
-        if self._closing:
-            self._closing.join()
+        if not self.running:
+            self._await_closing()
         return self._meter
 
     @property
+    def evaluation(self) -> Result | None:
+        """The latest one's settled figures."""
+        self._await_closing()
+        return self._evaluation.result() if self._evaluation else None
+
+    @property
     def running(self) -> bool:
-        return self._start_s is not None
+        return self._stages is not None
 
     @property
     def in_step(self) -> bool:
-        return self._step is not None
+        return self._stages is not None and self._stages.in_step
+
+    # ---- Runs ----
+
+    def _open_meter(self, node_processes: int, run_id: str | None = None) -> Meter:
+        physical = self._options.get("numbering") == "physical"
+        self._covers_node = physical or not _sees_too_few_gpus(node_processes)
+        if self._meter is not None and not self._owns_meter:
+            return self._meter
+        options = {"run_id": run_id, **self._options}
+        return Meter(**(options if self._covers_node else {**options, "per_node": False}))
+
+    def _close_meter(self, meter: Meter, status: int) -> None:
+        if self._owns_meter:
+            self._closing = [thread for thread in self._closing if thread.is_alive()]
+            self._closing.append(_close_on_thread(meter, status))
 
     def begin(self, node_processes: int) -> None:
         self.end(1)
-        physical = self._options.get("numbering") == "physical"
-        self._covers_node = physical or not _sees_too_few_gpus(node_processes)
+        self._meter = meter = self._open_meter(node_processes)
+        self._start_s = time.monotonic()
+        self._stages = Stages(meter, self._sync)
+        self._run_id = meter.summary(wait=False).run_id
         if not self._covers_node:
             Guarded.failure_log.warning(
                 "This process sees fewer GPUs than its node has processes, so the energy covers "
                 "only its own, and there is none per token. For the whole job, put joules inside "
                 "the launcher, as in `srun joules run`."
             )
-        if self._owns_meter:
-            # The last run's meter stays referenced by its thread until it has closed.
-            options = self._options if self._covers_node else {**self._options, "per_node": False}
-            self._meter, self._closing = Meter(**options), None
-        self._start_s = time.monotonic()
-        if self._meter is not None:
-            self._collector = self._meter.collector()
-            self._meter._run.training = True
+        self._collector = meter.collector()
+        meter._run.training = True
         self._entries.clear()
         self._since_log, self._logged, self._logged_count = _Steps(), _Steps(), 0
+        self._evaluation_is_new = False
 
     def end(self, status: int) -> None:
         """`status` is 0 if training ran to its end. A step that is still open is left out."""
-        if self._meter is None or not self.running:
+        if self._outside:
+            self.end_evaluation(status)
+        stages = self._stages
+        if self._meter is None or stages is None:
             return
-        self._start_s = None
         self._meter._run.training = False
-        self._meter._run.set_status(status)
-        for window in filter(None, (self._phase, self._step)):
-            window.cancel()
-        self._step = self._phase = None
-        if self._owns_meter:
-            self._closing = threading.Thread(
-                target=self._close, args=[self._meter, status], name="joules-close"
-            )
-            self._closing.start()
+        try:
+            self.finish_step()
+            stages.end(failed=bool(status))
+            self.earlier_j = self.energy_j()  # For a checkpoint that is saved afterwards.
+        finally:
+            self._stages = None
+            self._meter._run.set_status(status)
+            self._close_meter(self._meter, status)
 
-    @staticmethod
-    def _close(meter: Meter, status: int) -> None:
-        meter._close(status)
-        run, phases = meter.summary(), meter.phases()
-        causes = {f"The phase {name!r}": phase.cause_text for name, phase in phases.items()}
-        for what, cause in {"A step": run.step_cause_text, **causes}.items():
-            if cause and run.energy_j is not None:
-                Guarded.failure_log.warning("%s is not separable. %s", what, cause)
+    # ---- Steps ----
 
     def begin_step(self, number: int) -> None:
-        if self._meter is not None and self.running:
-            self._step = self._meter.step(number, sync=self._sync).begin()
+        if self._stages:
+            self.finish_step()
+            self._stages.begin_step(number)
+            self._evaluation_is_new = False
 
     def enter_phase(self, name: str | None) -> None:
         """Ends the phase that is open. Outside a step, as in validation, none is entered."""
-        if self._phase is not None:
-            self._phase.end()
-            self._phase = None
-        if name and self.with_phases and self.in_step and self._meter is not None:
-            self._phase = self._meter.begin(name, sync=self._sync)
+        name = name if self.with_phases else None
+        if self._stages and self._stages.enter_part(name) and name:
             self._entries[name] += 1
 
+    def load_in_step(self) -> None:
+        """The step goes on with another batch."""
+        if self._stages:
+            self._stages.enter_part(DATA_IN_STEP)
+
     def end_step(self, tokens: float | None) -> None:
-        """`tokens` are this node's, as the energy is."""
-        self.enter_phase(None)
-        step, self._step = self._step, None
-        if step is None or self._collector is None:
+        """`tokens` are this node's, as the energy is. `finish_step` should follow soon."""
+        if not self._stages:
             return
-        if tokens and self._covers_node:
-            step.units, step.unit = tokens, "token"
-        early = step.end().peek()
+        self._ended = self._stages.end_step()
         self._entries[""] += 1
+        if self._ended and tokens and self._covers_node:
+            self._ended[0].units, self._ended[0].unit = tokens, "token"
+
+    def finish_step(self, loss: float | None = None) -> None:
+        """Hands over the step that has just ended, if there is one, with its loss."""
+        ended, self._ended = self._ended, None
+        if ended is None or self._collector is None:
+            return
+        step, end_s = ended
+        if loss is not None:
+            step.set_metric("loss", loss)
+        early = step.end(at=end_s).peek()
         # The sensor smears a short step into the pauses around it, which only settling undoes.
         if early.firm:
             self._since_log.add(early)
@@ -230,13 +244,68 @@ class Training:
             self._logged.add(early)
         self._collect()
 
+    # ---- Between steps ----
+
+    def note_bookkeeping(self) -> None:
+        if self._stages:
+            self._stages.note_bookkeeping()
+
+    def begin_checkpoint(self) -> None:
+        if self._stages:
+            self.finish_step()
+            self._stages.begin_pause(CHECKPOINT)
+
+    def end_checkpoint(self) -> None:
+        if self._stages:
+            self._stages.end_pause()
+
+    def begin_evaluation(self, node_processes: int) -> None:
+        if self._stages:
+            self.finish_step()
+            self._stages.begin_pause(EVALUATION)
+        else:
+            # With another id, `joules diff` would take it for a repeat of the training.
+            meter = self._open_meter(node_processes, self._run_id)
+            self._outside = meter, Stages(meter, self._sync, EVALUATION)
+            self._run_id = meter.summary(wait=False).run_id
+
+    def end_evaluation(self, status: int = 0) -> None:
+        """Outside training, a `status` other than 0 marks the record as failed."""
+        outside, self._outside = self._outside, None
+        if outside:
+            meter, stages = outside
+            try:
+                self._evaluation = stages.end(failed=bool(status))
+            finally:
+                self._close_meter(meter, status)
+        elif self._stages:
+            self._evaluation = self._stages.end_pause()
+        self._evaluation_is_new = not status
+
+    # ---- Figures ----
+
     def _collect(self) -> None:
         for _, step in self._collector.take() if self._collector else ():
             self._since_log.add(step)
 
+    def energy_j(self) -> float | None:
+        """Since training first began; None if some of it was not measured."""
+        if self._meter is None or not self.running or self.earlier_j is None:
+            return self.earlier_j
+        run = self._meter.energy(self._start_s, time.monotonic(), wait=False)
+        return self.earlier_j + run.energy_j if run.energy_j is not None and run.complete else None
+
+    def evaluation_figures(self) -> dict[str, float]:
+        """Those of an evaluation that has just ended, once."""
+        is_new, self._evaluation_is_new = self._evaluation_is_new, False
+        result = self._evaluation.peek() if is_new and self._evaluation else None
+        if result is None or result.energy_j is None or not result.complete:
+            return {}
+        return {"evaluation_energy_j": result.energy_j, "evaluation_error_j": result.error_j or 0}
+
     def figures(self) -> dict[str, float]:
         """The run's energy so far, and means over the steps that settled since the last call."""
-        if self._meter is None or self._start_s is None:
+        if self._meter is None or not self.running:
             return {}
         self._collect()
         figures = {}
@@ -247,9 +316,8 @@ class Training:
             figures = self._logged.figures()
         if figures and self.with_phases:
             figures.update(self._phase_figures(self._meter))
-        run = self._meter.energy(self._start_s, time.monotonic(), wait=False)
-        if run.energy_j is not None and run.complete:
-            figures["energy_j"] = run.energy_j
+        if (energy_j := self.energy_j()) is not None:
+            figures["energy_j"] = energy_j
         return figures
 
     def _phase_figures(self, meter: Meter) -> dict[str, float]:

@@ -7,19 +7,37 @@ Trainer(model, args, callbacks=[EnergyCallback()])
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 import threading
-from typing import Any, Callable
+import weakref
+from typing import TYPE_CHECKING, Any
 
 from transformers import TrainerCallback
 
 from . import _core
+from ._ending import status_of
+from ._hooks import Guarded, MethodHook, ModuleHook, guarded
 from ._meter import Meter
-from ._training import Guarded, Training, guarded
+from ._training import Training
+
+if TYPE_CHECKING:
+    from ._results import Result
 
 __all__ = ["EnergyCallback", "StepHooks"]
+
+
+def _calling_trainer() -> Any:
+    """No hook is given the Trainer, so it is found among our callers."""
+    frame: Any = sys._getframe()
+    while frame:
+        # Reading every frame's locals would keep the user's variables alive.
+        if frame.f_code.co_varnames[:1] == ("self",):
+            caller = frame.f_locals.get("self")
+            if "callback_handler" in getattr(caller, "__dict__", ()):
+                return caller
+        frame = frame.f_back
+    return None
 
 
 class StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
@@ -49,15 +67,18 @@ class StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
     def _go_first(self) -> None:
         """Loggers are ahead of users' callbacks, and would have a log before it has our figures.
 
-        No hook is given the list, so it is taken from the handler that is calling us.
+        Only the callback that decides when to log stays ahead, so that we see its decision.
         """
-        frame: Any = sys._getframe()
-        while frame and frame.f_code.co_name != "call_event":
-            frame = frame.f_back
-        handler: Any = frame and frame.f_locals.get("self")
-        if self in getattr(handler, "callbacks", ()):
+        handler = getattr(_calling_trainer(), "callback_handler", None)
+        if handler and self in handler.callbacks:
             # A new list, because the handler is going through the old one.
-            handler.callbacks = [self, *(other for other in handler.callbacks if other is not self)]
+            handler.callbacks = sorted(
+                handler.callbacks,
+                key=lambda other: (
+                    type(other).__name__ != "DefaultFlowCallback",
+                    other is not self,
+                ),
+            )
 
     def _close_step(self, state: Any) -> None:
         if self._in_step:
@@ -89,9 +110,11 @@ class StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
 
     @guarded
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
-        if not self._measuring or logs is None:
-            return
-        figures = {self._log_prefix + name: value for name, value in self.figures().items()}
+        if self._measuring and logs is not None:
+            self._add_to_log(state, logs, self.figures())
+
+    def _add_to_log(self, state: Any, logs: Any, figures: dict[str, float]) -> None:
+        figures = {self._log_prefix + name: value for name, value in figures.items()}
         history = getattr(state, "log_history", None)
         # The Trainer has already copied the log, for trainer_state.json.
         if history and history[-1].keys() == {*logs, "step"}:
@@ -115,31 +138,19 @@ def _node_share(args: Any) -> float | None:
     return local_size / world_size if local_size > 0 else None
 
 
-class _ModelHook:
-    """The Trainer has no hook between forward and backward, so the model's own serve."""
+def _node_processes(args: Any) -> int:
+    share = _node_share(args) or 1 / int(os.environ.get("SLURM_NNODES") or 1)
+    return round(share * int(getattr(args, "world_size", 1)))
 
-    def __init__(self, model: Any, enter_phase: Callable[[str], None], phase: str) -> None:
-        import torch
 
-        thread = threading.get_ident()
-
-        def enter(module: Any) -> None:
-            # DataParallel's replicas, on their threads, share the model's hooks.
-            if module is model and threading.get_ident() == thread:
-                enter_phase(phase)
-
-        self._enter = torch.compiler.disable(enter)
-
-    def __call__(self, module: Any, *_: Any) -> None:
-        self._enter(module)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A saved or copied model gets a hook that does nothing, and that loads without joules."""
-        return functools.partial, (sys.audit, "joules.hook")
+def _log_follows(args: Any, state: Any, control: Any) -> bool:
+    """Whether the Trainer is about to log the step that has just ended."""
+    by_epoch = getattr(args, "logging_strategy", None) == "epoch"
+    return bool(getattr(control, "should_log", False) or (by_epoch and state.epoch % 1 == 0))
 
 
 class EnergyCallback(StepHooks):
-    """Measures each optimizer step, and adds the figures to the Trainer's logs.
+    """Measures steps, loading, evaluation and checkpoints, and adds figures to the Trainer's logs.
 
     Args:
         output: A record to append to, as for `joules.Meter`.
@@ -166,22 +177,93 @@ class EnergyCallback(StepHooks):
         self._tokens_before = 0
         self._share: float | None = None
         self._model_hooks: list[Any] = []
+        self._hooked: weakref.WeakSet[Any] = weakref.WeakSet()  # Trainers.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_hooked": None}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self.__dict__ = {**attributes, "_hooked": weakref.WeakSet()}
 
     @property
     def meter(self) -> Meter | None:
-        """The latest run's; None before one, and in processes that do not measure."""
+        """The latest training run's; None before one, and in processes that do not measure."""
         return self._training.meter
 
+    @property
+    def evaluation(self) -> Result | None:
+        """The latest evaluation's figures, for which this waits; None before one."""
+        return self._training.evaluation
+
+    # ---- Evaluation and checkpoints ----
+
+    @guarded
+    def on_init_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._hook_trainer()
+
+    def _hook_trainer(self) -> None:
+        """The Trainer tells of a checkpoint, or of an evaluation's batch, only once it is over."""
+        trainer = _calling_trainer()
+        if trainer is not None and trainer not in self._hooked:
+            self._hooked.add(trainer)
+            self._go_first()
+            MethodHook(trainer, "evaluation_loop", self._begin_evaluation, self._end_evaluation)
+            MethodHook(trainer, "_save_checkpoint", self._begin_checkpoint, self._end_checkpoint)
+
+    def _measures(self, trainer: Any) -> bool:
+        """The hooks stay on a Trainer from which the callback has been removed."""
+        return bool(trainer.state.is_local_process_zero) and (
+            self in trainer.callback_handler.callbacks
+        )
+
+    @guarded
+    def _begin_evaluation(self, trainer: Any) -> None:
+        if self._measures(trainer):
+            self._training.begin_evaluation(_node_processes(trainer.args))
+
+    @guarded
+    def _end_evaluation(self, trainer: Any, error: BaseException | None) -> None:
+        if self._measures(trainer):
+            self._training.end_evaluation(status_of(error))
+
+    @guarded
+    def _begin_checkpoint(self, trainer: Any) -> None:
+        if self._measures(trainer) and self._measuring:
+            self._training.begin_checkpoint()
+            # Under its class's name, the Trainer would replace this callback when it resumes.
+            saved = getattr(trainer.state, "stateful_callbacks", {}).setdefault("joules", {})
+            saved[self._log_prefix + "energy_j"] = self._training.energy_j()
+
+    @guarded
+    def _end_checkpoint(self, trainer: Any, error: BaseException | None) -> None:
+        if self._measures(trainer):
+            self._training.end_checkpoint()
+
+    # ---- Training ----
+
     def begin_run(self, args: Any, state: Any, model: Any) -> None:
+        self._hook_trainer()
         self._share = _node_share(args)
-        share = self._share or 1 / int(os.environ.get("SLURM_NNODES") or 1)
-        self._training.begin(round(share * getattr(args, "world_size", 1)))
+        self._training.begin(_node_processes(args))
+        saved = getattr(state, "stateful_callbacks", {}).get("joules", {})
+        self._training.earlier_j = saved.get(self._log_prefix + "energy_j", 0.0)
         self._tokens_before = getattr(state, "num_input_tokens_seen", 0)  # Not 0 when resuming.
         if self._training.with_phases and model is not None:
             self._model_hooks = [
-                model.register_forward_pre_hook(_ModelHook(model, self._enter_phase, "forward")),
-                model.register_forward_hook(_ModelHook(model, self._enter_phase, "backward")),
+                model.register_forward_pre_hook(self._model_hook(model, "forward")),
+                model.register_forward_hook(self._model_hook(model, "backward")),
             ]
+
+    def _model_hook(self, model: Any, phase: str) -> ModuleHook:
+        """The Trainer has no hook between forward and backward, so the model's own serve."""
+        thread = threading.get_ident()
+
+        def enter(module: Any, *_: Any) -> None:
+            # DataParallel's replicas, on their threads, share the model's hooks.
+            if module is model and threading.get_ident() == thread:
+                self._enter_phase(phase)
+
+        return ModuleHook(enter)
 
     @guarded
     def _enter_phase(self, name: str | None) -> None:
@@ -205,8 +287,22 @@ class EnergyCallback(StepHooks):
         self._tokens_before = seen
         self._training.end_step(tokens * self._share if self._share else None)
 
+    @guarded
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        super().on_step_end(args, state, control, **kwargs)
+        # The Trainer fetches the loss from the GPU only for a log.
+        if not _log_follows(args, state, control):
+            self._training.finish_step()
+
+    @guarded
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
+        if logs is not None:
+            self._training.finish_step(logs.get("loss"))
+            self._add_to_log(state, logs, self.figures())
+            self._training.note_bookkeeping()
+
     def figures(self) -> dict[str, float]:
-        return self._training.figures()
+        return {**self._training.figures(), **self._training.evaluation_figures()}
 
     def _abandon(self, state: Any) -> None:
         self.end_run()

@@ -155,6 +155,38 @@ def test_the_hugging_face_trainer():
     check_training(callback, models, "train/joules/", [2, 4, 6, 8])
     assert "joules/energy_per_step_j" in trainer.state.log_history[0]
     assert not trainer.model._forward_hooks and not trainer.model._forward_pre_hooks
+    check_a_wasteful_trainer_run(models)
+
+
+def unexplained_share(meter):
+    run, phases = meter.summary(), meter.phases()
+    inside = {"forward", "backward", "optimizer", "data_in_step"}
+    named_j = sum(phase.energy_j for name, phase in phases.items() if name not in inside)
+    return 1 - (run.step_energy_j + named_j) / run.energy_j
+
+
+def losses_in(path):
+    steps = [row for row in rows_of(path, "step") if "train_metrics" in row]
+    return {row["step"]: row["train_metrics"]["loss"] for row in steps}
+
+
+def check_a_wasteful_trainer_run(models):
+    from joules.hf import EnergyCallback
+
+    callback = EnergyCallback("slow.jsonl")
+    settings = {"eval_strategy": "steps", "eval_steps": 4, "save_strategy": "steps"}
+    settings |= {"save_steps": 4, "gradient_accumulation_steps": 2, "report_to": []}
+    trainer = models.hf_trainer(callback, 12, models.SlowData, **settings)
+    trainer.train()
+    phases = callback.meter.phases()
+    assert abs(unexplained_share(callback.meter)) < 0.03
+    assert [phases[name].count for name in ("data", "evaluation", "checkpoint")] == [11, 3, 3]
+    assert phases["data"].duration_s > 11 * 0.24 and phases["evaluation"].duration_s > 3 * 0.06
+    logged = {log["step"]: log["loss"] for log in trainer.state.log_history if "loss" in log}
+    assert len(logged) == 6 and losses_in("slow.jsonl") == pytest.approx(logged, 1e-5)
+
+    assert trainer.evaluate()["joules/evaluation_energy_j"] > 0
+    assert callback.evaluation.duration_s > 0.06 and callback.meter.summary().steps == 12
 
 
 @frameworks
@@ -169,6 +201,7 @@ def test_the_hugging_face_trainer_evaluates_fails_and_resumes():
         "save_strategy": "steps",
         "save_steps": 2,
     }
+    settings["restore_callback_states_from_checkpoint"] = True
     trainer = models.hf_trainer(callback, 4, include_num_input_tokens_seen="all", **settings)
     fail = trainer.model.register_forward_hook(
         lambda module, *_: 1 / 0 if module.training and trainer.state.global_step == 2 else None
@@ -181,6 +214,8 @@ def test_the_hugging_face_trainer_evaluates_fails_and_resumes():
     ends = sorted(rows_of("run.jsonl", "session_end"), key=lambda end: end["ts"])
     assert [(end["exit_code"], end["steps"]) for end in ends] == [(1, 2), (None, 2)]
     last = [log for log in trainer.state.log_history if "loss" in log][-1]
+    before_j = trainer.state.log_history[1]["joules/energy_j"]
+    assert last["joules/energy_j"] > before_j + 0.9 * callback.meter.summary().step_energy_j
     tokens = last["joules/energy_per_step_j"] / last["joules/energy_per_token_j"]
     assert close_to(tokens, models.BATCH * models.LENGTH, 1e-6)
 
@@ -214,6 +249,32 @@ def test_matchas_callback_reaches_tensorboard():
     assert close_to(logged_j, sum(step.energy_j for step in callback.result.steps), 0.1)
 
 
+def check_lightning_validates_saves_and_resumes(models):
+    import torch
+    from joules.lightning import EnergyCallback
+
+    callback = EnergyCallback("paused.jsonl")
+    settings = {"accumulate_grad_batches": 2, "val_check_interval": 3, "enable_checkpointing": True}
+    trainer = models.lightning_fit(callback, 6, validate=True, **settings)
+    run, phases = callback.meter.summary(), callback.meter.phases()
+    assert abs(unexplained_share(callback.meter)) < 0.03
+    assert [row["step"] for row in rows_of("paused.jsonl", "step")] == [1, 3, 4, 6]
+    assert phases["evaluation"].count == 5 and phases["partial_step"].duration_s > 2 * 0.39
+    assert phases["checkpoint"].count >= 2
+
+    path = trainer.checkpoint_callback.best_model_path
+    saved_j = torch.load(path, weights_only=False)["joules"]["joules/energy_j"]
+    assert close_to(saved_j, run.energy_j, 0.05)
+    trainer.validate(trainer.lightning_module, trainer.val_dataloaders, verbose=False)
+    assert callback.evaluation.duration_s > 0.06 and callback.meter.summary() == run
+    assert len(rows_of("paused.jsonl", "session_end")) == 2
+
+    callback = EnergyCallback()
+    models.lightning_fit(callback, 8, resume=path).save_checkpoint("last.ckpt")
+    last_j = torch.load("last.ckpt", weights_only=False)["joules"]["joules/energy_j"]
+    assert close_to(last_j - saved_j, callback.meter.summary().energy_j, 0.2)
+
+
 @frameworks
 @in_child()
 def test_lightning():
@@ -223,6 +284,9 @@ def test_lightning():
     models.lightning_fit(callback, 8, accumulate_grad_batches=2)
     scalars = check_training(callback, models, "joules/", [1, 3, 5, 7])
     assert list(scalars["loss"]) == [1, 3, 5, 7]
+    losses = losses_in("run.jsonl")
+    assert len(losses) == 8 and close_to(losses[8], scalars["loss"][7], 0.1)
+    check_lightning_validates_saves_and_resumes(models)
 
     with raises(ZeroDivisionError):
         models.lightning_fit(callback, 8, "pytorch_lightning", fail_at=1)

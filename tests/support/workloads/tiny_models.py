@@ -3,6 +3,7 @@
 As a script, `tiny_models.py hf|lightning` trains with the callback, as one rank of a job.
 """
 
+import gc
 import importlib
 import sys
 import time
@@ -43,6 +44,7 @@ def model():
     sizes = {"vocab_size": 32, "n_positions": LENGTH, "n_embd": 8, "n_layer": 1, "n_head": 1}
     config = transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **sizes)
     network = transformers.GPT2LMHeadModel(config)
+    gc.freeze()  # A full collection after all these imports would take longer than a step.
     network.lm_head.register_forward_hook(work)
     return network
 
@@ -51,7 +53,15 @@ def data(count=256):
     return [{"input_ids": ids, "labels": ids} for ids in torch.randint(32, (count, LENGTH))]
 
 
-def hf_trainer(callback, steps, **settings):
+class SlowData(list):
+    """A batch takes 120 ms to load."""
+
+    def __getitem__(self, index):
+        time.sleep(0.12 / BATCH)
+        return super().__getitem__(index)
+
+
+def hf_trainer(callback, steps, kind=list, **settings):
     arguments = transformers.TrainingArguments(
         "out",
         **{"logging_steps": 2, "save_strategy": "no", "report_to": ["tensorboard"], **settings},
@@ -62,13 +72,21 @@ def hf_trainer(callback, steps, **settings):
     )
     network = model()
     optimizers = (Optimizer(network.parameters(), lr=0.1), None)
-    datasets = {"train_dataset": data(), "eval_dataset": data(BATCH)}
+    datasets = {"train_dataset": kind(data()), "eval_dataset": data(BATCH)}
     return transformers.Trainer(
         network, arguments, callbacks=[callback], optimizers=optimizers, **datasets
     )
 
 
-def lightning_fit(callback, steps, package="lightning.pytorch", fail_at=None, **settings):
+def lightning_fit(
+    callback,
+    steps,
+    package="lightning.pytorch",
+    fail_at=None,
+    resume=None,
+    validate=False,
+    **settings,
+):
     lightning = importlib.import_module(package)
 
     class Module(lightning.LightningModule):
@@ -83,6 +101,9 @@ def lightning_fit(callback, steps, package="lightning.pytorch", fail_at=None, **
             self.log("loss", loss)
             return loss
 
+        def validation_step(self, batch, index):
+            self.network(**batch)
+
         def configure_optimizers(self):
             return Optimizer(self.parameters(), lr=0.1)
 
@@ -92,11 +113,11 @@ def lightning_fit(callback, steps, package="lightning.pytorch", fail_at=None, **
         logger=lightning.loggers.TensorBoardLogger("out"),
         log_every_n_steps=2,
         accelerator="cpu",
-        enable_checkpointing=False,
         enable_progress_bar=False,
-        **settings,
+        **{"enable_checkpointing": False, **settings},
     )
-    trainer.fit(Module(), torch.utils.data.DataLoader(data(), BATCH))
+    loaders = [torch.utils.data.DataLoader(data(count), BATCH) for count in (256, BATCH)]
+    trainer.fit(Module(), *loaders[: 1 + validate], ckpt_path=resume)
     return trainer
 
 
