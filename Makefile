@@ -143,6 +143,7 @@ cross: setup .venv/cross.installed
 
 bench: build .venv/frameworks.installed .venv/peers/installed
 	JOULES_BUILD_DIR=$(BUILD) python bench/accuracy.py
+	JOULES_BUILD_DIR=$(BUILD) python bench/request_accuracy.py
 	JOULES_BUILD_DIR=$(BUILD) python bench/side_by_side.py
 
 bench-details: build .venv/peers/installed

@@ -9,6 +9,9 @@ find_package(joules 0.1 REQUIRED)
 add_executable(steps_c steps.c)
 target_link_libraries(steps_c PRIVATE joules::joules)
 
+add_executable(requests requests.c)
+target_link_libraries(requests PRIVATE joules::joules)
+
 add_executable(steps_cpp steps.cpp)
 target_compile_features(steps_cpp PRIVATE cxx_std_14)
 target_link_libraries(steps_cpp PRIVATE joules::joules)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { MAX_NAME_BYTES = 1024 };
+
 bool set_options(joules_config *config, PyObject *options)
 {
     for (Py_ssize_t i = 0; i < PyTuple_Size(options); i++) {
@@ -31,6 +33,11 @@ PyObject *figure(double value)
     return isnan(value) ? new_ref(Py_None) : PyFloat_FromDouble(value);
 }
 
+PyObject *whole(double value)
+{
+    return isnan(value) ? new_ref(Py_None) : PyLong_FromDouble(value);
+}
+
 PyObject *flag(bool value)
 {
     return value ? Py_True : Py_False;
@@ -41,6 +48,28 @@ void append(PyObject **list, PyObject *item)
     if (!item || PyList_Append(*list, item) < 0)
         Py_CLEAR(*list);
     Py_XDECREF(item);
+}
+
+PyObject *encode(const char *what, PyObject *name, int max_bytes)
+{
+    if (!PyUnicode_Check(name))
+        return PyErr_Format(PyExc_TypeError, "%s must be a string, not %R", what, name);
+    PyObject *encoded = PyUnicode_AsUTF8String(name);
+    char *bytes;
+    Py_ssize_t length;
+    if (!encoded || PyBytes_AsStringAndSize(encoded, &bytes, &length) < 0)
+        return NULL;
+    if (length == 0 || length > max_bytes || strlen(bytes) != (size_t)length) {
+        Py_DECREF(encoded);
+        return PyErr_Format(PyExc_ValueError, "%s must have 1 to %d bytes, and no NUL", what,
+                            max_bytes);
+    }
+    return encoded;
+}
+
+PyObject *name_encode(const char *what, PyObject *name)
+{
+    return encode(what, name, MAX_NAME_BYTES);
 }
 
 PyObject *notice_row(const joules_notice *notice)

@@ -13,11 +13,18 @@ PyObject *text(const char *string);
 PyObject *file_name(const char *path);
 /* NaN is None. */
 PyObject *figure(double value);
+/* Likewise, as an int. */
+PyObject *whole(double value);
 /* A borrowed reference. */
 PyObject *flag(bool value);
 
 /* Takes over `item`. Clears the list if either is missing. */
 void append(PyObject **list, PyObject *item);
+
+/* A string as UTF-8 bytes, of which there must be 1 to `max_bytes`. `what` names it in an error. */
+PyObject *encode(const char *what, PyObject *name, int max_bytes);
+/* The same, with the library's limit for a name. */
+PyObject *name_encode(const char *what, PyObject *name);
 
 PyObject *notice_row(const joules_notice *notice);
 /* Frees the telemetry. */

@@ -5,6 +5,7 @@
  *   Meter   makes windows, and stops the run when it is dropped.
  *   Window  holds its Run for life, but its Meter only until it ends. So a kept result never keeps
  *           the sampler going.
+ *   Request likewise.
  *
  * Whatever a training loop calls for each window is here; the rest is Python. The GIL guards every
  * field.
@@ -35,7 +36,7 @@ struct run {
 struct meter {
     PyObject base;
     struct run *run;
-    PyTypeObject *window_type;
+    PyTypeObject *window_type, *request_type;
     PyObject *sync;  /* The default for its windows. */
     PyObject *begun; /* A dict whose keys are the windows that begin() has left open. */
     struct recent_name {
@@ -54,8 +55,8 @@ struct window_plan {
     bool numbered;
 };
 
-extern PyType_Spec run_spec, meter_spec, window_spec, collector_spec, machine_spec;
-extern PyObject *run_type, *window_type, *joules_exception;
+extern PyType_Spec run_spec, meter_spec, window_spec, request_spec, collector_spec, machine_spec;
+extern PyObject *run_type, *window_type, *request_type, *joules_exception;
 
 /* Raises the exception that suits a joules_error, and returns NULL. `message` may be NULL. */
 PyObject *raise_error(int error, const char *message);
@@ -67,6 +68,11 @@ void free_instance(PyObject *self);
 bool run_is_inherited(const struct run *run);
 /* Returns once the record is finished, whichever thread finishes it. Releases the GIL. */
 void run_stop(struct run *run);
+/*
+ * For a window or request that could not begin. One that comes after close() lets its code run,
+ * since another thread may have done the closing. False if it raised.
+ */
+bool run_excuses(struct run *run, int error);
 /* Room for the total followed by each device; the caller frees it with PyMem_Free(). */
 joules_result *run_new_results(const struct run *run);
 /* The results as a list of tuples, or else the exception for `error`. Frees `results`. */
@@ -79,6 +85,10 @@ joules_window *window_handle(PyObject *window);
 PyObject *unit_encode(PyObject *unit);
 /* None is NaN. False if it raised. */
 bool units_parse(PyObject *value, double *units);
+
+/* `model` is UTF-8 bytes or NULL, and the rest are the caller's arguments or None. */
+PyObject *request_new(struct meter *meter, PyObject *id, PyObject *prompt_tokens,
+                      PyObject *cached_tokens, PyObject *model);
 
 PyObject *run_trials(PyObject *module, PyObject *args);
 

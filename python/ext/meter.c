@@ -1,21 +1,29 @@
-/* Meter: checks the arguments of window() and step(), and stops the run when it is dropped. */
-#include "core.h"
+/* Meter: takes the arguments of window(), step() and request(), and stops the run when dropped. */
+#include "convert.h"
 
-#include <string.h>
-
-enum { MAX_NAME_BYTES = 1024, MAX_UNIT_BYTES = 64 };
+enum { MAX_UNIT_BYTES = 64 };
 
 /* The arguments of window() and step(). Those from UNIT on are keyword-only. */
 enum { FIRST, UNITS, SYNC, UNIT, DEVICE, ARGUMENTS };
+/* Those of request(), likewise from CACHED_TOKENS on. */
+enum { ID, PROMPT_TOKENS, CACHED_TOKENS, MODEL };
+
+struct parameters {
+    const char *function;
+    Py_ssize_t positional;
+    const char *names[ARGUMENTS + 1]; /* They end with NULL. */
+};
 
 static int meter_init(struct meter *self, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     PyObject *run, *sync;
-    PyTypeObject *type;
-    if (!PyArg_ParseTuple(args, "O!O!O", run_type, &run, &PyType_Type, &type, &sync))
+    PyTypeObject *type, *for_requests;
+    if (!PyArg_ParseTuple(args, "O!O!O!O", run_type, &run, &PyType_Type, &type, &PyType_Type,
+                          &for_requests, &sync))
         return -1;
-    if (self->run || !PyType_IsSubtype(type, (PyTypeObject *)window_type)) {
-        PyErr_SetString(PyExc_TypeError, "a meter is set up once, with a subclass of Window");
+    if (self->run || !PyType_IsSubtype(type, (PyTypeObject *)window_type) ||
+        !PyType_IsSubtype(for_requests, (PyTypeObject *)request_type)) {
+        PyErr_SetString(PyExc_TypeError, "a meter is set up once, with its own Window and Request");
         return -1;
     }
     self->begun = PyDict_New();
@@ -23,6 +31,7 @@ static int meter_init(struct meter *self, PyObject *args, PyObject *Py_UNUSED(ke
         return -1;
     self->run = (struct run *)new_ref(run);
     self->window_type = (PyTypeObject *)new_ref(type);
+    self->request_type = (PyTypeObject *)new_ref(for_requests);
     self->sync = new_ref(sync);
     return 0;
 }
@@ -41,26 +50,9 @@ static void meter_dealloc(struct meter *self)
     Py_XDECREF(self->begun);
     Py_XDECREF(self->sync);
     Py_XDECREF((PyObject *)self->window_type);
+    Py_XDECREF((PyObject *)self->request_type);
     Py_XDECREF((PyObject *)self->run);
     free_instance(&self->base);
-}
-
-/* Checked now, not on entry, so that a decorator with a bad name fails where it is written. */
-static PyObject *encode(const char *what, PyObject *name, int max_bytes)
-{
-    if (!PyUnicode_Check(name))
-        return PyErr_Format(PyExc_TypeError, "%s must be a string, not %R", what, name);
-    PyObject *encoded = PyUnicode_AsUTF8String(name);
-    char *bytes;
-    Py_ssize_t length;
-    if (!encoded || PyBytes_AsStringAndSize(encoded, &bytes, &length) < 0)
-        return NULL;
-    if (length == 0 || length > max_bytes || strlen(bytes) != (size_t)length) {
-        Py_DECREF(encoded);
-        return PyErr_Format(PyExc_ValueError, "%s must have 1 to %d bytes, and no NUL", what,
-                            max_bytes);
-    }
-    return encoded;
 }
 
 PyObject *unit_encode(PyObject *unit)
@@ -102,13 +94,14 @@ static PyObject *make(struct meter *self, struct window_plan *plan, PyObject *va
     return window;
 }
 
-static PyObject *recall_name(struct meter *self, PyObject *name)
+/* Checked now, not on entry, so that a decorator with a bad name fails where it is written. */
+static PyObject *recall_name(struct meter *self, const char *what, PyObject *name)
 {
     struct recent_name *recent = &self->recent[(uintptr_t)name % RECENT_NAMES];
     if (recent->text == name)
         return new_ref(recent->encoded);
 
-    PyObject *encoded = encode("a window's name", name, MAX_NAME_BYTES);
+    PyObject *encoded = name_encode(what, name);
     if (encoded && PyUnicode_CheckExact(name)) { /* Freeing a subclass could run any code. */
         Py_XDECREF(recent->text);
         Py_XDECREF(recent->encoded);
@@ -118,24 +111,25 @@ static PyObject *recall_name(struct meter *self, PyObject *name)
 }
 
 /*
- * Overwrites the defaults in `values` with the arguments of `function(first, ...)`.
+ * Overwrites the defaults in `values` with a call's arguments.
  * PyArg_ParseTupleAndKeywords() would take as long as the rest of a window.
  */
-static bool unpack(const char *function, const char *first, PyObject *const *args, Py_ssize_t count,
+static bool unpack(const struct parameters *parameters, PyObject *const *args, Py_ssize_t count,
                    PyObject *keywords, PyObject *values[ARGUMENTS])
 {
-    const char *names[ARGUMENTS] = {first, "units", "sync", "unit", "device"};
-    if (count > UNIT)
-        return PyErr_Format(PyExc_TypeError, "%s() takes at most 3 positional arguments", function);
+    const char *function = parameters->function, *const *names = parameters->names;
+    if (count > parameters->positional)
+        return PyErr_Format(PyExc_TypeError, "%s() takes at most %zd positional arguments",
+                            function, parameters->positional);
     for (Py_ssize_t i = 0; i < count; i++)
         values[i] = args[i];
 
     for (Py_ssize_t k = 0; keywords && k < Py_SIZE(keywords); k++) {
         PyObject *keyword = PyTuple_GetItem(keywords, k);
         Py_ssize_t i = count;
-        while (i < ARGUMENTS && PyUnicode_CompareWithASCIIString(keyword, names[i]) != 0)
+        while (names[i] && PyUnicode_CompareWithASCIIString(keyword, names[i]) != 0)
             i++;
-        if (i == ARGUMENTS)
+        if (!names[i])
             return PyErr_Format(PyExc_TypeError, "%s() got an unknown or repeated argument %R",
                                 function, keyword);
         values[i] = args[count + k];
@@ -147,12 +141,14 @@ static PyObject *meter_window(struct meter *self, PyObject *const *args, Py_ssiz
                               PyObject *keywords)
 {
     PyObject *values[ARGUMENTS] = {NULL, Py_None, Py_Ellipsis, Py_None, Py_None};
-    if (!unpack("window", "name", args, count, keywords, values))
+    static const struct parameters parameters = {
+        "window", UNIT, {"name", "units", "sync", "unit", "device"}};
+    if (!unpack(&parameters, args, count, keywords, values))
         return NULL;
     if (!values[FIRST])
         return PyErr_Format(PyExc_TypeError, "window() needs a name");
 
-    struct window_plan plan = {.name = recall_name(self, values[FIRST])};
+    struct window_plan plan = {.name = recall_name(self, "a window's name", values[FIRST])};
     if (!plan.name)
         return NULL;
     PyObject *window = make(self, &plan, values);
@@ -164,7 +160,9 @@ static PyObject *meter_step(struct meter *self, PyObject *const *args, Py_ssize_
                             PyObject *keywords)
 {
     PyObject *values[ARGUMENTS] = {Py_None, Py_None, Py_Ellipsis, Py_None, Py_None};
-    if (!unpack("step", "n", args, count, keywords, values))
+    static const struct parameters parameters = {
+        "step", UNIT, {"n", "units", "sync", "unit", "device"}};
+    if (!unpack(&parameters, args, count, keywords, values))
         return NULL;
 
     struct window_plan plan = {.numbered = values[FIRST] != Py_None};
@@ -179,6 +177,23 @@ static PyObject *meter_step(struct meter *self, PyObject *const *args, Py_ssize_
             return NULL;
     }
     return make(self, &plan, values);
+}
+
+static PyObject *meter_request(struct meter *self, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords)
+{
+    PyObject *values[ARGUMENTS] = {Py_None, Py_None, Py_None, Py_None}, *model = NULL;
+    static const struct parameters parameters = {
+        "request", CACHED_TOKENS, {"id", "prompt_tokens", "cached_tokens", "model"}};
+    if (!self->run)
+        return PyErr_Format(joules_exception, "Meter.__init__() has not been called");
+    if (!unpack(&parameters, args, count, keywords, values) ||
+        (values[MODEL] != Py_None && !(model = recall_name(self, "model", values[MODEL]))))
+        return NULL;
+    PyObject *request =
+        request_new(self, values[ID], values[PROMPT_TOKENS], values[CACHED_TOKENS], model);
+    Py_XDECREF(model);
+    return request;
 }
 
 static PyObject *meter_drain(struct meter *self, PyObject *Py_UNUSED(args))
@@ -200,6 +215,10 @@ static PyMethodDef methods[] = {
     {"step", (PyCFunction)(void (*)(void))meter_step, METH_FASTCALL | METH_KEYWORDS,
      "step($self, /, n=None, units=None, sync=..., *, unit=None, device=None)\n--\n\n"
      "A numbered window. Without `n` it follows the previous step, starting from 0."},
+    {"request", (PyCFunction)(void (*)(void))meter_request, METH_FASTCALL | METH_KEYWORDS,
+     "request($self, /, id=None, prompt_tokens=None, *, cached_tokens=None, model=None)\n--\n\n"
+     "One request to a server that batches, for `with` or `async with`.\n\n"
+     "Unlike windows, requests that overlap divide the energy. Call its token() as output comes."},
     {"_drain", (PyCFunction)meter_drain, METH_NOARGS},
     {"_begun", (PyCFunction)meter_begun, METH_NOARGS},
     {0},

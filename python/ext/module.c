@@ -3,7 +3,7 @@
 
 #include "record/identity.h"
 
-PyObject *run_type, *window_type, *joules_exception;
+PyObject *run_type, *window_type, *request_type, *joules_exception;
 
 static PyObject *exception_for(int error)
 {
@@ -76,7 +76,9 @@ PyMODINIT_FUNC PyInit__core(void)
         run_type = add(module, "Run", PyType_FromSpec(&run_spec));
     if (run_type)
         window_type = add(module, "Window", PyType_FromSpec(&window_spec));
-    if (!window_type || !add(module, "Meter", PyType_FromSpec(&meter_spec)) ||
+    if (window_type)
+        request_type = add(module, "Request", PyType_FromSpec(&request_spec));
+    if (!request_type || !add(module, "Meter", PyType_FromSpec(&meter_spec)) ||
         !add(module, "Collector", PyType_FromSpec(&collector_spec)) ||
         !add(module, "Machine", PyType_FromSpec(&machine_spec)) ||
         PyModule_AddStringConstant(module, "VERSION", joules_version()) < 0 || !sync_init())

@@ -22,6 +22,15 @@ void run_stop(struct run *run)
     PyEval_RestoreThread(thread);
 }
 
+bool run_excuses(struct run *run, int error)
+{
+    if (error != JOULES_ESTOPPED && error != JOULES_EFORKED)
+        return raise_error(error, NULL);
+    PyObject *done = PyObject_CallMethod(&run->base, "warn_closed", NULL);
+    Py_XDECREF(done);
+    return done;
+}
+
 static bool set_command(joules_config *config, PyObject *command)
 {
     Py_ssize_t count = PyTuple_Size(command);
@@ -250,6 +259,23 @@ static PyObject *read_footprint(struct run *self, PyObject *Py_UNUSED(args))
                          figure(f.price_gpu_hour), text(f.currency));
 }
 
+static PyObject *read_serving(struct run *self, PyObject *Py_UNUSED(args))
+{
+    joules_serving s;
+    PyThreadState *thread = PyEval_SaveThread();
+    int error = joules_meter_serving(self->meter, &s);
+    PyEval_RestoreThread(thread);
+    if (error)
+        return raise_error(error, NULL);
+    return Py_BuildValue("KKNNNNNNNNNNNOO", (unsigned long long)s.requests,
+                         (unsigned long long)s.unfollowed_requests, whole(s.prompt_tokens),
+                         whole(s.output_tokens), figure(s.energy_j), figure(s.error_j),
+                         figure(s.energy_per_prompt_token_j), figure(s.error_per_prompt_token_j),
+                         figure(s.energy_per_output_token_j), figure(s.error_per_output_token_j),
+                         figure(s.idle_power_w), figure(s.idle_energy_j),
+                         figure(s.unexplained_energy_j), flag(s.fitted), flag(s.complete));
+}
+
 /* Other threads may add names meanwhile, so it asks until all of them fit. */
 static int copy_phases(joules_meter *meter, joules_phase **phases, size_t *count)
 {
@@ -360,6 +386,7 @@ static PyMethodDef methods[] = {
     {"read_energy", (PyCFunction)read_energy, METH_VARARGS},
     {"read_summary", (PyCFunction)read_summary, METH_NOARGS},
     {"read_footprint", (PyCFunction)read_footprint, METH_NOARGS},
+    {"read_serving", (PyCFunction)read_serving, METH_NOARGS},
     {"read_phases", (PyCFunction)read_phases, METH_NOARGS},
     {"read_timeline", (PyCFunction)read_timeline, METH_VARARGS},
     {"read_telemetry", (PyCFunction)read_telemetry, METH_VARARGS},

@@ -99,16 +99,6 @@ static int begin_handle(struct window *self, const int64_t *at_ns)
                  : joules_step_begin(run->meter, plan->number, &self->handle);
 }
 
-/* A window that comes after close() lets its code run: another thread may have done the closing. */
-static bool excuse(struct window *self, int error)
-{
-    if (error != JOULES_ESTOPPED && error != JOULES_EFORKED)
-        return raise_error(error, NULL);
-    PyObject *done = PyObject_CallMethod(&self->run->base, "warn_closed", NULL);
-    Py_XDECREF(done);
-    return done;
-}
-
 /* A window that the meter's end has closed takes no unit, and needs none. */
 static bool apply_unit(struct window *self, PyObject *unit)
 {
@@ -128,7 +118,7 @@ static bool begin(struct window *self, const int64_t *at_ns)
     bool ok = at_ns || sync_drain(self->run, self->plan.sync);
     if (ok) {
         int error = begin_handle(self, at_ns);
-        ok = !error || excuse(self, error);
+        ok = !error || run_excuses(self->run, error);
     }
     if (ok && self->plan.device)
         joules_window_set_device(self->handle, (size_t)self->plan.device - 1);

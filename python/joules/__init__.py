@@ -14,6 +14,7 @@ from ._core import VERSION as _VERSION
 from ._core import JoulesError
 from ._load import load
 from ._meter import Meter
+from ._request import Request
 from ._warn import JoulesWarning
 from ._window import Window
 
@@ -37,7 +38,10 @@ __all__ = [
     "Process",
     "RawDevice",
     "Report",
+    "Request",
     "Result",
+    "Serving",
+    "Share",
     "Summary",
     "Table",
     "Telemetry",
@@ -72,6 +76,7 @@ if TYPE_CHECKING:
     )
     from ._report import Report, report
     from ._results import Device, DeviceResult, Footprint, Phase, Result, Summary
+    from ._shares import Serving, Share
     from ._table import Table
     from ._telemetry import Process, Telemetry
 else:
@@ -85,9 +90,9 @@ else:
             from . import _report
 
             return getattr(_report, name)
-        from . import _devices, _errors, _results, _telemetry
+        from . import _devices, _errors, _results, _shares, _telemetry
 
-        homes = (_errors, _results, _telemetry, _devices)
+        homes = (_errors, _results, _shares, _telemetry, _devices)
         return next(getattr(home, name) for home in homes if hasattr(home, name))
 
     def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The meter. Its window() and step() are in ext/meter.c."""
+"""The meter. Its window(), step() and request() are in ext/meter.c."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from . import _core, _options, _sync
 from ._batches import Batches
 from ._collector import Collector
 from ._ending import finish_at_exit, status_of, unfinished, worker_status
+from ._request import Request
 from ._run import Run
 from ._warn import warn
 from ._window import Window
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
     from ._devices import Notice
     from ._results import Device, Phase, Result, Summary
+    from ._shares import Serving
     from ._sync import Sync
     from ._telemetry import Telemetry
 
@@ -45,6 +47,7 @@ class Meter(_core.Meter):
         source: What drives a GPU's curve: "auto", "buffer", "instant", "counter" or "average".
         require: Kinds of device without which the meter refuses to start.
         unit: What the units of windows count, such as "token", unless a window says otherwise.
+        idle_w: The idle power of the devices in the total, for requests. Default: as it is seen.
         labels, run_id: Kept in the record.
         region: A country, US state or cloud region, such as "DE", "US-CA" or "us-east-1", for the
             summary's carbon figure.
@@ -86,6 +89,7 @@ class Meter(_core.Meter):
         sensor: str | None = None,
         per_node: bool = False,
         unit: str | None = None,
+        idle_w: float | None = None,
     ) -> None:
         checked_sync = None if sync is None else _sync.check(sync)
         rates = {
@@ -106,6 +110,7 @@ class Meter(_core.Meter):
             ("require", None if require is None else _options.kinds_text(require) or None),
             ("run_id", run_id),
             ("unit", unit),
+            ("idle_w", None if idle_w is None else _options.rate_text(idle_w)),
             ("region", region),
             *((key, _options.rate_text(rate)) for key, rate in rates.items() if rate is not None),
             ("history", None if history is None else _options.duration_text(history)),
@@ -120,7 +125,7 @@ class Meter(_core.Meter):
             tuple(_options.encode(key, value) for key, value in given if value is not None),
             tuple(os.fsencode(str(word)) for word in (sys.executable, *sys.argv)),
         )
-        super().__init__(run, Window, checked_sync)
+        super().__init__(run, Window, Request, checked_sync)
         self._run, run.unit, run.begun = run, unit, self._begun()
         if fresh:
             run.keep_fresh()
@@ -263,6 +268,14 @@ class Meter(_core.Meter):
         phases = Phases((name, Phase(*row, *mean)) for name, row, mean in self._run.read_phases())
         self._run.warn_new()
         return phases
+
+    def serving(self) -> Serving:
+        """The requests that have settled so far, which once the meter is closed is all of them."""
+        from ._shares import Serving
+
+        serving = Serving(*self._run.read_serving())
+        self._run.warn_new()
+        return serving
 
     def energy(self, start: float, end: float, *, wait: bool = True) -> Result:
         """The energy between two `time.monotonic()` times, clipped to the run."""

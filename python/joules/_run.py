@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 _SLICE_NS = 50_000_000
 
 
+def check_timeout(timeout: float | None) -> None:
+    if timeout is not None and (isinstance(timeout, str) or not timeout >= 0):
+        raise ValueError(f"timeout must be None or at least 0 seconds, not {timeout!r}")
+
+
 def wait_in_slices(wait: Callable[[int], bool], timeout_s: float | None = None) -> bool:
     """Calls `wait` with short timeouts until it gives True or the time is up."""
     deadline_ns = time.monotonic_ns() + (float("inf") if timeout_s is None else timeout_s * 1e9)
@@ -125,7 +130,7 @@ class Run(_core.Run):
             self._warn_once(message)
 
     def warn_closed(self) -> None:
-        self._warn_once("The meter is closed, so its new windows measure nothing.")
+        self._warn_once("The meter is closed, so its new windows and requests measure nothing.")
 
     def _warn_once(self, message: str) -> None:
         # setdefault() picks one winner among threads, with no lock for a fork to inherit.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import _core
 from ._options import past_ns
-from ._run import wait_in_slices
+from ._run import check_timeout, wait_in_slices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,8 +37,7 @@ class Window(_core.Window):
 
         That takes about one sensor period. Raises TimeoutError after `timeout` seconds.
         """
-        if timeout is not None and (isinstance(timeout, str) or not timeout >= 0):
-            raise ValueError(f"timeout must be None or at least 0 seconds, not {timeout!r}")
+        check_timeout(timeout)
         if not wait_in_slices(self._wait, timeout):
             raise TimeoutError(f"the sensors have not passed the end of {self!r} yet")
         return self.peek()

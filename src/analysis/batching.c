@@ -219,14 +219,15 @@ static struct portion portion_of(const struct batching *batching, const struct b
     return portion;
 }
 
-#define EACH_IN_SPAN(served, batching, span)                                                       \
+/* Runs a statement for each request in the span, as `served`. */
+#define EACH_SERVED_IN(batching, span)                                                             \
     for (struct served *served = (batching)->first; served && served->start_ns < (span)->end_ns;   \
          served = served->next)                                                                    \
         if (served->end_ns >= (span)->start_ns)
 
 static void survey_span(const struct batching *batching, struct batch_span *span)
 {
-    EACH_IN_SPAN(served, batching, span)
+    EACH_SERVED_IN(batching, span)
     {
         crowd_add(&span->open, span, served->start_ns, served->end_ns);
         struct schedule plan = schedule_of(batching, served);
@@ -236,7 +237,7 @@ static void survey_span(const struct batching *batching, struct batch_span *span
     }
     crowd_finish(&span->open);
     crowd_finish(&span->decoding);
-    EACH_IN_SPAN(served, batching, span)
+    EACH_SERVED_IN(batching, span)
     {
         struct portion portion = portion_of(batching, span, served);
         span->open_s += portion.open_s;
@@ -317,7 +318,7 @@ static void divide(struct batching *batching, size_t first, size_t count,
     survey_span(batching, &span);
     double time_s = seconds(span.end_ns - span.start_ns);
     span.above_j = span.energy_j - fmax(batching->costs.idle_w, 0) * time_s;
-    EACH_IN_SPAN(served, batching, &span)
+    EACH_SERVED_IN(batching, &span)
     {
         charge(batching, &span, served);
     }

@@ -48,6 +48,49 @@ def generate():
     return ["a", "b"]
 
 
+class Engine:
+    """Batches as a server does: a step takes in the new prompts, and gives everyone a token."""
+
+    def __init__(self):
+        self.prompt_tokens, self.streams, self.step = 0, 0, None
+
+    async def run_step(self):
+        import asyncio  # Not at the top, where it would slow the start of train.py.
+
+        await asyncio.sleep(0)
+        tokens, self.prompt_tokens = self.prompt_tokens, 0
+        for power_w, duration_s in [(660, tokens * 3e-5), (260 + 8 * self.streams, 0.015)]:
+            sim.set_power(power_w, GPU)
+            await asyncio.sleep(duration_s)
+        self.step = None
+
+    async def generate(self, question):
+        import asyncio
+
+        self.prompt_tokens += question.tokens
+        self.streams += 1
+        for _ in range(question.wanted):
+            self.step = self.step or asyncio.create_task(self.run_step())
+            await self.step
+            yield "word"
+        self.streams -= 1
+        if not self.streams:
+            sim.set_idle(GPU)
+
+
+def draw_question(number):
+    return types.SimpleNamespace(
+        id=f"q{number}",
+        arrival_s=0 if BRIEF else 3 + number / 3 + random.random(),
+        tokens=round(30 * 300 ** random.random()),
+        wanted=3 if BRIEF else round(20 * 15 ** random.random()),
+    )
+
+
+engine = Engine()
+questions = [draw_question(number) for number in range(3 if BRIEF else 180)]
+
+
 def main():
     power_w, step_s = (580, 0.26) if "--bf16" in sys.argv else (650, 0.35)
     step_s = 0.06 if BRIEF else step_s

@@ -38,5 +38,11 @@ add_test(NAME session COMMAND test_session)
 set_tests_properties(session PROPERTIES ENVIRONMENT
   "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/doubles/nvml;NVSIM_BOARDS=datacenter;CUDA_VISIBLE_DEVICES=0")
 
+add_executable(test_requests test_requests.c)
+target_link_libraries(test_requests PRIVATE virtual_meter nvsim ${CMOCKA_LIBRARY})
+add_test(NAME requests COMMAND test_requests)
+set_tests_properties(requests PROPERTIES ENVIRONMENT
+  "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/doubles/nvml;NVSIM_BOARDS=datacenter;CUDA_VISIBLE_DEVICES=0")
+
 add_executable(virtual_server virtual_server.c)
 target_link_libraries(virtual_server PRIVATE virtual_meter nvsim)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -75,11 +76,73 @@ static void a_result_needs_an_ended_window(void **state)
     joules_window_release(kept);
 }
 
+enum { SERVING_THREADS = 8, REQUESTS = 5000 };
+
+static joules_request *_Atomic handed_on;
+static atomic_uint begun, unexpected;
+
+/* Each thread ends a request that another began, until the meter stops under it. */
+static void *serve(void *unused)
+{
+    joules_request *request = NULL;
+    for (int i = 0; i < REQUESTS && joules_request_begin(meter, "id", &request) == 0; i++) {
+        begun++;
+        joules_request_set_prompt(request, 100, 10);
+        joules_request_tokens(request, 1);
+        request = atomic_exchange(&handed_on, request);
+        usleep(1000);
+        joules_request_name(request, NULL, "model");
+        joules_request_tokens(request, 2);
+        joules_request_end(request, JOULES_REQUEST_DONE);
+        if (request && i % 100 == 99) {
+            int error = joules_request_wait(request, 1000000, &(joules_share){0});
+            unexpected += error && error != JOULES_ETIMEDOUT && error != JOULES_ENODATA;
+            unexpected += joules_meter_serving(meter, &(joules_serving){0}) != 0;
+        }
+        joules_request_release(request);
+    }
+    return unused;
+}
+
+static void requests_settle_among_threads_and_through_the_stop(void **state)
+{
+    (void)state;
+    joules_config *config = NULL;
+    joules_config_new(&config);
+    assert_int_equal(joules_config_set(config, "output", "/dev/null"), 0);
+    assert_int_equal(joules_config_set(config, "idle_w", "20"), 0);
+    assert_int_equal(joules_meter_open(config, &meter), 0);
+    joules_config_free(config);
+    joules_request *first = NULL;
+    assert_int_equal(joules_request_begin(meter, NULL, &first), 0);
+    pthread_t threads[SERVING_THREADS];
+    for (int i = 0; i < SERVING_THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, serve, NULL), 0);
+    joules_request_end(first, JOULES_REQUEST_DONE);
+    assert_int_equal(joules_request_wait(first, JOULES_FOREVER, &(joules_share){0}), 0);
+    joules_request_release(first);
+    joules_meter_stop(meter);
+    for (int i = 0; i < SERVING_THREADS; i++)
+        pthread_join(threads[i], NULL);
+    joules_request_release(handed_on);
+
+    joules_serving serving;
+    assert_int_equal(joules_meter_serving(meter, &serving), 0);
+    assert_int_equal(unexpected, 0);
+    /* Each thread may have begun one just as the meter stopped. */
+    assert_in_range(serving.requests, begun + 1 - SERVING_THREADS, begun + 1);
+    assert_in_range(3 * serving.requests - (uint64_t)serving.output_tokens, 3,
+                    6 * SERVING_THREADS + 6);
+    assert_true(serving.energy_j > 10 * fabs(serving.unexplained_energy_j));
+    joules_meter_close(meter);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_window_is_counted_once),
         cmocka_unit_test(a_result_needs_an_ended_window),
+        cmocka_unit_test(requests_settle_among_threads_and_through_the_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

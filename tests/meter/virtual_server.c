@@ -201,9 +201,11 @@ static void print_results(void)
         struct priced last = costs_price(&costs, &call->request->served.charges.terms);
         printf("{\"true_j\":%.9g,\"true_prompt_j\":%.9g,\"equal_j\":%.9g,\"prompt\":%g,\"output\":%"
                "g,\"live_j\":%.9g,"
-               "\"live_error_j\":%.9g,\"final_j\":%.9g,\"final_error_j\":%.9g,\"fitted\":%d}\n",
+               "\"live_error_j\":%.9g,\"final_j\":%.9g,\"final_error_j\":%.9g,\"fitted\":%d,"
+               "\"counted\":%d}\n",
                call->true_j, call->true_prompt_j, call->equal_j, call->prompt, call->made,
-               share.energy_j, share.error_j, last.energy_j, last.error_j, share.fitted);
+               share.energy_j, share.error_j, last.energy_j, last.error_j, share.fitted,
+               !isnan(share.prompt_tokens));
         joules_request_release(call->request);
     }
     printf("{\"fitted\":%d,\"misfit\":%g,\"prompt_j\":%.9g,\"prompt_error_j\":%.9g}\n",

@@ -102,6 +102,16 @@ def test_examples_through_find_package(prefix, tmp_path, check_figures):
         check_figures(build / name)
 
 
+def test_the_example_of_requests(libdir, tmp_path, simulate, env):
+    simulate("datacenter:idle_w=400", noise_w=0)
+    program, library = tmp_path / "requests", [f"-L{libdir}", f"-Wl,-rpath,{libdir}", "-ljoules"]
+    run("cc", *STRICT, f"-I{ROOT}/include", EXAMPLES / "requests.c", *library, "-o", program)
+    lines = run(program, env=env).splitlines()
+    *each, whole = ([*map(float, re.findall(r"[\d.]+", line))] for line in lines)
+    assert [tokens for _, _, tokens in each] == [30, 10, 15] and whole[0] > 0.55 * 400
+    assert sum(energy_j for energy_j, _, _ in each) == pytest.approx(whole[0], abs=0.05)
+
+
 def test_a_program_may_define_the_static_librarys_internal_names(libdir, tmp_path, check_figures):
     internal = re.findall(r"^\w+ t (\w+)$", run("nm", libdir / "libjoules.a"), re.MULTILINE)
     assert len(internal) > 100
