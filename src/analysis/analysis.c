@@ -53,6 +53,11 @@ const struct analysis_status *analysis_status(const struct analysis *analysis)
     return &analysis->status;
 }
 
+const struct histogram *analysis_histogram(const struct analysis *analysis)
+{
+    return &analysis->histogram;
+}
+
 const struct curve *analysis_curve(const struct analysis *analysis)
 {
     return &analysis->shape.curve;
@@ -325,6 +330,12 @@ void analysis_take(struct analysis *analysis, const struct reading *reading)
         level_flush(analysis);
         status->state = ANALYSIS_DONE;
     }
+    if (analysis->channel->kind == JOULES_KIND_GPU)
+        histogram_follow(
+            &analysis->histogram, &analysis->shape.curve,
+            (struct time_range){analysis->start_ns, min_ns(status->settled_ns, analysis->stop_ns)});
+    if (status->state == ANALYSIS_DONE)
+        histogram_flush(&analysis->histogram);
 }
 
 static void plan_source(const struct analysis *analysis, struct request *requests)

@@ -6,6 +6,7 @@
 #ifndef JOULES_ANALYSIS_ANALYSIS_H
 #define JOULES_ANALYSIS_ANALYSIS_H
 
+#include "analysis/histogram.h"
 #include "analysis/history_copy.h"
 #include "analysis/status.h"
 
@@ -20,6 +21,8 @@ void analysis_plan(const struct analysis *analysis, struct request requests[SOUR
 
 const struct analysis_status *analysis_status(const struct analysis *analysis);
 const struct curve *analysis_curve(const struct analysis *analysis);
+/* Empty unless the device is a GPU. */
+const struct histogram *analysis_histogram(const struct analysis *analysis);
 
 /* It sees only a part of the time, and has no source that would reveal a load in step with it. */
 bool analysis_is_part_time(const struct analysis *analysis);

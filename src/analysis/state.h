@@ -9,6 +9,7 @@
 #define JOULES_ANALYSIS_STATE_H
 
 #include "analysis/buffer_clock.h"
+#include "analysis/histogram.h"
 #include "analysis/history_copy.h"
 #include "analysis/status.h"
 #include "analysis/updates.h"
@@ -216,6 +217,7 @@ struct analysis {
     struct shape shape;
     struct stillness stillness;
     struct level level;
+    struct histogram histogram; /* A GPU's, of the run's settled time. */
 };
 
 static inline bool is_stopping(const struct analysis *analysis)

@@ -25,6 +25,7 @@ struct config_view {
     char *const *labels; /* Keys and values in turn. */
     size_t label_count;
     const struct rates *rates;
+    double idle_w; /* 0 unless it was given. */
 };
 
 struct config_view config_view(const joules_config *config);

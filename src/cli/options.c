@@ -56,6 +56,7 @@ static void add_shared_rows(struct option_table *table, unsigned groups,
          .setting = "label"},
         {0, "run-id", "ID", "name the run in the record (default: the launcher's, or random)",
          .setting = "run_id"},
+        IDLE_POWER_OPTION,
         {0},
     };
     static const struct cli_option rates[] = {

@@ -39,14 +39,14 @@ static const struct csv_table *chosen_table(void)
     return NULL;
 }
 
-static bool build(struct reports *reports, const struct rates *rates, struct text *why)
+static bool build(struct reports *reports, struct config_view given, struct text *why)
 {
     struct records *records = &reports->records;
     size_t runs = records->run_by_run ? records->run_count : 0;
     reports->items = pool_array(&records->pool, runs + 1, sizeof *reports->items);
     reports->footprints = pool_array(&records->pool, runs + 1, sizeof *reports->footprints);
     const struct csv_table *table = chosen_table();
-    struct report_options how = {reading.scope, table ? table->depth : REPORT_AUTO};
+    struct report_options how = {reading.scope, table ? table->depth : REPORT_AUTO, given.idle_w};
     if (reading.html || (reading.detail && how.depth == REPORT_AUTO))
         how.depth = REPORT_DETAILS;
     for (size_t i = 0; i <= runs; i++) {
@@ -54,7 +54,7 @@ static bool build(struct reports *reports, const struct rates *rates, struct tex
         how.depth = only_totals ? REPORT_TOTALS : how.depth;
         report_build(&reports->items[reports->count++], records, i < runs ? i : REPORT_ALL_RUNS,
                      how);
-        if (!report_footprint(&reports->items[i], rates, &reports->footprints[i], why))
+        if (!report_footprint(&reports->items[i], given.rates, &reports->footprints[i], why))
             return false;
     }
     return true;
@@ -193,7 +193,7 @@ static int run_report(struct arguments *arguments)
     struct text why = {0};
     bool good = records_read(&reports.records, arguments->operands,
                              (struct records_wish){reading.run_id, reading.reanalyse}, &why) &&
-                build(&reports, config_view(arguments->config).rates, &why) && show(&reports);
+                build(&reports, config_view(arguments->config), &why) && show(&reports);
     if (!good && why.length > 0)
         say("%s", text_string(&why));
     records_free(&reports.records);

@@ -47,6 +47,7 @@ const struct usage report_usage = {
             {0, "reanalyse", NULL, "compute every figure again from the raw readings",
              .flag = &reading.reanalyse},
             SCOPE_OPTION,
+            IDLE_POWER_OPTION,
             DETAIL_OPTION,
             {'v', "verbose", NULL, "list every node, device and phase", .flag = &reading.verbose},
             {0},

@@ -37,11 +37,17 @@ struct cli_option {
             .setting = "run_units"                                                                 \
     }
 
+#define IDLE_POWER_OPTION \
+    { \
+        0, "idle-power", "WATTS", "what the devices in the total draw at rest (default: as seen)", \
+            .setting = "idle_w" \
+    }
+
 /* The groups of shared options that a command may take. */
 enum {
     SHARED_DEVICES = 1 << 0,  /* --gpus, --source */
     SHARED_TOTAL = 1 << 1,    /* --scope, --require */
-    SHARED_RECORD = 1 << 2,   /* --output, --readings, --label, --run-id */
+    SHARED_RECORD = 1 << 2,   /* --output, --readings, --label, --run-id, --idle-power */
     SHARED_VOLUME = 1 << 3,   /* --quiet, --verbose */
     SHARED_INTERVAL = 1 << 4, /* --interval */
     SHARED_RATES = 1 << 5,    /* --region, --intensity, --pue and the prices */

@@ -66,6 +66,8 @@ void report_build(struct report *report, struct records *records, size_t run,
     merge_units(report);
     merge_requests(report);
     merge_peers(report);
+    merge_idle(report, options.idle_w);
+    merge_findings(report);
 
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];

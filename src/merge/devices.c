@@ -139,7 +139,7 @@ static void add_listing(struct report *report, const struct device_listing *list
     if (listing == listing->first) {
         struct report_device *added = POOL_ADD(report->pool, report->devices, report->device_count);
         *added = (struct report_device){*listed, .node = input->node, .throttled_s = NAN,
-                                        .idle_s = NAN, .peer_ratio = NAN};
+                                        .idle = {NAN, false, NAN, NAN, NAN}, .peer_ratio = NAN};
         added->is.in_total = false;
         added->is.total = result_unknown();
         added->is.estimated_energy_j = NAN;

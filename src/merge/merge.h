@@ -41,6 +41,28 @@ void merge_phases(struct report *report);
 void merge_units(struct report *report);
 void merge_requests(struct report *report);
 void merge_peers(struct report *report);
+void merge_idle(struct report *report, double given_w);
+void merge_findings(struct report *report);
+
+/* Gives merge_idle() a sample of the device, which stands for this much time. */
+void note_utilization(struct report_device *device, const struct row_device *sample, double time_s);
+
+/* In the order in which they take their energy. */
+enum finding_kind {
+    FINDING_CHECKPOINT,
+    FINDING_EVALUATION,
+    FINDING_DATA,
+    FINDING_STARTUP,
+    FINDING_SHUTDOWN,
+    FINDING_BETWEEN_STEPS,
+    FINDING_OUTSIDE_STEPS, /* The three above, where the records do not tell them apart. */
+    FINDING_IN_PERIODS,
+    FINDING_UNUSED = FINDING_IN_PERIODS,
+    FINDING_IDLE,
+    FINDING_STRAGGLER,
+    FINDING_THROTTLED,
+    FINDING_KINDS
+};
 
 /* Whether they cannot be summed or compared. Units with no name may be of any kind. */
 bool units_clash(const struct unit_sum *a, const struct unit_sum *b);

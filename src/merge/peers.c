@@ -1,10 +1,7 @@
-/* What stands out: time throttled or idle, GPUs unlike their peers, and stragglers. */
+/* What stands out: time throttled, GPUs unlike their peers, and stragglers. */
 #include "base/quantiles.h"
 #include "merge/merge.h"
 
-#define IDLE_UTILIZATION_PCT 5.0
-/* An H100 idles at a tenth of its limit, and at about a sixth with a context open. */
-#define IDLE_SHARE_OF_LIMIT 0.2
 /* Boards of one model differ by about 5% in what they read. */
 #define UNLIKE_SHARE 0.1
 #define UNLIKE_W 5.0
@@ -27,12 +24,13 @@ static void add_interval(void *context, const struct report_interval *interval)
         unsigned reasons = sample->throttle_reasons & JOULES_THROTTLE_LIMITING;
         device->is.throttle_reasons |= reasons;
         device->throttled_s = plus(device->throttled_s, reasons ? duration_s : 0);
+        /* A power limit slows a GPU too, but as a rule it saves energy. */
+        if (reasons & ~JOULES_THROTTLE_POWER_CAP) {
+            device->slowed_s += duration_s;
+            device->slowed_j += interval->energy_j * duration_s / (interval->to_s - interval->from_s);
+        }
     }
-    double load = isnan(sample->utilization_pct)
-                      ? sample->power_w / device->is.power_limit_w / IDLE_SHARE_OF_LIMIT
-                      : sample->utilization_pct / IDLE_UTILIZATION_PCT;
-    if (!isnan(load) && strcmp(device->is.kind, "gpu") == 0)
-        device->idle_s = plus(device->idle_s, load < 1 ? duration_s : 0);
+    note_utilization(device, sample, duration_s);
 }
 
 void merge_activity(struct report *report)

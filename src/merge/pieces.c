@@ -110,6 +110,44 @@ void report_each_interval(const struct report *report,
     }
 }
 
+struct reading_visitor {
+    const struct report_input *input;
+    double offset_s, from_s, to_s;
+    void (*visit)(void *context, const struct report_interval *interval);
+    void *context;
+};
+
+static void cut_reading(void *context, const struct record_reading *reading)
+{
+    const struct reading_visitor *visitor = context;
+    const struct report_input *input = visitor->input;
+    double offset_s = visitor->offset_s;
+    for (size_t i = 0; i < input->piece_count; i++) {
+        const struct piece *piece = &input->pieces[i];
+        double from_s = fmax(offset_s + fmax(reading->from_s, piece->from_s), visitor->from_s);
+        double to_s = fmin(offset_s + fmin(reading->to_s, piece->to_s), visitor->to_s);
+        double share = (to_s - from_s) / (reading->to_s - reading->from_s);
+        if (piece->listed == reading->device && to_s > from_s)
+            visitor->visit(visitor->context,
+                           &(struct report_interval){piece->device, from_s, to_s,
+                                                     share * reading->energy_j, NULL, input->record});
+    }
+}
+
+void report_each_reading(const struct report *report, double from_s, double to_s,
+                         void (*visit)(void *context, const struct report_interval *interval),
+                         void *context)
+{
+    for (size_t i = 0; i < report->record_count; i++) {
+        const struct report_input *input = &report->inputs[i];
+        double offset_s = input->record->start_unix_s - report->start_unix_s;
+        if (input->piece_count > 0 && offset_s < to_s)
+            record_each_reading(
+                input->record, to_s - offset_s, cut_reading,
+                &(struct reading_visitor){input, offset_s, from_s, to_s, visit, context});
+    }
+}
+
 void report_energy_until(const struct report *report, const double *times_unix_s, size_t count,
                          double *energy_j)
 {

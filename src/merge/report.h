@@ -12,12 +12,23 @@
 #include "carbon/footprint.h"
 #include "record/read/records.h"
 
+/* idle.c says when a GPU has these. */
+struct device_idle {
+    double power_w;
+    bool is_given;
+    double time_s, mean_w; /* Near that power. */
+    double busy_w;
+    struct power_bin resting, lightly_busy; /* Its flat samples, by their utilisation. */
+};
+
 struct report_device {
     struct record_device is; /* The identity, with the merged figures and `in_total`. */
     const char *label;       /* Such as "gpu0", or "node3:gpu0" if there are several nodes. */
     size_t node;
     size_t piece_count;         /* 0 if it was never measured. */
-    double throttled_s, idle_s; /* From samples. */
+    double throttled_s;         /* From samples. */
+    double slowed_s, slowed_j;  /* Likewise, but not by its power limit; or 0. */
+    struct device_idle idle;
     double peer_ratio;          /* A GPU's power over the median of those of its model. */
     bool unlike_peers;
 };
@@ -102,6 +113,22 @@ struct report_kind {
     bool in_total;
 };
 
+/* Of the devices in the total. */
+struct report_idle {
+    double power_w;
+    double above_j, above_error_j;
+    double blur_s; /* Of the GPUs' slowest readings. A stall under twice this may be missed. */
+    bool is_given;
+};
+
+/* Where energy might be saved. No joule is in two of them. */
+struct report_finding {
+    const char *code, *title, *next_step;
+    double time_s, energy_j, error_j;
+};
+
+enum { REPORT_FINDINGS = 5 };
+
 struct report {
     const struct record **records; /* In order of start. */
     size_t record_count;
@@ -117,6 +144,10 @@ struct report {
     size_t device_count;
     struct report_node *nodes;
     size_t node_count;
+    struct report_idle idle;
+    struct report_finding *findings; /* Those that matter, with the most energy first. */
+    size_t finding_count;
+    double unexplained_j; /* Outside steps, and in no period with a known cause. */
     struct report_steps steps;
     struct report_serving serving;
     struct unit_sum units; /* The runs' own units if they were given, or else the steps'. */
@@ -142,6 +173,7 @@ enum report_depth {
 struct report_options {
     const char *scope; /* Such as "gpu,cpu" or "all"; NULL for the records' own. */
     enum report_depth depth;
+    double idle_w; /* Of the devices in the total, in place of what the records say; or 0. */
 };
 
 /* `run` is below records->run_count, or REPORT_ALL_RUNS. records_free() also frees the report. */
@@ -197,6 +229,14 @@ void report_each_interval(const struct report *report,
                           void *context);
 
 /*
+ * Streams the single readings in a span since the report's start, as intervals with no sample.
+ * Records that keep no readings give none. It analyses each record from its start up to `to_s`.
+ */
+void report_each_reading(const struct report *report, double from_s, double to_s,
+                         void (*visit)(void *context, const struct report_interval *interval),
+                         void *context);
+
+/*
  * Stores the total's energy from the report's start up to each time: 0 before the start, and the
  * total after the end. Times ascend.
  */
@@ -219,6 +259,9 @@ const char *report_gpus(struct pool *pool, const struct report *report);
 
 /* Adds a sentence for the steps, and for the phases of each cause, that are not separable. */
 void report_inseparable(const struct report *report, struct texts *sentences, struct pool *pool);
+
+/* Adds a sentence if the GPUs' readings are too slow to show a stall of 100 ms. */
+void report_unseen_stalls(const struct report *report, struct texts *sentences, struct pool *pool);
 
 /* The first that is not 0, else 0; or -1 if none is known. Retried attempts do not count. */
 int report_exit_code(const struct report *report);

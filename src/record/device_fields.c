@@ -70,12 +70,34 @@ void add_hardware(struct text *row, joules_meter *meter)
     json_end_array(row);
 }
 
+static void add_histogram(struct text *row, const struct histogram *histogram)
+{
+    if (!(histogram->time_s > 0))
+        return;
+    json_begin_object(row, "power_histogram");
+    json_number(row, "blur_s", histogram->blur_s, 3);
+    json_begin_array(row, "bins");
+    for (size_t i = 0; i < HISTOGRAM_BINS; i++) {
+        const struct power_bin *bin = &histogram->bins[i];
+        if (bin->time_s < 0.0005)
+            continue;
+        json_begin_array(row, NULL);
+        json_number(row, NULL, bin->power_w, 1);
+        json_number(row, NULL, bin->time_s, 3);
+        json_number(row, NULL, bin->steady_s, 3);
+        json_end_array(row);
+    }
+    json_end_array(row);
+    json_end_object(row);
+}
+
 void add_final_device(struct text *row, joules_meter *meter, size_t index,
                       const joules_result *result)
 {
     struct track *track = meter->tracks[index];
     pthread_mutex_lock(&track->lock);
     struct counter_comparison comparison = analysis_status(track->analysis)->comparison;
+    struct histogram histogram = *analysis_histogram(track->analysis);
     pthread_mutex_unlock(&track->lock);
 
     json_begin_object(row, NULL);
@@ -94,5 +116,6 @@ void add_final_device(struct text *row, joules_meter *meter, size_t index,
         add_joules(row, "counter_checked_j", comparison.readings_j);
         json_bool(row, "counter_agrees", !comparison.disagrees);
     }
+    add_histogram(row, &histogram);
     json_end_object(row);
 }

@@ -164,6 +164,13 @@ bool replay_readings(struct replay *replay, size_t device, const char *letters)
     return true;
 }
 
+const struct curve *replay_curve(const struct replay *replay, size_t device, int64_t *settled_ns)
+{
+    const struct analysis *analysis = replay->meter.tracks[device]->analysis;
+    *settled_ns = analysis_status(analysis)->settled_ns;
+    return analysis_curve(analysis);
+}
+
 static void visit(struct replay *replay, const struct replay_edge *edge)
 {
     joules_meter *meter = &replay->meter;

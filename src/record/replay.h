@@ -5,6 +5,7 @@
 #define JOULES_RECORD_REPLAY_H
 
 #include "acquire/reading.h"
+#include "analysis/curve.h"
 #include "meter/names.h"
 #include "record/writer.h"
 #include "sensor/sensor.h"
@@ -53,6 +54,9 @@ void replay_free(struct replay *replay);
 
 /* False if the text is not readings that a meter could have made. */
 bool replay_readings(struct replay *replay, size_t device, const char *letters);
+
+/* The device's curve, on the recorded clock, and the time up to which it has settled. */
+const struct curve *replay_curve(const struct replay *replay, size_t device, int64_t *settled_ns);
 
 /* Every reading up to this time since the start has been given. */
 void replay_advance(struct replay *replay, int64_t elapsed_ns);

@@ -46,6 +46,8 @@ struct writer {
     uint64_t readings_rows;
     int64_t readings_ns;        /* When the last was written. */
     _Atomic int64_t serving_ns; /* Likewise; 0 if there has been no request. */
+    struct time_range steps;    /* From the first one's start to the last one's end; or zeros. */
+    joules_result before_steps; /* Taken at once, since the curve is thinned as it ages. */
 };
 
 static int64_t wall_ns(const struct writer *writer, int64_t time_ns)
@@ -159,6 +161,8 @@ static const struct text *start_row(struct writer *writer, const struct descript
     if (writer->style.add_to_start)
         writer->style.add_to_start(row, meter);
     json_text(row, "scope", meter->scope.names);
+    if (meter->requests.batching.given_idle_w > 0)
+        json_float(row, "idle_w", meter->requests.batching.given_idle_w);
     json_begin_array(row, "devices");
     for (size_t i = 0; i < meter->device_count; i++) {
         json_begin_object(row, NULL);
@@ -275,10 +279,39 @@ static void add_metrics(struct text *row, const joules_window *window)
     json_end_object(row);
 }
 
+static joules_result measure_between(joules_meter *meter, int64_t start_ns, int64_t end_ns)
+{
+    joules_result total;
+    measure(meter, &(struct span){start_ns, end_ns, .energy_only = true}, &total, NULL);
+    return total;
+}
+
+static void note_step(struct writer *writer, const joules_window *step)
+{
+    if (writer->steps.end_ns == 0 || step->start_ns < writer->steps.start_ns) {
+        writer->steps.start_ns = step->start_ns;
+        writer->before_steps =
+            measure_between(writer->meter, writer->meter->run.start_ns, step->start_ns);
+    }
+    writer->steps.end_ns = max_ns(writer->steps.end_ns, step->end_ns);
+}
+
+static void add_part(struct text *row, const char *key, joules_result part)
+{
+    json_begin_object(row, key);
+    json_number(row, "duration_s", part.duration_s, 6);
+    add_joules(row, "energy_j", part.energy_j);
+    add_joules(row, "error_j", part.error_j);
+    json_bool(row, "complete", part.complete);
+    json_end_object(row);
+}
+
 void writer_window(struct writer *writer, const joules_window *window)
 {
     const joules_meter *meter = writer->meter;
     const joules_result *total = window->results, *devices = total + 1;
+    if (window->gap)
+        note_step(writer, window);
     if (resting(writer))
         return;
 
@@ -412,6 +445,11 @@ void writer_sum_up(struct writer *writer, int exit_code, const char *warning)
     add_joules(row, "step_energy_j", summary.step_energy_j);
     add_joules(row, "mean_step_energy_j", summary.mean_step_energy_j);
     add_joules(row, "outside_energy_j", summary.outside_energy_j);
+    if (writer->steps.end_ns != 0) {
+        add_part(row, "before_steps", writer->before_steps);
+        add_part(row, "after_steps",
+                 measure_between(meter, writer->steps.end_ns, meter->run.stop_ns));
+    }
     joules_mean mean;
     meter_mean(meter, NULL, &mean);
     add_joules(row, "step_energy_error_j", mean.sum_error_j);

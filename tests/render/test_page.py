@@ -1,13 +1,15 @@
 """What `report --html` puts in the page."""
 
 import html
+import itertools
 import json
 import re
+import statistics
 
 import cli_harness
 import pytest
 from made_records import Session, gpu, save
-from page_records import HOSTILE, START_S, Record, hostile, training, write_job
+from page_records import HOSTILE, START_S, Record, hostile, stalling, training, write_job
 from report_harness import make_page
 
 LIMIT_BYTES = 2_000_000
@@ -55,6 +57,40 @@ def test_figures_and_charts_match_the_run(cli, tmp_path):
     assert found["Loss by step"]["series"][0]["mean"] == pytest.approx(
         [4 - n / 10 for n in range(20)]
     )
+
+
+def test_loss_is_drawn_against_the_energy_so_far(cli, tmp_path):
+    chart = charts(make_page(cli, training().write(tmp_path / "r.jsonl")))["Loss by energy"]
+    assert chart["at_j"] == list(itertools.accumulate([1005] * 10 + [5005] * 10))
+    assert chart["series"][0]["mean"] == pytest.approx([4 - n / 10 for n in range(20)])
+
+
+def test_findings_lead_and_the_chart_has_each_reading_and_band(cli, tmp_path):
+    page = make_page(cli, stalling(tmp_path / "r.jsonl"))
+    assert re.search(r"Findings Waiting for the data loader .* 4 s 40.0% of the time", words(page))
+    assert words(page).index("Findings") < words(page).index("Zoom in to see each reading")
+    assert words(page).count("Wh") == 1  # The conversion, among the particulars.
+
+    chart = charts(page)["Power"]
+    ((edges_ms, watts),) = (series.values() for series in chart["closeup"]["series"])
+    assert sum(edges_ms) == 10_000 and statistics.median(edges_ms) == 20
+    drawn_j = sum(length_ms * power_w for length_ms, power_w in zip(edges_ms[1:], watts)) / 1000
+    assert drawn_j == pytest.approx(drawn_energy_j(chart), rel=0.002)
+    steps, data = chart["lanes"]
+    assert (data["name"], data["starts_ms"]) == ("data", [2000] + [400] * 19)
+    assert (steps["starts_ms"], steps["lengths_ms"]) == ([2200] + [400] * 19, [200] * 20)
+
+
+def test_a_record_without_readings_still_has_bands(cli, tmp_path):
+    chart = charts(make_page(cli, stalling(tmp_path / "r.jsonl", readings="off")))["Power"]
+    assert "closeup" not in chart and len(chart["lanes"]) == 2
+
+
+def test_a_long_run_says_where_it_has_readings_and_bands(cli, tmp_path):
+    page = make_page(cli, stalling(tmp_path / "r.jsonl", steps=3500))
+    assert page.stat().st_size < LIMIT_BYTES / 2
+    assert "From 0 s to 20 min it zooms to single readings." in words(page)
+    assert "have bands only from 0 s to 20 min 2 s." in words(page)
 
 
 def test_a_real_run(cli, simulate, tmp_path):

@@ -1,8 +1,10 @@
 """The page in Chromium."""
 
+import re
+
 import pytest
 from chromium import Chromium
-from page_records import HOSTILE, START_S, Record, hostile, training, write_job
+from page_records import HOSTILE, START_S, Record, hostile, stalling, training, write_job
 from report_harness import make_page
 
 pytestmark = pytest.mark.browser
@@ -72,10 +74,10 @@ def epochs(directory):
 
 RUNS = {
     "short": (lambda directory: Record(lambda *_: 90, 0.5, 1, 0.5).write(directory / "r"), 1),
-    "eight": (lambda directory: training(8).write(directory / "r"), 4),
-    "killed": (lambda directory: training().write(directory / "r", killed=True), 4),
-    "epochs": (epochs, 3),
-    "several": (several, 12),
+    "eight": (lambda directory: training(8).write(directory / "r"), 5),
+    "killed": (lambda directory: training().write(directory / "r", killed=True), 5),
+    "epochs": (epochs, 4),
+    "several": (several, 15),
     "job": (lambda directory: write_job(directory / "r", 40), 2),
 }
 
@@ -95,15 +97,17 @@ def test_every_chart_is_drawn_and_the_page_fits(cli, browser, tmp_path, name, wi
 
 def test_hover_zoom_and_legend(cli, browser, tmp_path):
     browser.open(make_page(cli, training().write(tmp_path / "r")))
-    assert hover(browser, 1, 0.255) == "25s to 26s gpu0 100 W peak 100 W gpu1 101 W peak 101 W"
+    assert hover(browser, 1, 0.255) == (
+"25s to 26s gpu0 100 W peak 100 W gpu1 101 W peak 101 W step 6")
     assert hover(browser, 2, 0.725) == "Step 15 energy 5.005 kJ"
     assert hover(browser, 3, 0.725) == "Step 15 loss 2.6"
+    assert hover(browser, 4, 0.5) == "After 30.07 kJ loss 2.7"
 
     browser.mouse("Pressed", *spot(browser, 0, 0.6))
     browser.mouse("Moved", *spot(browser, 0, 0.8))
     browser.mouse("Released", *spot(browser, 0, 0.8))
     assert shown(browser, 0) == shown(browser, 1) == pytest.approx([60, 80], abs=0.3)
-    assert hover(browser, 0, 0.275) == "1m 5s to 1m 6s total 1.001 kW"
+    assert hover(browser, 0, 0.275) == "1m 5s to 1m 6s total 1.001 kW step 14"
     browser.call("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
     browser.call("Input.dispatchKeyEvent", type="keyDown", key="+")
     assert shown(browser, 1) == pytest.approx([69, 79], abs=0.3)
@@ -111,7 +115,17 @@ def test_hover_zoom_and_legend(cli, browser, tmp_path):
     assert shown(browser, 0) == [0, 100]
 
     click(browser, f"{FIGURES}[1].querySelector('.legend button')")
-    assert hover(browser, 1, 0.755) == "1m 15s to 1m 16s gpu1 501 W peak 501 W"
+    assert hover(browser, 1, 0.755) == "1m 15s to 1m 16s gpu1 501 W peak 501 W step 16"
+
+
+def test_a_long_run_zooms_to_single_readings(cli, browser, tmp_path):
+    browser.open(make_page(cli, stalling(tmp_path / "r", gpus=8, steps=500)))
+    assert "total 2." in hover(browser, 0, 0.5)
+    click(browser, f"{FIGURES}[0].querySelector('.legend button')")
+    assert shown(browser, 0) == pytest.approx([0, 150], abs=0.1)
+    browser.value("charts[0].view.show(10, 10.4)")
+    assert re.fullmatch(r"10\.1\d*s to 10\.1\d*s total 5\d\d(\.\d)? W data", hover(browser, 0, 0.4))
+    assert re.fullmatch(r"\S+ to \S+ total 4\.[78]\d* kW step \d+", hover(browser, 0, 0.9))
 
 
 def test_a_finger_zooms(cli, browser, tmp_path):

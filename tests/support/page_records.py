@@ -3,6 +3,8 @@
 import json
 from datetime import datetime, timezone
 
+from scenario import IDLE_W, Scenario
+
 START_S = datetime(2025, 3, 1, 22, 30, tzinfo=timezone.utc).timestamp()
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;%s{{body}}<!--"
 
@@ -130,6 +132,18 @@ def hostile():
     for _, row in record.spans:
         row["train_metrics"] = {f"loss{HOSTILE}": 1.5}
     return record
+
+
+def stalling(path, gpus=1, steps=20, **options):
+    """A real meter's record. After 2 s at rest, each step of 0.2 s at 600 W waits as long for data."""
+    scenario = Scenario(f"datacenter*{gpus}", options={"output": path, **options}).open()
+    scenario.hold(IDLE_W, 2)
+    for _ in range(steps):
+        for name, power_w in ("data", IDLE_W), (None, 600):
+            with scenario.window(name):
+                scenario.hold(power_w, 0.2)
+    scenario.run()
+    return path
 
 
 def write_job(directory, nodes, gpus=4, duration_s=60):

@@ -74,6 +74,7 @@ static struct record_device read_device(struct row_parser *parser, const struct 
         .total = result_unknown(),
         .estimated_energy_j = NAN,
         .other_pid = -1,
+        .blur_s = NAN,
     };
     /* Older records of a Mac do not say that its figures are modelled. */
     device.modelled = member_bool(entry, "modelled", strcmp(device.sensor, "apple") == 0);
@@ -160,6 +161,10 @@ static void read_closing(struct row_parser *parser, const struct json_node *root
     record->warnings = keep_all(pool, root, "warnings");
     read_rates(parser, root, &record->rates);
 
+    record->before_steps =
+        member_result(parser, node_as(node_member(root, "before_steps"), NODE_OBJECT), "energy_j");
+    record->after_steps =
+        member_result(parser, node_as(node_member(root, "after_steps"), NODE_OBJECT), "energy_j");
     struct sums *steps = &record->steps;
     *steps = sums_unknown();
     steps->count = member_figure(parser, root, "steps");
@@ -203,6 +208,7 @@ struct record *parse_start(struct row_parser *parser, struct pool *pool)
         .takeover = parser->takeover,
         .start_unix_s = parse_unix_s(parser),
         .interval_s = member_figure(parser, root, "interval_ms") / 1000,
+        .idle_w = member_figure(parser, root, "idle_w"),
         .rates = RATES_UNSET,
         .lacks_start = !root,
     };
@@ -236,6 +242,31 @@ bool parse_phase(struct row_parser *parser, struct record *record, struct pool *
     return !parser->problem;
 }
 
+/* The totals do not depend on it, so a damaged one is left out and its row is kept. */
+static void read_histogram(const struct json_node *histogram, struct record_device *device,
+                           struct pool *pool)
+{
+    const struct json_node *bins = member_array(histogram, "bins");
+    if (!bins || bins->count > HISTOGRAM_BINS)
+        return;
+    struct power_bin *kept = POOL_NEW(pool, struct power_bin, bins->count);
+    size_t count = 0;
+    for (const struct json_node *bin = NULL; (bin = node_next(bins, bin));) {
+        double figures[3];
+        const struct json_node *item = NULL;
+        for (size_t i = 0; i < 3; i++) {
+            item = node_next(node_as(bin, NODE_ARRAY), item);
+            if (!item || !(item->number >= 0 && item->number < 1e12))
+                return;
+            figures[i] = item->number;
+        }
+        kept[count++] = (struct power_bin){figures[0], figures[1], figures[2]};
+    }
+    device->bins = kept;
+    device->bin_count = count;
+    device->blur_s = member_number(histogram, "blur_s");
+}
+
 static void read_device_totals(struct row_parser *parser, struct record *record, struct pool *pool)
 {
     const struct json_node *entries = member_array(parser->root, "devices"), *entry = NULL;
@@ -250,6 +281,7 @@ static void read_device_totals(struct row_parser *parser, struct record *record,
         device->estimated_energy_j = member_figure(parser, entry, "estimated_energy_j");
         device->throttle_reasons = member_throttles(entry);
         device->other_pid = member_int(entry, "other_pid");
+        read_histogram(node_member(entry, "power_histogram"), device, pool);
         if (*member_string(entry, "source"))
             device->source = keep(pool, entry, "source");
     }

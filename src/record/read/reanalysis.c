@@ -18,6 +18,8 @@ enum { REANALYSED_ROW_LIMIT = 20000000 };
 
 /* No run is longer, and sums of such times stay in range. */
 #define LONGEST_S 1e9
+/* A curve settles sooner than this after its readings. */
+#define SETTLING_S 5
 
 struct row_location {
     struct record_file *file; /* NULL once the row has been written. */
@@ -58,7 +60,7 @@ static void merge_figures(json_t *row, const json_t *fresh)
         "energy_per_step_j",  "energy_per_unit_j", "device_energy_j", "step_energy_j",
         "mean_step_energy_j", "outside_energy_j",  "total_samples",   "file",
         "counter_energy_j",   "counter_checked_j", "counter_agrees",  "step_energy_error_j",
-        "mean_step_error_j",  "step_cause",        "error_per_unit_j"};
+        "mean_step_error_j",  "step_cause",        "error_per_unit_j", "before_steps", "after_steps", "power_histogram"};
     for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
         if (json_object_set(row, figures[i], json_object_get(fresh, figures[i])) != 0)
             json_object_del(row, figures[i]);
@@ -259,6 +261,18 @@ static const char *survey(struct reanalysis *reanalysis)
     return problem;
 }
 
+/* False if the row's readings are damaged. */
+static bool replay_row(struct replay *replay, const struct json_node *row, size_t device_count)
+{
+    const struct json_node *devices = member_array(row, "devices"), *letters = NULL;
+    for (size_t i = 0; i < device_count; i++) {
+        letters = node_next(devices, letters);
+        if (!node_as(letters, NODE_STRING) || !replay_readings(replay, i, letters->string))
+            return false;
+    }
+    return true;
+}
+
 static const char *replay_record(struct reanalysis *reanalysis)
 {
     struct replay *replay = replay_new(&reanalysis->setup);
@@ -268,11 +282,7 @@ static const char *replay_record(struct reanalysis *reanalysis)
     bool sound = true;
     for (const struct row_parser *parsed; sound && (parsed = cursor_next_line(cursor));) {
         const struct json_node *row = parsed->root;
-        const struct json_node *devices = member_array(row, "devices"), *letters = NULL;
-        for (size_t i = 0; sound && i < reanalysis->setup.device_count; i++) {
-            letters = node_next(devices, letters);
-            sound = node_as(letters, NODE_STRING) && replay_readings(replay, i, letters->string);
-        }
+        sound = replay_row(replay, row, reanalysis->setup.device_count);
         if (sound && !node_member(row, "run_ns"))
             replay_advance(replay, member_ns(row, "elapsed_s"));
     }
@@ -359,4 +369,63 @@ bool records_reanalyse(struct records *records, struct text *why)
         }
     records->found_count = kept;
     return done > 0;
+}
+
+/* ---- Single readings ---- */
+
+/* Visits what has settled since *from_ns, and moves that on. A reading may have two segments. */
+static void visit_settled(const struct replay *replay, int64_t start_ns, size_t device,
+                          int64_t *from_ns, void (*visit)(void *, const struct record_reading *),
+                          void *context)
+{
+    int64_t settled_ns;
+    const struct curve *curve = replay_curve(replay, device, &settled_ns);
+    *from_ns = max_ns(*from_ns, start_ns);
+    for (size_t i = curve_find(curve, *from_ns + 1);
+         i < curve->count && curve->points[i].time_ns <= settled_ns; i++) {
+        const struct point *point = &curve->points[i];
+        bool is_gap = i == 0 || point->missing_ns > point[-1].missing_ns;
+        if (!is_gap && i + 1 < curve->count && point[1].peak_w == point->peak_w &&
+            seconds(point[1].time_ns - *from_ns) < 1.5 * point->detail.blur_s)
+            continue;
+        if (!is_gap)
+            visit(context, &(struct record_reading){
+                               device, seconds(*from_ns - start_ns),
+                               seconds(point->time_ns - start_ns),
+                               point->energy_j - curve_at(curve, *from_ns).energy_j});
+        *from_ns = point->time_ns;
+    }
+}
+
+void record_each_reading(const struct record *record, double until_s,
+                         void (*visit)(void *context, const struct record_reading *reading),
+                         void *context)
+{
+    struct pool *pool = pool_child(&record->first_part->file->records->pool);
+    struct reanalysis reanalysis = {record, .pool = pool};
+    int64_t *from_ns = POOL_NEW(pool, int64_t, record->device_count);
+    struct record_cursor *cursor = cursor_open(record, ROW_START | ROW_READINGS);
+    const struct row_parser *parsed = record->lacks_start ? NULL : cursor_next_line(cursor);
+    struct replay *replay = NULL;
+    if (parsed && parsed->type == ROW_START && !read_start(&reanalysis, parsed->root)) {
+        /* No point may be thinned away before it has been visited. */
+        reanalysis.setup.history_ns = 60 * NS_PER_S;
+        replay = replay_new(&reanalysis.setup);
+    }
+    for (uint64_t number = 0; replay && (parsed = cursor_next_line(cursor));) {
+        const struct json_node *row = parsed->root;
+        if (parsed->type != ROW_READINGS)
+            continue;
+        if (member_count(row, "number") != number++ ||
+            !replay_row(replay, row, record->device_count))
+            break;
+        for (size_t i = 0; i < record->device_count; i++)
+            visit_settled(replay, reanalysis.setup.start_ns, i, &from_ns[i], visit, context);
+        if (member_number(row, "elapsed_s") > until_s + SETTLING_S)
+            break;
+    }
+    if (replay)
+        replay_free(replay);
+    cursor_close(cursor);
+    pool_free(pool);
 }

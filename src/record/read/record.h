@@ -6,6 +6,7 @@
 #define JOULES_RECORD_READ_RECORD_H
 
 #include "analysis/costs.h"
+#include "analysis/histogram.h"
 #include "analysis/scope.h"
 #include "base/stats.h"
 #include "base/text.h"
@@ -51,6 +52,9 @@ struct record_device {
     double estimated_energy_j;
     unsigned throttle_reasons; /* The limiting JOULES_THROTTLE_ bits that its checks saw. */
     int other_pid;
+    struct power_bin *bins; /* Its histogram of power, which older and killed records lack. */
+    size_t bin_count;
+    double blur_s; /* Of the readings in that. */
 };
 
 /* All the windows of one name. */
@@ -86,6 +90,7 @@ struct record {
     unsigned left_kinds; /* A bit for each joules_kind that it left to other ranks. */
     double start_unix_s;
     double interval_s;
+    double idle_w; /* Of its total, if that was given. */
     struct rates rates; /* They have no table: a record that ended holds its mean. */
     struct record_device *devices;
     size_t device_count;
@@ -100,6 +105,7 @@ struct record {
     double total_samples, total_steps, summed_windows, lost_rows;
     double energy_per_step_j; /* As matcha has it: the whole total over the number of step rows. */
     struct sums steps;
+    joules_result before_steps, after_steps;
     bool sums_stated; /* By its session_end. Otherwise they are its rows', overlap and all. */
     struct unit_sum run_units;
     const struct record_serving *serving; /* From the last such row; or NULL. */

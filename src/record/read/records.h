@@ -43,6 +43,20 @@ void records_free(struct records *records);
 /* A label's value, or NULL. */
 const char *record_label(const struct record *record, const char *key);
 
+/* The time for which one reading stands on a device's curve, since the record's start. */
+struct record_reading {
+    size_t device;
+    double from_s, to_s, energy_j;
+};
+
+/*
+ * Streams each device's readings in order, up to about `until_s`. It stops early where they are
+ * missing or damaged. Time that was not measured is left out.
+ */
+void record_each_reading(const struct record *record, double until_s,
+                         void (*visit)(void *context, const struct record_reading *reading),
+                         void *context);
+
 /* `types` is some of ROW_SAMPLE, ROW_STEP, ROW_WINDOW and ROW_REQUEST. Many may be open. */
 struct record_cursor *cursor_open(const struct record *record, unsigned types);
 /* The next row in the file's order, which lasts until the next call; or NULL. */

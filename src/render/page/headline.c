@@ -85,15 +85,11 @@ static void add_energy_tiles(struct text *out, const struct report *report)
     if (isfinite(total->energy_j)) {
         markup(out, "<div class=\"main\"><dt>Energy (%s)%m<dd>", report->scope,
                total->complete ? "" : ", at least");
-        if (total->energy_j < 3600)
-            markup(out, "<b>%J</b><small>%h", total->energy_j, total->energy_j / 3600);
-        else
-            markup(out, "<b>%h</b><small>%J", total->energy_j / 3600, total->energy_j);
+        markup(out, "<b>%J</b><small>", total->energy_j);
         add_bound(out, total->energy_j, total->error_j);
         text_add(out, "</small></div>");
     } else if (isfinite(report->estimated_energy_j)) {
-        markup(out, TILE("Estimated energy", "%h", "%J, from a model"),
-               report->estimated_energy_j / 3600, report->estimated_energy_j);
+        markup(out, TILE("Estimated energy", "%J", "from a model"), report->estimated_energy_j);
     } else {
         text_add(out, TILE("Energy", "–", "not measured"));
     }
@@ -107,6 +103,13 @@ static void add_energy_tiles(struct text *out, const struct report *report)
                isfinite(total->peak_power_w) ? TILE("Mean power", "%W", "peak %W")
                                              : TILE("Mean power", "%W", ""),
                total->avg_power_w, total->peak_power_w);
+
+    const struct report_idle *idle = &report->idle;
+    if (isfinite(idle->above_j)) {
+        markup(out, "<div><dt>Above idle<dd><b>%J</b><small>", idle->above_j);
+        add_bound(out, idle->above_j, idle->above_error_j);
+        markup(out, " over %W, as %m</small></div>", idle->power_w, idle->is_given ? "given" : "seen");
+    }
 
     const struct sums *steps = &report->steps.sums;
     if (isfinite(steps->mean_j)) {
@@ -180,6 +183,7 @@ static void add_warnings(struct text *out, const struct section *section)
     struct pool pool = {0};
     struct texts sentences = {0};
     report_inseparable(report, &sentences, &pool);
+    report_unseen_stalls(report, &sentences, &pool);
     for (size_t i = 0; i < sentences.count && i < most; i++)
         markup(out, "<li>%s", sentences.items[i]);
     pool_free(&pool);
@@ -190,7 +194,7 @@ static void add_warnings(struct text *out, const struct section *section)
         markup(out, "<li>The command failed, with status %n.", (double)report_exit_code(report));
 }
 
-enum remark { UNLIKE, THROTTLED, IDLE, SHARED };
+enum remark { UNLIKE, THROTTLED, SHARED };
 
 /* The figure to remark on, or NaN. */
 static double remark_on(const struct report_device *device, enum remark remark)
@@ -199,20 +203,19 @@ static double remark_on(const struct report_device *device, enum remark remark)
         return device->unlike_peers ? device->peer_ratio : NAN;
     if (remark == SHARED)
         return device->is.shared || device->is.other_pid > 0 ? 1 : NAN;
-    double share =
-        (remark == THROTTLED ? device->throttled_s : device->idle_s) / device->is.total.duration_s;
+    /* Other causes of throttling are a finding. */
+    double share = (device->throttled_s - device->slowed_s) / device->is.total.duration_s;
     return device->is.in_total && share >= NOTABLE_SHARE ? share : NAN;
 }
 
 static void add_device_remark(struct text *out, const struct report *report, enum remark remark)
 {
     static const char *const openings[] = {
-        "<b>Unlike its peers:</b>", "<b>Throttled:</b>", "<b>Near idle:</b>",
+        "<b>Unlike its peers:</b>", "<b>Held at its power limit:</b>",
         "<b>Shared with other jobs</b>, whose energy is included:"};
-    static const char *const figures[] = {" at %p of their power", " for %p of the time",
-                                          " for %p of the time", ""};
+    static const char *const figures[] = {" at %p of their power", " for %p of the time", ""};
     static const char *const ranges[] = {", at %p to %p of their power",
-                                         ", for %p to %p of the time", ", for %p to %p of the time",
+                                         ", for %p to %p of the time",
                                          ""};
     struct text names = {0};
     size_t count = 0;
@@ -236,19 +239,29 @@ static void add_device_remark(struct text *out, const struct report *report, enu
 void section_add_findings(const struct section *section)
 {
     const struct report *report = section->report;
+    struct text *out = section->out;
+    if (report->finding_count == 0)
+        return;
+    text_add(out, "<div class=\"card\"><h3>Findings</h3><ol class=\"findings\">");
+    for (size_t i = 0; i < report->finding_count; i++) {
+        const struct report_finding *finding = &report->findings[i];
+        markup(out, "<li><div><b>%s</b><small>%s</small></div><div><b>%J</b>", finding->title,
+               finding->next_step, finding->energy_j);
+        add_bound(out, finding->energy_j, finding->error_j);
+        markup(out, "<small>%p of the energy</small></div><div><b>%t</b><small>%p of the time</small></div>",
+               finding->energy_j / report->total.energy_j, finding->time_s,
+               finding->time_s / report->total.duration_s);
+    }
+    text_add(out, "</ol></div>\n");
+}
+
+void section_add_remarks(const struct section *section)
+{
     struct text items = {0};
     add_warnings(&items, section);
-    for (size_t i = 0, named = 0; i < report->node_count && named < MOST_NAMED; i++)
-        if (report->nodes[i].straggler && ++named)
-            markup(&items, "<li><b>A straggler:</b> %s takes %p longer than the other nodes.",
-                   report->nodes[i].hostname, report->nodes[i].time_ratio - 1);
     for (enum remark remark = UNLIKE; remark <= SHARED; remark++)
-        add_device_remark(&items, report, remark);
-    double outside = report->steps.outside_energy_j / report->total.energy_j;
-    if (report->steps.sums.count > 0 && outside >= NOTABLE_SHARE)
-        markup(&items, "<li><b>Outside steps:</b> %J, which is %p of the energy.",
-               report->steps.outside_energy_j, outside);
+        add_device_remark(&items, section->report, remark);
     if (items.length > 0)
-        markup(section->out, "<ul class=\"findings\">%m</ul>\n", items.bytes);
+        markup(section->out, "<ul class=\"remarks\">%m</ul>\n", items.bytes);
     text_free(&items);
 }

@@ -1,7 +1,7 @@
 // Draws each figure.chart from the JSON inside it. Text from the record only ever becomes text nodes.
 "use strict";
 
-const AXIS_HEIGHT = 24, TOP = 8, RIGHT = 6, LEAST_DRAG = 6;
+const AXIS_HEIGHT = 24, TOP = 8, RIGHT = 6, LEAST_DRAG = 6, LANE_HEIGHT = 14;
 
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
@@ -77,6 +77,39 @@ function stepAxis({ first, last = first }) {
   };
 }
 
+function energyAxis({ at_j }) {
+  const at = (i) => at_j[i], most_j = at(at_j.length - 1);
+  return {
+    count: at_j.length, start: at, end: at, step: roundStep,
+    tick: (value) => quantity(value + 0, "J", most_j, 6),
+    describe: (i) => `After ${quantity(at(i), "J")}`,
+  };
+}
+
+// Times are given as the steps from each to the next, in milliseconds.
+function runningSeconds(steps_ms) {
+  let time_ms = 0;
+  return steps_ms.map((step_ms) => (time_ms += step_ms) / 1000);
+}
+
+// One device's single readings, as a series with an axis of its own.
+function readingSeries({ edges_ms, watts }) {
+  const edges = runningSeconds(edges_ms), start = (i) => edges[i], end = (i) => edges[i + 1];
+  const describe = (i) => `${elapsed(start(i), 0.01)} to ${elapsed(end(i), 0.01)}`;
+  return watts.length ? { mean: watts, axis: { count: watts.length, start, end, stairs: true, describe } } : null;
+}
+
+// The devices are read at different moments, so their sum is taken at those of the first.
+function sumOfReadings(parts) {
+  if (!parts.length || parts.includes(null)) return null;
+  const { axis } = parts[0];
+  const mean = parts[0].mean.map((_, i) => {
+    const watts = parts.map((part) => part.mean[indexAt(part.axis, (axis.start(i) + axis.end(i)) / 2)]);
+    return watts.includes(null) ? null : watts.reduce((a, b) => a + b);
+  });
+  return { mean, axis };
+}
+
 function indexAt(axis, x) {
   let low = 0, high = axis.count - 1;
   while (low < high) {
@@ -91,9 +124,26 @@ function indexAt(axis, x) {
 class View {
   constructor(axis) {
     this.charts = [];
+    this.lanes = [];
     this.from = this.least = axis.start(0);
     this.to = this.most = axis.end(axis.count - 1);
     this.narrowest = (this.most - this.least) * Math.min(1, 3 / axis.count);
+  }
+
+  // Gives the charts of power their single readings, and the lanes of steps and phases.
+  addCloseup({ closeup, lanes, series }) {
+    this.lanes = lanes.map((lane) => ({ ...lane, starts: runningSeconds(lane.starts_ms) }));
+    if (!closeup) return;
+    this.closeup = closeup;
+    this.narrowest = Math.min(this.narrowest, 0.1);
+    series.forEach((own, i) => (own.readings = readingSeries(closeup.series[i])));
+    for (const { data } of this.charts)
+      if (data.series !== series)
+        data.series[0].readings = sumOfReadings(series.filter((own) => !own.aside).map((own) => own.readings));
+  }
+
+  showsReadings() {
+    return this.from > this.closeup?.from_s - 0.002 && this.to < this.closeup?.to_s + 0.002;
   }
 
   show(from, to) {
@@ -122,7 +172,7 @@ class View {
 class Chart {
   constructor(figure, data, axis, view) {
     Object.assign(this, { figure, data, axis, view });
-    const caption = figure.querySelector("figcaption");
+    const caption = (this.caption = figure.querySelector("figcaption"));
     this.hint = add(figure, "span", "zoom", "Drag to zoom");
     this.resetButton = add(figure, "button", "zoom", "Reset zoom");
     this.legend = add(figure, "div", "legend");
@@ -191,17 +241,23 @@ class Chart {
   point(x, y) {
     const index = indexAt(this.axis, this.valueAt(x)), { tip } = this;
     this.unpoint();
+    tip.textContent = this.axis.describe(index);
     const value = this.axis.stairs ? this.valueAt(x) : (this.axis.start(index) + this.axis.end(index)) / 2;
     for (const chart of this.view.charts) chart.place(chart.cursor, clamp(chart.xAt(value), chart.left, chart.right), 0);
-    tip.textContent = this.axis.describe(index);
-    for (const series of this.seriesAt(y)) {
-      const row = add(tip, "div"), text = (values) => quantity(values[index], this.data.unit);
+    this.seriesAt(y).forEach((series, i) => {
+      const { axis, mean, low, high } = this.pointsOf(series), own = indexAt(axis, this.valueAt(x));
+      if (i === 0) tip.textContent = axis.describe(own);
+      const row = add(tip, "div"), text = (values) => quantity(values[own], this.data.unit);
       if (series.color) this.addSwatch(row, series);
       row.append(series.name);
-      add(row, "b", "", text(series.mean));
-      if (series.high && series.high[index] !== null)
-        add(row, "small", "", series.low ? `${text(series.low)} to ${text(series.high)}` : `peak ${text(series.high)}`);
-    }
+      add(row, "b", "", text(mean));
+      if (high && high[own] !== null) add(row, "small", "", low ? `${text(low)} to ${text(high)}` : `peak ${text(high)}`);
+    });
+    const open = this.view.lanes.flatMap(({ name, starts, lengths_ms, steps }) => {
+      const i = starts.findIndex((start, j) => start <= value && value < start + lengths_ms[j] / 1000);
+      return i < 0 ? [] : steps ? `step ${steps[i]}` : name;
+    });
+    if (open.length) add(tip, "div", "aside", open.join(", "));
     tip.hidden = false;
     tip.style.left = `${clamp(x > this.width / 2 ? x - tip.offsetWidth - 12 : x + 12, 0, this.width - tip.offsetWidth)}px`;
   }
@@ -214,9 +270,13 @@ class Chart {
     Object.assign(add(parent, "i", "swatch").style, { color: series.color, borderTopStyle: series.aside ? "dotted" : "solid" });
   }
 
+  pointsOf(series) {
+    return (this.view.showsReadings() && series.readings) || { ...series, axis: this.axis };
+  }
+
   // Points that share a pixel become one, with their extremes.
-  columns(series) {
-    const { axis, view } = this, columns = [];
+  columns(whole) {
+    const { view } = this, series = this.pointsOf(whole), { axis } = series, columns = [];
     const last = Math.min(indexAt(axis, view.to) + !axis.stairs, axis.count - 1);
     let column = null;
     for (let i = Math.max(indexAt(axis, view.from) - !axis.stairs, 0); i <= last; i++) {
@@ -233,7 +293,7 @@ class Chart {
   }
 
   draw() {
-    const { canvas, context, view } = this, height = this.height();
+    const { canvas, context, view } = this, lanesHeight = view.lanes.length * LANE_HEIGHT, height = this.height() + lanesHeight;
     this.width = canvas.parentElement.clientWidth;
     canvas.style.height = `${height}px`;
     canvas.width = Math.round(this.width * devicePixelRatio);
@@ -241,7 +301,7 @@ class Chart {
     context.scale(devicePixelRatio, devicePixelRatio);
     context.font = `12px ${getComputedStyle(canvas).fontFamily}`;
     context.textBaseline = "middle";
-    Object.assign(this, { left: this.margin(), right: this.width - RIGHT, bottom: height - AXIS_HEIGHT });
+    Object.assign(this, { left: this.margin(), right: this.width - RIGHT, bottom: height - AXIS_HEIGHT - lanesHeight });
     Object.assign(this.figure.dataset, { from: view.from, to: view.to });
     this.hint.hidden = view.to - view.from < (view.most - view.least) * 0.9999;
     this.resetButton.hidden = !this.hint.hidden;
@@ -257,7 +317,29 @@ class Chart {
       context.fillText(text, Math.min(this.xAt(value), this.width - half), this.bottom + 15);
     }
     context.textAlign = "right";
+    this.drawLanes();
     this.drawData();
+  }
+
+  // Each name has a lane under the axis. Steps that are wide enough to tell apart also shade the plot.
+  drawLanes() {
+    const { context, view } = this, colors = theme("--series").split(/\s+/), soft = theme("--soft");
+    view.lanes.forEach(({ name, starts, lengths_ms, steps }, lane) => {
+      const top = this.bottom + AXIS_HEIGHT + lane * LANE_HEIGHT;
+      let label = name;
+      while (label.length > 2 && context.measureText(label).width > this.left - 8) label = `${label.slice(0, -2)}…`;
+      context.fillText(label, this.left - 8, top + LANE_HEIGHT / 2);
+      context.fillStyle = steps ? soft : colors[(lane + 1) % colors.length];
+      starts.forEach((start, i) => {
+        const x0 = Math.max(this.xAt(start), this.left), x1 = Math.min(this.xAt(start + lengths_ms[i] / 1000), this.right);
+        if (x1 <= x0) return;
+        context.globalAlpha = steps && i % 2 ? 0.45 : 0.75;
+        context.fillRect(x0, top + 3, x1 - x0, LANE_HEIGHT - 5);
+        context.globalAlpha = i % 2 ? 0.04 : 0.1;
+        if (steps && x1 - x0 > 6) context.fillRect(x0, TOP, x1 - x0, this.bottom - TOP);
+      });
+      Object.assign(context, { globalAlpha: 1, fillStyle: soft });
+    });
   }
 
   clip() {
@@ -269,7 +351,7 @@ class Chart {
 
 class Lines extends Chart {
   height() { return this.data.series.length > 1 ? 250 : 200; }
-  margin() { return 58; }
+  margin() { return this.view.lanes.length ? 76 : 58; }
   seriesAt() { return this.data.series.filter((series) => !series.hidden); }
 
   drawLegend() {
@@ -285,6 +367,13 @@ class Lines extends Chart {
       button.onclick = () => { series.hidden = !series.hidden; this.draw(); };
       if (i === focus) button.focus();
     });
+    const { closeup } = this.view;
+    if (all[0].readings && !this.data.closeup) {
+      this.ownCaption ??= this.caption.textContent;
+      this.caption.textContent = this.view.showsReadings() ? "The sum of the devices' single readings." : this.ownCaption;
+    }
+    if (closeup && !this.view.showsReadings())
+      add(this.legend, "button", "", "Show single readings").onclick = () => this.view.show(closeup.from_s, closeup.to_s);
   }
 
   // Energy and power start from zero; a loss need not. Returns where a value lies.
@@ -404,8 +493,9 @@ for (const section of document.querySelectorAll("section")) {
   const views = {};
   for (const figure of section.querySelectorAll("figure.chart")) {
     const data = JSON.parse(figure.querySelector("script").textContent);
-    const axis = (data.axis === "time" ? timeAxis : stepAxis)(data);
+    const axis = { time: timeAxis, step: stepAxis, energy: energyAxis }[data.axis](data);
     charts.push(new (data.map ? HeatMap : Lines)(figure, data, axis, (views[data.axis] ??= new View(axis))));
+    if (data.lanes) views[data.axis].addCloseup(data);
   }
 }
 const drawAll = () => charts.forEach((chart) => chart.draw());

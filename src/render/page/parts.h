@@ -28,6 +28,7 @@ void section_add_title(struct text *out, const struct report *report);
 void section_add_heading(const struct section *section);
 void section_add_headline(const struct section *section);
 void section_add_findings(const struct section *section);
+void section_add_remarks(const struct section *section);
 
 /* ---- chart.c ---- */
 
@@ -37,6 +38,15 @@ void chart_begin(struct text *json, const char *axis, const char *unit);
 void chart_values(struct text *json, const char *key, const double *values, size_t count);
 /* Adds the figure, and empties `json`. The caption is markup. */
 void chart_end(struct text *out, struct text *json, const char *title, const char *caption);
+
+/* ---- closeup.c ---- */
+
+/*
+ * Adds single readings and bands to a chart of power, and a sentence on them to its caption.
+ * `row_of` gives each device's series, and is NULL for a chart that takes only the bands.
+ */
+void chart_add_closeup(struct text *json, struct text *caption, const struct section *section,
+                       const size_t *row_of, size_t row_count);
 
 /* ---- power.c, steps.c ---- */
 

@@ -6,7 +6,7 @@
 #include "render/page/parts.h"
 
 enum {
-    CELL_BUDGET = 90000, /* Bins of all the series, at up to 12 bytes each. */
+    CELL_BUDGET = 65000, /* Bins of all the series, at up to 12 bytes each. */
     MOST_BINS = 20000,
     MOST_LINES = 20, /* More devices than this make a heat map. */
     MOST_DEVICE_ROWS = 64,
@@ -220,7 +220,7 @@ static void add_total(struct text *out, struct gathering *gathering)
     markup(&caption, "The %n devices in the total, as the mean of each %t.", total->members,
            bins->width_s);
     if (with_peaks)
-        markup(&caption, " The band reaches the highest %t.", fine->width_s);
+        markup(&caption, " The shading reaches the highest %t.", fine->width_s);
     total->name = "total";
     total->members = 1;
     begin_chart(&json, gathering, false);
@@ -231,7 +231,7 @@ static void add_total(struct text *out, struct gathering *gathering)
     text_free(&caption);
 }
 
-static void add_rows(struct text *out, struct gathering *gathering)
+static void add_rows(const struct section *section, struct gathering *gathering)
 {
     struct text json = {0}, caption = {0};
     begin_chart(&json, gathering, gathering->is_map);
@@ -243,10 +243,12 @@ static void add_rows(struct text *out, struct gathering *gathering)
     else
         markup(&caption, "The mean of each %t.", gathering->bins.width_s);
     if (!gathering->is_map)
-        markup(&caption, " The band reaches the highest reading.");
+        markup(&caption, " The shading reaches the highest reading.");
     else if (gathering->rows[0].members > 1)
         markup(&caption, " A row is the mean of up to %n nodes.", gathering->rows[0].members);
-    chart_end(out, &json,
+    chart_add_closeup(&json, &caption, section, gathering->is_map ? NULL : gathering->row_of,
+                      gathering->row_count);
+    chart_end(section->out, &json,
               gathering->by_node         ? "Power by node"
               : gathering->row_count > 1 ? "Power by device"
                                          : "Power",
@@ -294,7 +296,7 @@ void section_add_power(const struct section *section)
         report_each_interval(report, gather, &gathering);
         if (has_total)
             add_total(section->out, &gathering);
-        add_rows(section->out, &gathering);
+        add_rows(section, &gathering);
     }
     pool_free(pool);
 }

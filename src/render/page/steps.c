@@ -1,5 +1,6 @@
 /* Energy per step and the loss. Step rows are gathered into groups that keep their extremes. */
 #include "base/json.h"
+#include "render/figure.h"
 #include "render/page/parts.h"
 
 #include <string.h>
@@ -14,6 +15,8 @@ struct charted_steps {
 struct groups {
     size_t rows_each, rows_seen, count, capacity;
     int64_t *first, *last;
+    double *end_unix_s; /* They never fall. */
+    const struct report *report;
     struct charted_steps energy, loss;
     const char *loss_name;
     int loss_rank;
@@ -63,6 +66,9 @@ static void gather(void *context, const struct report_step *step)
     if (group == groups->count)
         groups->first[groups->count++] = row->step;
     groups->last[group] = row->step;
+    groups->end_unix_s[group] =
+        fmax(groups->end_unix_s[group - (group > 0)],
+             groups->report->start_unix_s + step->start_s + step->total.duration_s);
     groups->has_partial |= !step->total.complete;
     if (step->total.complete)
         note(&groups->energy, group, step->total.energy_j / row->count, row->count);
@@ -110,11 +116,37 @@ static void add_chart(struct text *out, const struct groups *groups,
     text_free(&json);
 }
 
+/* The energy is all that the job had used by then, inside steps or not. */
+static void add_loss_by_energy(struct text *out, struct groups *groups)
+{
+    double *energy_j = POOL_NEW(&groups->pool, double, groups->count);
+    report_energy_until(groups->report, groups->end_unix_s, groups->count, energy_j);
+    if (!(energy_j[groups->count - 1] > energy_j[0]))
+        return;
+    struct text json = {0};
+    chart_begin(&json, "energy", "");
+    json_begin_array(&json, "at_j");
+    int decimals = figure_decimals(energy_j[groups->count - 1], 6, 0);
+    for (size_t i = 0; i < groups->count; i++)
+        json_number(&json, NULL, energy_j[i], decimals);
+    json_end_array(&json);
+    json_begin_array(&json, "series");
+    json_begin_object(&json, NULL);
+    json_text(&json, "name", groups->loss_name);
+    chart_values(&json, "mean", groups->loss.mean, groups->count);
+    json_end_object(&json);
+    json_end_array(&json);
+    chart_end(out, &json, "Loss by energy",
+              "The energy is all that the run had used by the end of that step.");
+    text_free(&json);
+}
+
 static void add_charts(const struct section *section)
 {
     const struct report_steps *steps = &section->report->steps;
     size_t most = allowance(section, GROUP_BUDGET, 100);
-    struct groups groups = {(size_t)ceil(steps->rows / (double)most), .capacity = most};
+    struct groups groups = {(size_t)ceil(steps->rows / (double)most), .capacity = most, .report = section->report};
+    groups.end_unix_s = POOL_NEW(&groups.pool, double, most);
     groups.first = pool_array(&groups.pool, most, sizeof *groups.first);
     groups.last = pool_array(&groups.pool, most, sizeof *groups.last);
     make_figure(&groups.energy, &groups);
@@ -140,6 +172,7 @@ static void add_charts(const struct section *section)
         text_clear(&caption);
         markup(&caption, "The job's own <code>%s</code>.", groups.loss_name);
         add_chart(section->out, &groups, &groups.loss, text_string(&caption));
+        add_loss_by_energy(section->out, &groups);
     }
     text_add(section->out, "</div>\n");
     text_free(&caption);

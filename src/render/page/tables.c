@@ -240,6 +240,8 @@ void section_add_details(const struct section *section)
     add_detail(out, "Run", record->run_id);
     add_detail(out, "Job", record->job);
     markup(out, "<dt>Ended<dd>%d", section->report->end_unix_s);
+    if (isfinite(section->report->total.energy_j))
+        markup(out, "<dt>In watt-hours<dd>%h", section->report->total.energy_j / 3600);
     add_detail(out, "Driver", record->driver_version);
     add_detail(out, "Recorded by", record->writer);
     const char *slash = strrchr(record->path, '/');

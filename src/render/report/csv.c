@@ -280,7 +280,7 @@ static void write_device(struct csv_export *csv, const struct report_device *dev
     csv_number(line, is->total.peak_power_w, 3);
     csv_number(line, is->power_limit_w, 1);
     csv_number(line, device->throttled_s, 3);
-    csv_number(line, device->idle_s, 3);
+    csv_number(line, device->idle.time_s, 3);
     end_line(csv);
 }
 

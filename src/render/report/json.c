@@ -93,7 +93,8 @@ static void add_devices(struct text *out, const struct report *report)
         add_throttle_reasons(out, is->throttle_reasons);
         add_whole(out, "other_pid", is->other_pid);
         json_number(out, "throttled_s", device->throttled_s, 3);
-        json_number(out, "idle_s", device->idle_s, 3);
+        json_number(out, "idle_s", device->idle.time_s, 3);
+        json_number(out, "idle_power_w", device->idle.power_w, 1);
         json_number(out, "peer_ratio", device->peer_ratio, 4);
         json_bool(out, "unlike_peers", device->unlike_peers);
         json_end_object(out);
@@ -229,6 +230,30 @@ static void add_phases(struct text *out, const struct report *report)
     json_end_array(out);
 }
 
+static void add_findings(struct text *out, const struct report *report)
+{
+    const struct report_idle *idle = &report->idle;
+    json_number(out, "idle_power_w", idle->power_w, 1);
+    json_bool(out, "idle_power_given", idle->is_given);
+    add_joules(out, "above_idle_j", idle->above_j);
+    add_joules(out, "above_idle_error_j", idle->above_error_j);
+    json_number(out, "shortest_stall_s", 2 * idle->blur_s, 3);
+    add_joules(out, "unexplained_j", report->unexplained_j);
+    json_begin_array(out, "findings");
+    for (size_t i = 0; i < report->finding_count; i++) {
+        const struct report_finding *finding = &report->findings[i];
+        json_begin_object(out, NULL);
+        json_text(out, "code", finding->code);
+        json_text(out, "title", finding->title);
+        json_number(out, "duration_s", finding->time_s, 6);
+        add_joules(out, "energy_j", finding->energy_j);
+        add_joules(out, "error_j", finding->error_j);
+        json_text(out, "next_step", finding->next_step);
+        json_end_object(out);
+    }
+    json_end_array(out);
+}
+
 void print_json(struct text *out, const struct report *report, const joules_footprint *footprint,
                 const struct texts *more)
 {
@@ -252,6 +277,7 @@ void print_json(struct text *out, const struct report *report, const joules_foot
     add_whole(out, "summed_windows", summed);
     add_whole(out, "lost_rows", lost);
     json_bool(out, "detailed", report->detailed);
+    add_findings(out, report);
     add_steps(out, report);
     add_phases(out, report);
     if (report->serving.count > 0)

@@ -155,6 +155,11 @@ void print_headline(struct document *out, const struct report *report,
         out, "power",
         pool_join(pool, framed(pool, "", figure(total->avg_power_w, "W").text, " on average"), ", ",
                   framed(pool, "", figure(total->peak_power_w, "W").text, " at peak")));
+    const struct report_idle *idle = &report->idle;
+    document_field(out, "idle power",
+                framed(pool, "", figure(idle->power_w, "W").text,
+                       idle->is_given ? ", as given" : ", as seen"));
+    document_field(out, "above idle", bounded_text(pool, idle->above_j, idle->above_error_j));
     if (report->units.of_run)
         print_units(out, pool, &report->units);
     print_footprint(out, pool, footprint, report->scope);
@@ -256,7 +261,7 @@ static void print_devices(struct document *out, struct pool *pool, const struct 
                          is->in_total ? report->total.energy_j : NAN);
         table_cell(&table, figure(is->total.peak_power_w, "W").text);
         table_cell(&table, figure(device->throttled_s, "s").text);
-        table_cell(&table, figure(device->idle_s, "s").text);
+        table_cell(&table, figure(device->idle.time_s, "s").text);
         table_cell(&table, is->source);
         add_device_notes(&table, pool, device);
     }
@@ -344,9 +349,26 @@ static void print_phases(struct document *out, const struct report *report, bool
                  shown, report->phase_count);
 }
 
+static void print_findings(struct document *out, struct pool *pool, const struct report *report)
+{
+    if (report->finding_count > 0)
+        document_heading(out, "Findings");
+    for (size_t i = 0; i < report->finding_count; i++) {
+        const struct report_finding *finding = &report->findings[i];
+        document_remark(out, "  ",
+                        pool_printf(pool, "%s: %s (%s of the energy) in %s (%s of the time)",
+                    finding->title, bounded_text(pool, finding->energy_j, finding->error_j),
+                    figure_share(finding->energy_j / report->total.energy_j).text,
+                    figure(finding->time_s, "s").text,
+                    figure_share(finding->time_s / report->total.duration_s).text));
+        document_remark(out, "    ", finding->next_step);
+    }
+}
+
 void print_tables(struct document *out, const struct report *report, bool every_row)
 {
     struct pool pool = {0};
+    print_findings(out, &pool, report);
     if (report->node_count > 1)
         print_nodes(out, &pool, report, every_row);
     if (report->device_count > 0)
@@ -359,6 +381,7 @@ void print_tables(struct document *out, const struct report *report, bool every_
         print_requests(out, report);
     struct texts sentences = {0};
     report_inseparable(report, &sentences, &pool);
+    report_unseen_stalls(report, &sentences, &pool);
     for (size_t i = 0; i < sentences.count; i++)
         document_remark(out, i ? "" : "\n", pool_printf(&pool, "note: %s", sentences.items[i]));
     pool_free(&pool);
