@@ -67,6 +67,7 @@ void report_build(struct report *report, struct records *records, size_t run,
     merge_requests(report);
     merge_peers(report);
     merge_idle(report, options.idle_w);
+    merge_ends(report);
     merge_findings(report);
 
     for (size_t i = 0; i < report->record_count; i++) {

@@ -50,7 +50,7 @@ static const struct {
 };
 
 /* Each kind's figures, whether or not it matters. */
-struct tally {
+struct finding_sums {
     struct report *report;
     struct run_period sums[FINDING_KINDS];
     struct texts names[FINDING_KINDS]; /* Of the devices or nodes that it is about. */
@@ -88,7 +88,7 @@ static double idle_share(const struct report *report, const struct run_period *p
     return !(swing_w > 0) ? NAN : share > 1 - NEARLY ? 1 : fmax(share, 0);
 }
 
-static void add_device(struct tally *tally, enum finding_kind kind, const char *name, double time_s,
+static void add_device(struct finding_sums *tally, enum finding_kind kind, const char *name, double time_s,
                        double energy_j)
 {
     struct run_period *sum = &tally->sums[kind];
@@ -120,7 +120,7 @@ static const struct report_device *find_straggling_gpu(const struct report *repo
     return stands_out ? busiest : NULL;
 }
 
-static void tally_idle_time(struct tally *tally)
+static void tally_idle_time(struct finding_sums *tally)
 {
     const struct report *report = tally->report;
     double periods_s = 0, periods_idle_s = 0;
@@ -149,7 +149,7 @@ static void tally_idle_time(struct tally *tally)
 }
 
 /* The share of the energy that is in no finding yet. */
-static double share_left(const struct tally *tally)
+static double share_left(const struct finding_sums *tally)
 {
     double left_j = tally->report->total.energy_j;
     for (int kind = 0; kind < FINDING_KINDS; kind++)
@@ -158,7 +158,7 @@ static double share_left(const struct tally *tally)
 }
 
 /* These are known only from samples and sums, so they give up a like share of what is taken. */
-static void tally_slow_time(struct tally *tally)
+static void tally_slow_time(struct finding_sums *tally)
 {
     const struct report *report = tally->report;
     double left = share_left(tally);
@@ -205,7 +205,7 @@ static int by_energy(const void *left, const void *right)
 
 void merge_findings(struct report *report)
 {
-    struct tally tally = {report};
+    struct finding_sums tally = {report};
     report->unexplained_j = NAN;
     if (!(report->total.energy_j > 0) || !report->detailed)
         return;

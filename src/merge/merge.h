@@ -42,6 +42,7 @@ void merge_units(struct report *report);
 void merge_requests(struct report *report);
 void merge_peers(struct report *report);
 void merge_idle(struct report *report, double given_w);
+void merge_ends(struct report *report);
 void merge_findings(struct report *report);
 
 /* Gives merge_idle() a sample of the device, which stands for this much time. */

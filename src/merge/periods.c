@@ -54,7 +54,7 @@ struct laid_window {
 };
 
 /* Where the windows of one kind lie. */
-struct layout {
+struct window_layout {
     struct run_period all, own; /* With overlap, as in the phases' sums; and without. */
     struct run_period outside[FINDING_IN_PERIODS]; /* Its own part in each period outside steps. */
 };
@@ -78,7 +78,7 @@ static void add_time(struct run_period *period, struct time_range range, double 
     period->energy_j += power_w * time_s;
 }
 
-static void add_outside(struct layout *layout, const struct cover *steps, struct time_range rest,
+static void add_outside(struct window_layout *layout, const struct cover *steps, struct time_range rest,
                         double power_w, bool has_last_step)
 {
     for (struct time_range gap; steps->count > 0 && cover_next_gap(steps, &rest, &gap);) {
@@ -97,7 +97,7 @@ static int by_kind(const void *left, const void *right)
                               : order((double)a->range.start_ns, (double)b->range.start_ns);
 }
 
-static void lay_out(const struct record *record, struct layout *layouts, struct pool *pool)
+static void lay_out(const struct record *record, struct window_layout *layouts, struct pool *pool)
 {
     struct laid_window *windows = NULL;
     size_t count = 0, rows = 0;
@@ -118,7 +118,7 @@ static void lay_out(const struct record *record, struct layout *layouts, struct 
     int64_t reached_ns = 0; /* By the windows of this kind so far. */
     for (size_t i = 0; i < count; i++) {
         const struct laid_window *window = &windows[i];
-        struct layout *layout = &layouts[window->kind];
+        struct window_layout *layout = &layouts[window->kind];
         add_time(&layout->all, window->range, window->power_w);
         reached_ns = i > 0 && window[-1].kind == window->kind ? reached_ns : 0;
         struct time_range rest = {max_ns(window->range.start_ns, reached_ns), window->range.end_ns};
@@ -157,29 +157,41 @@ static struct run_period period_of(const joules_result *total)
     return (struct run_period){total->duration_s, total->energy_j, total->error_j};
 }
 
-/* Records tell the two ends apart only for their own devices, and only if they logged steps. */
-static bool find_ends(const struct report *report, struct run_period *startup, struct run_period *shutdown)
+static void add_end(joules_result *sum, const joules_result *part)
 {
-    struct run_period before = {0}, after = {0};
+    result_add(sum, part->energy_j, part->error_j);
+    sum->duration_s = plus(sum->duration_s, part->duration_s);
+    sum->complete &= part->complete;
+}
+
+/* Records tell the two ends apart only for their own devices, and only if they logged steps. */
+void merge_ends(struct report *report)
+{
+    joules_result before = result_unknown(), after = before;
+    report->steps.before = report->steps.after = before;
     double total_j = 0, total_s = 0;
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];
-        if (!report->inputs[i].same_scope || isnan(record->before_steps.energy_j) ||
-            isnan(record->after_steps.energy_j))
+        if (!report->inputs[i].same_scope || isnan(record->before_steps.duration_s) ||
+            isnan(record->after_steps.duration_s) || isnan(record->total.energy_j))
             continue;
-        add(&before, period_of(&record->before_steps), 1);
-        add(&after, period_of(&record->after_steps), 1);
+        /* A part that has no time was not measured, but is known to hold nothing. */
+        for (int end = 0; end < 2; end++) {
+            joules_result part = end ? record->after_steps : record->before_steps;
+            if (part.duration_s == 0)
+                part.energy_j = part.error_j = 0;
+            add_end(end ? &after : &before, &part);
+        }
         total_j += record->total.energy_j;
         total_s += record->total.duration_s;
     }
     if (!(fabs(total_j - report->total.energy_j) < 1e-3 * total_j))
-        return false;
+        return;
     /* Ranks that ran side by side each went through the same time. */
-    before.time_s *= report->total.duration_s / total_s;
-    after.time_s *= report->total.duration_s / total_s;
-    *startup = before;
-    *shutdown = after;
-    return true;
+    before.duration_s *= report->total.duration_s / total_s;
+    after.duration_s *= report->total.duration_s / total_s;
+    report->steps.before = before;
+    report->steps.after = after;
 }
 
 static void find_outside(const struct report *report, struct run_period *periods)
@@ -190,11 +202,12 @@ static void find_outside(const struct report *report, struct run_period *periods
     struct run_period outside = {
         fmax(0, report->total.duration_s - steps->sums.count * steps->step_duration_s.mean),
         steps->outside_energy_j, steps->sums.total.error_j + report->total.error_j};
-    if (!find_ends(report, &periods[FINDING_STARTUP], &periods[FINDING_SHUTDOWN])) {
+    if (isnan(steps->before.energy_j + steps->after.energy_j)) {
         periods[FINDING_OUTSIDE_STEPS] = outside;
         return;
     }
     for (int end = FINDING_STARTUP; end <= FINDING_SHUTDOWN; end++) {
+        periods[end] = period_of(end == FINDING_STARTUP ? &steps->before : &steps->after);
         periods[end].energy_j = fmin(periods[end].energy_j, outside.energy_j);
         add(&outside, periods[end], -1);
     }
@@ -221,14 +234,14 @@ void find_periods(const struct report *report, struct run_period *periods)
         if (report->records[i]->window_rows > fullest->window_rows &&
             !isnan(report->records[i]->total.energy_j))
             fullest = report->records[i];
-    struct layout layouts[FINDING_IN_PERIODS] = {0};
+    struct window_layout layouts[FINDING_IN_PERIODS] = {0};
     struct pool *pool = pool_child(report->pool);
     lay_out(fullest, layouts, pool);
     pool_free(pool);
 
     bool has_ends = periods[FINDING_OUTSIDE_STEPS].energy_j == 0;
     for (int kind = 0; kind < FINDING_STARTUP; kind++) {
-        const struct layout *layout = &layouts[kind];
+        const struct window_layout *layout = &layouts[kind];
         periods[kind] = scaled(sums[kind], layout->own, layout->all);
         for (int from = FINDING_STARTUP; from <= FINDING_BETWEEN_STEPS; from++)
             add(&periods[has_ends ? from : FINDING_OUTSIDE_STEPS],

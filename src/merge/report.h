@@ -74,6 +74,7 @@ struct report_steps {
     double rows;      /* 0 if there are none. */
     struct sums sums; /* From the whole fit, where the records have it. */
     double outside_energy_j;
+    joules_result before, after; /* The first step, and the last. */
     double row_error_j; /* The mean bound of a single step. */
     struct spread step_energy_j, step_duration_s;
     struct batch_moments scatter;

@@ -128,3 +128,15 @@ void add_telemetry(struct text *row, const joules_telemetry *telemetry)
     }
     json_end_array(row);
 }
+
+void add_beside_steps(struct text *row, const char *key, const joules_result *part)
+{
+    if (isnan(part->duration_s))
+        return;
+    json_begin_object(row, key);
+    json_number(row, "duration_s", part->duration_s, 6);
+    add_joules(row, "energy_j", part->energy_j);
+    add_joules(row, "error_j", part->error_j);
+    json_bool(row, "complete", part->complete);
+    json_end_object(row);
+}

@@ -296,16 +296,6 @@ static void note_step(struct writer *writer, const joules_window *step)
     writer->steps.end_ns = max_ns(writer->steps.end_ns, step->end_ns);
 }
 
-static void add_part(struct text *row, const char *key, joules_result part)
-{
-    json_begin_object(row, key);
-    json_number(row, "duration_s", part.duration_s, 6);
-    add_joules(row, "energy_j", part.energy_j);
-    add_joules(row, "error_j", part.error_j);
-    json_bool(row, "complete", part.complete);
-    json_end_object(row);
-}
-
 void writer_window(struct writer *writer, const joules_window *window)
 {
     const joules_meter *meter = writer->meter;
@@ -446,9 +436,9 @@ void writer_sum_up(struct writer *writer, int exit_code, const char *warning)
     add_joules(row, "mean_step_energy_j", summary.mean_step_energy_j);
     add_joules(row, "outside_energy_j", summary.outside_energy_j);
     if (writer->steps.end_ns != 0) {
-        add_part(row, "before_steps", writer->before_steps);
-        add_part(row, "after_steps",
-                 measure_between(meter, writer->steps.end_ns, meter->run.stop_ns));
+        joules_result after = measure_between(meter, writer->steps.end_ns, meter->run.stop_ns);
+        add_beside_steps(row, "before_steps", &writer->before_steps);
+        add_beside_steps(row, "after_steps", &after);
     }
     joules_mean mean;
     meter_mean(meter, NULL, &mean);

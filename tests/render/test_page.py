@@ -69,7 +69,7 @@ def test_findings_lead_and_the_chart_has_each_reading_and_band(cli, tmp_path):
     page = make_page(cli, stalling(tmp_path / "r.jsonl"))
     assert re.search(r"Findings Waiting for the data loader .* 4 s 40.0% of the time", words(page))
     assert words(page).index("Findings") < words(page).index("Zoom in to see each reading")
-    assert words(page).count("Wh") == 1  # The conversion, among the particulars.
+    assert len(re.findall(r"Wh\b", words(page))) == 1  # The conversion, among the particulars.
 
     chart = charts(page)["Power"]
     ((edges_ms, watts),) = (series.values() for series in chart["closeup"]["series"])

@@ -120,7 +120,7 @@ def test_hover_zoom_and_legend(cli, browser, tmp_path):
 
 def test_a_long_run_zooms_to_single_readings(cli, browser, tmp_path):
     browser.open(make_page(cli, stalling(tmp_path / "r", gpus=8, steps=500)))
-    assert "total 2." in hover(browser, 0, 0.5)
+    assert hover(browser, 0, 0.502).startswith("1m 41s to 1m 42s total")
     click(browser, f"{FIGURES}[0].querySelector('.legend button')")
     assert shown(browser, 0) == pytest.approx([0, 150], abs=0.1)
     browser.value("charts[0].view.show(10, 10.4)")

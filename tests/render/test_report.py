@@ -107,7 +107,8 @@ def test_throttled_idle_and_unlike_gpus(cli, tmp_path):
     path = Session(boards, 0, 40).save(tmp_path / "r.jsonl")
     devices = report(cli, path)["devices"]
     assert [d["throttled_s"] for d in devices] == [7, 0, None, 0, None]
-    assert [d["idle_s"] for d in devices] == [0, 2, 2, 0, None]
+    assert [d["idle_power_w"] for d in devices] == [None, 70, None, None, None]
+    assert [d["idle_s"] for d in devices] == [None] * 5  # Samples would hide short stalls.
     assert [d["unlike_peers"] for d in devices] == [False, False, False, True, False]
     assert devices[3]["peer_ratio"] == pytest.approx(350 / 478.5, abs=1e-4)
     assert re.search(r"gpu0 .*throttled by power_cap\n(.*\n)*  gpu3 .*0\.73x", text(cli, path))

@@ -109,28 +109,28 @@ static void add_readings(struct text *json, struct closeup *closeup, struct pool
     json_end_object(json);
 }
 
-struct lane {
+struct band_lane {
     const char *name; /* NULL for the steps. */
     struct text starts_ms, lengths_ms, steps;
     int64_t start_ms;
 };
 
-struct lanes {
-    struct lane items[1 + PHASE_LANES];
+struct band_lanes {
+    struct band_lane items[1 + PHASE_LANES];
     size_t count;
     size_t room[2]; /* For narrow bands, and for wide ones. */
     bool lacks_some;
     double end_s; /* Of the last narrow one. */
 };
 
-static void add_bands(struct lanes *lanes, const struct closeup *closeup,
+static void add_bands(struct band_lanes *lanes, const struct closeup *closeup,
                       const struct record *record)
 {
     const struct report *report = closeup->report;
     double offset_s = record->start_unix_s - report->start_unix_s;
     struct record_cursor *cursor = cursor_open(record, ROW_STEP | ROW_WINDOW);
     for (const struct record_row *row; (row = cursor_next(cursor));) {
-        struct lane *lane = lanes->items, *end = lane + lanes->count;
+        struct band_lane *lane = lanes->items, *end = lane + lanes->count;
         while (row->type == ROW_WINDOW && ++lane < end && strcmp(lane->name, row->name) != 0) {
         }
         if (lane == end)
@@ -155,7 +155,7 @@ static void add_bands(struct lanes *lanes, const struct closeup *closeup,
 static void add_lanes(struct text *json, struct text *caption, const struct closeup *closeup, size_t most)
 {
     const struct report *report = closeup->report;
-    struct lanes lanes = {.count = 1, .room = {most / 2, most / 2}};
+    struct band_lanes lanes = {.count = 1, .room = {most / 2, most / 2}};
     for (size_t i = 0; i < report->phase_count; i++)
         if (report_phase_is_among_costliest(report, i, PHASE_LANES))
             lanes.items[lanes.count++].name = report->phases[i].name;
@@ -173,7 +173,7 @@ static void add_lanes(struct text *json, struct text *caption, const struct clos
             add_bands(&lanes, closeup, shown = record);
     }
     json_begin_array(json, "lanes");
-    for (struct lane *lane = lanes.items; lane < lanes.items + lanes.count; lane++) {
+    for (struct band_lane *lane = lanes.items; lane < lanes.items + lanes.count; lane++) {
         if (lane->starts_ms.length > 1) {
             json_begin_object(json, NULL);
             json_text(json, "name", lane->name ? lane->name : "steps");

@@ -187,6 +187,8 @@ static void add_steps(struct text *out, const struct report *report)
     add_joules(out, "step_error_j", steps->row_error_j);
     add_cause(out, "step_cause", "step_cause_text", sums->cause);
     add_joules(out, "outside_energy_j", steps->outside_energy_j);
+    add_beside_steps(out, "before_steps", &steps->before);
+    add_beside_steps(out, "after_steps", &steps->after);
     add_units(out, &report->units);
     json_text(out, "units_of",
               !(report->units.count > 0) ? NULL
