@@ -86,7 +86,8 @@ void histogram_flush(struct histogram *histogram)
     end_edge(histogram);
 }
 
-/* A segment's peak is its reading, which unlike its energy the counter's corrections leave alone. */
+/* A segment's peak is its reading, which unlike its energy the counter's corrections leave alone.
+ */
 void histogram_follow(struct histogram *histogram, const struct curve *curve,
                       struct time_range range)
 {
@@ -108,6 +109,7 @@ void histogram_follow(struct histogram *histogram, const struct curve *curve,
         histogram->growing.power_w = point->peak_w;
         histogram->growing.time_s += time_s;
         histogram->time_s += time_s;
-        histogram->blur_s += (point->detail.blur_s - histogram->blur_s) * time_s / histogram->time_s;
+        histogram->blur_s +=
+            (point->detail.blur_s - histogram->blur_s) * time_s / histogram->time_s;
     }
 }

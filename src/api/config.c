@@ -408,7 +408,8 @@ struct config_view config_view(const joules_config *config)
                                 .command_nodes = config->command_nodes,
                                 .labels = config->labels.items,
                                 .label_count = config->labels.count / 2,
-                                .rates = &config->rates, .idle_w = config->settings.idle_w};
+                                .rates = &config->rates,
+                                .idle_w = config->settings.idle_w};
 }
 
 void config_set_onlooker(joules_config *config)

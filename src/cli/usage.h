@@ -37,10 +37,10 @@ struct cli_option {
             .setting = "run_units"                                                                 \
     }
 
-#define IDLE_POWER_OPTION \
-    { \
+#define IDLE_POWER_OPTION                                                                          \
+    {                                                                                              \
         0, "idle-power", "WATTS", "what the devices in the total draw at rest (default: as seen)", \
-            .setting = "idle_w" \
+            .setting = "idle_w"                                                                    \
     }
 
 /* The groups of shared options that a command may take. */

@@ -12,7 +12,8 @@
 #define NOTABLE_TIME 0.05
 /* A GPU that is idle for this much of the run has done nothing but open a context. */
 #define UNUSED_SHARE 0.97
-/* A period counts as wholly idle, or wholly busy, within this part of the way from one to the other.
+/* A period counts as wholly idle, or wholly busy, within this part of the way from one to the
+ * other.
  */
 #define NEARLY 0.2
 
@@ -43,8 +44,9 @@ static const struct {
     [FINDING_IDLE] = {"idle", "Stalls with the GPU idle",
                       "Find what the GPU waits for. The usual causes are the data loader, logging "
                       "and copies to the host."},
-    [FINDING_STRAGGLER] = {"straggler", "A straggler",
-                           "Give it the same work as the others, and check its clocks and cooling."},
+    [FINDING_STRAGGLER] =
+        {"straggler", "A straggler",
+         "Give it the same work as the others, and check its clocks and cooling."},
     [FINDING_THROTTLED] = {"throttled", "Slowed by heat or the power supply",
                            "Check the cooling and the supply, or set a lower power limit."},
 };
@@ -88,8 +90,8 @@ static double idle_share(const struct report *report, const struct run_period *p
     return !(swing_w > 0) ? NAN : share > 1 - NEARLY ? 1 : fmax(share, 0);
 }
 
-static void add_device(struct finding_sums *tally, enum finding_kind kind, const char *name, double time_s,
-                       double energy_j)
+static void add_device(struct finding_sums *tally, enum finding_kind kind, const char *name,
+                       double time_s, double energy_j)
 {
     struct run_period *sum = &tally->sums[kind];
     sum->time_s = fmax(sum->time_s, time_s);
@@ -116,7 +118,8 @@ static const struct report_device *find_straggling_gpu(const struct report *repo
         busiest = idle_s < least_s ? device : busiest;
         least_s = fmin(least_s, idle_s);
     }
-    bool stands_out = isfinite(second_s) && second_s - least_s > NOTABLE_TIME * report->total.duration_s;
+    bool stands_out =
+        isfinite(second_s) && second_s - least_s > NOTABLE_TIME * report->total.duration_s;
     return stands_out ? busiest : NULL;
 }
 

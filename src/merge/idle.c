@@ -69,8 +69,8 @@ static void gather(struct report *report, const struct report_input *input,
             *POOL_ADD(pool, own->bins, own->bin_count) = listed->bins[j];
             own->time_s += listed->bins[j].time_s;
         }
-        report->idle.blur_s = fmax(report->idle.blur_s,
-                                   is_in_total(report, input, piece->listed) ? listed->blur_s : NAN);
+        report->idle.blur_s = fmax(
+            report->idle.blur_s, is_in_total(report, input, piece->listed) ? listed->blur_s : NAN);
     }
 }
 
@@ -211,6 +211,8 @@ void report_unseen_stalls(const struct report *report, struct texts *sentences, 
     double shortest_s = 2 * report->idle.blur_s;
     if (shortest_s > 0.1)
         texts_add(sentences, pool,
-                  pool_printf(pool, "the GPU's readings are slow, so stalls of under %.1f s may be "
-                                    "missing from its idle time", shortest_s));
+                  pool_printf(pool,
+                              "the GPU's readings are slow, so stalls of under %.1f s may be "
+                              "missing from its idle time",
+                              shortest_s));
 }

@@ -27,7 +27,8 @@ static void add_interval(void *context, const struct report_interval *interval)
         /* A power limit slows a GPU too, but as a rule it saves energy. */
         if (reasons & ~JOULES_THROTTLE_POWER_CAP) {
             device->slowed_s += duration_s;
-            device->slowed_j += interval->energy_j * duration_s / (interval->to_s - interval->from_s);
+            device->slowed_j +=
+                interval->energy_j * duration_s / (interval->to_s - interval->from_s);
         }
     }
     note_utilization(device, sample, duration_s);

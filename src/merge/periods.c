@@ -78,8 +78,8 @@ static void add_time(struct run_period *period, struct time_range range, double 
     period->energy_j += power_w * time_s;
 }
 
-static void add_outside(struct window_layout *layout, const struct cover *steps, struct time_range rest,
-                        double power_w, bool has_last_step)
+static void add_outside(struct window_layout *layout, const struct cover *steps,
+                        struct time_range rest, double power_w, bool has_last_step)
 {
     for (struct time_range gap; steps->count > 0 && cover_next_gap(steps, &rest, &gap);) {
         bool is_late = has_last_step && gap.start_ns >= steps->ranges[steps->count - 1].end_ns;
@@ -136,7 +136,8 @@ static void lay_out(const struct record *record, struct window_layout *layouts, 
 }
 
 /* The share of `sum` that `part` is of `whole`. All the sum's error may lie in that part. */
-static struct run_period scaled(struct run_period sum, struct run_period part, struct run_period whole)
+static struct run_period scaled(struct run_period sum, struct run_period part,
+                                struct run_period whole)
 {
     if (!(whole.time_s > 0 && whole.energy_j > 0 && part.time_s > 0))
         return (struct run_period){0};

@@ -128,9 +128,9 @@ static void cut_reading(void *context, const struct record_reading *reading)
         double to_s = fmin(offset_s + fmin(reading->to_s, piece->to_s), visitor->to_s);
         double share = (to_s - from_s) / (reading->to_s - reading->from_s);
         if (piece->listed == reading->device && to_s > from_s)
-            visitor->visit(visitor->context,
-                           &(struct report_interval){piece->device, from_s, to_s,
-                                                     share * reading->energy_j, NULL, input->record});
+            visitor->visit(visitor->context, &(struct report_interval){piece->device, from_s, to_s,
+                                                                       share * reading->energy_j,
+                                                                       NULL, input->record});
     }
 }
 

@@ -25,11 +25,11 @@ struct report_device {
     struct record_device is; /* The identity, with the merged figures and `in_total`. */
     const char *label;       /* Such as "gpu0", or "node3:gpu0" if there are several nodes. */
     size_t node;
-    size_t piece_count;         /* 0 if it was never measured. */
-    double throttled_s;         /* From samples. */
-    double slowed_s, slowed_j;  /* Likewise, but not by its power limit; or 0. */
+    size_t piece_count;        /* 0 if it was never measured. */
+    double throttled_s;        /* From samples. */
+    double slowed_s, slowed_j; /* Likewise, but not by its power limit; or 0. */
     struct device_idle idle;
-    double peer_ratio;          /* A GPU's power over the median of those of its model. */
+    double peer_ratio; /* A GPU's power over the median of those of its model. */
     bool unlike_peers;
 };
 
@@ -75,7 +75,7 @@ struct report_steps {
     struct sums sums; /* From the whole fit, where the records have it. */
     double outside_energy_j;
     joules_result before, after; /* The first step, and the last. */
-    double row_error_j; /* The mean bound of a single step. */
+    double row_error_j;          /* The mean bound of a single step. */
     struct spread step_energy_j, step_duration_s;
     struct batch_moments scatter;
     struct report_costly costliest[REPORT_COSTLIEST];

@@ -2,7 +2,8 @@
 
     .venv/bin/python tests/docs/refresh.py README.md docs/guides/*.md
 
-It fills each `console` block, and each `output` block that follows a `python` block.
+It fills each `console` block, and each `output` block that follows a `python` block. Python that
+writes a record for the commands to read is run first.
 """
 
 import os
@@ -22,6 +23,7 @@ from paths import BUILD, DOUBLES, ROOT  # noqa: E402
 
 CONSOLE = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PROGRAM = re.compile(r"(```python\n([^`]*)```\n\n```output\n)[^`]*")
+WRITER = re.compile(r'```python\n([^`]*output="([\w.]+)"[^`]*)```\n(?!\n```output)')
 # A terminal erases these lines, so a reader does not see them in the end.
 PROGRESS = re.compile(r"^joules: \d+/\d+ runs.*\n", re.MULTILINE)
 
@@ -66,6 +68,10 @@ def refresh(page, desk):
         code = f"import joules\nfrom workload import *\n{block[2]}"
         return block[1] + output([sys.executable, "-c", code])
 
+    commands = "".join(CONSOLE.findall(text))
+    writers = [code for code, record in WRITER.findall(text) if record in commands]
+    if writers:
+        output([sys.executable, "-c", "\n".join(["import joules\nfrom workload import *", *writers])])
     page.write_text(PROGRAM.sub(program, CONSOLE.sub(console, text)))
 
 

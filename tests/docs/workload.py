@@ -6,6 +6,7 @@ It loads the simulated GPU. With BRIEF set, as in the tests, it is over much soo
 import os
 import random
 import sys
+import time
 import types
 
 from nvsim import Sim
@@ -17,6 +18,7 @@ sim = Sim.attach()
 batch = types.SimpleNamespace(tokens=512)
 loader = [batch] * (3 if BRIEF else 100)
 loss = 0.5
+STEPS = 3 if BRIEF else 60
 
 
 def work(power_w, duration_s):
@@ -30,6 +32,19 @@ def forward(batch):
 
 def backward():
     work(660, 0.08)
+
+
+def load_batch(index):
+    time.sleep(0.25)
+    return batch
+
+
+def evaluate():
+    work(450, 0.6)
+
+
+def save():
+    time.sleep(0.8)
 
 
 def model(batch):

@@ -55,12 +55,13 @@ static uint64_t member_count(const struct json_node *object, const char *key)
 static void merge_figures(json_t *row, const json_t *fresh)
 {
     static const char *const figures[] = {
-        "total_energy_j",     "energy_j",          "energy_wh",       "error_j",
-        "complete",           "power_w",           "avg_power_w",     "peak_power_w",
-        "energy_per_step_j",  "energy_per_unit_j", "device_energy_j", "step_energy_j",
-        "mean_step_energy_j", "outside_energy_j",  "total_samples",   "file",
-        "counter_energy_j",   "counter_checked_j", "counter_agrees",  "step_energy_error_j",
-        "mean_step_error_j",  "step_cause",        "error_per_unit_j", "before_steps", "after_steps", "power_histogram"};
+        "total_energy_j",     "energy_j",          "energy_wh",        "error_j",
+        "complete",           "power_w",           "avg_power_w",      "peak_power_w",
+        "energy_per_step_j",  "energy_per_unit_j", "device_energy_j",  "step_energy_j",
+        "mean_step_energy_j", "outside_energy_j",  "total_samples",    "file",
+        "counter_energy_j",   "counter_checked_j", "counter_agrees",   "step_energy_error_j",
+        "mean_step_error_j",  "step_cause",        "error_per_unit_j", "before_steps",
+        "after_steps",        "power_histogram"};
     for (size_t i = 0; i < sizeof figures / sizeof *figures; i++)
         if (json_object_set(row, figures[i], json_object_get(fresh, figures[i])) != 0)
             json_object_del(row, figures[i]);
@@ -389,10 +390,10 @@ static void visit_settled(const struct replay *replay, int64_t start_ns, size_t 
             seconds(point[1].time_ns - *from_ns) < 1.5 * point->detail.blur_s)
             continue;
         if (!is_gap)
-            visit(context, &(struct record_reading){
-                               device, seconds(*from_ns - start_ns),
-                               seconds(point->time_ns - start_ns),
-                               point->energy_j - curve_at(curve, *from_ns).energy_j});
+            visit(context,
+                  &(struct record_reading){device, seconds(*from_ns - start_ns),
+                                           seconds(point->time_ns - start_ns),
+                                           point->energy_j - curve_at(curve, *from_ns).energy_j});
         *from_ns = point->time_ns;
     }
 }

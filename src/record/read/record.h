@@ -90,7 +90,7 @@ struct record {
     unsigned left_kinds; /* A bit for each joules_kind that it left to other ranks. */
     double start_unix_s;
     double interval_s;
-    double idle_w; /* Of its total, if that was given. */
+    double idle_w;      /* Of its total, if that was given. */
     struct rates rates; /* They have no table: a record that ended holds its mean. */
     struct record_device *devices;
     size_t device_count;

@@ -1,8 +1,8 @@
 /*
  * What the chart of power shows from close up: single readings, and a lane of bands for the steps
- * and for each of the main phases. A long run has too many of either, so it gets as many as fit, from
- * just before its first step on. Elsewhere it has only the bands that are wide enough to
- * show in the whole chart.
+ * and for each of the main phases. A long run has too many of either, so it gets as many as fit,
+ * from just before its first step on. Elsewhere it has only the bands that are wide enough to show
+ * in the whole chart.
  */
 #include "base/json.h"
 #include "render/page/parts.h"
@@ -152,7 +152,8 @@ static void add_bands(struct band_lanes *lanes, const struct closeup *closeup,
     cursor_close(cursor);
 }
 
-static void add_lanes(struct text *json, struct text *caption, const struct closeup *closeup, size_t most)
+static void add_lanes(struct text *json, struct text *caption, const struct closeup *closeup,
+                      size_t most)
 {
     const struct report *report = closeup->report;
     struct band_lanes lanes = {.count = 1, .room = {most / 2, most / 2}};
@@ -206,7 +207,11 @@ void chart_add_closeup(struct text *json, struct text *caption, const struct sec
     size_t each = allowance(section, READING_BUDGET, 1000) / (row_of ? row_count : 1);
     double length_s = fmin(span_s, (double)each / READINGS_PER_S);
     double from_s = fmin(fmax(0, first_step_s - length_s / 10), span_s - length_s);
-    struct closeup closeup = {report, from_s, from_s + length_s, row_of, .row_count = row_count,
+    struct closeup closeup = {report,
+                              from_s,
+                              from_s + length_s,
+                              row_of,
+                              .row_count = row_count,
                               .most_each = each + each / 10};
     struct pool pool = {0};
     if (row_of)
@@ -218,7 +223,8 @@ void chart_add_closeup(struct text *json, struct text *caption, const struct sec
         markup(caption, "Zoom in to see each reading. Those that share a pixel are shown as their "
                         "mean, and the shading is their range.");
     } else if (closeup.has_readings) {
-        markup(caption, " From %t to %t it zooms to single readings.", closeup.from_s, closeup.to_s);
+        markup(caption, " From %t to %t it zooms to single readings.", closeup.from_s,
+               closeup.to_s);
     }
     add_lanes(json, caption, &closeup, allowance(section, BAND_BUDGET, 200));
 }

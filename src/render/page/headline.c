@@ -108,7 +108,8 @@ static void add_energy_tiles(struct text *out, const struct report *report)
     if (isfinite(idle->above_j)) {
         markup(out, "<div><dt>Above idle<dd><b>%J</b><small>", idle->above_j);
         add_bound(out, idle->above_j, idle->above_error_j);
-        markup(out, " over %W, as %m</small></div>", idle->power_w, idle->is_given ? "given" : "seen");
+        markup(out, " over %W, as %m</small></div>", idle->power_w,
+               idle->is_given ? "given" : "seen");
     }
 
     const struct sums *steps = &report->steps.sums;
@@ -215,8 +216,7 @@ static void add_device_remark(struct text *out, const struct report *report, enu
         "<b>Shared with other jobs</b>, whose energy is included:"};
     static const char *const figures[] = {" at %p of their power", " for %p of the time", ""};
     static const char *const ranges[] = {", at %p to %p of their power",
-                                         ", for %p to %p of the time",
-                                         ""};
+                                         ", for %p to %p of the time", ""};
     struct text names = {0};
     size_t count = 0;
     double low = NAN, high = NAN;
@@ -248,7 +248,9 @@ void section_add_findings(const struct section *section)
         markup(out, "<li><div><b>%s</b><small>%s</small></div><div><b>%J</b>", finding->title,
                finding->next_step, finding->energy_j);
         add_bound(out, finding->energy_j, finding->error_j);
-        markup(out, "<small>%p of the energy</small></div><div><b>%t</b><small>%p of the time</small></div>",
+        markup(out,
+               "<small>%p of the energy</small></div><div><b>%t</b><small>%p of the "
+               "time</small></div>",
                finding->energy_j / report->total.energy_j, finding->time_s,
                finding->time_s / report->total.duration_s);
     }

@@ -80,9 +80,9 @@ static void add_overview(struct text *out, const struct runs *runs)
 static void add_body(struct text *out, const struct runs *runs)
 {
     static void (*const parts[])(const struct section *) = {
-        section_add_heading, section_add_headline, section_add_findings, section_add_remarks, section_add_power,
-        section_add_steps,   section_add_requests, section_add_phases,   section_add_nodes,
-        section_add_devices, section_add_details};
+        section_add_heading, section_add_headline, section_add_findings, section_add_remarks,
+        section_add_power,   section_add_steps,    section_add_requests, section_add_phases,
+        section_add_nodes,   section_add_devices,  section_add_details};
     if (runs->count > 1)
         add_overview(out, runs);
     size_t first = first_of(runs, MOST_SECTIONS);

@@ -145,7 +145,8 @@ static void add_charts(const struct section *section)
 {
     const struct report_steps *steps = &section->report->steps;
     size_t most = allowance(section, GROUP_BUDGET, 100);
-    struct groups groups = {(size_t)ceil(steps->rows / (double)most), .capacity = most, .report = section->report};
+    struct groups groups = {(size_t)ceil(steps->rows / (double)most), .capacity = most,
+                            .report = section->report};
     groups.end_unix_s = POOL_NEW(&groups.pool, double, most);
     groups.first = pool_array(&groups.pool, most, sizeof *groups.first);
     groups.last = pool_array(&groups.pool, most, sizeof *groups.last);

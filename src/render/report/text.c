@@ -157,8 +157,8 @@ void print_headline(struct document *out, const struct report *report,
                   framed(pool, "", figure(total->peak_power_w, "W").text, " at peak")));
     const struct report_idle *idle = &report->idle;
     document_field(out, "idle power",
-                framed(pool, "", figure(idle->power_w, "W").text,
-                       idle->is_given ? ", as given" : ", as seen"));
+                   framed(pool, "", figure(idle->power_w, "W").text,
+                          idle->is_given ? ", as given" : ", as seen"));
     document_field(out, "above idle", bounded_text(pool, idle->above_j, idle->above_error_j));
     if (report->units.of_run)
         print_units(out, pool, &report->units);
@@ -357,10 +357,11 @@ static void print_findings(struct document *out, struct pool *pool, const struct
         const struct report_finding *finding = &report->findings[i];
         document_remark(out, "  ",
                         pool_printf(pool, "%s: %s (%s of the energy) in %s (%s of the time)",
-                    finding->title, bounded_text(pool, finding->energy_j, finding->error_j),
-                    figure_share(finding->energy_j / report->total.energy_j).text,
-                    figure(finding->time_s, "s").text,
-                    figure_share(finding->time_s / report->total.duration_s).text));
+                                    finding->title,
+                                    bounded_text(pool, finding->energy_j, finding->error_j),
+                                    figure_share(finding->energy_j / report->total.energy_j).text,
+                                    figure(finding->time_s, "s").text,
+                                    figure_share(finding->time_s / report->total.duration_s).text));
         document_remark(out, "    ", finding->next_step);
     }
 }
