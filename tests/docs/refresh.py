@@ -62,7 +62,7 @@ def refresh(page, desk):
         for line in re.findall(r"^\$ (.*)", block[1], re.MULTILINE):
             command = ["bash", "-c", SHELL_FUNCTIONS + line]
             shown += f"$ {line}\n" + PROGRESS.sub("", output(command, stderr=subprocess.STDOUT))
-        return f"```console\n{shown}```"
+        return f"```console\n{shown.replace(f'{Path(sys.executable).parent}/', '')}```"
 
     def program(block):
         code = f"import joules\nfrom workload import *\n{block[2]}"
@@ -71,7 +71,8 @@ def refresh(page, desk):
     commands = "".join(CONSOLE.findall(text))
     writers = [code for code, record in WRITER.findall(text) if record in commands]
     if writers:
-        output([sys.executable, "-c", "\n".join(["import joules\nfrom workload import *", *writers])])
+        (desk / "fit.py").write_text("\n".join(["import joules\nfrom workload import *", *writers]))
+        output(["python", "fit.py"])
     page.write_text(PROGRAM.sub(program, CONSOLE.sub(console, text)))
 
 

@@ -18,7 +18,7 @@ sim = Sim.attach()
 batch = types.SimpleNamespace(tokens=512)
 loader = [batch] * (3 if BRIEF else 100)
 loss = 0.5
-STEPS = 3 if BRIEF else 60
+BATCHES = 1 if BRIEF else 20
 
 
 def work(power_w, duration_s):
@@ -35,16 +35,16 @@ def backward():
 
 
 def load_batch(index):
-    time.sleep(0.25)
+    time.sleep(0.01 if BRIEF else 0.25)
     return batch
 
 
 def evaluate():
-    work(450, 0.6)
+    work(450, 0.01 if BRIEF else 0.6)
 
 
 def save():
-    time.sleep(0.8)
+    time.sleep(0.01 if BRIEF else 0.8)
 
 
 def model(batch):

@@ -213,7 +213,9 @@ def test_a_slow_node(cli):
 def test_heat_is_a_finding_and_a_power_limit_is_not(cli, reason, count):
     path = Session([gpu(0, 500, telemetry=True, throttled=(2, 6))], 0, 10).save(cli.directory / "r")
     path.write_text(path.read_text().replace("power_cap", reason))
-    figures = [(one["code"], one["duration_s"], one["energy_j"]) for one in report(cli, path)["findings"]]
+    figures = [
+        (one["code"], one["duration_s"], one["energy_j"]) for one in report(cli, path)["findings"]
+    ]
     assert figures == [("throttled", 4, 2000)] * count
 
 

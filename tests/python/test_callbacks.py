@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import trainer_stub
 from cli_harness import rows, workload
-from paths import WORKLOADS
+from paths import BUILD, WORKLOADS
 from sdk_child import close_to, in_child, raises, rows_of, steady_sim
 
 frameworks = pytest.mark.frameworks
@@ -184,6 +184,10 @@ def check_a_wasteful_trainer_run(models):
     assert phases["data"].duration_s > 11 * 0.24 and phases["evaluation"].duration_s > 3 * 0.06
     logged = {log["step"]: log["loss"] for log in trainer.state.log_history if "loss" in log}
     assert len(logged) == 6 and losses_in("slow.jsonl") == pytest.approx(logged, 1e-5)
+    printed = subprocess.check_output([BUILD / "bin" / "joules", "report", "--json", "slow.jsonl"])
+    report = json.loads(printed)
+    assert report["findings"][0]["code"] == "data", report["findings"]
+    assert report["unexplained_j"] < 0.03 * report["total_energy_j"]
 
     assert trainer.evaluate()["joules/evaluation_energy_j"] > 0
     assert callback.evaluation.duration_s > 0.06 and callback.meter.summary().steps == 12

@@ -98,7 +98,8 @@ def test_every_chart_is_drawn_and_the_page_fits(cli, browser, tmp_path, name, wi
 def test_hover_zoom_and_legend(cli, browser, tmp_path):
     browser.open(make_page(cli, training().write(tmp_path / "r")))
     assert hover(browser, 1, 0.255) == (
-"25s to 26s gpu0 100 W peak 100 W gpu1 101 W peak 101 W step 6")
+        "25s to 26s gpu0 100 W peak 100 W gpu1 101 W peak 101 W step 6"
+    )
     assert hover(browser, 2, 0.725) == "Step 15 energy 5.005 kJ"
     assert hover(browser, 3, 0.725) == "Step 15 loss 2.6"
     assert hover(browser, 4, 0.5) == "After 30.07 kJ loss 2.7"

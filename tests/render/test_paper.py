@@ -147,7 +147,9 @@ def compile_latex(cli, path, *options):
     """The log and the text of a PDF with the report, the methods and a diff."""
     parts = [text(cli, "--latex", *options, *more, path) for more in ([], ["--methods"])]
     body = "\n".join([*parts, succeed(cli, "diff", "--latex", path, path).stdout.decode()])
-    source = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    source = (
+        rf"\documentclass{{article}}\pagestyle{{empty}}\begin{{document}}{body}\end{{document}}"
+    )
     (cli.directory / "paper.tex").write_text(source)
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-interaction=batchmode", "paper"]
     status = subprocess.call(command, cwd=cli.directory, env={**cli.env, "HOME": cli.directory})
