@@ -113,7 +113,7 @@ def test_an_older_record_has_no_idle_time_until_it_is_reanalysed(cli):
 
 
 def train(scenario, names=("data", "evaluation", "checkpoint"), inside_s=0):
-    """3 s of start-up, 6 s of waiting for data, 3 s of evaluation, 1.5 s of saving, and 1 s after."""
+    """3 s of start-up, 6 s of loading, 3 s of evaluation, 1.5 s of saving, and 1 s after."""
     data, evaluation, checkpoint = names
     scenario.hold(IDLE_W, 3)
     for step in range(1, 41):

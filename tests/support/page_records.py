@@ -135,7 +135,7 @@ def hostile():
 
 
 def stalling(path, gpus=1, steps=20, **options):
-    """A real meter's record. After 2 s at rest, each step of 0.2 s at 600 W waits as long for data."""
+    """A real meter's record. After 2 s at rest, each step of 0.2 s waits as long for data."""
     scenario = Scenario(f"datacenter*{gpus}", options={"output": path, **options}).open()
     scenario.hold(IDLE_W, 2)
     for _ in range(steps):
