@@ -23,6 +23,7 @@ TRAFFIC: dict[str, dict[str, float]] = {
     "Streamed": {},
     "30% not streamed": {"unstreamed_share": 0.3},
     "None streamed": {"unstreamed_share": 1},
+    "Only the first token is told of before the end": {"seldom_share": 1},
     "10% cancelled, with no count of the prompt": {"cancelled_share": 0.1, "counts_late": 1},
     "5% opaque": {"opaque_share": 0.05},
     "All opaque": {"opaque_share": 1},

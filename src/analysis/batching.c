@@ -127,6 +127,17 @@ static double decoded_by(const struct served *served, const struct schedule *pla
     return last->count > 1 ? later_tokens * (count - 1) / (last->count - 1) : 0;
 }
 
+/* Whether the counts around this time are close enough to say in which span its tokens came. */
+static bool is_followed_closely(const struct served *served, int64_t time_ns)
+{
+    size_t next = COUNT_UP_TO(served->counts, served->count_count, time_ns, time_ns);
+    next += next == 0;
+    next -= next == served->count_count;
+    return next == 0 || next >= served->count_count ||
+           served->counts[next].time_ns - served->counts[next - 1].time_ns <=
+               USUAL_SLICES * SLICE_NS;
+}
+
 /* ---- One span ---- */
 
 /* Adds up, for each moment of a span, one over the number of requests of some kind in it. */
@@ -141,6 +152,7 @@ struct batch_span {
     bool is_complete;
     struct crowd open, decoding;
     double work[WORK_KINDS];
+    double unseen_tokens;     /* Of its output, those whose times were not seen. */
     double open_s, guessed_s; /* Over all its requests, each divided by the number open. */
 };
 
@@ -193,7 +205,8 @@ static struct portion portion_of(const struct batching *batching, const struct b
 {
     struct schedule plan = schedule_of(batching, served);
     struct portion portion = {.open_s = open_time_s(span, served->start_ns, served->end_ns),
-                              .is_streamed = plan.is_streamed};
+                              .is_streamed =
+                                  plan.is_streamed && is_followed_closely(served, span->start_ns)};
     double *work = portion.work;
     if (isnan(plan.computed_tokens) || isnan(plan.output_tokens)) {
         portion.guessed_s =
@@ -242,6 +255,7 @@ static void survey_span(const struct batching *batching, struct batch_span *span
         struct portion portion = portion_of(batching, span, served);
         span->open_s += portion.open_s;
         span->guessed_s += portion.guessed_s;
+        span->unseen_tokens += portion.is_streamed ? 0 : portion.work[WORK_OUTPUT];
         for (int kind = 0; kind < WORK_KINDS; kind++)
             span->work[kind] += portion.work[kind];
     }
@@ -290,10 +304,13 @@ static void charge(const struct batching *batching, const struct batch_span *spa
     terms->overlap_j += is_alone ? 0 : above_j * part * (1 - part) * (own.is_streamed ? 1 : 2);
     terms->at_stake_j += at_stake_j;
     terms->guessed_j += has_no_counts ? at_stake_j : guessed * among_counted * above_j;
-    if (span->energy_j >= FLAT_POWER * batching->highest_w * seconds(span->end_ns - span->start_ns))
-        terms->guessed_j +=
-            CAP_SAVING * part * above_j *
-            fabs(prompt_part(batching, own.work) - prompt_part(batching, span->work));
+    /* Prompts hold up the output. Where that is not seen, the fit confuses the two as under a cap.
+     */
+    bool is_flat =
+        span->energy_j >= FLAT_POWER * batching->highest_w * seconds(span->end_ns - span->start_ns);
+    double confused = is_flat ? 1 : ratio(span->unseen_tokens, span->work[WORK_OUTPUT]);
+    terms->guessed_j += confused * CAP_SAVING * part * above_j *
+                        fabs(prompt_part(batching, own.work) - prompt_part(batching, span->work));
     served->charges.prompt_is_guessed |= own.guessed_s > 0;
     served->charges.is_guessed |= !is_alone && (has_no_counts || !batching->costs.fitted);
     served->charges.is_incomplete |= !span->is_complete;
@@ -444,16 +461,18 @@ static void forget_counts(struct served *served, int64_t divided_ns)
     memmove(served->counts, served->counts + old - 1, served->count_count * sizeof *served->counts);
 }
 
-/* A prompt whose counts change after it has been charged may have had any share. */
-static void check_prompt(struct served *served, int64_t divided_ns)
+/* If a prompt's counts change after it has been charged, the bound covers the difference. */
+static void check_prompt(const struct batching *batching, struct served *served)
 {
     struct charges *charges = &served->charges;
     double computed = served->prompt_tokens - served->cached_tokens;
-    if (served->first_ns >= divided_ns || charges->prompt_is_guessed ||
-        !(fabs(charges->work[WORK_PROMPT] - computed) > 1))
+    double wrong = fabs(charges->work[WORK_PROMPT] - computed);
+    if (served->first_ns >= batching->divided_ns || charges->prompt_is_guessed || !(wrong > 1))
         return;
+    const double work[WORK_KINDS] = {wrong, wrong * served->prompt_tokens};
+    charges->terms.guessed_j +=
+        fmin(costs_of_work(&batching->costs, work).energy_j, charges->terms.at_stake_j);
     charges->prompt_is_guessed = charges->is_guessed = true;
-    charges->terms.guessed_j = charges->terms.at_stake_j;
 }
 
 struct served *batching_advance(struct batching *batching, int64_t overdue_ns, bool is_awaited)
@@ -463,7 +482,7 @@ struct served *batching_advance(struct batching *batching, int64_t overdue_ns, b
     int64_t turn_ns = 0;
     for (struct served *served = batching->first; served; served = served->next) {
         forget_counts(served, batching->divided_ns);
-        check_prompt(served, batching->divided_ns);
+        check_prompt(batching, served);
         served->turn_ns = max_ns(served->turn_ns, turn_ns);
         turn_ns = max_ns(served->turn_ns, served->first_ns == INT64_MAX ? 0 : served->first_ns);
     }

@@ -14,8 +14,7 @@ enum {
 #define MOST_MISFIT 0.4
 /* and knows the prompts' part of the energy to within this. */
 #define MOST_PROMPT_DOUBT 0.25
-/* Time without requests held other work if nearly all of it drew this much more than a busy span.
- */
+/* A span without requests held other work if it drew this much more than some busy span. */
 #define MOST_IDLE_OVER_BUSY 1.1
 /* No span is taken to be measured or modelled more closely than this. */
 #define LEAST_MISFIT 0.01
@@ -104,7 +103,8 @@ void evidence_free(struct cost_evidence *evidence)
 
 /*
  * Time without requests may hold other work, such as loading a model. So the idle power is its
- * median, is never above that of a busy span, and may be as low as its lowest tenth.
+ * median, is never above that of a busy span, and may be as low as its lowest tenth. If the median
+ * is of other work, the lowest tenth is used, unless that is too.
  */
 static void find_idle(struct cost_evidence *evidence, struct costs *costs)
 {
@@ -115,8 +115,9 @@ static void find_idle(struct cost_evidence *evidence, struct costs *costs)
         costs->idle_error_w = evidence->lowest_busy_w;
         return;
     }
-    costs->idle_w = fmin(median_w, busy_w);
-    costs->idle_error_w = fmax(costs->idle_w - low_w, median_w - costs->idle_w);
+    costs->idle_w = fmin(median_w > MOST_IDLE_OVER_BUSY * busy_w ? low_w : median_w, busy_w);
+    costs->idle_error_w =
+        fmax(costs->idle_w - low_w, fmin(median_w, MOST_IDLE_OVER_BUSY * busy_w) - costs->idle_w);
 }
 
 /* The sum over the spans of the square of (factors . columns). */

@@ -47,8 +47,6 @@ def test_bounds_hold_on_random_boards():
         {"unstreamed_share": 0.3},
         {"cancelled_share": 0.1, "counts_late": 1},
         {"opaque_share": 0.05},
-        {"seldom_share": 0.3},
-        {"cached_late": 1, "cached_share": 0.6},
     ],
     ids=str,
 )
@@ -74,8 +72,21 @@ def test_a_server_that_was_never_idle_does_not_pass_its_idle_draw_for_work(tmp_p
 
 
 def test_a_warm_up_is_not_taken_for_the_idle_power():
-    run = serve(10000, warmup_w=690, quiet_s=0.01, rate_hz=12)
-    assert score(run.calls).live_covered >= 0.9
+    one = score(serve(10000, warmup_w=690, quiet_s=5, rate_hz=12).calls)
+    assert one.live_covered >= 0.9 and one.final_covered >= 0.9 and one.final <= 0.1
+
+
+def test_tokens_that_are_told_of_seldom_are_waited_for():
+    scores = [score(serve(**draw_engine(seed), seldom_share=1).calls) for seed in SEEDS[:10]]
+    assert statistics.mean(one.final_covered for one in scores) >= 0.9
+    slow = score(serve(10000, seldom_share=1, size=4, rate_hz=1, duration_s=200).calls)
+    assert 2 * slow.final <= slow.equal
+
+
+def test_a_prompt_that_turns_out_to_be_cached_widens_its_bound():
+    slow = {"size": 4, "rate_hz": 1, "duration_s": 200, "cached_share": 0.1, "cached_late": 1}
+    calls = [call for seed in SEEDS[:8] for call in serve(seed, **slow).calls if call.cached > 1500]
+    assert score(calls).final_covered >= 0.85
 
 
 @pytest.mark.parametrize("traffic", [{}, {"opaque_share": 0.2}, {"rate_hz": 0.3}], ids=str)

@@ -199,12 +199,13 @@ static void print_results(void)
         if (joules_request_wait(call->request, 0, &share) != 0)
             exit(1);
         struct priced last = costs_price(&costs, &call->request->served.charges.terms);
-        printf("{\"true_j\":%.9g,\"true_prompt_j\":%.9g,\"equal_j\":%.9g,\"prompt\":%g,\"output\":%"
+        printf("{\"true_j\":%.9g,\"true_prompt_j\":%.9g,\"equal_j\":%.9g,\"prompt\":%g,\"cached\":%"
+               "g,\"output\":%"
                "g,\"live_j\":%.9g,"
                "\"live_error_j\":%.9g,\"final_j\":%.9g,\"final_error_j\":%.9g,\"fitted\":%d,"
                "\"counted\":%d}\n",
-               call->true_j, call->true_prompt_j, call->equal_j, call->prompt, call->made,
-               share.energy_j, share.error_j, last.energy_j, last.error_j, share.fitted,
+               call->true_j, call->true_prompt_j, call->equal_j, call->prompt, call->cached,
+               call->made, share.energy_j, share.error_j, last.energy_j, last.error_j, share.fitted,
                !isnan(share.prompt_tokens));
         joules_request_release(call->request);
     }
