@@ -102,6 +102,7 @@ def env(sysfs):
     prefixes = ("CUDA_", "SLURM", "OMPI_", "PMI", "NVSIM_", "RANK", "TORCHELASTIC_")
     prefixes += ("LOCAL_", "WORLD_SIZE", "MASTER_", "MPI_", "CROSS_", "GROUP_")
     prefixes += ("JOULES_SOCKET", "ZEUSD_", "NOTIFY_SOCKET", "ZE_", "ONEAPI_", "PBS_", "LSB_")
+    prefixes += ("OTEL_",)
     clean = {key: value for key, value in os.environ.items() if not key.startswith(prefixes)}
     path = os.pathsep.join(map(str, [BUILD / "python", ROOT / "compat", DOUBLES, SUPPORT]))
     return {**clean, "JOULES_SYSFS_ROOT": str(sysfs), "PYTHONPATH": path}

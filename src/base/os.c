@@ -9,6 +9,16 @@ unsigned wakeup_count(struct wakeup *wakeup)
     return atomic_load(&wakeup->count);
 }
 
+bool wakeup_wait_for(struct wakeup *wakeup, const atomic_bool *flag, int64_t deadline_ns)
+{
+    for (;;) {
+        unsigned seen = wakeup_count(wakeup);
+        if (*flag || system_clock.now_ns() >= deadline_ns)
+            return *flag;
+        wakeup_wait(wakeup, seen, deadline_ns);
+    }
+}
+
 void sleep_until_ns(int64_t deadline_ns)
 {
     struct wakeup never = {0};

@@ -29,6 +29,8 @@ unsigned wakeup_count(struct wakeup *wakeup);
 void wakeup_signal(struct wakeup *wakeup);
 /* Returns once the count has left `seen` or the system clock has reached the deadline, or early. */
 void wakeup_wait(struct wakeup *wakeup, unsigned seen, int64_t deadline_ns);
+/* Waits until `flag` is set, or until the deadline. Returns the flag. */
+bool wakeup_wait_for(struct wakeup *wakeup, const atomic_bool *flag, int64_t deadline_ns);
 
 /* Returns once the system clock has reached the deadline. */
 void sleep_until_ns(int64_t deadline_ns);
@@ -44,6 +46,9 @@ ssize_t write_without_signal(int fd, const void *bytes, size_t length);
 
 /* A stream socket that never blocks, and that no child inherits. -1 with errno set. */
 int socket_open(int domain);
+
+/* Makes a library's socket like ours: no child inherits it, and it signals no other thread. */
+void socket_adopt(int fd);
 
 /* The user at the other end of a Unix socket. */
 bool socket_peer(int fd, uid_t *uid);

@@ -112,13 +112,18 @@ pid_t process_parent(pid_t pid)
     return size == sizeof info ? (pid_t)info.pbsi_ppid : -1;
 }
 
+void socket_adopt(int fd)
+{
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    fcntl(fd, F_SETNOSIGPIPE, 1);
+}
+
 int socket_open(int domain)
 {
     int fd = socket(domain, SOCK_STREAM, 0);
     if (fd >= 0) {
-        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        socket_adopt(fd);
         fcntl(fd, F_SETFL, O_NONBLOCK);
-        fcntl(fd, F_SETNOSIGPIPE, 1);
     }
     return fd;
 }

@@ -2,6 +2,7 @@
 #include "base/os.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <signal.h>
@@ -85,6 +86,11 @@ pid_t process_parent(pid_t pid)
 int socket_open(int domain)
 {
     return socket(domain, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+void socket_adopt(int fd)
+{
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
 }
 
 bool socket_peer(int fd, uid_t *uid)

@@ -64,10 +64,13 @@ static struct substring take_word(const char **at, const char *end)
 static enum secrecy secrecy_of(struct substring name)
 {
     struct substring last = {""}, before = last, word;
-    bool doubtful = false, secret = false;
+    bool doubtful = false, secret = false, of_otlp = false;
     for (const char *at = name.at; (word = take_word(&at, name.at + name.length)).length > 0;) {
         if (last.length == 0 && is_listed(word, "no "))
             return PUBLIC;
+        /* Any header of OTLP may be a login, and the flag may be cut short, as in --otlp-h. */
+        secret |= of_otlp && strncasecmp(word.at, "headers", word.length) == 0;
+        of_otlp |= is_listed(word, "otlp ");
         secret |= is_listed(word, "*password *passwd *passphrase *secret *apikey ");
         doubtful |= is_listed(word, "*token *key keys auth credential credentials creds login pass "
                                     "pat sig signature ");

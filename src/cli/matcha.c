@@ -35,13 +35,6 @@ static int take_label(const char *value, joules_config *config)
     return STATUS_FAILED;
 }
 
-static int refuse_otlp(const char *value, joules_config *config)
-{
-    (void)value, (void)config;
-    say("joules does not push OTLP; let the collector scrape --prometheus [HOST]:PORT instead");
-    return STATUS_FAILED;
-}
-
 /* `run` takes all but the first. */
 static const struct cli_option wrap_options[] = {
     {'p', "keep-output", NULL, NULL, .flag = &ignored},
@@ -57,9 +50,11 @@ static const struct cli_option wrap_options[] = {
     {0, "prometheus", "[HOST]:PORT", "serve /metrics", .string = &options.prometheus},
     {0, "summary-gpus", NULL, "name the GPUs in the summary line (or set MATCHA_SUMMARY_GPUS=1)",
      .flag = &options.summary_gpus},
-    {0, "otlp", "URL", NULL, .take = refuse_otlp},
-    {0, "otlp-header", "KEY=VALUE", NULL, .take = refuse_otlp},
-    {0, "otlp-interval", "MS", NULL, .take = refuse_otlp},
+    {0, "otlp", "URL", "push metrics to an OTLP/HTTP collector", .string = &options.otlp},
+    {0, "otlp-header", "KEY=VALUE", "add a header to each push; may be repeated",
+     .strings = &options.otlp_headers},
+    {0, "otlp-interval", "MS", "time between pushes (default 10000)",
+     .count = &options.otlp_interval_ms},
     {0},
 };
 

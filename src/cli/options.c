@@ -81,6 +81,13 @@ static void add_shared_rows(struct option_table *table, unsigned groups,
          .string = &arguments->export.prometheus},
         {0, "textfile", "FILE", "keep the same metrics in a .prom file, for node_exporter",
          .string = &arguments->export.textfile},
+        {0, "otlp", "URL", "push them to OpenTelemetry, such as at http://localhost:4318",
+         .string = &arguments->export.otlp.url},
+        {0, "otlp-header", "KEY=VALUE",
+         "add a header, which ps shows; or OTEL_EXPORTER_OTLP_HEADERS",
+         .strings = &arguments->export.otlp.headers},
+        {0, "otlp-interval", "TIME", "time between pushes (default 10s)",
+         .duration_ns = &arguments->export.otlp.interval_ns},
         {0},
     };
     const struct cli_option volume[] = {
@@ -124,6 +131,8 @@ static int apply(const struct cli_option *row, const char *origin, const char *v
         *row->flag = true;
     if (row->string)
         *row->string = value;
+    if (row->strings)
+        text_add_bytes(row->strings, value, strlen(value) + 1);
     if (row->duration_ns && !duration_parse(value, row->duration_ns)) {
         say("%s: '%s' is not a time above zero; write it as 250ms, 2s or 5m", origin, value);
         return STATUS_USAGE;
@@ -137,6 +146,12 @@ static int apply(const struct cli_option *row, const char *origin, const char *v
         return STATUS_USAGE;
     }
     return row->take ? row->take(value, config) : 0;
+}
+
+/* A message leaves out an unknown option's value, which may be a secret. */
+static int name_length(const char *word)
+{
+    return (int)strcspn(word, "=");
 }
 
 /* Explains getopt_long()'s ':' or '?'. `word` is the last one that it consumed. */
@@ -156,9 +171,9 @@ static int reject(const struct usage *usage, const struct option_table *table, c
         if (row->help)
             guess_consider(&guess, row->name);
     if (guess.best)
-        return usage_error(usage, "unknown or ambiguous option '%s'; did you mean --%s?", word,
-                           guess.best);
-    return usage_error(usage, "unknown or ambiguous option '%s'", word);
+        return usage_error(usage, "unknown or ambiguous option '%.*s'; did you mean --%s?",
+                           name_length(word), word, guess.best);
+    return usage_error(usage, "unknown or ambiguous option '%.*s'", name_length(word), word);
 }
 
 /* As in `-output FILE`, which getopt_long() would read as `-o utput`. */
@@ -194,7 +209,8 @@ static int parse(const struct usage *usage, struct option_table *table, int argc
         const char *next = argv[optind ? optind : 1];
         const struct cli_option *row = lacks_a_dash(table, next);
         if (row)
-            return usage_error(usage, "unknown option '%s'; did you mean --%s?", next, row->name);
+            return usage_error(usage, "unknown option '%.*s'; did you mean --%s?",
+                               name_length(next), next, row->name);
         int code = getopt_long(argc, argv, shorts, longs, NULL);
         if (code == -1)
             break;
@@ -291,6 +307,7 @@ void arguments_free(struct arguments *arguments)
 {
     joules_config_free(arguments->config);
     arguments->config = NULL;
+    text_free(&arguments->export.otlp.headers);
 }
 
 int options_run(const struct usage *usage, int argc, char **argv, int (*run)(struct arguments *))

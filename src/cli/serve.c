@@ -8,9 +8,9 @@ static struct serve_options options = {.idle_ns = HTTP_IDLE_NS};
 
 static const struct usage usage = {
     .command = "serve",
-    .about =
-        "Serves this machine's energy until Ctrl-C or TERM: as metrics for Prometheus, or as a\n"
-        "relay through which users without root read CPU and memory energy.",
+    .about = "Serves this machine's energy until Ctrl-C or TERM: as metrics for Prometheus or\n"
+             "OpenTelemetry, or as a relay through which users without root read CPU and\n"
+             "memory energy.",
     .examples = "joules serve --prometheus :9410\n"
                 "# For node_exporter\n"
                 "joules serve --textfile /var/lib/prometheus/node-exporter/joules.prom\n"
@@ -35,9 +35,9 @@ static const struct usage usage = {
 
 static int serve(struct arguments *arguments)
 {
-    bool exports = arguments->export.prometheus || arguments->export.textfile;
-    if (!exports && !options.socket_path)
-        return usage_error(&usage, "nothing to serve; give --prometheus, --textfile or --socket");
+    if (!exporter_is_wanted(&arguments->export) && !options.socket_path)
+        return usage_error(&usage,
+                           "nothing to serve; give --prometheus, --textfile, --otlp or --socket");
     if (!options.socket_path && (options.group || options.allow_controls))
         return usage_error(&usage, "--group and --allow-controls are the relay's; add --socket");
     if (options.socket_path && !options.socket_path[0])

@@ -2,9 +2,11 @@
 #ifndef JOULES_CLI_USAGE_H
 #define JOULES_CLI_USAGE_H
 
+#include "base/text.h"
 #include "joules.h"
 
-/* A table ends with {0}. Each row sets one of the last six members, or a setting and one other. */
+/* A table ends with {0}. Each row sets one of the last seven members, or a setting and one other.
+ */
 struct cli_option {
     char letter; /* 0 if it has no short form. */
     const char *name;
@@ -13,6 +15,7 @@ struct cli_option {
     const char *choices;    /* Words for the shell to offer, between spaces; or NULL. */
     bool *flag;
     const char **string;
+    struct text *strings; /* Each value is added, and a NUL after it. */
     int64_t *duration_ns;
     uint64_t *count;
     const char *setting;                                   /* A key of joules_config_set(). */
@@ -53,7 +56,7 @@ enum {
     SHARED_RATES = 1 << 5,    /* --region, --intensity, --pue and the prices */
     SHARED_ALL = (1 << 6) - 1,
     /* These are for run and wrap alone, and not part of SHARED_ALL. */
-    SHARED_EXPORT = 1 << 7, /* --prometheus, --textfile */
+    SHARED_EXPORT = 1 << 7, /* --prometheus, --textfile, --otlp */
     SHARED_RANKS = 1 << 6,  /* --every-rank, without which a job's ranks divide the work */
 };
 

@@ -10,6 +10,9 @@ struct matcha_options {
     const char *output;
     const char *run_id;
     const char *prometheus;
+    const char *otlp;
+    struct text otlp_headers;
+    uint64_t otlp_interval_ms;
     bool summary_gpus;
 };
 

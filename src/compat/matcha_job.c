@@ -1,10 +1,11 @@
 /* `matcha run` and `matcha wrap`. */
+#include "base/duration.h"
 #include "compat/matcha.h"
 #include "compat/matcha_dialect.h"
 #include "compat/matcha_markers.h"
 #include "process/passthrough.h"
-#include "render/message.h"
 #include "render/figure.h"
+#include "render/message.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -67,6 +68,13 @@ static bool configure(struct arguments *arguments, const struct matcha_options *
     matcha_shape_record(config);
     arguments->export.dialect = &matcha_dialect;
     arguments->export.prometheus = options->prometheus;
+    struct otlp_options *otlp = &arguments->export.otlp;
+    if (options->otlp && *options->otlp) {
+        otlp->url = options->otlp;
+        otlp->interval_ns = after_periods_ns(0, options->otlp_interval_ms, NS_PER_MS);
+        text_add_bytes(&otlp->headers, text_string(&options->otlp_headers),
+                       options->otlp_headers.length);
+    }
     return matcha_choose_backend(config) && set_if_given(config, "interval", interval) &&
            set_if_given(config, "run_id", getenv("MATCHA_RUN_ID")) &&
            set_if_given(config, "run_id", options->run_id) && set_output(config, arguments->output);

@@ -150,9 +150,28 @@ static void write_page(struct exposition *page, const struct page_figures *figur
     write_training(page, &figures->progress);
 }
 
+static void describe(struct text *resource, joules_meter *meter,
+                     const struct metrics_settings *settings)
+{
+    bool counted = true;
+    const joules_device *device;
+    for (size_t i = 0; (device = joules_meter_device(meter, i)); i++)
+        counted &= !is_measured_gpu(device) || !strcmp(joules_meter_source(meter, i), "counter");
+    otlp_describe(resource, "service.name", "matcha");
+    otlp_describe(resource, "service.version", joules_version());
+    otlp_describe(resource, "matcha.energy_source", counted ? "counter" : "polled");
+    otlp_describe(resource, "matcha.backend", matcha_backend_of(meter));
+    describe_run(resource, "matcha", meter, settings);
+}
+
 const struct dialect matcha_dialect = {
     .prefix = "matcha_",
     .own_labels = (const char *const[]){NULL},
     .backend = matcha_backend_of,
     .write = write_page,
+    .scope = "matcha",
+    .describe = describe,
+    .unpushed = (const char *const[]){"info", "power_watts", "gpu_utilization_ratio",
+                                      "gpu_temperature_celsius", "gpu_memory_used_bytes",
+                                      "step_gpu_peak_power_watts", "backend", "uuid", NULL},
 };

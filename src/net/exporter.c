@@ -36,7 +36,14 @@ struct exporter {
     struct wakeup changed;
     atomic_int write_error; /* The first. */
     bool error_reported;
+
+    struct otlp_push *push;
 };
+
+bool exporter_is_wanted(const struct export_options *options)
+{
+    return options->prometheus || options->textfile || options->otlp.url;
+}
 
 bool exporter_check(const struct export_options *options)
 {
@@ -51,6 +58,8 @@ bool exporter_check(const struct export_options *options)
         text_add(&why, "--textfile needs a file name, such as joules.prom");
     else if (options->textfile && why.length == 0)
         output_may_replace(text_string(&path), textfile_kind, &why);
+    if (why.length == 0)
+        otlp_check(&options->otlp, &why);
     bool valid = why.length == 0;
     if (!valid)
         say("%s", why.bytes);
@@ -150,6 +159,7 @@ static void *keep_writing(void *context)
 
 void exporter_collect_warnings(struct exporter *exporter, struct text *messages)
 {
+    otlp_collect_warnings(exporter ? exporter->push : NULL, messages);
     if (!exporter || exporter->write_error == 0 || exporter->error_reported)
         return;
     exporter->error_reported = true;
@@ -164,11 +174,15 @@ bool exporter_prepare(const struct export_options *options, joules_config *confi
                       struct exporter **exporter)
 {
     static struct exporter only; /* Its threads are never joined. */
-    *exporter = options->prometheus || options->textfile ? &only : NULL;
+    *exporter = exporter_is_wanted(options) ? &only : NULL;
     if (!*exporter)
         return true;
     only.options = *options;
     joules_config_set(config, "telemetry", "load,throttle,limit,clocks");
+    if (options->otlp.url && http_missing()) {
+        say("--otlp needs %s. Install it and build joules again.", http_missing());
+        return false;
+    }
     return (!options->prometheus || take_port(&only, options->prometheus)) &&
            (!options->textfile || take_path(&only, options->textfile));
 }
@@ -191,6 +205,7 @@ bool exporter_start(struct exporter *exporter, joules_meter *meter, const joules
     if (metrics && options->textfile)
         exporter->writing = thread_start_detached("joules-textfile", keep_writing, exporter);
     if (!metrics || (options->textfile && !exporter->writing) ||
+        (options->otlp.url && !(exporter->push = otlp_start(&options->otlp, metrics))) ||
         (options->prometheus && !http_start(exporter->fd, idle_ns, answer, metrics))) {
         say("cannot serve metrics: %s", joules_strerror(JOULES_ENOMEM));
         return false;
@@ -201,6 +216,8 @@ bool exporter_start(struct exporter *exporter, joules_meter *meter, const joules
         (!quiet || strtol(endpoint.port, NULL, 10) == 0))
         message_add(messages, "prometheus endpoint at http://%s/metrics",
                     text_string(&exporter->address));
+    if (exporter->push && !quiet)
+        message_add(messages, "otlp exporter pushing to %s", otlp_address(exporter->push));
     const char *suffix = strrchr(text_string(&exporter->path), '.');
     if (options->textfile && (!suffix || strcmp(suffix, ".prom") != 0))
         message_add(messages, "warning: node_exporter reads only files whose names end in .prom");
@@ -229,11 +246,8 @@ void exporter_stop(struct exporter *exporter)
     exporter->stopping = true;
     wakeup_signal(&exporter->changed);
     int64_t deadline_ns = joules_now_ns() + LAST_WRITE_WAIT_NS;
-    for (unsigned seen = 0; exporter->writing && joules_now_ns() < deadline_ns;) {
-        seen = wakeup_count(&exporter->changed);
-        if (exporter->written)
-            break;
-        wakeup_wait(&exporter->changed, seen, deadline_ns);
-    }
+    otlp_stop(exporter->push);
+    if (exporter->writing)
+        wakeup_wait_for(&exporter->changed, &exporter->written, deadline_ns);
     metrics_release(exporter->metrics);
 }

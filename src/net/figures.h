@@ -4,6 +4,7 @@
 
 #include "joules.h"
 #include "net/exposition.h"
+#include "net/metrics_settings.h"
 #include "steps/scanner.h"
 
 enum { TRAINING_LIMIT = 64 };
@@ -44,8 +45,17 @@ struct dialect {
     /* The value of a "backend" label for every series; may be NULL. */
     const char *(*backend)(const joules_meter *meter);
     void (*write)(struct exposition *page, const struct page_figures *figures);
+
+    /* For OTLP, which is sent the page too. The last two may be NULL. */
+    const char *scope;
+    void (*describe)(struct text *resource, joules_meter *meter,
+                     const struct metrics_settings *settings);
+    void (*write_more)(struct otlp_message *message, const struct page_figures *figures);
+    const char *const *unpushed; /* As in struct exposition. */
 };
 
-extern const struct dialect own_dialect;
+/* Adds PROGRAM.run_id for a job, and PROGRAM.label.KEY for each label. */
+void describe_run(struct text *resource, const char *program, joules_meter *meter,
+                  const struct metrics_settings *settings);
 
 #endif

@@ -117,12 +117,17 @@ const char *http_missing(void)
     return NULL;
 }
 
-bool http_start(int fd, int64_t idle_ns, http_handler *handler, void *context)
+void http_silence(void)
 {
     static bool quiet;
     if (!quiet)
         event_set_log_callback(keep_quiet);
     quiet = true;
+}
+
+bool http_start(int fd, int64_t idle_ns, http_handler *handler, void *context)
+{
+    http_silence();
     struct http_server *server = malloc(sizeof *server);
     if (!server)
         return false;

@@ -26,6 +26,9 @@ typedef bool http_handler(void *context, const struct http_request *request,
 /* The package to install, in a build that has no server; else NULL. */
 const char *http_missing(void);
 
+/* Keeps libevent's log off stderr. Call it on the main thread, before any use of libevent. */
+void http_silence(void);
+
 /*
  * Serves a listening socket until the process ends. A connection that brings no whole request for
  * `idle_ns` is closed. False if out of memory, descriptors or threads.

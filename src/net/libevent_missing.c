@@ -1,4 +1,5 @@
 /* What a build without libevent has in place of the servers. */
+#include "net/otlp_client.h"
 #include "net/relay.h"
 
 const char *http_missing(void)
@@ -11,6 +12,30 @@ bool http_start(int fd, int64_t idle_ns, http_handler *handler, void *context)
 {
     (void)fd, (void)idle_ns, (void)handler, (void)context;
     return false;
+}
+
+struct otlp_client *otlp_client_new(const char *url, const struct text *headers, struct text *why)
+{
+    (void)url, (void)headers, (void)why;
+    return NULL;
+}
+
+void otlp_client_free(struct otlp_client *client)
+{
+    (void)client;
+}
+
+const char *otlp_client_address(const struct otlp_client *client)
+{
+    (void)client;
+    return "";
+}
+
+struct otlp_reply otlp_client_post(struct otlp_client *client, const struct text *body,
+                                   int64_t deadline_ns, const atomic_bool *abandon)
+{
+    (void)client, (void)body, (void)deadline_ns, (void)abandon;
+    return (struct otlp_reply){OTLP_UNANSWERED};
 }
 
 bool relay_start(int fd, joules_machine *machine, const struct relay_settings *settings,

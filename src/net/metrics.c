@@ -3,7 +3,7 @@
 #include "api/session.h"
 #include "base/duration.h"
 #include "base/os.h"
-#include "net/figures.h"
+#include "net/metrics_joules.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -23,7 +23,8 @@
 struct metrics {
     const struct dialect *dialect;
     struct label *labels;
-    int64_t start_ns, lag_ns;
+    struct text resource;
+    int64_t start_ns, start_wall_ns, lag_ns;
     atomic_bool finished;
     struct wakeup ended;
 
@@ -32,7 +33,7 @@ struct metrics {
     struct page_figures figures;
     joules_result *results;
     struct text page;
-    int64_t page_ns, coarse_ns;
+    int64_t page_ns, coarse_ns, pushed_wall_ns;
     bool total_is_coarse;
 
     pthread_mutex_t progress_lock; /* Of these, and only ever held to copy them. */
@@ -115,7 +116,9 @@ struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *
     }
     metrics->step_results = metrics->results + count;
     metrics->start_ns = figures->run.total.start_ns;
+    metrics->start_wall_ns = metrics->pushed_wall_ns = session_wall_ns(meter, metrics->start_ns);
     metrics->lag_ns = session_lag_ns(meter);
+    metrics->dialect->describe(&metrics->resource, meter, settings);
     for (size_t i = 0; i < count; i++) {
         const joules_device *device = joules_meter_device(meter, i);
         figures->devices[i] = (struct device_figures){device, session_overlaps(meter, i), "", NAN,
@@ -258,6 +261,38 @@ bool metrics_page(struct metrics *metrics, struct text *out)
     }
     pthread_mutex_unlock(&metrics->lock);
     return alive;
+}
+
+static void write_otlp(struct metrics *metrics, struct text *out)
+{
+    const struct dialect *dialect = metrics->dialect;
+    const struct page_figures *figures = &metrics->figures;
+    /* Points have the time up to which the counters run, and a later one than any before. */
+    int64_t time_ns = figures->running
+                          ? metrics->page_ns - metrics->lag_ns
+                          : metrics->start_ns + llround(figures->run.total.duration_s * NS_PER_S);
+    metrics->pushed_wall_ns =
+        max_ns(session_wall_ns(metrics->meter, time_ns), metrics->pushed_wall_ns + NS_PER_MS);
+    struct otlp_message message = {out, metrics->start_wall_ns, metrics->pushed_wall_ns};
+    otlp_begin(&message, &metrics->resource, dialect->scope);
+    if (dialect->write_more)
+        dialect->write_more(&message, figures);
+    dialect->write(&(struct exposition){.prefix = dialect->prefix,
+                                        .common = metrics->labels,
+                                        .otlp = &message,
+                                        .unpushed = dialect->unpushed},
+                   figures);
+    otlp_end(&message);
+}
+
+bool metrics_otlp(struct metrics *metrics, struct text *out)
+{
+    text_clear(out);
+    bool alive = refresh(metrics);
+    if (alive)
+        write_otlp(metrics, out);
+    pthread_mutex_unlock(&metrics->lock);
+    return alive && !out->failed;
 }
 
 bool metrics_health(struct metrics *metrics, struct text *out)

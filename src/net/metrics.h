@@ -7,14 +7,7 @@
 
 #include "base/text.h"
 #include "joules.h"
-
-struct metrics_settings {
-    const struct dialect *dialect; /* NULL for our own names. */
-    bool of_job;                   /* The run is one job's, whose id goes on each series. */
-    bool has_steps;
-    char *const *labels; /* Keys and values in turn, which are copied. */
-    size_t label_count;
-};
+#include "net/metrics_settings.h"
 
 struct metrics;
 
@@ -26,6 +19,9 @@ struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *
  * False once the meter has been let go.
  */
 bool metrics_page(struct metrics *metrics, struct text *out);
+
+/* Replaces `out` with the same figures as a request of OTLP. Also false if out of memory. */
+bool metrics_otlp(struct metrics *metrics, struct text *out);
 
 /* Whether all is well. Adds a line that says so, or one for each device that gives no readings. */
 bool metrics_health(struct metrics *metrics, struct text *out);

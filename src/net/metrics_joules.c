@@ -1,5 +1,7 @@
 /* Our names. A sum over any one family counts each joule once. */
-#include "net/figures.h"
+#include "net/metrics_joules.h"
+
+#include "net/metrics_hardware.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -159,4 +161,7 @@ const struct dialect own_dialect = {
                                         "driver_version", "version", "reason", "metric", "le",
                                         "quantile", NULL},
     .write = write_page,
+    .scope = "joules",
+    .describe = hardware_describe,
+    .write_more = hardware_write,
 };

@@ -135,8 +135,9 @@ bool job_open(struct job *job, const int streams[3])
         say("cannot start a process: %s", strerror(errno));
         return false;
     }
-    /* A node's ranks would fight over one port or file. */
-    if (divides_work(job) && job->identity.local_rank > 0)
+    /* A node's ranks would fight over one port or file, but each can push its own devices. */
+    bool is_later_rank = divides_work(job) && job->identity.local_rank > 0;
+    if (is_later_rank)
         job->arguments->export.prometheus = job->arguments->export.textfile = NULL;
     if (!exporter_prepare(&job->arguments->export, config, &job->exporter)) {
         job->refusal = STATUS_FAILED;
@@ -165,7 +166,8 @@ bool job_open(struct job *job, const int streams[3])
     /* What is wrong at the start is mostly the same on every node, and each record has its own. */
     while (is_silent_rank(job) && joules_meter_notice(job->meter, job->notices_seen))
         job->notices_seen++;
-    return exporter_start(job->exporter, job->meter, config, job->arguments->quiet, &job->messages);
+    return exporter_start(job->exporter, job->meter, config, job->arguments->quiet || is_later_rank,
+                          &job->messages);
 }
 
 void job_start_accounting(struct job *job, struct step_accounting *accounting,

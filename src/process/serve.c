@@ -147,7 +147,7 @@ int serve_run(struct arguments *arguments, const struct serve_options *options)
     config_set_onlooker(arguments->config);
 
     /* A relay alone reads nothing until it is asked to, so it needs no meter. */
-    bool needs_meter = export->prometheus || export->textfile || arguments->output;
+    bool needs_meter = exporter_is_wanted(export) || arguments->output;
     struct serve_state server = {options};
     struct job *job;
     if (!job_init(&job, arguments, arguments->output ? JOB_HANGUP_REOPENS : 0) ||

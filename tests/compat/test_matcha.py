@@ -97,7 +97,7 @@ def test_the_summary_names_the_gpus_on_request(matcha):
         ("run --label x touch ran", 1, b"matcha: --label"),
         ("run --label =x touch ran", 1, b"matcha: --label"),
         ("wrap --json touch ran", 1, b"matcha: wrap --json needs --output"),
-        ("run --otlp URL touch ran", 1, b"--prometheus"),
+        ("run --otlp URL touch ran", 1, b"matcha: --otlp needs a URL"),
         ("run --gpu 2 touch ran", 1, b"no GPU '2'"),
         ("run --output . touch ran", 1, b"cannot write"),
         ("run no-such-command", 127, b"matcha: no-such-command: command not found\n"),

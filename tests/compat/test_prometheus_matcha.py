@@ -5,6 +5,7 @@ import time
 
 import pytest
 from cli_harness import python, wait_until
+from otlp_collector import Collector, attributes
 from serve_harness import Endpoint
 
 OPTIONS = ["--prometheus", "127.0.0.1:0", "--run-id", "r1", "--label", "team=a"]
@@ -74,3 +75,56 @@ def test_the_released_matcha_has_the_same_series(scrape, matcha, peers):
         } | set(re.findall(r"# TYPE .*", page.text))
 
     assert series(scrape(matcha)) == series(scrape(peers / "matcha"))
+
+
+@pytest.fixture
+def push(cli, scrape):
+    def after_the_steps(matcha):
+        collector = Collector(cli)
+        options = ["--otlp", collector.url, "--otlp-interval", "200", "--otlp-header", "k=a=b"]
+        command = [matcha, "wrap", *options, *OPTIONS[2:], *python(STEPS)]
+        job = cli.spawn(command, env={**cli.env, "PYTHONPATH": ""})
+        job.err.expect(f"matcha: otlp exporter pushing to {collector.url}/v1/metrics\n".encode())
+        found = collector.await_push(lambda push: push.values("matcha_step_number") == [30])
+        assert (found.path, found.headers["k"]) == ("/v1/metrics", "a=b")
+        return found
+
+    return after_the_steps
+
+
+def test_the_figures_that_are_pushed(push, matcha):
+    found = push(matcha)
+    assert found.resource.items() >= {
+        ("service.name", "matcha"),
+        ("matcha.run_id", "r1"),
+        ("matcha.backend", "nvml"),
+        ("matcha.label.team", "a"),
+    }
+    assert found.values("matcha_gpu_power_watts") == pytest.approx([200, 400, 500], rel=0.02)
+    assert [*attributes(found.points("matcha_gpu_power_watts")[0])] == [
+        "run_id",
+        "team",
+        "gpu",
+        "name",
+    ]
+    assert not {"matcha_info", "hw.energy"} & set(found.metrics)
+
+
+@pytest.mark.peers
+def test_the_released_matcha_pushes_the_same_series(push, matcha, peers):
+    def series(found):
+        kinds = {
+            (name, metric.unit, metric.sum.aggregation_temporality, metric.sum.is_monotonic)
+            for name, metric in found.metrics.items()
+        }
+        points = {
+            (name, *sorted(attributes(point).items()))
+            for name in found.metrics
+            for point in found.points(name)
+        }
+        # The release has no back end, and the others describe OpenTelemetry's SDK.
+        left_out = ("matcha.backend", "telemetry.sdk.", "service.instance.id")
+        resource = {key for key in found.resource if not key.startswith(left_out)}
+        return kinds, points, resource, found.scope.name, found.headers["Content-Type"]
+
+    assert series(push(matcha)) == series(push(peers / "matcha"))

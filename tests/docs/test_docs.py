@@ -12,6 +12,7 @@ from pathlib import Path
 import cli_harness
 import pytest
 from cli_harness import PATIENCE_S, fields, number, wait_until
+from otlp_collector import Collector
 from paths import BUILD, DOUBLES, ROOT
 from sdk_child import python
 from serve_harness import Endpoint, UnixConnection
@@ -129,6 +130,9 @@ def for_the_desk(line):
 def run_lines(desk, lines):
     assert lines
     for line in map(for_the_desk, lines):
+        if "--otlp " in line:
+            desk.collector = Collector(desk)
+            line = re.sub(r"--otlp \S+", f"--otlp {desk.collector.url}", line)
         print(line)
         job = desk.spawn(["bash", "-c", f"exec {line}" if line.startswith("joules") else line])
         checks = [check for start, check in LASTING.items() if re.match(f"joules ({start})", line)]
@@ -137,6 +141,8 @@ def run_lines(desk, lines):
         else:
             _, stderr = job.communicate(timeout=120)
             assert job.returncode == 0, stderr
+        if "--otlp " in line:
+            assert sum(desk.collector.pushes[-1].values("hw.energy")) > 0
 
 
 def commands_in(text):

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from cli_harness import fields
+from otlp_collector import Collector
 from paths import ROOT
 from serve_harness import Page
 
@@ -29,6 +30,9 @@ def test_it_installs_and_measures_and_names_what_it_lacks(cli, simulate, tmp_pat
     for arguments in (["serve", "--socket", "s"], ["run", "--prometheus", ":0", "echo", "ran"]):
         result = cli.run(*arguments)
         assert (result.returncode, result.stdout) == (1, b"") and b"libevent-dev" in result.stderr
+    collector = Collector(cli)
+    result = cli.run("run", "--otlp", collector.url, "echo", "ran")
+    assert (result.returncode, result.stdout) == (1, b"") and b"libevent-dev" in result.stderr
     advice = cli.run("doctor").stdout
     assert all(word in advice for word in (b"`report`", b"libjansson-dev", b"`serve", b"libevent"))
     for arguments, status in (["report", "r"], 1), (["diff", "r", "r"], 2):
