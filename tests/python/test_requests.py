@@ -8,7 +8,16 @@ import uuid
 from pathlib import Path
 
 import joules
-from sdk_child import caught_warnings, close_to, in_child, marks, raises, rows_of, steady_sim
+from sdk_child import (
+    caught_warnings,
+    close_to,
+    eventually,
+    in_child,
+    marks,
+    raises,
+    rows_of,
+    steady_sim,
+)
 
 pytestmark = marks("extension")
 
@@ -175,16 +184,17 @@ def test_a_forked_child_leaves_the_requests_alone():
 
 @in_child(markers=["unsanitized"])
 def test_memory_is_flat():
-    def resident_mb():
-        for number in range(250_000):
+    def peak_mb_after(count):
+        for number in range(count):
             with meter.request(number, prompt_tokens=5, model="small") as request:
                 request.token()
-        return (
-            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6
-        )
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
 
     with caught_warnings(), joules.Meter() as meter:
-        before_mb = resident_mb()
-        assert resident_mb() - before_mb < 8
+        # The backlog is at its largest once the ledger has looked at a full one.
+        peak_mb_after(100_000)
+        assert eventually(lambda: meter.serving().requests >= 65_536)
+        before_mb = peak_mb_after(0)
+        assert peak_mb_after(400_000) - before_mb < 8
     serving = meter.serving()
     assert serving.requests + serving.unfollowed_requests == 500_000
