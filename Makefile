@@ -21,9 +21,9 @@ CLANG_PACKAGES := clang clang-format clang-tidy g++ libclang-rt-dev
 CROSS_PACKAGES := binutils-aarch64-linux-gnu qemu-user
 
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
-SELF_CONTAINED = not (frameworks or peers or cluster or browser or latex or packaging or rehearsal)
+SELF_CONTAINED = not (frameworks or peers or cluster or browser or serving or latex or packaging or rehearsal)
 DETAILED_BENCHMARKS = background comparing overhead platform_accuracy python_window watching wrap_throughput \
-	reports scaling scrape zeus_window
+	reports scaling scrape proxy zeus_window
 
 # $(call compile,DIRECTORY,OPTIONS)
 compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DJOULES_TESTS=ON -DJOULES_PYTHON=ON \
@@ -35,7 +35,7 @@ suite = env JOBS=$(JOBS) TEST_JOBS=$(TEST_JOBS) .ci/suite $(1)
 
 .NOTPARALLEL:
 .PHONY: build demo test test-frameworks lint sanitize sanitize-address sanitize-thread fuzz bench \
-	build-clang setup nvidia-stub kernel-header test-peers test-browser test-cluster cross bench-details \
+	build-clang setup nvidia-stub kernel-header test-peers test-browser test-serving test-cluster cross bench-details \
 	stress test-hardware test-packaging test-rehearsal test-latex build-address build-thread downloads
 
 build: setup
@@ -71,6 +71,9 @@ test-browser: build
 test-latex: build
 	@packaging/apt-install $(LATEX_PACKAGES)
 	$(call pytest,$(BUILD)) -m latex
+
+test-serving: build .venv/llama/smol.gguf
+	$(call pytest,$(BUILD)) -m serving
 
 test-cluster: build .venv/frameworks.installed
 	@packaging/apt-install $(CLUSTER_PACKAGES)
@@ -160,7 +163,7 @@ build-clang: setup
 
 # All that the checks fetch, so that .ci/run can fetch it while it compiles.
 downloads: .venv/frameworks.installed .venv/cross.installed .venv/peers/installed nvidia-stub \
-		kernel-header
+		kernel-header .venv/llama/smol.gguf
 	@packaging/apt-install $(TEST_PACKAGES) $(PACKAGING_PACKAGES) $(BROWSER_PACKAGES) \
 		$(LATEX_PACKAGES) $(CLUSTER_PACKAGES) $(CLANG_PACKAGES) $(CROSS_PACKAGES)
 
@@ -184,6 +187,14 @@ setup: .venv/dev.installed
 # matcha's earlier distribution has the same module names as its current one.
 $(BUILD)/matcha-gpu: | .venv/peers/installed
 	.venv/peers/bin/pip install --quiet --no-deps --target $@ matcha-gpu==0.2.6
+
+.venv/llama/bin/llama-server: | .venv/bin/pip
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which gets llama.cpp" >&2; exit 1; }
+	micromamba create --quiet -y -p $(VENV)/llama -c conda-forge 'llama.cpp=*=cpu*'
+
+.venv/llama/smol.gguf: | .venv/serving.installed .venv/llama/bin/llama-server
+	python tests/support/small_model.py $@.part
+	mv $@.part $@
 
 # NVIDIA ships its stub library in no Python package. Without it, one test is skipped.
 nvidia-stub: $(if $(shell command -v micromamba),.venv/cuda/lib/stubs)

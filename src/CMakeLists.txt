@@ -83,9 +83,9 @@ macro(joules_optional library files)
   endif()
 endmacro()
 
-joules_sources(sources net steps launch process bench probe monitor compat)
+joules_sources(sources net net/proxy steps launch process bench probe monitor compat)
 joules_optional(jansson "compat/matcha_(runs|diff)")
-joules_optional(libevent "net/(http|otlp_client|connections|relay|relay_[a-z]+)")
+joules_optional(libevent "net/(http|otlp_client|connections|relay|relay_[a-z]+|proxy/[a-z_]+)")
 add_library(joules_commands STATIC ${sources})
 target_link_libraries(joules_commands PUBLIC joules_render $<$<PLATFORM_ID:Linux>:util>
                       $<TARGET_NAME_IF_EXISTS:joules_reports> $<TARGET_NAME_IF_EXISTS:libevent>)

@@ -427,6 +427,13 @@ void config_set_command_nodes(joules_config *config, long count)
     config->command_nodes = count;
 }
 
+void config_set_request_hook(joules_config *config,
+                             void (*settled)(void *, const char *model, const joules_share *),
+                             void *context)
+{
+    config->request_hook = (struct request_hook){settled, context};
+}
+
 void config_set_row_style(joules_config *config, struct row_style style)
 {
     config->style = style;

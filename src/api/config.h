@@ -5,6 +5,11 @@
 #include "meter/state.h"
 #include "record/writer.h"
 
+struct request_hook {
+    void (*settled)(void *context, const char *model, const joules_share *share);
+    void *context;
+};
+
 struct joules_config {
     struct meter_settings settings; /* Its `gpus` points at ours. */
     char *gpus;
@@ -14,6 +19,7 @@ struct joules_config {
     unsigned part;      /* Numbers the sessions in which a rank takes devices over; else 0. */
     long command_nodes; /* As in `struct identity`. */
     struct row_style style;
+    struct request_hook request_hook;
     bool per_node;
     bool keeps_rows; /* In memory, if there is no output. */
     struct spool_settings spool;

@@ -4,6 +4,7 @@
 #include "api/session.h"
 #include "carbon/live.h"
 #include "meter/meter.h"
+#include "meter/requests.h"
 #include "meter/results.h"
 #include "meter/sampler.h"
 #include "record/identity.h"
@@ -27,6 +28,7 @@ struct session {
     struct kept_rows *kept; /* Where the writer's rows go if it has no file; or NULL. */
     _Atomic int64_t written_ns;
     struct live_footprint *footprint;
+    struct request_hook request_hook;
     int exit_code;
 };
 
@@ -58,8 +60,11 @@ static void on_window(void *context, const joules_window *window)
 static void on_request(void *context, const joules_request *request)
 {
     struct session *session = context;
-    if (has_room(session))
+    if (session->writer && has_room(session))
         writer_request(session->writer, request);
+    if (session->request_hook.settled)
+        session->request_hook.settled(session->request_hook.context, request->model,
+                                      &request->share);
 }
 
 static void on_tick(void *context, int64_t now_ns)
@@ -95,8 +100,9 @@ static int open_outputs(struct session *session, const joules_config *config, st
     if (session->run_id.failed || session->path.failed)
         return JOULES_ENOMEM;
     int error = live_footprint_open(meter, &config->rates, &session->footprint, why);
-    if (config->rates.grid.table)
-        meter->listener = (struct listener){session, on_sample};
+    session->request_hook = config->request_hook;
+    meter->listener = (struct listener){session, config->rates.grid.table ? on_sample : NULL,
+                                        .request = on_request};
     if (error || !(config->output || config->keeps_rows))
         return error;
     meter->listener =

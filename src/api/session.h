@@ -48,6 +48,14 @@ void config_set_row_style(joules_config *config, struct row_style style);
 void config_set_claim(joules_config *config, bool (*claim)(void *, const struct channel *),
                       void *context, unsigned part);
 
+/*
+ * `settled` is told of each request as it settles, on the ledger's thread or the one that stops the
+ * meter. It must not wait. `model` may be NULL.
+ */
+void config_set_request_hook(joules_config *config,
+                             void (*settled)(void *, const char *model, const joules_share *),
+                             void *context);
+
 /* ---- Meters and machines ---- */
 
 /* The meter's own clock. Unlike joules_now_ns(), these follow a test's virtual clock. */

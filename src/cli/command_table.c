@@ -20,6 +20,7 @@ const struct command all_commands[] = {
     {"monitor", command_monitor, "live power, energy and state of each device"},
     {"record", command_record, "the same to a file, as a daemon or around a command"},
     {"serve", command_serve, "metrics for Prometheus, and a relay for users without root"},
+    {"proxy", command_proxy, "energy per request and per token, in front of an LLM server"},
     {"bench", command_bench, "compare commands, or power limits, in repeated trials"},
     {"report", command_report, "where the energy in records went, and what it cost"},
     {"diff", command_diff, "compare records, and fail on a regression"},

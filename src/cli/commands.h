@@ -10,6 +10,7 @@ int command_steps(int argc, char **argv);
 int command_monitor(int argc, char **argv);
 int command_record(int argc, char **argv);
 int command_serve(int argc, char **argv);
+int command_proxy(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_diff(int argc, char **argv);

@@ -169,7 +169,7 @@ static int check_machine(const joules_config *config, bool json, struct text *ou
     joules_meter_stop(checkup.meter);
     session_note_part_time(checkup.meter);
     note_missing(checkup.meter, "no-jansson", "`report` and `diff`", report_missing());
-    note_missing(checkup.meter, "no-libevent", "`serve --socket` and `--prometheus`",
+    note_missing(checkup.meter, "no-libevent", "`serve --socket`, `proxy` and `--prometheus`",
                  http_missing());
     checkup.results = calloc(count + 1, sizeof *checkup.results);
     if (checkup.results) {

@@ -170,6 +170,11 @@ void exporter_collect_warnings(struct exporter *exporter, struct text *messages)
 
 /* ---- The life cycle ---- */
 
+static void add_request(void *context, const char *model, const joules_share *share)
+{
+    metrics_add_request(((struct exporter *)context)->metrics, model, share);
+}
+
 bool exporter_prepare(const struct export_options *options, joules_config *config,
                       struct exporter **exporter)
 {
@@ -178,6 +183,8 @@ bool exporter_prepare(const struct export_options *options, joules_config *confi
     if (!*exporter)
         return true;
     only.options = *options;
+    if (options->has_requests)
+        config_set_request_hook(config, add_request, &only);
     joules_config_set(config, "telemetry", "load,throttle,limit,clocks");
     if (options->otlp.url && http_missing()) {
         say("--otlp needs %s. Install it and build joules again.", http_missing());

@@ -17,6 +17,7 @@ struct export_options {
     const struct dialect *dialect; /* NULL for our own names. */
     bool of_node;                  /* The meter outlasts any job, so its run id means nothing. */
     bool has_steps;
+    bool has_requests; /* None may begin before exporter_start(). */
 };
 
 struct exporter;

@@ -5,6 +5,7 @@
 #include "joules.h"
 #include "net/exposition.h"
 #include "net/metrics_settings.h"
+#include "net/request_metrics.h"
 #include "steps/scanner.h"
 
 enum { TRAINING_LIMIT = 64 };
@@ -35,6 +36,7 @@ struct page_figures {
     bool running;
     bool has_steps;
     struct step_progress progress;
+    struct request_counts requests;
     size_t device_count;
     struct device_figures *devices;
 };

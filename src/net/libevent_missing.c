@@ -1,6 +1,9 @@
 /* What a build without libevent has in place of the servers. */
 #include "net/otlp_client.h"
+#include "base/status.h"
+#include "net/proxy/proxy.h"
 #include "net/relay.h"
+#include "render/message.h"
 
 const char *http_missing(void)
 {
@@ -43,4 +46,22 @@ bool relay_start(int fd, joules_machine *machine, const struct relay_settings *s
 {
     (void)fd, (void)machine, (void)settings, (void)offer;
     return false;
+}
+
+int proxy_prepare(const struct proxy_options *options, struct proxy **proxy)
+{
+    (void)options, (void)proxy;
+    say("'joules proxy' needs %s. Install it and build joules again.", http_missing());
+    return STATUS_FAILED;
+}
+
+bool proxy_start(struct proxy *proxy, joules_meter *meter, bool quiet, struct text *messages)
+{
+    (void)proxy, (void)meter, (void)quiet, (void)messages;
+    return false;
+}
+
+void proxy_close(struct proxy *proxy)
+{
+    (void)proxy;
 }

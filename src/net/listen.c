@@ -61,7 +61,7 @@ static int bind_socket(const struct sockaddr *address, socklen_t length)
     return bind(fd, address, length) == 0 ? fd : give_up(fd);
 }
 
-static void add_address(struct text *out, const char *host, const char *port)
+void endpoint_add(struct text *out, const char *host, const char *port)
 {
     text_printf(out, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
 }
@@ -81,7 +81,7 @@ int listen_tcp(const struct endpoint *endpoint, struct text *bound, struct text 
         freeaddrinfo(found);
     if (fd < 0) {
         text_add(why, "cannot listen on ");
-        add_address(why, endpoint->host, endpoint->port);
+        endpoint_add(why, endpoint->host, endpoint->port);
         text_printf(why, ": %s. %s", failure ? gai_strerror(failure) : strerror(error),
                     error == EADDRINUSE || error == EACCES
                         ? "Choose another port, or :0 for any free one."
@@ -94,7 +94,7 @@ int listen_tcp(const struct endpoint *endpoint, struct text *bound, struct text 
     if (getsockname(fd, (struct sockaddr *)&address, &length) == 0)
         getnameinfo((struct sockaddr *)&address, length, NULL, 0, port, sizeof port,
                     NI_NUMERICSERV);
-    add_address(bound, endpoint->host, port);
+    endpoint_add(bound, endpoint->host, port);
     return fd;
 }
 

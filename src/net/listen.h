@@ -14,6 +14,9 @@ struct endpoint {
 /* Reads "[HOST]:PORT" or "PORT". With no host it is loopback. */
 bool endpoint_parse(const char *address, struct endpoint *endpoint);
 
+/* Adds "HOST:PORT", with brackets around an IPv6 address. */
+void endpoint_add(struct text *out, const char *host, const char *port);
+
 /* Adds "HOST:PORT" to `bound`, with the port that the system chose if it was 0. */
 int listen_tcp(const struct endpoint *endpoint, struct text *bound, struct text *why);
 

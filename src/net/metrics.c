@@ -39,6 +39,7 @@ struct metrics {
     pthread_mutex_t progress_lock; /* Of these, and only ever held to copy them. */
     struct step_progress progress;
     joules_result *step_results;
+    struct request_counts requests;
 };
 
 /* ---- Labels and devices ---- */
@@ -128,7 +129,7 @@ struct metrics *metrics_new(joules_meter *meter, const struct metrics_settings *
     return metrics;
 }
 
-/* ---- Steps ---- */
+/* ---- Steps and requests ---- */
 
 void metrics_set_training(struct metrics *metrics, const char *name, double value)
 {
@@ -153,6 +154,13 @@ void metrics_add_step(struct metrics *metrics, joules_window *settled, int64_t n
         progress->number = number;
         progress->gap = gap;
     }
+    pthread_mutex_unlock(&metrics->progress_lock);
+}
+
+void metrics_add_request(struct metrics *metrics, const char *model, const joules_share *share)
+{
+    pthread_mutex_lock(&metrics->progress_lock);
+    request_counts_add(&metrics->requests, model, share);
     pthread_mutex_unlock(&metrics->progress_lock);
 }
 
@@ -217,6 +225,8 @@ static void read_progress(struct metrics *metrics)
     figures->run.step_energy_j = fmax(shown_j, figures->run.step_energy_j);
     pthread_mutex_lock(&metrics->progress_lock);
     figures->progress = metrics->progress;
+    if (metrics->requests.model_count > 0)
+        figures->requests = metrics->requests;
     for (size_t i = 0; i < figures->device_count; i++)
         figures->devices[i].step = metrics->step_results[i];
     pthread_mutex_unlock(&metrics->progress_lock);

@@ -26,9 +26,10 @@ bool metrics_otlp(struct metrics *metrics, struct text *out);
 /* Whether all is well. Adds a line that says so, or one for each device that gives no readings. */
 bool metrics_health(struct metrics *metrics, struct text *out);
 
-/* Neither of these waits for a page that is being made. */
+/* None of these waits for a page that is being made. */
 void metrics_set_training(struct metrics *metrics, const char *name, double value);
 void metrics_add_step(struct metrics *metrics, joules_window *settled, int64_t number, int64_t gap);
+void metrics_add_request(struct metrics *metrics, const char *model, const joules_share *share);
 
 /* The meter has stopped: pages have its final counters from now on, and no live state. */
 void metrics_finish(struct metrics *metrics);

@@ -153,6 +153,7 @@ static void write_page(struct exposition *page, const struct page_figures *figur
     write_states(page, figures);
     if (figures->has_steps)
         write_steps(page, figures);
+    request_counts_write(page, &figures->requests);
 }
 
 const struct dialect own_dialect = {

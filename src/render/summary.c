@@ -131,6 +131,20 @@ static void add_footprint_note(struct text *out, const joules_footprint *footpri
     text_free(&note);
 }
 
+static void add_requests(struct text *out, joules_meter *meter)
+{
+    joules_serving serving;
+    if (joules_meter_serving(meter, &serving) != 0 || serving.requests == 0)
+        return;
+    text_printf(out, " requests:%" PRIu64 " prompt_tokens:%.0f output_tokens:%.0f",
+                serving.requests, serving.prompt_tokens, serving.output_tokens);
+    if (!isfinite(serving.energy_j))
+        return;
+    add_figure(out, "in_requests", serving.energy_j, 0, "J");
+    add_bound(out, "requests_error", serving.error_j);
+    add_figure(out, "idle", serving.idle_energy_j, 0, "J");
+}
+
 void summary_add_line(struct text *out, joules_meter *meter, bool other_nodes)
 {
     struct figures figures = read_figures(meter);
@@ -171,6 +185,7 @@ void summary_add_line(struct text *out, joules_meter *meter, bool other_nodes)
     add_troubled_gpus(out, meter, false);
     add_steps(out, run, &mean);
     add_units(out, &mean);
+    add_requests(out, meter);
     footprint_add_fields(out, &footprint);
     text_add(out, "\n");
     free(figures.devices);

@@ -6,10 +6,10 @@
  * it is brought forward at the latest power. The next reading makes up the difference.
  */
 #include "base/duration.h"
+#include "base/json_values.h"
 #include "base/os.h"
 #include "sensor/cpu_zone.h"
 #include "sensor/relay_call.h"
-#include "sensor/relay_json.h"
 #include "sensor/shortage.h"
 
 #include <errno.h>

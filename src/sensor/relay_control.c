@@ -1,8 +1,8 @@
 #include "sensor/relay_control.h"
 
 #include "base/duration.h"
+#include "base/json_values.h"
 #include "sensor/relay_call.h"
-#include "sensor/relay_json.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* What came back from a relay: an HTTP reply's framing, or the words for a failure. */
 #include "sensor/relay_reply.h"
-#include "sensor/relay_json.h"
+#include "base/json_values.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -27,7 +27,11 @@ def test_it_installs_and_measures_and_names_what_it_lacks(cli, simulate, tmp_pat
     result = cli.run("run", "--textfile", "a.prom", "sleep", "0.3")
     assert "total" in fields(result.stderr)
     assert Page((tmp_path / "a.prom").read_bytes()).value("joules_energy_joules_total") > 0
-    for arguments in (["serve", "--socket", "s"], ["run", "--prometheus", ":0", "echo", "ran"]):
+    for arguments in (
+        ["serve", "--socket", "s"],
+        ["run", "--prometheus", ":0", "echo", "ran"],
+        ["proxy", "--listen", ":0", "--upstream", "none"],
+    ):
         result = cli.run(*arguments)
         assert (result.returncode, result.stdout) == (1, b"") and b"libevent-dev" in result.stderr
     collector = Collector(cli)

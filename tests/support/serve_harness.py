@@ -105,6 +105,8 @@ class Page:
         self.text = content.decode()
         self.samples = []
         types = re.findall(r"^# TYPE (\w+) (?:counter|gauge)$", self.text, re.MULTILINE)
+        for name in re.findall(r"^# TYPE (\w+) histogram$", self.text, re.MULTILINE):
+            types += [f"{name}_{part}" for part in ("bucket", "sum", "count")]
         assert self.text.endswith("\n") and len(types) == len(set(types))
         for line in self.text.split("\n")[:-1]:
             if not line.startswith("#"):
