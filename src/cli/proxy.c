@@ -16,10 +16,9 @@ static const struct usage usage = {
     .command = "proxy",
     .about = "Stands in front of an LLM server on this machine until Ctrl-C or TERM, and divides\n"
              "the energy among its requests. It keeps no prompt, reply or credential.",
-    .examples =
-        "joules proxy --upstream http://127.0.0.1:8000 --output serve.jsonl\n"
-        "# For Ollama on the first GPU, with metrics by model\n"
-        "joules proxy --listen :11435 --upstream http://127.0.0.1:11434 -g 0 --prometheus :9410",
+    .examples = "joules proxy --upstream http://127.0.0.1:8000 --output serve.jsonl\n"
+                "# For Ollama on the first GPU, with metrics by model\n"
+                "joules proxy --upstream http://127.0.0.1:11434 --gpus 0 --prometheus :9410",
     .options =
         (const struct cli_option[]){
             {0, "upstream", "URL", "the server, such as http://127.0.0.1:8000",

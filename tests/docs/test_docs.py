@@ -1,12 +1,15 @@
 """Runs the examples of the README, the manual and --help, on the simulated driver."""
 
+import contextlib
 import os
 import re
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
+from http.client import HTTPConnection
 from pathlib import Path
 
 import cli_harness
@@ -14,6 +17,7 @@ import pytest
 from cli_harness import PATIENCE_S, fields, number, wait_until
 from otlp_collector import Collector
 from paths import BUILD, DOUBLES, ROOT
+from proxy_harness import CHAT, Served, usage
 from sdk_child import python
 from serve_harness import Endpoint, UnixConnection
 
@@ -42,6 +46,9 @@ def desk(cli, simulate):
     cli.sim = simulate("datacenter:root=1*2", free_calls=True)
     tools = [Path(cli.binary).parent, cli.directory, Path(sys.executable).parent, cli.env["PATH"]]
     cli.env.update(PATH=":".join(map(str, tools)), HOME=str(cli.directory), BRIEF="1")
+    cli.upstream = cli.cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+    cli.upstream.settimeout(PATIENCE_S)
+    cli.env["UPSTREAM"] = f"http://127.0.0.1:{cli.upstream.getsockname()[1]}"
     for name in ("train.py", "infer.py", "workload.py"):
         shutil.copy(HERE / "workload.py", cli.directory / name)
     (cli.directory / "launch.sh").write_text("#!/bin/sh\npython train.py >> train.log\n")
@@ -99,6 +106,17 @@ def check_relay(desk, job):
     terminate(job, 0)
 
 
+def check_proxy(desk, job):
+    port = int(job.err.expect(rb"proxy at http://127\.0\.0\.1:(\d+)")[1])
+    with contextlib.closing(HTTPConnection("127.0.0.1", port, PATIENCE_S)) as client:
+        client.request("POST", CHAT, "{}")
+        with contextlib.closing(Served(desk.upstream.accept()[0])) as served:
+            served.read().reply({"choices": [], "usage": usage(30, 8)})
+            assert client.getresponse().read()
+    check_measuring(desk, job)
+    assert fields(job.err.seen)["output_tokens"] == "8"
+
+
 def check_probe(desk, job):
     await_readings(desk, "counter", 50)
     terminate(job, 128 + signal.SIGTERM)
@@ -108,6 +126,7 @@ def check_probe(desk, job):
 LASTING = {
     r"serve --prometheus": check_exporter,
     r"serve --socket": check_relay,
+    r"proxy": check_proxy,
     r"doctor --probe": check_probe,
     r"serve|monitor(?! --count 2)|record(?!.* -- )|wrap --follow \S+$": check_measuring,
 }
@@ -121,6 +140,8 @@ def for_the_desk(line):
     line = re.sub(r"^(sudo|srun) ", "", line)
     line = re.sub(r" /(var|run)/", r" \1/", line)
     line = line.replace("--group joules", f"--group {os.getgid()}")
+    line = re.sub(r" --listen \S+", "", line)
+    line = re.sub(r"--upstream \S+", "--listen :0 --upstream $UPSTREAM", line)
     line = re.sub(r"--prometheus :\d+", "--prometheus :0", line)
     line = re.sub(r" \| (cat|head|tail)\b.*", "", line)  # These would hide the exit status.
     runs = 5 if "--precision" in line else 2
