@@ -6,10 +6,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define EACH_HEADER(header, headers)                                                               \
-    for (const struct evkeyval *header = (headers)->tqh_first; header;                             \
-         header = header->next.tqe_next)
-
 static bool is_one_word(const char *text)
 {
     for (const char *at = text; *at; at++)
@@ -25,8 +21,8 @@ const char *headers_objection(struct evhttp_request *request)
     if (target[0] != '/' || !is_one_word(target))
         return "the request must name a path. Give the proxy's address as the client's base URL, "
                "not as its HTTP proxy";
-    EACH_HEADER(header, evhttp_request_get_input_headers(request))
-    {
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    for (struct evkeyval *header = headers->tqh_first; header; header = header->next.tqe_next) {
         if (!is_one_word(header->key))
             return "a header's name has a space in it";
         if (strcasecmp(header->key, "Transfer-Encoding") == 0 &&
@@ -51,13 +47,11 @@ void headers_copy(const struct evkeyvalq *from, struct evkeyvalq *to)
     static const char hop_by_hop[] = "Connection Keep-Alive Proxy-Authenticate Proxy-Authorization "
                                      "Proxy-Connection TE Trailer Transfer-Encoding Upgrade Expect";
     struct text named = {0};
-    EACH_HEADER(header, from)
-    {
+    for (struct evkeyval *header = from->tqh_first; header; header = header->next.tqe_next) {
         if (strcasecmp(header->key, "Connection") == 0)
             text_printf(&named, "%s,", header->value);
     }
-    EACH_HEADER(header, from)
-    {
+    for (struct evkeyval *header = from->tqh_first; header; header = header->next.tqe_next) {
         if (!is_listed(hop_by_hop, header->key) && !is_listed(text_string(&named), header->key))
             evhttp_add_header(to, header->key, header->value);
     }
