@@ -225,6 +225,19 @@ def test_what_is_too_large_is_refused_at_once(cli):
     assert proxy.works()
 
 
+def test_a_client_may_send_only_a_little_ahead_of_its_reply(cli):
+    proxy = Proxy(cli)
+    client = proxy.connect()
+    client.sendall(post(0) + b"GET /next HTTP/1.1\r\n\r\n")
+    served = proxy.accept()
+    served.reply(b"", "Connection: close")
+    served = proxy.accept()
+    assert served.line == "GET /next HTTP/1.1"
+    with pytest.raises(ConnectionError):
+        client.sendall(b"a" * 30 * MIB)
+    assert served.file.read() == b"" and proxy.works()
+
+
 def test_the_bodies_that_wait_are_limited_together(cli):
     proxy = Proxy(cli, "--max-size", "1")
     clients = [proxy.connect() for _ in range(10)]

@@ -64,6 +64,13 @@ static void hold(struct proxy_client *client, size_t bytes)
     client->held_bytes = bytes;
 }
 
+/* evhttp closes the connection as after an error, once the present callback is over. */
+static void break_off(struct bufferevent *stream)
+{
+    bufferevent_trigger_event(stream, BEV_EVENT_READING | BEV_EVENT_ERROR,
+                              BEV_TRIG_DEFER_CALLBACKS);
+}
+
 /* ---- Coming and going ---- */
 
 static void wake_listener(evutil_socket_t fd, short what, void *context)
@@ -96,7 +103,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     const struct proxy_clients *clients = client->clients;
     if (client->is_busy) {
         if (evbuffer_get_length(input) > QUEUE_BYTES)
-            shutdown(bufferevent_getfd(client->stream), SHUT_RDWR);
+            break_off(client->stream);
         return;
     }
     hold(client, client->held_bytes + change->n_added);
@@ -269,7 +276,7 @@ static void on_upstream_input(struct evbuffer *input, const struct evbuffer_cb_i
 {
     const struct proxy_client *client = context;
     if (change->n_added > 0 && evbuffer_get_length(input) > client->clients->limits.body_bytes)
-        shutdown(bufferevent_getfd(upstream_stream(client)), SHUT_RDWR);
+        break_off(upstream_stream(client));
 }
 
 struct evhttp_connection *client_upstream(struct proxy_client *client)
