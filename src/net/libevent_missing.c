@@ -1,6 +1,6 @@
 /* What a build without libevent has in place of the servers. */
-#include "net/otlp_client.h"
 #include "base/status.h"
+#include "net/otlp_client.h"
 #include "net/proxy/proxy.h"
 #include "net/relay.h"
 #include "render/message.h"

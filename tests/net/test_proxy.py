@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from cli_harness import fields, number
+from otlp_collector import Collector, attributes
 from proxy_harness import DONE, EVENTS, Proxy, counts, event, usage
 from serve_harness import Page
 
@@ -368,6 +369,18 @@ def test_metrics_need_no_record_and_models_past_the_limit_share_a_label(cli, sim
     for kind, count in [("prompt", 30), ("cached", 12), ("output", 6)]:
         assert page.value(f"joules_requests_{kind}_tokens_total", model="(other)") == count
     assert page.value("joules_request_energy_joules_count", model="(other)") == 3
+
+
+def test_requests_are_pushed_to_opentelemetry_too(cli, simulate):
+    simulate("datacenter", free_calls=True)
+    collector = Collector(cli)
+    proxy = Proxy(cli, "--otlp", collector.url)
+    passed(proxy, [event(usage=usage(3, 1)), DONE])
+    time.sleep(0.5)
+    (row,) = proxy.stop()
+    (point,) = collector.pushes[-1].points("joules_request_energy_joules")
+    assert (attributes(point)["model"], point.count, sum(point.bucket_counts)) == ("small", 1, 1)
+    assert point.sum == pytest.approx(row["energy_j"], abs=0.01)
 
 
 def test_with_no_sensor_it_still_passes_traffic_and_invents_no_energy(cli):

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "base/status.h"
+#include "net/http.h"
 #include "net/listen.h"
 #include "net/proxy/exchange.h"
 #include "render/message.h"
@@ -166,12 +167,6 @@ static void *serve(void *base)
     return NULL;
 }
 
-/* Its messages could quote a request. */
-static void keep_quiet(int severity, const char *message)
-{
-    (void)severity, (void)message;
-}
-
 static struct event_base *new_base(void)
 {
     struct event_config *config = event_config_new();
@@ -211,7 +206,7 @@ bool proxy_start(struct proxy *proxy, joules_meter *meter, bool quiet, struct te
                                    (uint16_t)strtol(proxy->upstream.port, NULL, 10)};
     proxy->route.meter = meter;
     proxy->route.asks_for_usage = !options->no_usage;
-    event_set_log_callback(keep_quiet);
+    http_silence();
     proxy->base = new_base();
     proxy->is_running = proxy->base && assemble(proxy, &limits) &&
                         thread_start(&proxy->thread, "joules-proxy", serve, proxy->base);
