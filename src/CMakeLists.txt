@@ -55,7 +55,7 @@ add_library(joules::static ALIAS joules_static)
 # ---- What reads records, which needs jansson ----
 
 if(TARGET jansson)
-  set(assets page.html page.css page.js)
+  set(assets page.html page.css page.js svg.js)
   list(TRANSFORM assets PREPEND render/page/ OUTPUT_VARIABLE asset_paths)
   add_custom_command(OUTPUT assets.c
     COMMAND ${CMAKE_COMMAND} "-DFILES=${assets}" -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/assets.c

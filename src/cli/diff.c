@@ -1,7 +1,9 @@
 #include "merge/diff.h"
 #include "cli/commands.h"
 #include "cli/report_options.h"
+#include "render/destination.h"
 #include "render/message.h"
+#include "render/page/page.h"
 #include "render/report/print.h"
 
 #include <errno.h>
@@ -44,12 +46,32 @@ static int judge(const struct diff *diff, double limit)
     return status;
 }
 
+static bool page_has_stdout(void)
+{
+    return reading.html && strcmp(reading.html, "-") == 0;
+}
+
+static bool write_page(const struct diff *diff)
+{
+    struct text page = {0};
+    page_add_diff(&page, diff);
+    output_make_directories(reading.html);
+    struct destination file;
+    bool written = destination_open(&file, reading.html, (struct file_kind)PAGE_FILE) == 0 &&
+                   destination_write(&file, &page);
+    destination_close(&file);
+    text_free(&page);
+    return written;
+}
+
 static int show(const struct diff *diff, double limit)
 {
+    if (reading.html && !write_page(diff))
+        return STATUS_TROUBLE;
     struct text out = {0};
     if (reading.json)
         diff_print_json(&out, diff, limit);
-    else
+    else if (!page_has_stdout())
         diff_print_table(&out, diff, reading_format());
     /* Not through stdio, whose failure main() would report with the status of a regression. */
     bool written = !out.failed && write_all(STDOUT_FILENO, out.bytes, out.length);
@@ -69,9 +91,10 @@ static int run_diff(struct arguments *arguments)
         return usage_error(&diff_usage,
                            "--fail-above: '%s' is not a percentage; write it as 5%% or 0.5%%",
                            reading.limit);
-    if (reading.json + reading.markdown + reading.latex > 1)
-        return usage_error(&diff_usage,
-                           "only one of --json, --markdown and --latex can have standard output");
+    if (reading.json + reading.markdown + reading.latex + page_has_stdout() > 1)
+        return usage_error(
+            &diff_usage,
+            "only one of --json, --markdown, --latex and --html can have standard output");
     if (!arguments->operands[0] || !arguments->operands[1])
         return usage_error(&diff_usage, "give two records at least; 'joules report' shows one");
 

@@ -146,8 +146,7 @@ static bool write_file(const char *path, struct file_kind kind, file_filler *fil
 static bool show(const struct reports *reports)
 {
     size_t runs = run_count(reports);
-    if (!write_file(reading.html, (struct file_kind){".html", "<!DOCTYPE html>"}, fill_page,
-                    reports) ||
+    if (!write_file(reading.html, (struct file_kind)PAGE_FILE, fill_page, reports) ||
         !write_file(reading.trace, (struct file_kind){".json", "{\"traceEvents\""}, fill_trace,
                     reports))
         return false;

@@ -70,6 +70,8 @@ const struct usage diff_usage = {
              .string = &reading.limit},
             {0, "markdown", NULL, "print the table as Markdown", .flag = &reading.markdown},
             {0, "latex", NULL, "print the table as LaTeX", .flag = &reading.latex},
+            {0, "html", "FILE", "also write a page that lays the runs over each other",
+             .string = &reading.html},
             JSON_OPTION,
             SCOPE_OPTION,
             DETAIL_OPTION,

@@ -143,7 +143,7 @@ def for_the_desk(line):
     line = re.sub(r" --listen \S+", "", line)
     line = re.sub(r"--upstream \S+", "--listen :0 --upstream $UPSTREAM", line)
     line = re.sub(r"--prometheus :\d+", "--prometheus :0", line)
-    line = re.sub(r" \| (cat|head|tail)\b.*", "", line)  # These would hide the exit status.
+    line = re.sub(r" \| (cat|fold|head|tail)\b.*", "", line)  # These would hide the exit status.
     runs = 5 if "--precision" in line else 2
     return line.replace("joules bench", f"joules bench --runs {runs} --warmup 0 --cooldown 0")
 
@@ -239,6 +239,19 @@ def test_python(desk, page):
     done = python(code, env=desk.env, cwd=desk.directory)
     assert done.returncode == 0, done.stderr
     assert "None" not in done.stdout
+
+
+@pytest.mark.parametrize("page", pages_with("ipython"), ids=title)
+def test_notebook_cells(desk, page):
+    cells = [PYTHON_NAMES, "%load_ext joules", *blocks(page, "ipython")]
+    code = f"""
+        from IPython.core.interactiveshell import InteractiveShell
+        for cell in {cells!r}:
+            InteractiveShell.instance().run_cell(cell).raise_error()
+    """
+    done = python(code, env=desk.env, cwd=desk.directory)
+    assert done.returncode == 0, done.stderr + done.stdout
+    assert "energy_j=" in done.stdout and "None" not in done.stdout
 
 
 @pytest.mark.parametrize("page", pages_with("c"), ids=title)

@@ -111,7 +111,7 @@ def check_install(prefix, env, simulate):
 
     # The environment is not on the PATH, as in a notebook's kernel.
     steps, page, latex, methods = json.loads(run("bin/python", "-c", REPORT, **options).stdout)
-    assert steps == [7] and "Energy per step" in page and "tabular" in latex and "H100" in methods
+    assert steps == [7] and "Save as SVG" in page and "tabular" in latex and "H100" in methods
     env["IPYTHONDIR"] = str(prefix / "ipython")
     shown = run("bin/python", "-c", MAGIC, sysconfig.get_path("purelib"), **options).stdout
     assert float(re.search(r"avg_power_w=([\d.]+)", shown)[1]) == pytest.approx(250, rel=0.25)

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Embedded by embed.cmake. */
-extern const char page_html[], page_css[], page_js[];
+extern const char page_html[], page_css[], page_js[], svg_js[];
 
 enum { MOST_SECTIONS = 20, MOST_LISTED_RUNS = 300 };
 
@@ -96,17 +96,6 @@ static void add_body(struct text *out, const struct runs *runs)
     }
 }
 
-static void add_title(struct text *out, const struct runs *runs)
-{
-    struct text title = {0};
-    if (runs->count == 1)
-        section_add_title(&title, runs->reports);
-    else
-        text_printf(&title, "%zu runs", runs->count);
-    markup(out, "%s", text_string(&title));
-    text_free(&title);
-}
-
 /* Copies the template up to `mark`, and returns what follows that. */
 static const char *copy_until(struct text *out, const char *template, const char *mark)
 {
@@ -115,19 +104,36 @@ static const char *copy_until(struct text *out, const char *template, const char
     return at + strlen(mark);
 }
 
-void page_add(struct text *out, const struct report *reports, const joules_footprint *footprints,
-              size_t count)
+void page_begin(struct text *out, const char *title)
 {
-    const struct runs runs = {reports, footprints, count};
     const char *rest = copy_until(out, page_html, "{{title}}");
-    add_title(out, &runs);
+    markup(out, "%s", title);
     rest = copy_until(out, rest, "{{style}}");
     text_add(out, page_css);
-    rest = copy_until(out, rest, "{{body}}");
-    add_body(out, &runs);
+    copy_until(out, rest, "{{body}}");
+}
+
+void page_end(struct text *out)
+{
+    const char *rest = strstr(page_html, "{{body}}") + strlen("{{body}}");
     rest = copy_until(out, rest, "{{version}}");
     text_add(out, JOULES_VERSION);
     rest = copy_until(out, rest, "{{script}}");
     text_add(out, page_js);
+    text_add(out, svg_js);
     text_add(out, rest);
+}
+
+void page_add(struct text *out, const struct report *reports, const joules_footprint *footprints,
+              size_t count)
+{
+    struct text title = {0};
+    if (count == 1)
+        section_add_title(&title, reports);
+    else
+        text_printf(&title, "%zu runs", count);
+    page_begin(out, text_string(&title));
+    text_free(&title);
+    add_body(out, &(struct runs){reports, footprints, count});
+    page_end(out);
 }

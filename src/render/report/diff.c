@@ -27,7 +27,7 @@ static void add_note(struct text *out, const char *note, enum table_format forma
         [TABLE_TEXT] = {"note: ", text_add_printable, "\n"},
         [TABLE_MARKDOWN] = {"- ", text_add_markdown, "\n"},
         [TABLE_LATEX] = {"\\noindent note: ", text_add_latex, "\\par\n"},
-        [TABLE_HTML] = {"<p class=\"note sentence\">", text_add_html, ".</p>\n"},
+        [TABLE_HTML] = {"<p class=\"note\">Note: ", text_add_html, ".</p>\n"},
     };
     text_add(out, forms[format].before);
     forms[format].add(out, note);
