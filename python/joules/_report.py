@@ -226,6 +226,7 @@ def report(
     scope: str | Iterable[str] | None = None,
     reanalyse: bool = False,
     detail: bool = False,
+    idle_w: float | None = None,
     region: str | None = None,
     intensity: float | str | os.PathLike[str] | None = None,
     pue: float | None = None,
@@ -237,6 +238,7 @@ def report(
     A meter needs no record, and one that is still open is reported up to this moment.
     """
     rates = {
+        "idle-power": idle_w,
         "intensity": intensity,
         "pue": pue,
         "price-kwh": price_kwh,

@@ -55,6 +55,8 @@ static void on_window(void *context, const joules_window *window)
     struct session *session = context;
     if (has_room(session))
         writer_window(session->writer, window);
+    else
+        writer_note_window(session->writer, window);
 }
 
 static void on_request(void *context, const joules_request *request)

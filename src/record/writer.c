@@ -46,6 +46,7 @@ struct writer {
     uint64_t readings_rows;
     int64_t readings_ns;        /* When the last was written. */
     _Atomic int64_t serving_ns; /* Likewise; 0 if there has been no request. */
+    pthread_mutex_t steps_lock; /* For the next two, which writer_copy() reads on any thread. */
     struct time_range steps;    /* From the first one's start to the last one's end; or zeros. */
     joules_result before_steps; /* Taken at once, since the curve is thinned as it ages. */
 };
@@ -286,22 +287,25 @@ static joules_result measure_between(joules_meter *meter, int64_t start_ns, int6
     return total;
 }
 
-static void note_step(struct writer *writer, const joules_window *step)
+void writer_note_window(struct writer *writer, const joules_window *window)
 {
-    if (writer->steps.end_ns == 0 || step->start_ns < writer->steps.start_ns) {
-        writer->steps.start_ns = step->start_ns;
+    if (!window->gap)
+        return;
+    pthread_mutex_lock(&writer->steps_lock);
+    if (writer->steps.end_ns == 0 || window->start_ns < writer->steps.start_ns) {
+        writer->steps.start_ns = window->start_ns;
         writer->before_steps =
-            measure_between(writer->meter, writer->meter->run.start_ns, step->start_ns);
+            measure_between(writer->meter, writer->meter->run.start_ns, window->start_ns);
     }
-    writer->steps.end_ns = max_ns(writer->steps.end_ns, step->end_ns);
+    writer->steps.end_ns = max_ns(writer->steps.end_ns, window->end_ns);
+    pthread_mutex_unlock(&writer->steps_lock);
 }
 
 void writer_window(struct writer *writer, const joules_window *window)
 {
     const joules_meter *meter = writer->meter;
     const joules_result *total = window->results, *devices = total + 1;
-    if (window->gap)
-        note_step(writer, window);
+    writer_note_window(writer, window);
     if (resting(writer))
         return;
 
@@ -436,7 +440,7 @@ void writer_sum_up(struct writer *writer, int exit_code, const char *warning)
     add_joules(row, "mean_step_energy_j", summary.mean_step_energy_j);
     add_joules(row, "outside_energy_j", summary.outside_energy_j);
     if (writer->steps.end_ns != 0) {
-        joules_result after = measure_between(meter, writer->steps.end_ns, meter->run.stop_ns);
+        joules_result after = measure_between(meter, writer->steps.end_ns, meter_now_ns(meter));
         add_beside_steps(row, "before_steps", &writer->before_steps);
         add_beside_steps(row, "after_steps", &after);
     }
@@ -494,6 +498,7 @@ static struct writer *new_writer(joules_meter *meter, const struct description *
                         .style = description->style,
                         .devices = calloc(2 * meter->device_count + 1, sizeof *writer->devices),
                         .readings_ns = meter->run.start_ns};
+    pthread_mutex_init(&writer->steps_lock, NULL);
     snprintf(writer->session, sizeof writer->session, "%s", description->session);
     if (writer->run_id && writer->devices)
         return writer;
@@ -512,7 +517,7 @@ struct writer *writer_divert(joules_meter *meter, const struct description *desc
     return writer;
 }
 
-struct writer *writer_copy(const struct writer *first,
+struct writer *writer_copy(struct writer *first,
                            void (*take)(void *context, const struct text *row), void *context)
 {
     struct description same = {first->run_id, first->session, first->footprint,
@@ -522,6 +527,10 @@ struct writer *writer_copy(const struct writer *first,
         writer->rank = first->rank;
         writer->lost_rows = first->lost_rows;
         writer->serving_ns = first->serving_ns;
+        pthread_mutex_lock(&first->steps_lock);
+        writer->steps = first->steps;
+        writer->before_steps = first->before_steps;
+        pthread_mutex_unlock(&first->steps_lock);
     }
     return writer;
 }
@@ -564,6 +573,7 @@ void writer_free(struct writer *writer)
     if (!writer)
         return;
     spool_free(writer->spool);
+    pthread_mutex_destroy(&writer->steps_lock);
     text_free(&writer->row);
     text_free(&writer->readings);
     free(writer->devices);

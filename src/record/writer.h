@@ -42,7 +42,7 @@ void writer_start(struct writer *writer, const struct description *description);
  * A diverted writer for the same session, which any thread may use while the first is in use. NULL
  * if out of memory.
  */
-struct writer *writer_copy(const struct writer *first,
+struct writer *writer_copy(struct writer *first,
                            void (*take)(void *context, const struct text *row), void *context);
 
 /* The file's, or NULL if the writer is diverted. */
@@ -53,6 +53,9 @@ void writer_sample(struct writer *writer, int64_t time_ns);
 void writer_window(struct writer *writer, const joules_window *window);
 void writer_request(struct writer *writer, const joules_request *request);
 void writer_readings(struct writer *writer, int64_t now_ns);
+
+/* In place of writer_window(), for one that gets no row but counts in the closing rows. */
+void writer_note_window(struct writer *writer, const joules_window *window);
 
 /* As joules_meter_reopen(). */
 int writer_reopen(struct writer *writer);

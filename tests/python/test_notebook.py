@@ -30,8 +30,8 @@ def job(cli):
 
 
 def test_a_report_is_the_commands_own(cli, job):
-    report = joules.report(job, region="DE", pue=1.2, scope=["gpu", "cpu"])
-    options = ["--region", "DE", "--pue", "1.2", "--scope", "gpu,cpu", job]
+    report = joules.report(job, region="DE", pue=1.2, idle_w=40, scope=["gpu", "cpu"])
+    options = ["--region", "DE", "--pue", "1.2", "--scope", "gpu,cpu", "--idle-power", "40", job]
     assert report.summary == json_report(cli, *options)
     assert f"{report}\n" == text(cli, *options)
     for form in ("markdown", "latex", "methods"):

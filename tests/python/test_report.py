@@ -24,6 +24,9 @@ def check_against(meter, report):
     assert close_to(report.phases["energy_j"][0], phase.energy_j, 1e-4)
     assert report.steps["step"] == report.windows["step"] == list(range(summary.steps))
     assert report.summary["complete"] and report.summary["warnings"] == []
+    assert close_to(
+        report.summary["before_steps"]["duration_s"] + 1, report.steps["start_s"][0] + 1, 1e-3
+    )
 
 
 @in_child("datacenter*2")
@@ -83,6 +86,19 @@ def test_a_meter_without_a_record_keeps_only_its_first_rows_and_says_so():
         report = joules.report(meter)
     assert ["only the first steps and windows" in str(each.message) for each in caught] == [True]
     assert report.phases["count"] == [7000] and 5000 < len(report.windows["name"]) < 7000
+
+
+@in_child()
+def test_a_meter_without_a_record_has_its_requests():
+    import joules
+
+    steady_sim(200)
+    with joules.Meter() as meter, meter.request("only", prompt_tokens=5) as request:
+        time.sleep(0.2)
+        request.token()
+    requests = joules.report(meter).requests
+    assert requests["id"] == ["only"] and requests["prompt_tokens"] == [5]
+    assert close_to(requests["energy_j"][0], request.result().energy_j)
 
 
 @in_child(None)
