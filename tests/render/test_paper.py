@@ -95,6 +95,11 @@ def test_methods_claim_nothing_that_the_record_lacks(cli):
     assert text(cli, "--methods", nothing) == "No energy was measured.\n"
 
 
+def test_methods_warn_of_the_steps_of_a_job_that_lacks_a_rank(cli):
+    session = training(rank=0, start={"world_size": 2})
+    assert "missing from these figures too" in text(cli, "--methods", save(cli, session))
+
+
 def test_methods_count_the_devices_of_all_nodes_and_name_a_failure(cli):
     for rank in range(3):
         session = Session([gpu(rank, 100)], 0, 2, host=f"n{rank}", rank=rank, end={"exit_code": 1})

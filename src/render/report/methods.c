@@ -113,6 +113,8 @@ static void add_figures(struct paragraph *paragraph)
                      *units->name ? units->name : "unit",
                      units->of_run ? "the whole run" : "the steps",
                      bounded(pool, energy_per_unit_j(units), error_per_unit_j(units)));
+    if (!total->complete && (isfinite(steps->mean_j) || isfinite(energy_per_unit_j(units))))
+        ADD_SENTENCE(paragraph, "Energy may be missing from these figures too.");
     if (isnan(total->error_j))
         ADD_SENTENCE(paragraph, "No bound is known for the total.");
     if (isfinite(total->error_j) || isfinite(steps->mean_error_j) ||
