@@ -82,6 +82,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "torch":  # Not in __all__, since it needs PyTorch.
+            return __import__("importlib").import_module(".torch", __name__)
         if name not in __all__:
             raise AttributeError(f"module 'joules' has no attribute {name!r}")
         if name == "profile":  # `from . import profile` would come back here.

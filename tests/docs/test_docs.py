@@ -23,13 +23,18 @@ from serve_harness import Endpoint, UnixConnection
 
 HERE = Path(__file__).parent
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-CALLBACKS = ROOT / "docs" / "reference" / "callbacks.md"
 RELEASED = HERE / "released.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def blocks(page, *languages):
-    return [text for language, text in FENCE.findall(page.read_text()) if language in languages]
+def framework_of(text):
+    found = re.search(r"\bjoules\.(hf|lightning|torch)\b", text)
+    return found and found[1]
+
+
+def blocks(page, *languages, framework=None):
+    found = [text for language, text in FENCE.findall(page.read_text()) if language in languages]
+    return [text for text in found if framework_of(text) == framework]
 
 
 def title(page):
@@ -37,7 +42,7 @@ def title(page):
 
 
 def pages_with(language):
-    return [page for page in [*MANUAL, RELEASED] if page != CALLBACKS and blocks(page, language)]
+    return [page for page in [*MANUAL, RELEASED] if blocks(page, language)]
 
 
 @pytest.fixture
@@ -266,16 +271,22 @@ def test_c(desk, page):
 
 
 @pytest.mark.frameworks
-def test_callbacks(desk):
-    under_trainer, under_lightning = blocks(CALLBACKS, "python")
+@pytest.mark.parametrize(
+    ("framework", "names"),
+    [
+        ("hf", "Trainer, model, args = for_trainer()"),
+        ("lightning", "Trainer, model = for_lightning()"),
+        ("torch", "model, loader = for_layers()"),
+    ],
+)
+def test_python_with_a_framework(desk, framework, names):
+    examples = [text for page in MANUAL for text in blocks(page, "python", framework=framework)]
+    assert examples
     desk.env["PYTHONPATH"] += f":{cli_harness.WORKLOADS}"
-    for names, example in [
-        ("Trainer, model, args = for_trainer()", under_trainer),
-        ("Trainer, model = for_lightning()", under_lightning),
-    ]:
-        code = f"from documented_models import *\n{names}\n{example}"
-        done = python(code, env=desk.env, cwd=desk.directory)
-        assert done.returncode == 0 and "JoulesWarning" not in done.stderr, done.stderr
+    code = f"\n{names}\n".join(["import joules\nfrom documented_models import *", *examples])
+    done = python(code, env=desk.env, cwd=desk.directory)
+    assert done.returncode == 0 and "JoulesWarning" not in done.stderr, done.stderr
+    assert "is off" not in done.stderr
 
 
 # ---- Links ----

@@ -1,20 +1,29 @@
-"""What the manual's callback examples take for granted: a trainer, a model and its data."""
+"""What the manual's examples with a framework take for granted: a trainer, a model and data."""
 
 import functools
 
-import lightning
-import tiny_models
 import torch
-import transformers
+
+
+def for_layers(steps=3):
+    import layered_model
+
+    return layered_model.network(layered_model.Gpu()), [torch.ones(1)] * steps
 
 
 def for_trainer():
+    import tiny_models
+    import transformers
+
     trainer = functools.partial(transformers.Trainer, train_dataset=tiny_models.data())
     arguments = transformers.TrainingArguments("out", max_steps=2, use_cpu=True)
     return trainer, tiny_models.model(), arguments
 
 
 def for_lightning():
+    import lightning
+    import tiny_models
+
     class Module(lightning.LightningModule):
         def __init__(self):
             super().__init__()
