@@ -17,9 +17,12 @@
 
 enum { MOST_ROWS = 300000, NO_KIND = FINDING_KINDS };
 
+/* The pieces of a step that a pause cut in two are training, so they go to no finding. */
+enum { PARTIAL_STEP = FINDING_IN_PERIODS, WINDOW_KINDS };
+
 /* In lower case, with letters alone. */
 static const struct {
-    enum finding_kind kind;
+    int kind;
     const char *names;
 } spellings[] = {
     {FINDING_CHECKPOINT, " checkpoint checkpoints checkpointing ckpt save saving savecheckpoint "
@@ -27,7 +30,8 @@ static const struct {
     {FINDING_EVALUATION, " evaluation evaluate evaluating eval validation validate validating "
                          "valid val test testing "},
     {FINDING_DATA, " data dataload dataloader dataloading loaddata loader load loading loadbatch "
-                   "getbatch nextbatch fetch fetchbatch input "},
+                   "getbatch nextbatch fetch fetchbatch input datainstep "},
+    {PARTIAL_STEP, " partialstep "},
 };
 
 static int kind_of_name(const char *name)
@@ -43,7 +47,7 @@ static int kind_of_name(const char *name)
     word[length] = ' ';
     for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++)
         if (strstr(spellings[i].names, word))
-            return (int)spellings[i].kind;
+            return spellings[i].kind;
     return NO_KIND;
 }
 
@@ -127,8 +131,8 @@ static void lay_out(const struct record *record, struct window_layout *layouts, 
             add_time(&layout->own, gap, window->power_w);
             add_outside(layout, &steps, gap, window->power_w, rows < MOST_ROWS);
         }
-        /* No kind comes after the many windows of data, so they need not be remembered. */
-        if (window->kind != FINDING_DATA)
+        /* No finding comes after the many windows of data, so they need not be remembered. */
+        if (window->kind < FINDING_DATA)
             must_add(&taken, window->range);
     }
     cover_free(&steps);
@@ -217,8 +221,8 @@ static void find_outside(const struct report *report, struct run_period *periods
 
 void find_periods(const struct report *report, struct run_period *periods)
 {
-    struct run_period sums[FINDING_IN_PERIODS] = {0};
-    memcpy(periods, sums, sizeof sums);
+    struct run_period sums[WINDOW_KINDS] = {0};
+    memcpy(periods, sums, FINDING_IN_PERIODS * sizeof *sums);
     find_outside(report, periods);
     bool any = false;
     for (size_t i = 0; i < report->phase_count; i++) {
@@ -235,15 +239,16 @@ void find_periods(const struct report *report, struct run_period *periods)
         if (report->records[i]->window_rows > fullest->window_rows &&
             !isnan(report->records[i]->total.energy_j))
             fullest = report->records[i];
-    struct window_layout layouts[FINDING_IN_PERIODS] = {0};
+    struct window_layout layouts[WINDOW_KINDS] = {0};
     struct pool *pool = pool_child(report->pool);
     lay_out(fullest, layouts, pool);
     pool_free(pool);
 
     bool has_ends = periods[FINDING_OUTSIDE_STEPS].energy_j == 0;
-    for (int kind = 0; kind < FINDING_STARTUP; kind++) {
+    for (int kind = 0; kind < WINDOW_KINDS; kind++) {
         const struct window_layout *layout = &layouts[kind];
-        periods[kind] = scaled(sums[kind], layout->own, layout->all);
+        if (kind < FINDING_STARTUP)
+            periods[kind] = scaled(sums[kind], layout->own, layout->all);
         for (int from = FINDING_STARTUP; from <= FINDING_BETWEEN_STEPS; from++)
             add(&periods[has_ends ? from : FINDING_OUTSIDE_STEPS],
                 scaled(sums[kind], layout->outside[from], layout->all), -1);

@@ -174,6 +174,20 @@ def test_unnamed_time_between_steps(cli):
     assert finding["energy_j"] == whole["unexplained_j"] == approx(6 * IDLE_W, rel=0.1)
 
 
+def test_the_callbacks_names_for_accumulated_batches(cli):
+    scenario = start(cli)
+    for name in [None, "partial_step"] * 15 + [None]:
+        with scenario.window(name):
+            scenario.hold(BUSY_W, 0.2)
+            with scenario.window("data_in_step"):
+                scenario.hold(IDLE_W, 0.15)
+            scenario.hold(BUSY_W, 0.2)
+    whole = finish(cli, scenario)
+    (finding,) = whole["findings"]
+    assert (finding["code"], finding["duration_s"]) == ("data", approx(31 * 0.15, abs=0.02))
+    assert whole["unexplained_j"] < 0.01 * whole["total_energy_j"]
+
+
 def test_loading_while_the_gpu_works_is_no_finding(cli):
     scenario = start(cli)
     scenario.hold(IDLE_W, 2)
