@@ -231,7 +231,7 @@ class Layers(Guarded):
             nodes += [earlier for earlier, _ in node.next_functions]
 
     def _enter_node(self, place: _Place | None, gradients: Any) -> None:
-        position = place and (place, BACKWARD)
+        position = (place, BACKWARD) if place else None
         if position != self._position and self._handles:
             self._move_backward(position)
 
