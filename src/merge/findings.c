@@ -41,9 +41,9 @@ static const struct {
                                "there, to see which it is."},
     [FINDING_UNUSED] = {"unused", "GPUs with no work",
                         "Ask for fewer GPUs, or leave those of other jobs out with --gpus."},
-    [FINDING_IDLE] = {"idle", "Stalls with the GPU idle",
-                      "Find what the GPU waits for. The usual causes are the data loader, logging "
-                      "and copies to the host."},
+    [FINDING_IDLE] = {"idle", "Time with the GPU idle",
+                      "Find what the GPU waits for. The usual causes are the data loader, start-up "
+                      "and logging."},
     [FINDING_STRAGGLER] =
         {"straggler", "A straggler",
          "Give it the same work as the others, and check its clocks and cooling."},
@@ -105,7 +105,7 @@ static void add_device(struct finding_sums *tally, enum finding_kind kind, const
 static const struct report_device *find_straggling_gpu(const struct report *report)
 {
     const struct report_device *busiest = NULL;
-    double least_s = INFINITY, second_s = INFINITY;
+    double least_s = INFINITY, second_s = INFINITY, most_w = 0;
     for (size_t i = 0; i < report->device_count; i++) {
         const struct report_device *device = &report->devices[i];
         if (!device->is.in_total || strcmp(device->is.kind, "gpu") != 0 || is_unused(device))
@@ -117,10 +117,12 @@ static const struct report_device *find_straggling_gpu(const struct report *repo
         second_s = fmin(second_s, fmax(least_s, idle_s));
         busiest = idle_s < least_s ? device : busiest;
         least_s = fmin(least_s, idle_s);
+        most_w = fmax(most_w, device->idle.busy_w);
     }
     bool stands_out =
         isfinite(second_s) && second_s - least_s > NOTABLE_TIME * report->total.duration_s;
-    return stands_out ? busiest : NULL;
+    /* One that draws far less than the others do when busy is not doing their kind of work. */
+    return stands_out && busiest->idle.busy_w > most_w / 2 ? busiest : NULL;
 }
 
 static void tally_idle_time(struct finding_sums *tally)

@@ -42,6 +42,7 @@ struct idle_evidence {
     struct power_bin *bins; /* In order of power, once they are all there. */
     size_t bin_count;
     double time_s;
+    double peer_w;  /* The idle power of another GPU of its model, if it has shown none; or 0. */
     double given_w; /* Its equal part of the idle power that was given for a total; or 0. */
 };
 
@@ -120,8 +121,9 @@ static double find_level(struct report_device *device, const struct idle_evidenc
     double working_w = idle->lightly_busy.power_w / ONE_LEVEL;
     if (idle->lightly_busy.time_s < 2 || working_w <= resting_w)
         working_w = INFINITY;
-    double ceiling_w = fmin(IDLE_SHARE_OF_LIMIT * fmax(device->is.power_limit_w, 0),
-                            fmin(IDLE_SHARE_OF_BUSY * idle->busy_w, working_w));
+    double half_w = fmax(IDLE_SHARE_OF_BUSY * idle->busy_w, ONE_LEVEL * evidence->peer_w);
+    double ceiling_w =
+        fmin(IDLE_SHARE_OF_LIMIT * fmax(device->is.power_limit_w, 0), fmin(half_w, working_w));
     double steady_w = steady_level_w(evidence, ceiling_w);
     idle->is_given = given_w > 0;
     idle->power_w = idle->is_given ? given_w : isnan(steady_w) ? resting_w : steady_w;
@@ -148,6 +150,22 @@ static void find_idle(struct report_device *device, struct idle_evidence *eviden
         power_bin_add(&near, evidence->bins[i]);
     idle->time_s = fmin(near.time_s, device->is.total.duration_s);
     idle->mean_w = near.power_w;
+}
+
+/* A GPU that never worked has no busy power to set its level against, but its peers may. */
+static void learn_from_peer(struct report *report, struct idle_evidence *evidence)
+{
+    const struct report_device *peer = report->devices, *end = peer + report->device_count;
+    while (peer < end && (isnan(peer->idle.power_w) || peer->idle.is_given))
+        peer++;
+    for (size_t i = 0; peer < end && i < report->device_count; i++) {
+        struct report_device *device = &report->devices[i];
+        if (isnan(device->idle.power_w) && evidence[i].bin_count > 0 &&
+            strcmp(device->is.name, peer->is.name) == 0) {
+            evidence[i].peer_w = peer->idle.power_w;
+            find_idle(device, &evidence[i], 0);
+        }
+    }
 }
 
 /* The total has an idle power only if all its devices have. */
@@ -202,6 +220,7 @@ void merge_idle(struct report *report, double given_w)
         if (strcmp(device->is.kind, "gpu") == 0 && !device->is.estimate)
             find_idle(device, &evidence[i], only_gpus ? evidence[i].given_w : 0);
     }
+    learn_from_peer(report, evidence);
     add_up(report, evidence);
     pool_free(pool);
 }

@@ -214,6 +214,15 @@ def test_a_straggler_and_an_unused_gpu(cli):
     assert findings["unused"]["energy_j"] == approx(12 * IDLE_W, rel=0.02)
 
 
+@pytest.mark.parametrize(("other_w", "codes"), [(IDLE_W, {"idle", "unused"}), (130, {"idle"})])
+def test_a_gpu_beside_the_job_is_no_straggler(cli, other_w, codes):
+    scenario = Scenario("datacenter*2", options={"output": cli.directory / "r.jsonl"})
+    scenario.hold(other_w, 0, gpu=1)
+    idle_s = stall(scenario.open(), 0.1, 0.2, gpu=0)
+    findings = found(finish(cli, scenario))
+    assert set(findings) == codes and findings["idle"]["duration_s"] == approx(idle_s, rel=0.1)
+
+
 def test_a_slow_node(cli):
     for rank, end_s in enumerate((20, 20, 25)):
         session = Session([gpu(rank, 500)], 0, end_s, host=f"n{rank}", rank=rank)
