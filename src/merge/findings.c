@@ -122,7 +122,7 @@ static const struct report_device *find_straggling_gpu(const struct report *repo
     bool stands_out =
         isfinite(second_s) && second_s - least_s > NOTABLE_TIME * report->total.duration_s;
     /* One that draws far less than the others do when busy is not doing their kind of work. */
-    return stands_out && busiest->idle.busy_w > most_w / 2 ? busiest : NULL;
+    return stands_out && busiest && busiest->idle.busy_w > most_w / 2 ? busiest : NULL;
 }
 
 static void tally_idle_time(struct finding_sums *tally)
@@ -225,7 +225,6 @@ void merge_findings(struct report *report)
     tally_idle_time(&tally);
     tally_slow_time(&tally);
 
-    report->findings = POOL_NEW(report->pool, struct report_finding, FINDING_KINDS);
     for (int kind = 0; kind < FINDING_KINDS; kind++) {
         struct run_period sum = tally.sums[kind];
         /* Energy that is left over from sums, with no time to go with it, is only their error. */
@@ -233,15 +232,17 @@ void merge_findings(struct report *report)
                        (sum.energy_j >= NOTABLE_ENERGY * report->total.energy_j &&
                         !(sum.energy_j < sum.error_j));
         if (matters && sum.energy_j > 0)
-            report->findings[report->finding_count++] = (struct report_finding){
-                wordings[kind].code,
-                make_title(report->pool, wordings[kind].title, &tally.names[kind]),
-                next_step(report, kind),
-                sum.time_s,
-                sum.energy_j,
-                sum.error_j};
+            *POOL_ADD(report->pool, report->findings, report->finding_count) =
+                (struct report_finding){
+                    wordings[kind].code,
+                    make_title(report->pool, wordings[kind].title, &tally.names[kind]),
+                    next_step(report, kind),
+                    sum.time_s,
+                    sum.energy_j,
+                    sum.error_j};
     }
-    qsort(report->findings, report->finding_count, sizeof *report->findings, by_energy);
+    if (report->finding_count > 0)
+        qsort(report->findings, report->finding_count, sizeof *report->findings, by_energy);
     if (report->finding_count > REPORT_FINDINGS)
         report->finding_count = REPORT_FINDINGS;
 }

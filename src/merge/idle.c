@@ -12,9 +12,14 @@
 #include <stdlib.h>
 
 #define IDLE_UTILIZATION_PCT 5.0
-/* An H100 idles at a tenth of its limit, and at about a sixth with a context open. */
+/*
+ * With a context open, an H100 idles at a sixth of its limit. Smaller boards need more of theirs: a
+ * recorded RTX 3090 idles at up to 150 W of 350.
+ */
 #define IDLE_SHARE_OF_LIMIT 0.2
-#define IDLE_SHARE_OF_BUSY 0.5
+#define SMALL_BOARD_SHARE 0.45
+#define SMALL_BOARD_IDLE_W 160.0
+#define IDLE_SHARE_OF_BUSY 0.4
 /* Powers within this factor are one level. */
 #define ONE_LEVEL 1.15
 #define LEAST_STEADY_S 0.15
@@ -25,6 +30,14 @@
 /* Histograms cannot be cut, so they must cover this much of a device's time. */
 #define LEAST_COVERED 0.9
 
+/* 0 if its limit is unknown. */
+static double most_idle_w(const struct report_device *device)
+{
+    double limit_w = fmax(device->is.power_limit_w, 0);
+    return fmax(IDLE_SHARE_OF_LIMIT * limit_w,
+                fmin(SMALL_BOARD_SHARE * limit_w, SMALL_BOARD_IDLE_W));
+}
+
 void note_utilization(struct report_device *device, const struct row_device *sample, double time_s)
 {
     double power_w = sample->power_w;
@@ -32,8 +45,7 @@ void note_utilization(struct report_device *device, const struct row_device *sam
         return;
     if (sample->utilization_pct < IDLE_UTILIZATION_PCT)
         power_bin_add(&device->idle.resting, (struct power_bin){power_w, time_s});
-    else if (sample->utilization_pct >= IDLE_UTILIZATION_PCT &&
-             power_w < IDLE_SHARE_OF_LIMIT * device->is.power_limit_w)
+    else if (sample->utilization_pct >= IDLE_UTILIZATION_PCT && power_w < most_idle_w(device))
         power_bin_add(&device->idle.lightly_busy, (struct power_bin){power_w, time_s});
 }
 
@@ -121,9 +133,8 @@ static double find_level(struct report_device *device, const struct idle_evidenc
     double working_w = idle->lightly_busy.power_w / ONE_LEVEL;
     if (idle->lightly_busy.time_s < 2 || working_w <= resting_w)
         working_w = INFINITY;
-    double half_w = fmax(IDLE_SHARE_OF_BUSY * idle->busy_w, ONE_LEVEL * evidence->peer_w);
-    double ceiling_w =
-        fmin(IDLE_SHARE_OF_LIMIT * fmax(device->is.power_limit_w, 0), fmin(half_w, working_w));
+    double low_w = fmax(IDLE_SHARE_OF_BUSY * idle->busy_w, ONE_LEVEL * evidence->peer_w);
+    double ceiling_w = fmin(most_idle_w(device), fmin(low_w, working_w));
     double steady_w = steady_level_w(evidence, ceiling_w);
     idle->is_given = given_w > 0;
     idle->power_w = idle->is_given ? given_w : isnan(steady_w) ? resting_w : steady_w;

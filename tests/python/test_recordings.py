@@ -7,6 +7,7 @@ import time
 import pytest
 from cli_harness import rows
 from loads import TRACES
+from report_harness import report
 from scenario import Scenario
 from sdk_child import python
 
@@ -106,3 +107,15 @@ def test_a_long_recording_gives_the_integral_of_its_readings(recording):
     run = scenario.run(after_w=None)
     assert (run.total.complete, run.warnings) == (True, [])
     assert run.total.energy_j == pytest.approx(held_j, rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("recording", "limit_w", "load_s"), [("a100_step", 250, 5.97), ("rtx3090_step", 350, 5.93)]
+)
+def test_the_idle_time_of_a_recording(cli, recording, limit_w, load_s):
+    options = {"output": cli.directory / "r.jsonl"}
+    scenario = Scenario(boards(recording, f":limit_w={limit_w}"), options=options).open()
+    scenario.do("replay", 0)
+    scenario.wait(12.5)
+    scenario.run(after_w=None)
+    assert report(cli, "r.jsonl")["devices"][0]["idle_s"] == pytest.approx(12.5 - load_s, rel=0.03)

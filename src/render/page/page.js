@@ -368,9 +368,10 @@ class Lines extends Chart {
       if (i === focus) button.focus();
     });
     const { closeup } = this.view;
-    if (all[0].readings && !this.data.closeup) {
+    if (closeup && (!this.data.closeup || closeup.to_s - closeup.from_s < this.view.most - 0.01)) {
       this.ownCaption ??= this.caption.textContent;
-      this.caption.textContent = this.view.showsReadings() ? "The sum of the devices' single readings." : this.ownCaption;
+      this.caption.textContent = this.pointsOf(all[0]) !== all[0].readings ? this.ownCaption
+        : this.data.closeup ? "Single readings." : "The sum of the devices' single readings.";
     }
     if (closeup && !this.view.showsReadings())
       add(this.legend, "button", "", "Show single readings").onclick = () => this.view.show(closeup.from_s, closeup.to_s);
