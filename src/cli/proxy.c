@@ -26,8 +26,6 @@ static const struct usage usage = {
             {0, "listen", "[HOST]:PORT",
              "where clients connect; on loopback unless HOST is given (:8001)",
              .string = &options.listen},
-            {0, "idle-power", "WATTS", "the devices' idle draw, for a server that is never idle",
-             .setting = "idle_w"},
             {0, "no-usage", NULL, "never ask the server for a stream's token counts",
              .flag = &options.no_usage},
             {0, "timeout", "TIME",

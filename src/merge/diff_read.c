@@ -42,7 +42,8 @@ static void build_runs(struct diff *diff, struct side *side, struct report_optio
     for (size_t i = 0; i < side->run_count; i++)
         report_free(&side->runs[i]);
     size_t count = holds_repeats(side) ? side->records.run_count : 1, kept = 0;
-    side->runs = pool_array(&diff->pool, count, sizeof *side->runs);
+    if (!side->runs)
+        side->runs = pool_array(&diff->pool, count, sizeof *side->runs);
     bool any_sound = false;
     for (size_t i = 0; i < count; i++) {
         report_build(&side->runs[i], &side->records, count > 1 ? i : REPORT_ALL_RUNS, options);

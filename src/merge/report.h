@@ -105,7 +105,7 @@ struct report_serving {
     bool includes_idle; /* Some server was never seen idle. */
     struct token_energy tokens;
     struct request_spread each[2]; /* Joules per complete request, without and with idle. */
-    struct report_crowd crowds[REPORT_CROWDS];
+    struct report_crowd *crowds;   /* REPORT_CROWDS of them, if there are requests. */
 };
 
 struct report_kind {

@@ -172,6 +172,8 @@ void merge_requests(struct report *report)
     for (size_t i = 0; i < report->record_count; i++) {
         if (report->records[i]->request_rows == 0)
             continue;
+        if (!serving->crowds)
+            serving->crowds = POOL_NEW(report->pool, struct report_crowd, REPORT_CROWDS);
         tally.all = (struct request_sums){0};
         memset(tally.by_crowd, 0, sizeof tally.by_crowd);
         each_of_input(report, &report->inputs[i], count_request, &tally);
