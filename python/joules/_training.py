@@ -165,7 +165,9 @@ class Training:
 
     def begin(self, node_processes: int) -> None:
         self.end(1)
-        self._meter = meter = self._open_meter(node_processes)
+        # Evaluations from before the first training belong to its run.
+        run_id = self._run_id if self._meter is None else None
+        self._meter = meter = self._open_meter(node_processes, run_id)
         self._start_s = time.monotonic()
         self._stages = Stages(meter, self._sync)
         self._run_id = meter.summary(wait=False).run_id

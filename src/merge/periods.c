@@ -169,6 +169,31 @@ static void add_end(joules_result *sum, const joules_result *part)
     sum->complete &= part->complete;
 }
 
+/* A callback writes such a record for an evaluation before or after training. */
+static bool is_lone_evaluation(const struct record *record)
+{
+    return record->step_rows == 0 && record->phase_count == 1 &&
+           kind_of_name(record->phases[0].name) == FINDING_EVALUATION &&
+           record->phases[0].total.duration_s > record->total.duration_s / 2;
+}
+
+/* Their part of `all`, the sum of every record's evaluations. */
+static struct run_period lone_evaluations(const struct report *report, struct run_period all)
+{
+    struct run_period lone = {0}, whole = {0};
+    for (size_t i = 0; i < report->record_count; i++) {
+        const struct record *record = report->records[i];
+        for (size_t j = 0; j < record->phase_count; j++) {
+            if (kind_of_name(record->phases[j].name) != FINDING_EVALUATION)
+                continue;
+            add(&whole, period_of(&record->phases[j].total), 1);
+            if (is_lone_evaluation(record))
+                add(&lone, period_of(&record->phases[j].total), 1);
+        }
+    }
+    return scaled(all, lone, whole);
+}
+
 /* Records tell the two ends apart only for their own devices, and only if they logged steps. */
 void merge_ends(struct report *report)
 {
@@ -177,6 +202,11 @@ void merge_ends(struct report *report)
     double total_j = 0, total_s = 0;
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];
+        if (report->inputs[i].same_scope && is_lone_evaluation(record)) {
+            total_j = plus(total_j, record->total.energy_j);
+            total_s += record->total.duration_s;
+            continue;
+        }
         if (!report->inputs[i].same_scope || isnan(record->before_steps.duration_s) ||
             isnan(record->after_steps.duration_s) || isnan(record->total.energy_j))
             continue;
@@ -245,6 +275,11 @@ void find_periods(const struct report *report, struct run_period *periods)
     pool_free(pool);
 
     bool has_ends = periods[FINDING_OUTSIDE_STEPS].energy_j == 0;
+    /* The windows of the fullest record say nothing of where these lie. */
+    struct run_period lone = lone_evaluations(report, sums[FINDING_EVALUATION]);
+    add(&sums[FINDING_EVALUATION], lone, -1);
+    sums[FINDING_EVALUATION].error_j -= lone.error_j;
+    add(&periods[has_ends ? FINDING_BETWEEN_STEPS : FINDING_OUTSIDE_STEPS], lone, -1);
     for (int kind = 0; kind < WINDOW_KINDS; kind++) {
         const struct window_layout *layout = &layouts[kind];
         if (kind < FINDING_STARTUP)
@@ -253,4 +288,5 @@ void find_periods(const struct report *report, struct run_period *periods)
             add(&periods[has_ends ? from : FINDING_OUTSIDE_STEPS],
                 scaled(sums[kind], layout->outside[from], layout->all), -1);
     }
+    add(&periods[FINDING_EVALUATION], lone, 1);
 }

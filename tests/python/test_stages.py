@@ -84,24 +84,29 @@ def test_each_stage_has_its_own_energy_and_they_add_up():
 
 
 @in_child()
-def test_a_later_evaluation_joins_the_run_and_leaves_the_trainings_figures():
+def test_evaluations_outside_training_join_its_run_and_leave_the_trainings_figures():
     steady_sim(300)
-    trainer = stubbed(lambda name: time.sleep(LOADS[name][1]), "run.jsonl")
+    trainer = stubbed(lambda name: time.sleep(0.8 if name == "evaluation" else 0.05), "run.jsonl")
+    trainer.evaluate()
     trainer.train(2)
     trained = trainer.callback.meter.summary()
     log = trainer.evaluate()
     evaluation = trainer.callback.evaluation
-    assert evaluation.duration_s >= 0.2 and close_to(evaluation.avg_power_w, 300)
+    assert evaluation.duration_s >= 0.8 and close_to(evaluation.avg_power_w, 300)
     assert close_to(log["joules/evaluation_energy_j"], evaluation.energy_j, 0.1)
     assert trainer.callback.meter.summary() == trained
 
     command = [BUILD / "bin" / "joules", "report", "--json", "run.jsonl"]
     report = json.loads(subprocess.check_output(command))
     ends = rows_of("run.jsonl", "session_end")
-    assert len(ends) == 2 and {end["run_id"] for end in ends} == {trained.run_id}
+    assert len(ends) == 3 and {end["run_id"] for end in ends} == {trained.run_id}
     assert close_to(report["total_energy_j"], sum(end["total_energy_j"] for end in ends), 0.001)
     assert report["complete"] and report["steps"] == 2
-    assert "evaluation" in [phase["name"] for phase in report["phases"]]
+    first = report["findings"][0]
+    assert first["code"] == "evaluation", report["findings"]
+    assert first["duration_s"] > 1.5 and close_to(first["energy_j"], 300 * first["duration_s"])
+    assert "outside_steps" not in [finding["code"] for finding in report["findings"]]
+    assert report["unexplained_j"] < report["outside_energy_j"] - 0.99 * first["energy_j"]
 
 
 @in_child()
