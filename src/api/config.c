@@ -155,7 +155,7 @@ static int set_interference(joules_config *config, const char *value, struct tex
     if (!checks && strcasecmp(value, "off") != 0)
         return JOULES_EINVAL;
     struct watch_settings *watch = &config->settings.watch;
-    *watch = (struct watch_settings){watch->groups, checks, throttle, within};
+    *watch = (struct watch_settings){watch->groups, checks, throttle, within, watch->job_pid};
     return 0;
 }
 
@@ -403,6 +403,8 @@ struct config_view config_view(const joules_config *config)
 {
     return (struct config_view){.run_id = config->run_id,
                                 .has_output = config->output != NULL,
+                                .has_gpus = config->gpus != NULL,
+                                .has_run_units = config->settings.run_units > 0,
                                 .has_requirement = config->settings.required != 0,
                                 .interval_ns = config->settings.interval_ns,
                                 .command_nodes = config->command_nodes,
@@ -420,6 +422,11 @@ void config_set_onlooker(joules_config *config)
 void config_keep_rows(joules_config *config)
 {
     config->keeps_rows = true;
+}
+
+void config_set_job_pid(joules_config *config, pid_t pid)
+{
+    config->settings.watch.job_pid = pid;
 }
 
 void config_set_command_nodes(joules_config *config, long count)

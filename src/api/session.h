@@ -20,6 +20,8 @@ struct config_view {
     const char *run_id; /* Or NULL. */
     bool has_output;
     bool has_requirement; /* The `require` option was given. */
+    bool has_gpus;        /* So was `gpus`, even as "all". */
+    bool has_run_units;
     int64_t interval_ns;
     long command_nodes;
     char *const *labels; /* Keys and values in turn. */
@@ -35,6 +37,9 @@ void config_set_onlooker(joules_config *config);
 
 /* Without an output, the meter keeps its first rows for session_write_unrecorded(). */
 void config_keep_rows(joules_config *config);
+
+/* The job is this process and its descendants, so the GPUs are shared only with others. */
+void config_set_job_pid(joules_config *config, pid_t pid);
 
 /* How many nodes the measured command runs on. */
 void config_set_command_nodes(joules_config *config, long count);

@@ -36,22 +36,32 @@ bool thread_start_unnamed(pthread_t *thread, void *(*run)(void *), void *argumen
     return started;
 }
 
-enum kinship process_kinship(pid_t pid)
+static enum kinship find_kinship(pid_t root, pid_t root_group, pid_t pid)
 {
     enum { DEEPEST = 100 };
     if (pid <= 0)
         return KIN_UNKNOWN;
     pid_t group = getpgid(pid), ancestor = pid;
     for (int depth = 0; ancestor > 0 && depth < DEEPEST; depth++) {
-        if (ancestor == getpid())
+        if (ancestor == root)
             return KIN_OURS;
         pid_t parent = process_parent(ancestor);
-        if (parent == 1 && depth == 0 && group == getpgrp())
+        if (parent == 1 && depth == 0 && group == root_group)
             return KIN_OURS;
         ancestor = parent;
     }
     /* The system may hide other users' processes, but then they still have a group. */
     return ancestor == 0 || (group >= 0 && getpgid(pid) == group) ? KIN_OTHER : KIN_UNKNOWN;
+}
+
+enum kinship process_kinship(pid_t pid)
+{
+    return find_kinship(getpid(), getpgrp(), pid);
+}
+
+enum kinship process_kinship_to(pid_t root, pid_t pid)
+{
+    return find_kinship(root, root, pid);
 }
 
 atomic_uint fork_generation;

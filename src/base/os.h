@@ -61,6 +61,9 @@ enum kinship { KIN_OURS, KIN_OTHER, KIN_UNKNOWN };
 /* Ours are this process, its descendants, and orphans that are left in its process group. */
 enum kinship process_kinship(pid_t pid);
 
+/* The same for another process's. Orphans count only if it leads their group. */
+enum kinship process_kinship_to(pid_t root, pid_t pid);
+
 /* Counts the fork() calls that led to this process, once fork_watch() has been called. */
 extern atomic_uint fork_generation;
 void fork_watch(void);

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "api/session.h"
 #include "base/duration.h"
 #include "base/numbers.h"
 #include "cli/help.h"
@@ -102,6 +103,12 @@ static void add_shared_rows(struct option_table *table, unsigned groups,
          .flag = &arguments->every_rank},
         {0},
     };
+    const struct cli_option attach[] = {
+        {0, "pid", "PID", "in place of COMMAND, measure a running process's GPUs until it ends",
+         .count = &arguments->pid},
+        {0},
+    };
+    add_rows(table, groups & SHARED_PID ? attach : NULL);
     arguments->every_rank = !(groups & SHARED_RANKS);
     add_rows(table, groups & SHARED_DEVICES ? devices : NULL);
     add_rows(table, groups & SHARED_TOTAL ? total : NULL);
@@ -297,6 +304,12 @@ bool options_parse(const struct usage *usage, int argc, char **argv, struct argu
         help_printer(usage, table.rows);
     else if (*status == 0 && !usage->operands && arguments->operands[0])
         *status = usage_error(usage, "unexpected argument '%s'", arguments->operands[0]);
+    else if (*status == 0 && arguments->pid && arguments->operands[0])
+        *status = usage_error(usage, "--pid measures a process that is already running; give no "
+                                     "command with it");
+    else if (*status == 0 && arguments->pid && config_view(arguments->config).has_run_units)
+        *status = usage_error(usage, "--pid misses the start of the run, so --units-per-run would "
+                                     "give too low a figure; leave it out");
     else if (*status == 0)
         return true;
     arguments_free(arguments);

@@ -13,7 +13,7 @@ static const struct usage usage = {
                 "# On every node of a job\n"
                 "srun joules run --output job-%j/%h-%r.jsonl python train.py",
     .options = (const struct cli_option[]){RUN_UNITS_OPTION, UNIT_OPTION(NULL), {0}},
-    .shared = SHARED_ALL | SHARED_EXPORT | SHARED_RANKS,
+    .shared = SHARED_ALL | SHARED_EXPORT | SHARED_RANKS | SHARED_PID,
     .options_first = true,
     /* Only the total is asked for, so the curves need little history. */
     .defaults = (const char *const[]){"history", "10s", NULL},
@@ -21,7 +21,7 @@ static const struct usage usage = {
 
 static int run(struct arguments *arguments)
 {
-    if (!arguments->operands[0])
+    if (!arguments->operands[0] && !arguments->pid)
         return usage_error(&usage, "no command to run");
     job_watch_lightly(arguments);
 

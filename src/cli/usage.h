@@ -57,6 +57,7 @@ enum {
     SHARED_ALL = (1 << 6) - 1,
     /* These are for run and wrap alone, and not part of SHARED_ALL. */
     SHARED_EXPORT = 1 << 7, /* --prometheus, --textfile, --otlp */
+    SHARED_PID = 1 << 8,    /* --pid */
     SHARED_RANKS = 1 << 6,  /* --every-rank, without which a job's ranks divide the work */
 };
 

@@ -41,12 +41,15 @@ static const struct usage usage = {
             {'p', "pass-through", NULL, NULL, .flag = &options.pass_through},
             {0},
         },
-    .shared = SHARED_ALL | SHARED_EXPORT | SHARED_RANKS,
+    .shared = SHARED_ALL | SHARED_EXPORT | SHARED_RANKS | SHARED_PID,
     .options_first = true,
 };
 
 static int wrap(struct arguments *arguments)
 {
+    if (arguments->pid && !options.follow_path)
+        return usage_error(&usage, "--pid needs the job's log to find steps in; add --follow FILE, "
+                                   "or use 'joules run --pid'");
     if (!arguments->operands[0] && !options.follow_path)
         return usage_error(&usage, "no command to run, and no log to --follow");
     if (options.follow_path && !options.follow_path[0])

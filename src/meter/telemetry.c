@@ -56,20 +56,21 @@ void watch_free(struct watch *watch)
 /*
  * Finds another job's process, or returns 0. A pid that cannot be looked up may be ours as the host
  * numbers it. Only in the first list can it be told apart, since we have no process there yet, or
- * one at most if we were already computing.
+ * one at most if we were already computing. A job that we attached to may have any number.
  */
 static int find_stranger(struct watch *watch, const struct process_list *list)
 {
     int unknown = 0;
+    pid_t job_pid = watch->settings.job_pid;
     for (size_t i = 0; i < list->count; i++) {
         int pid = list->items[i].pid;
         if (list->items[i].graphics || pid == watch->own_pid)
             continue;
-        enum kinship kinship = process_kinship(pid);
+        enum kinship kinship = job_pid ? process_kinship_to(job_pid, pid) : process_kinship(pid);
         if (kinship == KIN_OURS)
             watch->own_pid = pid;
         else if (kinship == KIN_OTHER ||
-                 (!watch->has_listed && ++unknown > watch->settings.from_within))
+                 (!watch->has_listed && !job_pid && ++unknown > watch->settings.from_within))
             return pid;
     }
     return 0;

@@ -12,6 +12,7 @@ struct watch_settings {
     bool checks;        /* Also look for throttling and other jobs now and then. */
     bool throttle_only; /* But not for other jobs. */
     bool from_within;   /* This process may have been computing before the meter opened. */
+    pid_t job_pid;      /* The job that was already running, if it is not this process; or 0. */
 };
 
 struct snapshot;

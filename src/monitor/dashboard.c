@@ -1,6 +1,7 @@
 #include "monitor/dashboard.h"
 
 #include "base/duration.h"
+#include "monitor/process_label.h"
 #include "record/identity.h"
 #include "render/figure.h"
 
@@ -98,6 +99,8 @@ static void draw_gauge(struct screen *screen, const struct view *view, const str
     screen_put(screen, device ? INK_PLAIN : INK_BOLD, "%s", gauge->label);
     if (device && !device->in_total)
         screen_put(screen, INK_DIM, "*");
+    if (gauge_is_shared(gauge))
+        screen_put(screen, INK_YELLOW, "+");
     screen_pad(screen, layout.label);
     if (layout.name)
         screen_put(screen, INK_DIM, "%.*s", layout.name - 1, device ? device->name : view->scope);
@@ -130,12 +133,16 @@ static void draw_title(struct screen *screen, const struct view *view)
     screen_end_line(screen);
 }
 
-/* The models, where they have no column, and the key to the asterisk. */
+/* The models, where they have no column, and the key to the marks. */
 static void draw_legend(struct screen *screen, const struct view *view, struct layout layout)
 {
-    bool any_left_out = false;
-    for (size_t i = 0; i < view->gauge_count; i++)
+    bool any_left_out = false, any_shared = false;
+    for (size_t i = 0; i < view->gauge_count; i++) {
         any_left_out |= !view->gauges[i].device->in_total;
+        any_shared |= gauge_is_shared(&view->gauges[i]);
+    }
+    if (any_shared)
+        screen_put(screen, INK_YELLOW, "+ shared  ");
     if (any_left_out)
         screen_put(screen, INK_DIM, "* not in the total  ");
     for (size_t i = 0, next = 1; !layout.name && i < view->gauge_count; i = next++) {
@@ -200,16 +207,19 @@ static void draw_processes(struct screen *screen, const struct view *view, int r
 {
     int count = count_processes(view), shown = 0, room = count <= rows - 2 ? count : rows - 3;
     screen_end_line(screen);
-    screen_put(screen, INK_BOLD, "%-6s%8s%11s  %s", "device", "pid", "memory", "process");
+    screen_put(screen, INK_BOLD, "%-6s%8s  %-10s%9s  %s", "device", "pid", "user", "memory",
+               "command");
     screen_end_line(screen);
     for (const struct gauge *gauge = view->gauges; shown < room; gauge++) {
         const joules_telemetry *telemetry = gauge->telemetry;
         for (size_t i = 0; telemetry && i < telemetry->process_count && shown < room;
              i++, shown++) {
             const joules_process *process = &telemetry->processes[i];
-            screen_put(screen, INK_PLAIN, "%-6s%8d", gauge->label, process->pid);
-            put_figure(screen, process->memory_bytes / 0x1p20, 11, 0, "MiB");
-            screen_put(screen, process->graphics ? INK_DIM : INK_PLAIN, "  %s", process->name);
+            struct process_label label = process_label(process);
+            screen_put(screen, INK_PLAIN, "%-6s%8d  %-10.10s", gauge->label, process->pid,
+                       label.user);
+            put_figure(screen, process->memory_bytes / 0x1p20, 9, 0, "MiB");
+            screen_put(screen, process->graphics ? INK_DIM : INK_PLAIN, "  %s", label.command);
             screen_end_line(screen);
         }
     }

@@ -172,8 +172,9 @@ int monitor_run(struct arguments *arguments, const struct monitor_options *optio
         monitor.options.style = options->json ? &json : &rows;
     joules_config_set(arguments->config, "telemetry",
                       options->json      ? "all"
+                      : options->style   ? "load,throttle"
                       : monitor.may_draw ? "load,throttle,limit,processes"
-                                         : "load,throttle");
+                                         : "load,throttle,processes");
     if (!job_init(&monitor.job, arguments, 0) || !job_open(monitor.job, NULL))
         return job_give_up(monitor.job);
     bool ready = view_init(&monitor.view, job_meter(monitor.job), options->window_ns);

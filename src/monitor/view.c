@@ -113,3 +113,11 @@ const char *gauge_state(const struct view *view, const struct gauge *gauge)
         return "partial";
     return gauge->device && (gauge->device->estimate || gauge->device->modelled) ? "estimate" : "";
 }
+
+bool gauge_is_shared(const struct gauge *gauge)
+{
+    size_t computing = 0;
+    for (size_t i = 0; gauge->telemetry && i < gauge->telemetry->process_count; i++)
+        computing += !gauge->telemetry->processes[i].graphics;
+    return computing > 1 || (gauge->device && gauge->device->shared);
+}

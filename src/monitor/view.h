@@ -48,6 +48,9 @@ double view_history_w(const struct view *view, const struct gauge *gauge, size_t
  */
 const char *gauge_state(const struct view *view, const struct gauge *gauge);
 
+/* Several processes compute on it, or it is divided into slices. Its power is no one process's. */
+bool gauge_is_shared(const struct gauge *gauge);
+
 /* ---- view_rows.c: a line for each window ---- */
 
 void view_add_row(struct text *out, const struct view *view);

@@ -1,6 +1,7 @@
 #include "api/session.h"
 #include "base/duration.h"
 #include "base/json.h"
+#include "monitor/process_label.h"
 #include "monitor/view.h"
 #include "record/fields.h"
 #include "record/identity.h"
@@ -9,6 +10,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static void add_device_field(struct text *out, const struct gauge *gauge, const char *suffix,
                              double value, int decimals, const char *unit)
@@ -16,6 +18,30 @@ static void add_device_field(struct text *out, const struct gauge *gauge, const 
     char key[64];
     snprintf(key, sizeof key, "%s%s", gauge->label, suffix);
     figure_add_field(out, key, value, decimals, unit);
+}
+
+/* As in a URL, since spaces, colons and commas divide a row. */
+static void add_encoded(struct text *out, const char *string)
+{
+    for (; *string; string++) {
+        unsigned char byte = (unsigned char)*string;
+        bool is_plain = byte > ' ' && byte < 0x7F && !strchr("%:,", byte);
+        text_printf(out, is_plain ? "%c" : "%%%02X", byte);
+    }
+}
+
+static void add_process_fields(struct text *out, const struct gauge *gauge)
+{
+    if (gauge_is_shared(gauge))
+        text_printf(out, " %s_shared:true", gauge->label);
+    for (size_t i = 0; gauge->telemetry && i < gauge->telemetry->process_count; i++) {
+        const joules_process *process = &gauge->telemetry->processes[i];
+        struct process_label label = process_label(process);
+        text_printf(out, " %s_pid%d:", gauge->label, process->pid);
+        add_encoded(out, label.user);
+        text_printf(out, ",%s,", figure_fixed(process->memory_bytes / 0x1p20, 0, "MiB").text);
+        add_encoded(out, label.command);
+    }
 }
 
 void view_add_row(struct text *out, const struct view *view)
@@ -42,6 +68,7 @@ void view_add_row(struct text *out, const struct view *view)
         }
         if (*gauge_state(view, gauge))
             text_printf(out, " %s_state:%s", gauge->label, gauge_state(view, gauge));
+        add_process_fields(out, gauge);
     }
     text_add(out, "\n");
 }
@@ -64,6 +91,32 @@ static void add_figures(struct text *out, const struct view *view, const struct 
     json_text(out, "state", *gauge_state(view, gauge) ? gauge_state(view, gauge) : "ok");
 }
 
+/* As in the record, but with each process's user and command. */
+static void add_state(struct text *out, const struct gauge *gauge)
+{
+    if (gauge_is_shared(gauge))
+        json_bool(out, "shared", true);
+    if (!gauge->telemetry)
+        return;
+    joules_telemetry state = *gauge->telemetry;
+    state.has_processes = false;
+    add_telemetry(out, &state);
+    if (!gauge->telemetry->has_processes)
+        return;
+    json_begin_array(out, "processes");
+    for (size_t i = 0; i < state.process_count; i++) {
+        struct process_label label = process_label(&state.processes[i]);
+        json_begin_object(out, NULL);
+        add_process(out, &state.processes[i]);
+        if (label.user[0]) {
+            json_text(out, "user", label.user);
+            json_text(out, "command", label.command);
+        }
+        json_end_object(out);
+    }
+    json_end_array(out);
+}
+
 void view_add_json(struct text *out, const struct view *view)
 {
     int64_t end_ns = view_next_end_ns(view) - view->window_ns;
@@ -83,7 +136,7 @@ void view_add_json(struct text *out, const struct view *view)
         add_device_name(out, gauge->device);
         json_bool(out, "in_total", gauge->device->in_total);
         add_figures(out, view, gauge);
-        add_telemetry(out, gauge->telemetry);
+        add_state(out, gauge);
         json_end_object(out);
     }
     json_end_array(out);

@@ -11,6 +11,7 @@ struct arguments {
     bool quiet;
     bool verbose;
     bool every_rank;
+    uint64_t pid;       /* Of a job that is already running; or 0. */
     const char *output; /* As given; or NULL. */
     struct export_options export;
     char **operands; /* Ends with NULL. */

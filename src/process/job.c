@@ -4,6 +4,7 @@
 #include "base/duration.h"
 #include "launch/claims.h"
 #include "launch/remote.h"
+#include "process/attach.h"
 #include "process/signal_sentinel.h"
 #include "render/message.h"
 #include "render/summary.h"
@@ -25,6 +26,8 @@ struct job {
     enum job_flags flags;
     struct identity identity;
     struct child child;
+    struct attachment *attachment; /* NULL without --pid. */
+    enum gpu_choice gpu_choice;
     joules_meter *meter;
     struct claims *claims;
     struct exporter *exporter;
@@ -93,6 +96,7 @@ int job_give_up(struct job *job)
         session_mark_incomplete(job->meter); /* Its record must not pass for the command's. */
     child_end(&job->child, SIGKILL, 0, -1);
     sentinel_stop();
+    attachment_close(job->attachment);
     exporter_stop(job->exporter);
     claims_free(job->claims);
     joules_meter_close(job->meter);
@@ -110,7 +114,8 @@ static bool out_of_descriptors(void)
 
 static bool divides_work(const struct job *job)
 {
-    return identity_has_peers(&job->identity) && !job->arguments->every_rank;
+    return identity_has_peers(&job->identity) && !job->arguments->every_rank &&
+           !job->arguments->pid;
 }
 
 /* Only rank 0 prints a summary. */
@@ -127,6 +132,27 @@ static bool shows_figures(const struct job *job)
            (job->arguments->export.has_steps && identity->rank == identity->world_size - 1);
 }
 
+static void await_gpus(void *context, struct job_turn *turn)
+{
+    struct job *job = context;
+    if (turn->goes_on)
+        job->gpu_choice =
+            attachment_choose(job->attachment, job->arguments->config, &job->messages);
+    turn->goes_on &= job->gpu_choice == GPUS_AWAITED;
+    turn->next_ns = joules_now_ns() + ATTACHMENT_POLL_NS;
+}
+
+static bool attach(struct job *job)
+{
+    job->attachment = attachment_new(job->arguments->pid, job->arguments->config);
+    if (!job->attachment)
+        return false;
+    job_run(job, &(struct job_hooks){await_gpus}, job);
+    if (job->gpu_choice == GPUS_AWAITED)
+        say("nothing was measured");
+    return job->gpu_choice == GPUS_CHOSEN;
+}
+
 bool job_open(struct job *job, const int streams[3])
 {
     char *const *argv = job->arguments->operands;
@@ -135,6 +161,8 @@ bool job_open(struct job *job, const int streams[3])
         say("cannot start a process: %s", strerror(errno));
         return false;
     }
+    if (job->arguments->pid && !attach(job))
+        return false;
     /* A node's ranks would fight over one port or file, but each can push its own devices. */
     bool is_later_rank = divides_work(job) && job->identity.local_rank > 0;
     if (is_later_rank)
@@ -147,7 +175,8 @@ bool job_open(struct job *job, const int streams[3])
      * Without a command every process on a GPU would count as another job, and so would the other
      * ranks of this one.
      */
-    if (job_has_command(job) && (job->arguments->output || !job->arguments->quiet))
+    if ((job_has_command(job) || job->attachment) &&
+        (job->arguments->output || !job->arguments->quiet))
         joules_config_set(config, "interference",
                           identity_has_peers(&job->identity) ? "throttle" : "on");
     if (divides_work(job))
@@ -155,7 +184,7 @@ bool job_open(struct job *job, const int streams[3])
     if (job_has_command(job) && !identity_has_peers(&job->identity))
         config_set_command_nodes(config,
                                  remote_nodes(argv, job->identity.allocated_nodes, &job->messages));
-    int error = joules_config_set_command(config, (const char *const *)argv);
+    int error = job->attachment ? 0 : joules_config_set_command(config, (const char *const *)argv);
     if (error || (error = joules_meter_open(config, &job->meter))) {
         if (error != JOULES_ENOMEM && !out_of_descriptors())
             job->refusal = STATUS_FAILED;
@@ -163,6 +192,7 @@ bool job_open(struct job *job, const int streams[3])
         return false;
     }
     claims_start(job->claims, job->meter);
+    attachment_start(job->attachment, job->meter);
     /* What is wrong at the start is mostly the same on every node, and each record has its own. */
     while (is_silent_rank(job) && joules_meter_notice(job->meter, job->notices_seen))
         job->notices_seen++;
@@ -266,6 +296,7 @@ void job_run(struct job *job, const struct job_hooks *hooks, void *context)
     }
     for (;;) {
         bool is_over = job_has_command(job) ? job->child.exited : job_must_end(job);
+        is_over |= job->meter && !attachment_goes_on(job->attachment, job->meter);
         struct job_turn turn = {!is_over, job->resized, .fds = {-1, -1, -1}, .next_ns = INT64_MAX};
         job->resized = false;
         if (hooks && hooks->turn)
@@ -274,6 +305,8 @@ void job_run(struct job *job, const struct job_hooks *hooks, void *context)
             return;
         if (!turn.holds_messages)
             job_print_messages(job);
+        if (job->attachment)
+            turn.next_ns = min_ns(turn.next_ns, joules_now_ns() + ATTACHMENT_POLL_NS);
         job_wait(job, turn.fds, turn.next_ns);
         if (should_suspend(job)) {
             if (hooks && hooks->before_suspend)
@@ -321,6 +354,7 @@ void job_stop(struct job *job)
         joules_meter_stop(job->meter);
     claims_free(job->claims);
     job->claims = NULL;
+    attachment_close(job->attachment);
     sentinel_stop();
 }
 

@@ -1,5 +1,6 @@
 /*
- * A measurement from start to end, with or without a command, and the one loop that waits for it.
+ * A measurement from start to end, with a command, with a process that is already running or with
+ * neither, and the one loop that waits for it.
  *
  * The calls come in this order: job_init, job_open, job_run, job_stop, job_finish. After a failure
  * in the first two, which has been explained, only job_give_up follows. The loop passes signals on,
@@ -23,7 +24,7 @@ enum job_flags {
 
 /* One turn of the loop. It comes filled in, and the hook changes what it needs to. */
 struct job_turn {
-    bool goes_on; /* Until the command has exited or, without one, until we are asked to end. */
+    bool goes_on; /* Until the job has ended or, if it is no command of ours, we are asked to. */
     bool resized; /* The terminal has been, since the last turn. */
     bool holds_messages;       /* The loop is not to print them now. */
     int fds[SIGNALS_MOST_FDS]; /* The next turn comes when one is readable; -1 is skipped. */
@@ -50,7 +51,8 @@ void job_watch_lightly(struct arguments *arguments);
 /* Takes over the signals. A process has one job, and *job is set even on failure. */
 bool job_init(struct job **job, struct arguments *arguments, enum job_flags flags);
 
-/* Forks the command, with `streams` as in child_prepare(), and opens the meter. */
+/* Forks the command, with `streams` as in child_prepare(), or waits until the GPUs of --pid are
+ * known. Then opens the meter. */
 bool job_open(struct job *job, const int streams[3]);
 
 /* Returns the exit status, unless this process becomes the command and runs unmeasured. */

@@ -94,6 +94,16 @@ static void add_whole(struct text *row, const char *key, double value)
         json_int(row, key, (int64_t)fmin(value, 0x1p62));
 }
 
+void add_process(struct text *row, const joules_process *process)
+{
+    json_int(row, "pid", process->pid);
+    if (process->name[0])
+        json_text(row, "name", process->name);
+    add_whole(row, "memory_bytes", process->memory_bytes);
+    if (process->graphics)
+        json_bool(row, "graphics", true);
+}
+
 void add_telemetry(struct text *row, const joules_telemetry *telemetry)
 {
     if (!telemetry)
@@ -116,14 +126,8 @@ void add_telemetry(struct text *row, const joules_telemetry *telemetry)
         return;
     json_begin_array(row, "processes");
     for (size_t i = 0; i < telemetry->process_count; i++) {
-        const joules_process *process = &telemetry->processes[i];
         json_begin_object(row, NULL);
-        json_int(row, "pid", process->pid);
-        if (process->name[0])
-            json_text(row, "name", process->name);
-        add_whole(row, "memory_bytes", process->memory_bytes);
-        if (process->graphics)
-            json_bool(row, "graphics", true);
+        add_process(row, &telemetry->processes[i]);
         json_end_object(row);
     }
     json_end_array(row);

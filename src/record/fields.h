@@ -28,6 +28,7 @@ void add_throttle_reasons(struct text *row, unsigned reasons);
 
 /* Only what was read. NULL adds nothing. */
 void add_telemetry(struct text *row, const joules_telemetry *telemetry);
+void add_process(struct text *row, const joules_process *process);
 
 /* The time before the first step or after the last. Adds nothing if its duration is unknown. */
 void add_beside_steps(struct text *row, const char *key, const joules_result *part);

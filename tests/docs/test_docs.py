@@ -159,9 +159,16 @@ def run_lines(desk, lines):
         if "--otlp " in line:
             desk.collector = Collector(desk)
             line = re.sub(r"--otlp \S+", f"--otlp {desk.collector.url}", line)
+        if "--pid " in line:
+            training = desk.spawn(["sh", "-c", "cat; python train.py >> train.log"])
+            desk.sim.add_process(0, training.pid, b"python")
+            line = re.sub(r"--pid \d+", f"--pid {training.pid}", line)
         print(line)
         job = desk.spawn(["bash", "-c", f"exec {line}" if line.startswith("joules") else line])
         checks = [check for start, check in LASTING.items() if re.match(f"joules ({start})", line)]
+        if "--pid " in line:
+            job.err.expect(rb"already running on GPU 0,")
+            training.stdin.close()
         if checks:
             checks[0](desk, job)
         else:

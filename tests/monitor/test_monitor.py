@@ -1,19 +1,24 @@
 """joules monitor: in tmux, on a bare terminal, and into a pipe."""
 
 import json
+import os
+import pwd
 import re
 import shlex
 import shutil
 import signal
 import termios
+from urllib.parse import unquote
 
 import pytest
 from cli_harness import PATIENCE_S, Tmux, fields, number, wait_until
 from rapl import Powercap
+from serve_harness import OUTSIDER, needs_root
 
 needs_tmux = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 BUSY = "datacenter:idle_w=420"
 GPU_ROW = r"^gpu{} .* 4[12]\d/700W +■+·+ +▅+ +[\d.]+k?J +\d+% +[\d.]+/80G +\d+C"
+NO_PID = 5_000_000  # Above what Linux allows.
 LEAVE = b"\x1b[?7h\x1b[?25h\x1b[?1049l"
 
 
@@ -31,7 +36,7 @@ def test_everything_fits(cli, simulate, gpus, columns, lines):
     sim = simulate(f"{BUSY}*{gpus}")
     sim.throttle(0, 0x40)
     for gpu in range(gpus):
-        sim.add_process(gpu, 500 + gpu, b"python", 3 << 30)
+        sim.add_process(gpu, NO_PID + gpu, b"python", 3 << 30)
     tmux = monitor_in_tmux(cli, columns, lines)
     screen = tmux.expect(rf"^total .*/{700 * gpus}W .*▅▅▅ +[\d.]+k?J")
     assert screen.startswith("joules monitor")
@@ -39,7 +44,7 @@ def test_everything_fits(cli, simulate, gpus, columns, lines):
     assert re.search("^gpu0 .* thermal$", screen, re.MULTILINE)
     for gpu in range(gpus):
         assert re.search(GPU_ROW.format(gpu), screen, re.MULTILINE), screen
-        assert re.search(rf"^gpu{gpu} +{500 + gpu} +3072MiB  python$", screen, re.MULTILINE)
+        assert re.search(rf"^gpu{gpu} +{NO_PID + gpu} +3072MiB  python$", screen, re.MULTILINE)
     assert "\x1b[" in tmux.screen("-e").decode()
 
     tmux("send-keys", "q")
@@ -192,6 +197,55 @@ def test_json_has_what_the_screen_has(cli, simulate):
     assert gpu["processes"] == [{"pid": 7, "name": '"\x1b\ufffd', "memory_bytes": 5}]
     assert {"name", "utilization_pct", "memory_total_bytes", "temperature_c"} < set(gpu)
     assert (guessed["energy_j"], guessed["state"]) == (None, "estimate")
+
+
+USER = pwd.getpwuid(os.getuid()).pw_name
+COMMAND = "sh -c cat; : a:b,c --hf-token ***"
+
+
+def start_on(cli, sim, gpu, name=b"/bin/sh", **settings):
+    job = cli.spawn(["sh", "-c", "cat; :", "a:b,c", "--hf-token", "opensesame"], **settings)
+    sim.add_process(gpu, job.pid, name, 3 << 30)
+    return job.pid
+
+
+@pytest.fixture
+def sharers(cli, simulate):
+    """Two that compute on GPU 0, and one on GPU 1 beside one that only draws."""
+    sim = simulate("datacenter*2")
+    sim.add_process(1, NO_PID, b"Xorg", graphics=True)
+    return [start_on(cli, sim, gpu) for gpu in (0, 0, 1)]
+
+
+@needs_tmux
+def test_the_screen_has_users_and_commands_and_marks_a_shared_gpu(cli, sharers):
+    line = rf"^gpu1 +{sharers[2]}  {USER[:10]} +3072MiB  {re.escape(COMMAND)}$"
+    screen = monitor_in_tmux(cli).expect(line)
+    assert "\n+ shared" in screen and "\ngpu0+ " in screen and "gpu1+" not in screen
+
+
+def test_rows_and_json_have_them_too(cli, sharers):
+    row = cli.run("monitor", "-w", "0.1", "-n", "1").stdout.decode()
+    found = dict(word.split(":") for word in row.split())
+    assert [*map(unquote, found[f"gpu0_pid{sharers[1]}"].split(","))] == [USER, "3072MiB", COMMAND]
+    assert found["gpu0_shared"] == "true" and "gpu1_shared" not in found
+    first, second = json.loads(cli.run("monitor", "--json", "-w", "0.1", "-n1").stdout)["devices"]
+    assert first["shared"] and "shared" not in second
+    assert [(each["pid"], each["user"], each["command"]) for each in first["processes"]] == [
+        (pid, USER, COMMAND) for pid in sharers[:2]
+    ]
+
+
+@needs_root
+def test_another_users_command_is_only_its_program(cli, simulate):
+    pid = start_on(cli, simulate(), 0, **OUTSIDER, cwd="/")
+    user = pwd.getpwuid(OUTSIDER["user"]).pw_name
+    assert f"_pid{pid}:{user},3072MiB,sh\n".encode() in cli.run("monitor", "-w.1", "-n1").stdout
+
+
+def test_a_pid_that_is_another_programs_here_gets_no_user(cli, simulate):
+    pid = start_on(cli, simulate(), 0, b"python")
+    assert f"_pid{pid}:,3072MiB,python\n".encode() in cli.run("monitor", "-w.1", "-n1").stdout
 
 
 def test_no_sensor_gives_rows_without_figures(cli):

@@ -2,10 +2,13 @@
 
 import email.utils
 import socket
+import subprocess
 import time
 
 import pytest
+from boards import add_cray
 from cli_harness import PATIENCE_S, fields, number, python, rows, warnings
+from live_sysfs import Machine
 from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_CUMULATIVE
 from otlp_collector import REJECTED, Collector, attributes
 from serve_harness import Page, two_live_sockets
@@ -89,6 +92,17 @@ def test_the_final_push_has_the_summary_and_all_of_the_prometheus_page(cli, simu
     for name, metric in push.metrics.items():
         assert metric.sum.is_monotonic == name.endswith(("_total", "hw.energy"))
     assert push.metrics["joules_step_duration_seconds"].unit == "s"
+
+
+def test_a_whole_node_has_the_names_for_a_host(cli, sysfs):
+    machine = Machine(sysfs)
+    add_cray(machine, [])
+    cli.env.update(machine.env)
+    collector = Collector(cli)
+    cli.run("run", "--otlp", collector.url, "sleep", "0.4")
+    (push,) = collector.pushes
+    assert [attributes(point)["hw.id"] for point in push.points("hw.host.energy")] == ["node"]
+    assert "hw.energy" not in push.metrics
 
 
 def test_an_estimate_does_not_pass_for_hw_energy(cli, simulate):
@@ -178,6 +192,38 @@ def test_a_collector_that_hangs_holds_up_the_exit_only_briefly(cli, simulate):
     assert time.monotonic() - start_s < 8, "a request's own limit is 10 s"
     assert b"the final push" in warning and "total" in fields(job.err.seen)
     assert collector.await_pushes(2)[1].values("joules_running") == [0]
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("lookup", ["for (;;) sleep(60);", "return EAI_NONAME;"])
+def test_a_name_that_does_not_resolve_holds_up_nothing(cli, lookup):
+    source = "#include <netdb.h>\n#include <unistd.h>\nint getaddrinfo(const char *a, "
+    source += f"const char *b, const struct addrinfo *c, struct addrinfo **d) {{ {lookup} }}"
+    library = cli.directory / "resolver.so"
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    cli.env["LD_PRELOAD"] = str(library)
+    collector = Collector(cli)
+    said = finish(start(cli, collector))[-1]
+    assert (b"cannot be resolved" if "return" in lookup else b"does not answer") in said
+    assert not collector.pushes
+
+
+def test_ranks_push_each_gpu_once(cli, simulate):
+    simulate("datacenter*2")
+    collector = Collector(cli)
+    jobs = []
+    for rank in "01":
+        slurm = {"JOB_ID": str(collector.server_port), "STEP_ID": "0", "NTASKS": "2"}
+        slurm |= {"NNODES": "1", "PROCID": rank, "LOCALID": rank}
+        env = {**cli.env, "CUDA_VISIBLE_DEVICES": rank}
+        env |= {f"SLURM_{name}": value for name, value in slurm.items()}
+        jobs.append(cli.start("run", "--otlp", collector.url, "sleep", "0.3", env=env))
+    assert [job.wait(PATIENCE_S) for job in jobs] == [0, 0]
+    first, second = collector.pushes
+    (one,), (other,) = first.points("hw.energy"), second.points("hw.energy")
+    assert attributes(one)["hw.id"] != attributes(other)["hw.id"]
+    assert first.resource["service.instance.id"] != second.resource["service.instance.id"]
 
 
 def test_a_collector_that_is_down_costs_a_warning(cli):

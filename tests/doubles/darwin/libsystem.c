@@ -1,11 +1,13 @@
 #include "libsystem.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -58,8 +60,29 @@ int getpeereid(int fd, uid_t *uid, gid_t *gid)
     return result;
 }
 
+/* macOS does not find a zombie. */
+static int read_bsdinfo(int pid, struct proc_bsdinfo *info)
+{
+    char line[1024] = {0};
+    snprintf(line, sizeof line, "/proc/%d/stat", pid);
+    struct stat owner;
+    FILE *file = stat(line, &owner) == 0 ? fopen(line, "re") : NULL;
+    const char *at = file && fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    if (file)
+        fclose(file);
+    errno = ESRCH;
+    if (!at || at[2] == 'Z')
+        return 0;
+    for (int field = 2; field < 22; field++)
+        at += 1 + strcspn(at + 1, " ");
+    *info = (struct proc_bsdinfo){owner.st_uid, strtoull(at, NULL, 10)};
+    return sizeof *info;
+}
+
 int proc_pidinfo(int pid, int flavor, uint64_t argument, void *buffer, int size)
 {
+    if (flavor == PROC_PIDTBSDINFO)
+        return read_bsdinfo(pid, buffer);
     char line[256];
     snprintf(line, sizeof line, "/proc/%d/status", pid);
     FILE *status = flavor == PROC_PIDT_SHORTBSDINFO && argument == 0 ? fopen(line, "re") : NULL;

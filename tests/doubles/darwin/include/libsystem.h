@@ -13,10 +13,15 @@
 /* Linux refuses these, and raises SIGPIPE on the writing thread, where the command blocks it. */
 enum { F_SETNOSIGPIPE = 73, F_GETNOSIGPIPE = 74 };
 
-enum { PROC_PIDT_SHORTBSDINFO = 13 };
+enum { PROC_PIDTBSDINFO = 3, PROC_PIDT_SHORTBSDINFO = 13 };
 
 struct proc_bsdshortinfo {
     uint32_t pbsi_ppid;
+};
+
+struct proc_bsdinfo {
+    uid_t pbi_ruid;
+    uint64_t pbi_start_tvsec, pbi_start_tvusec;
 };
 
 uint64_t clock_gettime_nsec_np(clockid_t clock);
