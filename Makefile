@@ -23,7 +23,7 @@ CROSS_PACKAGES := binutils-aarch64-linux-gnu qemu-user
 C_FILES = $(shell find include src python tests bench examples -name '*.[ch]' -o -name '*.cpp')
 SELF_CONTAINED = not (frameworks or peers or cluster or browser or serving or latex or packaging or rehearsal)
 DETAILED_BENCHMARKS = background comparing overhead platform_accuracy python_window watching wrap_throughput \
-	reports scaling scrape proxy zeus_window
+	reports scaling scrape smi_accuracy proxy zeus_window
 
 # $(call compile,DIRECTORY,OPTIONS)
 compile = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DJOULES_TESTS=ON -DJOULES_PYTHON=ON \

@@ -1,6 +1,6 @@
 """How long `joules report` takes, and in how much memory, on long records and on many.
 
-    JOULES_BUILD_DIR=build python bench/reports.py [--steps N...] [--nodes N]
+    JOULES_BUILD_DIR=build python bench/reports.py [--steps N...] [--nodes N] [--log-hours N...]
 
 The records are made up, in the writer's form, and take up to 13 GB under $TMPDIR.
 """
@@ -72,7 +72,27 @@ def write_nodes(directory: Path, count: int) -> float:
     return count * GPUS * WATTS * HOUR_S
 
 
-def measure(label: str, path: Path, true_j: float) -> None:
+def write_smi_log(path: Path, hours: float) -> float:
+    """Eight GPUs at 10 Hz, whose power wavers about its mean."""
+    seconds = round(hours * HOUR_S)
+    rest = "NVIDIA H100 80GB HBM3, {:.2f} W, 700.00 W, 98 %, 61234 MiB, 64, 1980 MHz"
+    second = "".join(
+        f"SECOND.{100 * tenth + n:03}, {n}, {rest.format(WATTS + (tenth - 4.5) * (n + 1))}\n"
+        for tenth in range(10)
+        for n in range(GPUS)
+    )
+    with path.open("w") as file:
+        file.write(
+            "timestamp, index, name, power.draw [W], power.limit [W], utilization.gpu [%], "
+            "memory.used [MiB], temperature.gpu, clocks.current.sm [MHz]\n"
+        )
+        for n in range(seconds):
+            now = time.strftime("%Y/%m/%d %H:%M:%S", time.gmtime(1_800_000_000 + n))
+            file.write(second.replace("SECOND", now))
+    return GPUS * WATTS * (seconds - 0.1)
+
+
+def measure(label: str, path: Path, true_j: float, tolerance: float = 1e-9) -> None:
     size = sum(file.stat().st_size for file in ([path] if path.is_file() else path.iterdir()))
     with tempfile.TemporaryFile() as output:
         start_s = time.monotonic()
@@ -85,7 +105,7 @@ def measure(label: str, path: Path, true_j: float) -> None:
             time.sleep(0.01)
         wall_s, usage = time.monotonic() - start_s, ended[2]
         output.seek(0)
-        assert math.isclose(json.load(output)["total_energy_j"], true_j)
+        assert math.isclose(json.load(output)["total_energy_j"], true_j, rel_tol=tolerance)
     show(label, [size / 1e9, wall_s, usage.ru_utime + usage.ru_stime, peak_mib])
 
 
@@ -93,6 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--steps", type=int, nargs="*", default=[1_000_000, 10_000_000])
     parser.add_argument("--nodes", type=int, default=1024)
+    parser.add_argument("--log-hours", type=float, nargs="*", default=[1, 24])
     options = parser.parse_args()
 
     show("", ["GB", "wall s", "CPU s", "peak MiB"])
@@ -104,6 +125,11 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             true_j = write_nodes(Path(scratch), options.nodes)
             measure(f"{options.nodes:,} nodes of 8 GPUs for an hour", Path(scratch), true_j)
+    for hours in options.log_hours:
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "gpu.csv")
+            true_j = write_smi_log(path, hours)
+            measure(f"nvidia-smi, 8 GPUs at 10 Hz for {hours:g} h", path, true_j, 1e-4)
 
 
 if __name__ == "__main__":

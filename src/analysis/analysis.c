@@ -142,6 +142,12 @@ static void take_failure(struct analysis *analysis, enum source source)
 {
     struct health *health = &analysis->health[source];
     int64_t now_ns = analysis->now_ns;
+    /* A log's polls cannot be tried again. */
+    if (analysis->channel->logged_ns) {
+        analysis_warn(analysis, "gap", "has time without readings, so some energy is missing", "");
+        go_down(analysis, now_ns);
+        return;
+    }
     if (health->failing_ns == 0)
         health->failing_ns = now_ns;
     health->failures += health->failures < INT32_MAX;
@@ -197,6 +203,8 @@ static void take_power(struct analysis *analysis, const struct reading *reading,
     enum source source = (enum source)reading->kind;
     if (analysis->channel->counter_on_trial && analysis->source == SOURCE_COUNTER)
         unproven_take_power(analysis, reading);
+    else if (analysis->channel->logged_ns)
+        logged_take(analysis, reading, begins);
     else if (analysis->channel->sample_ns && analysis->source == source)
         sampled_take(analysis, reading);
     else if (analysis->source == source)
@@ -306,6 +314,8 @@ static void dispatch(struct analysis *analysis, const struct reading *reading)
         analysis->shape.curve.kept_ns = analysis->start_ns = (int64_t)reading->value;
     else if (reading->kind == READING_STOP)
         analysis->stop_ns = (int64_t)reading->value;
+    if (reading->kind == READING_STOP && analysis->channel->logged_ns)
+        logged_stop(analysis);
 }
 
 void analysis_take(struct analysis *analysis, const struct reading *reading)

@@ -10,6 +10,7 @@
 #include "analysis/bound.h"
 
 #include "analysis/correction.h"
+#include "analysis/power.h"
 
 /* A curve is extended beyond its end at its mean power over this long. */
 #define RECENT_NS (200 * NS_PER_MS)
@@ -192,6 +193,11 @@ static double turn_j(const struct analysis *analysis, const struct ends *ends, d
 static void add_cuts(const struct analysis *analysis, struct ends ends, struct energy_terms *terms)
 {
     double cut_j = turn_j(analysis, &ends, alone_j(analysis, &ends), &terms->variance_j2);
+    /* A log's GPUs are polled together and err alike, so their errors add up whole, as cuts do. */
+    if (analysis->channel->logged_ns) {
+        cut_j = hypot(ends.swing_w * logged_unknown_s(analysis), Z95 * sqrt(terms->variance_j2));
+        terms->variance_j2 = 0;
+    }
     cut_j = fmin(cut_j, ends.swing_w * ends.length_s);
     /* A batch can hide powers far above any that the readings show. */
     if (analysis->channel->batch_ns > 0)

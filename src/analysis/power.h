@@ -18,4 +18,12 @@ void sampled_take(struct analysis *analysis, const struct reading *reading);
 void sampled_add(struct analysis *analysis, int64_t time_ns, double power_w);
 struct request sampled_plan(const struct analysis *analysis);
 
+/* ---- logged.c: values that another program polled ---- */
+
+void logged_take(struct analysis *analysis, const struct reading *reading, bool begins);
+void logged_stop(struct analysis *analysis);
+
+/* For how long a run's power may have been anything, with no reading that would show it. */
+double logged_unknown_s(const struct analysis *analysis);
+
 #endif

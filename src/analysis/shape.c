@@ -139,12 +139,18 @@ static bool leave_to_counter(struct analysis *analysis, int64_t end_ns)
     return true;
 }
 
+/* A log's gaps come as faults. */
+static int64_t longest_hole_ns(const struct analysis *analysis)
+{
+    return analysis->channel->logged_ns ? NEVER : LONGEST_HOLE_NS;
+}
+
 /* Time in which the power may have been anything. Only the counter can say more of it. */
 static void bridge_hole(struct analysis *analysis, int64_t end_ns, double next_w)
 {
     struct shape *shape = &analysis->shape;
     int64_t length_ns = end_ns - shape_end_ns(shape);
-    if (length_ns > LONGEST_HOLE_NS && !leave_to_counter(analysis, end_ns)) {
+    if (length_ns > longest_hole_ns(analysis) && !leave_to_counter(analysis, end_ns)) {
         shape_gap(analysis, end_ns);
         if (end_ns > analysis->start_ns)
             analysis_warn(analysis, "gap",
@@ -215,7 +221,8 @@ static void lay(struct analysis *analysis, const struct sample *sample, int64_t 
     if (!shape_has_power(shape))
         shape_gap(analysis, end_ns - cell_ns - NS_PER_US); /* The period was rounded. */
     else if (end_ns - cell_ns - shape_end_ns(shape) >
-             min_ns(LONGEST_HOLE_NS, SHORTEST_HOLE_NS + 2 * nanoseconds(sample->response.period_s)))
+             min_ns(longest_hole_ns(analysis),
+                    SHORTEST_HOLE_NS + 2 * nanoseconds(sample->response.period_s)))
         bridge_hole(analysis, end_ns - cell_ns, sample->power_w);
 
     struct cell cell = {*sample, shape_end_ns(shape), .end_ns = end_ns};

@@ -1,9 +1,9 @@
 /*
  * What the parts of an analysis know, and the questions that any of them may ask about it.
  *
- * A source (buffer, polled, sampled, counter, stamped or unproven) turns readings into samples. The
- * shape lays the samples along the curve. The level corrects the curve by the energy counter, and
- * then settles it. analysis.c chooses the source, and calls the parts in that order.
+ * A source (buffer, polled, sampled, logged, counter, stamped or unproven) turns readings into
+ * samples. The shape lays the samples along the curve. The level corrects the curve by the energy
+ * counter, and then settles it. analysis.c chooses the source, and calls the parts in that order.
  */
 #ifndef JOULES_ANALYSIS_STATE_H
 #define JOULES_ANALYSIS_STATE_H
@@ -75,6 +75,11 @@ struct polled {
 
 struct sampled {
     int64_t time_ns; /* Of the latest sample. */
+};
+
+struct logged {
+    double power_w;
+    int64_t sampled_ns; /* The poll that made the latest sample. */
 };
 
 /* A counter's value, and the time at which the counter had it. */
@@ -212,6 +217,7 @@ struct analysis {
     struct buffer buffer;
     struct polled polled;
     struct sampled sampled;
+    struct logged logged;
     struct counter_source counter;
     struct unproven unproven;
     struct shape shape;

@@ -49,7 +49,8 @@ static bool has_stood(const struct analysis *analysis, int samples, int64_t leng
 {
     const struct stillness *stillness = &analysis->stillness;
     return analysis->source != SOURCE_COUNTER && !analysis->channel->sample_ns &&
-           !stillness->frozen && shape_has_power(&analysis->shape) && stillness->count >= samples &&
+           !analysis->channel->logged_ns && !stillness->frozen &&
+           shape_has_power(&analysis->shape) && stillness->count >= samples &&
            shape_end_ns(&analysis->shape) - stillness->since_ns >= length_ns;
 }
 

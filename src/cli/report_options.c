@@ -25,7 +25,8 @@ const struct usage report_usage = {
     .operands = "FILE|DIRECTORY...",
     .about =
         "Says where the energy in records went. Several are merged, as for the ranks of a job,\n"
-        "with each device counted once. - reads standard input.",
+        "with each device counted once. - reads standard input. It also reads CSV logs from\n"
+        "nvidia-smi --query-gpu.",
     .examples = "joules report run.jsonl\n"
                 "# A whole job, with its carbon, and a page to send on\n"
                 "joules report --region DE --html job.html job-123/\n"

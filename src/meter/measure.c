@@ -156,5 +156,9 @@ void meter_hurry(joules_meter *meter)
 const char *meter_source_name(const joules_meter *meter, size_t device)
 {
     enum source source = meter->tracks[device]->source;
+    const struct channel *channel = meter->channels[device];
+    /* A log may not show which kind of power it holds. */
+    if (source == SOURCE_INSTANT && channel->logged_ns && !channel->window_ns)
+        return "polled";
     return source == SOURCE_AUTO ? "none" : source_names[source];
 }

@@ -242,6 +242,10 @@ void seal(joules_meter *meter, int64_t horizon_ns)
     struct attribution *attribution = &meter->ledger.attribution;
     int64_t history_ns = meter->run.history_ns, before_ns = attribution->sealed_ns;
     int64_t block_ns = clamp_ns(history_ns, SHORTEST_BLOCK_NS, LONGEST_BLOCK_NS);
+    int64_t blocks = (horizon_ns - history_ns - attribution->sealed_ns) / block_ns;
+    /* With nothing to fit, a gap of years in a log costs no time. */
+    if (attribution->account_count == 0 && blocks > 1)
+        attribution->sealed_ns += (blocks - 1) * block_ns;
     while (horizon_ns - history_ns - attribution->sealed_ns >= block_ns)
         seal_until(meter, attribution->sealed_ns + block_ns);
     if (horizon_ns - attribution->sealed_ns > 2 * FIT_REACH_NS &&

@@ -112,6 +112,16 @@ static void keep(struct watch *watch, struct snapshot *snapshot, int64_t round_n
     pthread_mutex_unlock(&watch->lock);
 }
 
+void watch_take(struct watch *watch, const joules_telemetry *telemetry, int64_t period_ns)
+{
+    struct snapshot *snapshot = calloc(1, sizeof *snapshot);
+    if (!snapshot)
+        return;
+    snapshot->telemetry = *telemetry;
+    watch->period_ns = period_ns;
+    keep(watch, snapshot, telemetry->time_ns);
+}
+
 int64_t watch_due_ns(const struct watch *watch)
 {
     int64_t round_ns = watch->round_ns, stop_ns = watch->run->stop_ns;

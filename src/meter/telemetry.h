@@ -41,6 +41,9 @@ void watch_free(struct watch *watch);
 int64_t watch_due_ns(const struct watch *watch);
 void watch_poll(struct watch *watch);
 
+/* Takes a round that it did not make, which holds for `period_ns` from its own time. */
+void watch_take(struct watch *watch, const joules_telemetry *telemetry, int64_t period_ns);
+
 /* Whether a round at or before `time_ns` is under way, and worth waiting for. */
 bool watch_is_behind(const struct watch *watch, int64_t time_ns, int64_t now_ns);
 

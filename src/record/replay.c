@@ -171,6 +171,25 @@ const struct curve *replay_curve(const struct replay *replay, size_t device, int
     return analysis_curve(analysis);
 }
 
+void replay_take(struct replay *replay, size_t device, const struct reading *reading)
+{
+    track_take(replay->meter.tracks[device], reading);
+}
+
+void replay_telemetry(struct replay *replay, size_t device, const joules_telemetry *telemetry)
+{
+    watch_take(&replay->meter.watches[device], telemetry, replay->setup.interval_ns);
+}
+
+bool replay_sample(struct replay *replay, int64_t elapsed_ns)
+{
+    int64_t time_ns = replay->setup.start_ns + elapsed_ns;
+    if (time_ns > meter_horizon_ns(&replay->meter))
+        return false;
+    writer_sample(replay->writer, time_ns);
+    return true;
+}
+
 static void visit(struct replay *replay, const struct replay_edge *edge)
 {
     joules_meter *meter = &replay->meter;

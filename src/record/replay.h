@@ -58,6 +58,13 @@ bool replay_readings(struct replay *replay, size_t device, const char *letters);
 /* The device's curve, on the recorded clock, and the time up to which it has settled. */
 const struct curve *replay_curve(const struct replay *replay, size_t device, int64_t *settled_ns);
 
+/* For readings and rounds of telemetry that the caller makes, in order of time. */
+void replay_take(struct replay *replay, size_t device, const struct reading *reading);
+void replay_telemetry(struct replay *replay, size_t device, const joules_telemetry *telemetry);
+
+/* Writes a sample that the setup does not list. False if the curves have yet to reach its time. */
+bool replay_sample(struct replay *replay, int64_t elapsed_ns);
+
 /* Every reading up to this time since the start has been given. */
 void replay_advance(struct replay *replay, int64_t elapsed_ns);
 

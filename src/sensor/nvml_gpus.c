@@ -10,12 +10,6 @@
 #include <string.h>
 #include <strings.h>
 
-/* Instant power overshoots the limit by a fifth on H100, and by more on gaming boards. */
-#define MAX_POWER_PER_LIMIT 2.5
-/* For a board that states no limit: the highest of its sort. */
-#define HIGHEST_DESKTOP_LIMIT_W 600.0
-#define HIGHEST_LIMIT_W 1400.0
-
 static void identify(const struct nv_api *api, struct nv_gpu *gpu)
 {
     nv_status status = NV_CALL(api, uuid, gpu->device, gpu->uuid, sizeof gpu->uuid);
@@ -86,17 +80,16 @@ double nv_power_limit_w(const struct nv_api *api, nv_device device)
     return known && limit_mw > 0 ? limit_mw / 1e3 : NAN;
 }
 
-static void read_limits(const struct nv_api *api, nv_device device, struct channel *channel)
+static void read_limits(const struct nv_api *api, const struct nv_gpu *gpu, struct channel *channel)
 {
+    nv_device device = gpu->device;
     unsigned lowest_mw, highest_mw;
     channel->power_limit_w = fmax(0, nv_power_limit_w(api, device));
     /* A cap can be lifted during the run, so nonsense is judged by the highest possible one. */
     if (NV_CALL(api, limit_range, device, &lowest_mw, &highest_mw) != NV_SUCCESS)
         highest_mw = 0;
-    double highest_w = fmax(channel->power_limit_w, highest_mw / 1e3);
-    if (highest_w == 0) /* The boards whose counter loses energy are the desktop ones. */
-        highest_w = channel->counter_lossy ? HIGHEST_DESKTOP_LIMIT_W : HIGHEST_LIMIT_W;
-    channel->max_power_w = MAX_POWER_PER_LIMIT * highest_w;
+    channel->max_power_w =
+        nv_most_power_w(&gpu->model, fmax(channel->power_limit_w, highest_mw / 1e3));
 }
 
 static void add_channel(struct nv_driver *driver, size_t handle, int number,
@@ -135,7 +128,7 @@ static void add_channel(struct nv_driver *driver, size_t handle, int number,
     if (NV_CALL(api, pci, gpu->device, &pci) == NV_SUCCESS)
         snprintf(channel->pci_address, sizeof channel->pci_address, "%04x:%02x:%02x.0",
                  pci.domain & 0xFFFFFFU, pci.bus & 0xFFU, pci.device & 0xFFU);
-    read_limits(api, gpu->device, channel);
+    read_limits(api, gpu, channel);
     found->progress++;
 }
 

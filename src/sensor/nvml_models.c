@@ -26,6 +26,12 @@ static const struct {
 /* Recent drivers refresh instant power this seldom on boards that are not for datacenters. */
 #define DESKTOP_PERIOD_NS (500 * NS_PER_MS)
 
+/* Instant power overshoots the limit by a fifth on H100, and by more on gaming boards. */
+#define MAX_POWER_PER_LIMIT 2.5
+/* For a board that states no limit: the highest of its sort. */
+#define HIGHEST_DESKTOP_LIMIT_W 600.0
+#define HIGHEST_LIMIT_W 1400.0
+
 /* Words are separated by commas, and '#' is any digit. The first row that matches wins. */
 static const struct {
     const char *words;
@@ -93,8 +99,18 @@ struct nv_model nv_model_of(const char *name, unsigned architecture)
         .window_ns = families[family].window_ms * NS_PER_MS,
         .filter_ns = families[family].filter_ms * NS_PER_MS,
         .slow_period_ns = desktop && family != UP_TO_VOLTA ? DESKTOP_PERIOD_NS : 0,
+        /* A GeForce that is neither listed nor an RTX may be of any age. */
+        .is_known = family != UNKNOWN &&
+                    (family != FULL_TIME || architecture > 0 || !desktop || has_word(name, "RTX")),
         .usage_is_instant = families[family].usage_is_instant,
         .counter_lossy = desktop,
         .on_module = has_word(name, module_words),
     };
+}
+
+double nv_most_power_w(const struct nv_model *model, double limit_w)
+{
+    /* The boards whose counter loses energy are the desktop ones. */
+    double usual_w = model->counter_lossy ? HIGHEST_DESKTOP_LIMIT_W : HIGHEST_LIMIT_W;
+    return MAX_POWER_PER_LIMIT * (limit_w > 0 ? limit_w : usual_w);
 }

@@ -78,6 +78,8 @@ struct channel {
     int64_t slow_period_ns; /* What the period is under some drivers; or 0. */
     /* For power that has no period worth following: how often to sample it. Else 0. */
     int64_t sample_ns;
+    /* For power from another program's log: the usual time between its polls. Else 0. */
+    int64_t logged_ns;
     /* For a counter that may come in uneven batches: the longest wait for one. Else 0. */
     int64_t batch_ns;
 

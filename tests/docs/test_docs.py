@@ -59,6 +59,8 @@ def desk(cli, simulate):
     (cli.directory / "launch.sh").write_text("#!/bin/sh\npython train.py >> train.log\n")
     (cli.directory / "launch.sh").chmod(0o755)
     (cli.directory / "train.log").write_text("generation 1 update 1\ngeneration 2 update 2\n")
+    for name in ("gpu.csv", "before.csv", "after.csv"):
+        shutil.copy(ROOT / "tests/record/smi_logs/two-gpus.csv", cli.directory / name)
     (cli.directory / "tests").symlink_to(ROOT / "tests")
     (cli.directory / "matcha").symlink_to(cli.binary)
     for name in (

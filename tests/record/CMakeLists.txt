@@ -16,3 +16,7 @@ function(add_report_fuzzer name runs)
 endfunction()
 add_report_fuzzer(records 2000)
 add_report_fuzzer(json_line 3000)
+
+add_executable(fuzz_smi_log fuzz_smi_log.c)
+target_link_libraries(fuzz_smi_log PRIVATE report_fuzzed)
+add_fuzz_test(smi_log fuzz_smi_log 3000 4000 ${CMAKE_CURRENT_SOURCE_DIR}/smi_logs)

@@ -18,6 +18,7 @@ struct record_file {
     ino_t inode;
     off_t size;  /* When it was found. What is appended later is not read. */
     off_t first; /* Not 0 where it follows another in a temporary file, and shares its `fd`. */
+    bool is_log; /* Of nvidia-smi. It has been turned into a record, in a temporary file. */
     uint64_t damaged_lines[DAMAGE_NAMED + 1];
     size_t damaged_count;
     size_t last_run; /* From 1, while runs are being numbered. */

@@ -1,5 +1,6 @@
 /* Makes whole records of the parts that the index found. */
 #include "record/read/index.h"
+#include "record/read/smi_record.h"
 
 #include <stdlib.h>
 
@@ -152,8 +153,15 @@ bool records_read(struct records *records, char *const *paths, struct records_wi
                   struct text *why)
 {
     *records = (struct records){0};
-    if (!files_find(records, paths, why) || !find_records(records, why))
+    if (!files_find(records, paths, why) || !records_from_logs(records, true, why) ||
+        !find_records(records, why))
         return false;
+    /* A log that lies in a directory beside records may be of the same GPUs. */
+    if (records->count == 0) {
+        records->warnings.count = 0;
+        if (!records_from_logs(records, false, why) || !find_records(records, why))
+            return false;
+    }
     if (wish.reanalyse && records->count > 0 &&
         !(records_reanalyse(records, why) && find_records(records, why)))
         return false;

@@ -315,7 +315,8 @@ static const char *reanalyse(const struct record *record, FILE *out)
     if (problem && fseeko(out, start, SEEK_SET) == 0)
         copy_rows(record, ALL_ROWS & ~ROW_READINGS, out);
     pool_free(pool);
-    return problem;
+    /* A log's figures have only just come from its readings. */
+    return record->first_part->file->is_log ? NULL : problem;
 }
 
 bool records_reanalyse(struct records *records, struct text *why)

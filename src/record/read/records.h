@@ -1,5 +1,5 @@
 /*
- * Reads records: joules' own and matcha's.
+ * Reads records: joules' own and matcha's. A log of nvidia-smi is first turned into one.
  *
  * records_read() goes through the files once, and keeps only how each record began and ended, and
  * where its rows are. A cursor then streams one record's rows, as often as anyone likes. So memory
