@@ -1,6 +1,6 @@
 /*
- * The list of back ends, and the opening of them all. A new back end needs only a place in the
- * list.
+ * The list of back ends, and the opening of them all. A new back end is declared in sensor.h
+ * and listed here.
  *
  * A vendor's driver may hang for good, so such a back end is opened on a helper thread, which is
  * given up if it stops making progress.

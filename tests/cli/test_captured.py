@@ -14,7 +14,7 @@ from made_records import Session, Span, even_steps, gpu, zone
 from paths import BUILD, ROOT, SAMPLES
 
 CAPTURED = Path(__file__).parent / "captured"
-COMMANDS = "run wrap steps monitor record serve bench report diff doctor completion manual"
+COMMANDS = "run wrap steps monitor record serve proxy bench report diff doctor completion manual"
 
 ON_FIXED_INPUT = {
     "help": " && ".join(f"joules {word} --help" for word in ["", *COMMANDS.split()]),
