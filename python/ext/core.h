@@ -16,6 +16,7 @@
 #include <Python.h>
 
 #include "joules.h"
+#include "trial/step_tally.h"
 
 /* Python 3.9 implements this calling convention, and every later stable ABI includes it. */
 #ifndef METH_FASTCALL
@@ -31,6 +32,8 @@ struct run {
     int64_t next_step;
     int status; /* Of a failure, for the record; or 0. A new step shows that it was overcome. */
     bool stopped;
+    struct step_tally tally;
+    struct span_timer timer; /* A tuner's. Until one has set it, steps are not tallied. */
 };
 
 struct meter {
@@ -56,6 +59,7 @@ struct window_plan {
 };
 
 extern PyType_Spec run_spec, meter_spec, window_spec, request_spec, collector_spec, machine_spec;
+extern PyType_Spec limit_search_spec;
 extern PyObject *run_type, *window_type, *request_type, *joules_exception;
 
 /* Raises the exception that suits a joules_error, and returns NULL. `message` may be NULL. */
@@ -91,6 +95,9 @@ PyObject *request_new(struct meter *meter, PyObject *id, PyObject *prompt_tokens
                       PyObject *cached_tokens, PyObject *model);
 
 PyObject *run_trials(PyObject *module, PyObject *args);
+PyObject *begin_span(PyObject *module, PyObject *args);
+/* None until the span is over; or an empty tuple once no step has ended for the given seconds. */
+PyObject *poll_span(PyObject *module, PyObject *args);
 
 /*
  * An ended window's (duration_s, {key: energy_j}, complete, reached) as they stand, for the devices

@@ -47,17 +47,23 @@ static PyObject *has_neighbours(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
     return PyBool_FromLong(identity_has_peers(&identity) && identity.local_size != 1);
 }
 
+static PyObject *has_peers(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    struct identity identity = identity_find();
+    return PyBool_FromLong(identity_has_peers(&identity));
+}
+
 /* How many of the job's ranks are on this node; -1 if unknown. */
 static PyObject *local_size(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     return PyLong_FromLong(identity_find().local_size);
 }
 
-static PyMethodDef functions[] = {{"has_neighbours", has_neighbours, METH_NOARGS},
-                                  {"local_size", local_size, METH_NOARGS},
-                                  {"watch", sync_watch, METH_VARARGS},
-                                  {"run_trials", run_trials, METH_VARARGS},
-                                  {0}};
+static PyMethodDef functions[] = {
+    {"has_neighbours", has_neighbours, METH_NOARGS}, {"has_peers", has_peers, METH_NOARGS},
+    {"local_size", local_size, METH_NOARGS},         {"begin_span", begin_span, METH_VARARGS},
+    {"poll_span", poll_span, METH_VARARGS},          {"watch", sync_watch, METH_VARARGS},
+    {"run_trials", run_trials, METH_VARARGS},        {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "joules._core", NULL, -1, functions};
 
@@ -81,6 +87,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (!request_type || !add(module, "Meter", PyType_FromSpec(&meter_spec)) ||
         !add(module, "Collector", PyType_FromSpec(&collector_spec)) ||
         !add(module, "Machine", PyType_FromSpec(&machine_spec)) ||
+        !add(module, "LimitSearch", PyType_FromSpec(&limit_search_spec)) ||
         PyModule_AddStringConstant(module, "VERSION", joules_version()) < 0 || !sync_init())
         Py_CLEAR(module);
     return module;

@@ -155,6 +155,8 @@ static PyObject *end(struct window *self, PyObject *sync, const int64_t *at_ns)
         joules_window_end_at(self->handle, *at_ns);
     else
         joules_window_end(self->handle);
+    if (self->run->timer.set_ns && !self->plan.name)
+        step_tally_add(&self->run->tally, at_ns ? *at_ns : joules_now_ns(), self->plan.units);
     detach(self);
     return ok ? new_ref(Py_None) : NULL;
 }

@@ -51,6 +51,7 @@ __all__ = [
     "load",
     "profile",
     "report",
+    "tune",
 ]
 
 
@@ -65,7 +66,7 @@ def load_ipython_extension(shell: object) -> None:
 # above import the first only for type checkers, and those below are imported on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from . import profile
+    from . import profile, tune
     from ._devices import Devices, Notice, RawDevice, devices
     from ._errors import (
         DeviceError,
@@ -86,8 +87,8 @@ else:
             return __import__("importlib").import_module(".torch", __name__)
         if name not in __all__:
             raise AttributeError(f"module 'joules' has no attribute {name!r}")
-        if name == "profile":  # `from . import profile` would come back here.
-            return __import__("importlib").import_module(".profile", __name__)
+        if name in ("profile", "tune"):  # `from . import profile` would come back here.
+            return __import__("importlib").import_module(f".{name}", __name__)
         if name in ("Report", "Table", "report"):
             from . import _report
 

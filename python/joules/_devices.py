@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core, _errors, _options
 from ._telemetry import Telemetry
-from ._warn import sentence
+from ._warn import sentence, warn
+
+if TYPE_CHECKING:
+    from ._guard import Setting
 
 _POWER_LIMIT, _GRAPHICS_CLOCKS, _MEMORY_CLOCKS, _PERSISTENCE = range(4)  # As in joules_control.
 
@@ -142,6 +145,12 @@ class RawDevice:
     def reset_persistence_mode(self) -> None:
         self._machine.reset(self._place, _PERSISTENCE)
 
+    def _setting(self, control: int) -> Setting:
+        from ._guard import Setting  # Few programs need it, and its imports are slow.
+
+        is_lock = control in (_GRAPHICS_CLOCKS, _MEMORY_CLOCKS)
+        return Setting(self._machine, self._place, self.id, control, is_lock)
+
     @contextmanager
     def configured(
         self,
@@ -153,24 +162,23 @@ class RawDevice:
     ) -> Iterator[RawDevice]:
         """Applies settings for a `with` block, all or none, and then restores the previous ones.
 
-        Drivers do not report a lock on the clocks, so one that was set elsewhere ends up lifted.
+        They also come back if the process is killed. Drivers do not report a lock on the clocks, so
+        one that was set elsewhere ends up lifted.
         """
+        from ._guard import GuardError
+
         wanted = (power_limit_w, graphics_clocks_mhz, memory_clocks_mhz, persistence_mode)
-        machine, place, pid = self._machine, self._place, os.getpid()
-
-        def restore(control: int, previous: list[tuple[float, float]]) -> None:
-            # A forked child that exits must not undo its parent's settings.
-            if previous and os.getpid() == pid:
-                machine.restore(place, control, *previous[0])
-
         with ExitStack() as undo:
             for control, value in enumerate(wanted):
                 if value is not None:
                     low, high = value if isinstance(value, (tuple, list)) else (value, value)
-                    previous: list[tuple[float, float]] = []
-                    undo.callback(restore, control, previous)
-                    # All in C, or a Ctrl-C during the driver's call would lose its result.
-                    previous.extend(map(machine.apply, [place], [control], [low], [high]))
+                    setting = self._setting(control)
+                    undo.callback(setting.restore)
+                    try:
+                        setting.protect()
+                    except GuardError as error:
+                        warn(f"A kill would leave GPU {self.index} as it is set, since {error}.")
+                    setting.set(low, high)
             yield self
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ._hooks import Guarded
 from ._meter import Meter
 from ._stages import CHECKPOINT, DATA_IN_STEP, EVALUATION, Stages
+from .tune import PowerLimit, check_slowdown
 
 if TYPE_CHECKING:
     from ._collector import Collector
@@ -93,7 +94,19 @@ def _close_on_thread(meter: Meter, status: int) -> threading.Thread:
 class Training:
     """One training run after another, and evaluations outside them. Nothing waits for a sensor."""
 
-    def __init__(self, meter: Meter | None, phases: bool, options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        meter: Meter | None,
+        phases: bool,
+        options: dict[str, Any],
+        tune: bool = False,
+        max_slowdown: float | None = None,
+    ) -> None:
+        check_slowdown(max_slowdown)
+        if not isinstance(tune, bool):
+            raise TypeError(f"tune is True or False; for a slowdown, add max_slowdown={tune!r}")
+        self._tuning = tune, max_slowdown
+        self.tuner: PowerLimit | None = None
         given = {key: value for key, value in options.items() if value is not None}
         if meter is not None and given:
             raise TypeError(f"give either a meter or the settings for one, such as {min(given)}")
@@ -121,7 +134,12 @@ class Training:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy, as for a spawned process, has the settings and opens a meter of its own."""
-        return Training, (None, self.with_phases, {**self._options, "sync": self._sync})
+        return Training, (
+            None,
+            self.with_phases,
+            {**self._options, "sync": self._sync},
+            *self._tuning,
+        )
 
     def _await_closing(self) -> None:
         for thread in self._closing:
@@ -182,9 +200,24 @@ class Training:
         self._entries.clear()
         self._since_log, self._logged, self._logged_count = _Steps(), _Steps(), 0
         self._evaluation_is_new = False
+        self._begin_tuning(meter, node_processes)
+
+    def _begin_tuning(self, meter: Meter, node_processes: int) -> None:
+        tune, max_slowdown = self._tuning
+        self.tuner = PowerLimit(meter, max_slowdown) if tune and self._covers_node else None
+        if self.tuner:
+            self.tuner._board.stride = node_processes
+            self.tuner.__enter__()
+        elif tune:
+            Guarded.failure_log.warning(
+                "The power limit is not being tuned, since this process cannot see all of its "
+                "node's GPUs. Have the launcher show them all to every process."
+            )
 
     def end(self, status: int) -> None:
         """`status` is 0 if training ran to its end. A step that is still open is left out."""
+        if self.tuner:
+            self.tuner.close()
         if self._outside:
             self.end_evaluation(status)
         stages = self._stages
@@ -318,6 +351,11 @@ class Training:
             figures = self._logged.figures()
         if figures and self.with_phases:
             figures.update(self._phase_figures(self._meter))
+        if figures and self.tuner and self.tuner.settled and (choice := self.tuner.choice):
+            low, high = choice.saving_interval
+            figures.update(
+                power_limit_w=choice.limit_w, saving=choice.saving, saving_low=low, saving_high=high
+            )
         if (energy_j := self.energy_j()) is not None:
             figures["energy_j"] = energy_j
         return figures

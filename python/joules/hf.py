@@ -23,6 +23,7 @@ from ._training import Training
 
 if TYPE_CHECKING:
     from ._results import Result
+    from .tune import PowerLimit
 
 __all__ = ["EnergyCallback", "StepHooks"]
 
@@ -158,6 +159,8 @@ class EnergyCallback(StepHooks):
         tokens_per_step: Over all processes. Not needed with `include_num_input_tokens_seen`.
         log_prefix: Put before each figure's name.
         meter: A meter to use and leave open, in place of one that is opened for each run.
+        tune: Searches for the best power limit, as `joules.tune.PowerLimit` does.
+        max_slowdown: The share by which that may slow training. None allows any.
         **settings: For `joules.Meter`, such as `gpus` and `labels`.
     """
 
@@ -169,10 +172,12 @@ class EnergyCallback(StepHooks):
         tokens_per_step: float | None = None,
         log_prefix: str = "joules/",
         meter: Meter | None = None,
+        tune: bool = False,
+        max_slowdown: float | None = 0.05,
         **settings: Any,
     ) -> None:
         super().__init__(log_prefix)
-        self._training = Training(meter, phases, {"output": output, **settings})
+        self._training = Training(meter, phases, {"output": output, **settings}, tune, max_slowdown)
         self._tokens_per_step = tokens_per_step
         self._tokens_before = 0
         self._share: float | None = None
@@ -189,6 +194,11 @@ class EnergyCallback(StepHooks):
     def meter(self) -> Meter | None:
         """The latest training run's; None before one, and in processes that do not measure."""
         return self._training.meter
+
+    @property
+    def tuner(self) -> PowerLimit | None:
+        """With `tune`, the latest training run's; None in processes that do not measure."""
+        return self._training.tuner
 
     @property
     def evaluation(self) -> Result | None:

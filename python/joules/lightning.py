@@ -23,6 +23,7 @@ __all__ = ["EnergyCallback"]
 
 if TYPE_CHECKING:
     from ._results import Result
+    from .tune import PowerLimit
 
     _Callback = object
 else:
@@ -90,6 +91,8 @@ class EnergyCallback(Guarded, _Callback):
         count_tokens: Gives the tokens in one process's batch. Default: the size of "input_ids".
         log_prefix: Put before each figure's name.
         meter: A meter to use and leave open, in place of one that is opened for each run.
+        tune: Searches for the best power limit, as `joules.tune.PowerLimit` does.
+        max_slowdown: The share by which that may slow training. None allows any.
         **settings: For `joules.Meter`, such as `gpus` and `labels`.
     """
 
@@ -101,9 +104,11 @@ class EnergyCallback(Guarded, _Callback):
         count_tokens: Callable[[Any], float | None] = _count_input_ids,
         log_prefix: str = "joules/",
         meter: Meter | None = None,
+        tune: bool = False,
+        max_slowdown: float | None = 0.05,
         **settings: Any,
     ) -> None:
-        self._training = Training(meter, phases, {"output": output, **settings})
+        self._training = Training(meter, phases, {"output": output, **settings}, tune, max_slowdown)
         self._count_tokens = count_tokens
         self._log_prefix = log_prefix
         self._steps_before = 0
@@ -120,6 +125,11 @@ class EnergyCallback(Guarded, _Callback):
     def meter(self) -> Meter | None:
         """The latest training run's; None before one, and in processes that do not measure."""
         return self._training.meter
+
+    @property
+    def tuner(self) -> PowerLimit | None:
+        """With `tune`, the latest training run's; None in processes that do not measure."""
+        return self._training.tuner
 
     @property
     def evaluation(self) -> Result | None:

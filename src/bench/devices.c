@@ -1,39 +1,25 @@
 #include "bench/devices.h"
 
-#include "base/duration.h"
-#include "base/os.h"
 #include "base/status.h"
-#include "process/helper_process.h"
+#include "process/settings_guard.h"
 #include "render/message.h"
 
 #include <errno.h>
 #include <math.h>
-#include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 
-/* Long enough for a relay to be restarted. */
-#define RESTORE_PATIENCE_NS (5 * NS_PER_S)
-#define RESTORE_PAUSE_NS (50 * NS_PER_MS)
+enum { BUSY_PCT = 10, MOST_DEVICES = 1024 };
 
-enum { BUSY_PCT = 10, MOST_DEVICES = 1024, GUARD_WAIT_MS = 10000 };
-
-/* It lies in memory that the guard shares. */
 struct bench_devices {
     const joules_config *config;
     joules_machine *machine;
-    struct helper_process guard;
+    struct settings_guard guard;
     size_t count;
     struct bench_device {
         size_t index; /* In the machine. */
         bool gpu;
         bool busy;
-        bool changed;
-        joules_range original;
-        char id[128];
     } all[MOST_DEVICES];
 };
 
@@ -56,46 +42,15 @@ static bool find_in_total(joules_meter *meter, const joules_device *wanted, size
     return false;
 }
 
-/* The count of devices, if it is not there. */
-static size_t find_gpu(joules_machine *machine, const char *id)
-{
-    size_t index = 0;
-    for (const joules_device *device; (device = joules_machine_device(machine, index)); index++)
-        if (device->kind == JOULES_KIND_GPU && strcmp(device->id, id) == 0)
-            break;
-    return index;
-}
-
-static void guard_limits(int socket, void *context)
-{
-    struct bench_devices *devices = context;
-    recv(socket, &(char){0}, 1, 0); /* Nothing is ever sent. */
-    bool any_changed = false;
-    for (size_t i = 0; i < devices->count; i++)
-        any_changed |= devices->all[i].changed;
-    if (!any_changed)
-        return;
-    if (joules_machine_open(devices->config, &devices->machine) != 0) {
-        say("cannot restore the power limits: %s", joules_last_error());
-        return;
-    }
-    /* A device that has gone since would shift the numbers of the others. */
-    for (size_t i = 0; i < devices->count; i++)
-        devices->all[i].index = find_gpu(devices->machine, devices->all[i].id);
-    devices_restore_limits(devices);
-}
-
 struct bench_devices *devices_new(const struct bench *bench, const joules_config *config)
 {
-    struct bench_devices *devices =
-        mmap(NULL, sizeof *devices, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
-    if (devices != MAP_FAILED) {
+    struct bench_devices *devices = calloc(1, sizeof *devices);
+    if (devices && (bench->limit_count == 0 || guard_start(&devices->guard))) {
         devices->config = config;
-        if (bench->limit_count == 0 ||
-            helper_process_start(&devices->guard, "(limit-guard)", guard_limits, devices))
-            return devices;
+        return devices;
     }
     say("cannot start the benchmark: %s", strerror(errno));
+    devices_free(devices);
     return NULL;
 }
 
@@ -116,9 +71,7 @@ int devices_open(struct bench_devices *devices, joules_meter *meter)
             say("a benchmark can cover at most %d devices; choose fewer with --gpus", MOST_DEVICES);
             return STATUS_FAILED;
         }
-        struct bench_device *device = &devices->all[devices->count++];
-        *device = (struct bench_device){i, found->kind == JOULES_KIND_GPU};
-        snprintf(device->id, sizeof device->id, "%s", found->id);
+        devices->all[devices->count++] = (struct bench_device){i, found->kind == JOULES_KIND_GPU};
     }
     return 0;
 }
@@ -127,9 +80,9 @@ void devices_free(struct bench_devices *devices)
 {
     if (!devices)
         return;
-    helper_process_stop(&devices->guard);
+    guard_stop(&devices->guard);
     joules_machine_close(devices->machine);
-    munmap(devices, sizeof *devices);
+    free(devices);
 }
 
 size_t devices_count(const struct bench_devices *devices)
@@ -150,63 +103,21 @@ void devices_read_temperatures(const struct bench_devices *devices, double *temp
 int devices_set_limit(struct bench_devices *devices, double limit_w)
 {
     int error = 0;
-    for (size_t i = 0; !error && !isnan(limit_w) && i < devices->count; i++) {
-        struct bench_device *device = &devices->all[i];
-        /* Noted first: a change whose answer is lost fails, and may still have been made. */
-        if (device->gpu && !device->changed) {
-            error = joules_control_get(devices->machine, device->index, JOULES_CONTROL_POWER_LIMIT,
-                                       &device->original);
-            device->changed = !error;
-        }
-        if (device->changed)
-            error = joules_control_set(devices->machine, device->index, JOULES_CONTROL_POWER_LIMIT,
-                                       (joules_range){limit_w, limit_w});
-    }
+    for (size_t i = 0; !error && !isnan(limit_w) && i < devices->count; i++)
+        if (devices->all[i].gpu)
+            error = guard_set(&devices->guard, devices->machine, devices->all[i].index,
+                              JOULES_CONTROL_POWER_LIMIT, (joules_range){limit_w, limit_w});
     return error;
-}
-
-/* Tries each GPU once. Returns whether any is left that is worth another try. */
-static bool try_restoring(struct bench_devices *devices, struct text *failures)
-{
-    bool worth_retrying = false;
-    text_clear(failures);
-    for (size_t i = 0; i < devices->count; i++) {
-        struct bench_device *device = &devices->all[i];
-        if (!device->changed)
-            continue;
-        int error = joules_control_restore(devices->machine, device->index,
-                                           JOULES_CONTROL_POWER_LIMIT, device->original);
-        device->changed = error != 0;
-        worth_retrying |= error && error != JOULES_ELOST;
-        if (error) {
-            message_add(failures, "%s", joules_last_error());
-            message_add(failures, "set the limit of %s back to %g W yourself", device->id,
-                        device->original.low);
-        }
-    }
-    return worth_retrying;
 }
 
 int devices_restore_limits(struct bench_devices *devices)
 {
-    /* Every limit is restored before any message is printed, since that could block. */
-    struct text failures = {0};
-    bool worth_retrying = try_restoring(devices, &failures);
-    int64_t deadline_ns = joules_now_ns() + RESTORE_PATIENCE_NS;
-    while (worth_retrying && joules_now_ns() < deadline_ns) {
-        sleep_until_ns(joules_now_ns() + RESTORE_PAUSE_NS);
-        worth_retrying = try_restoring(devices, &failures);
-    }
-    int status = failures.length > 0 || failures.failed ? STATUS_FAILED : 0;
-    message_print(&failures);
-    text_free(&failures);
-    return status;
+    return guard_restore(&devices->guard, devices->machine) ? 0 : STATUS_FAILED;
 }
 
 void devices_restore_by_guard(const struct bench_devices *devices)
 {
-    if (devices->guard.pid != 0 && shutdown(devices->guard.socket, SHUT_WR) == 0)
-        poll(&(struct pollfd){devices->guard.socket, POLLIN}, 1, GUARD_WAIT_MS);
+    guard_hand_over(&devices->guard);
 }
 
 static int check_range(const struct bench_devices *devices, const struct bench_device *device,

@@ -1,10 +1,4 @@
-/*
- * The measured devices' temperatures, other users and power limits.
- *
- * If joules crashes or is killed while a limit is changed, the limit guard puts it back. That is a
- * process which sleeps as long as joules lives, shares the list of original limits with it, and
- * opens the driver for itself only when it has something to restore.
- */
+/* The measured devices' temperatures, other users and power limits. */
 #ifndef JOULES_BENCH_DEVICES_H
 #define JOULES_BENCH_DEVICES_H
 

@@ -3,6 +3,7 @@
 #include "cli/options.h"
 #include "joules.h"
 #include "process/child.h"
+#include "process/settings_guard.h"
 #include "process/system.h"
 #include "render/message.h"
 
@@ -83,6 +84,8 @@ static int run_by_name(int argc, char **argv)
 {
     static const struct command tools[] = {
         {"matcha", matcha_main}, {"timemory-nvml", timemory_main}, {0}};
+    if (argv[0] && strcmp(argv[0], GUARD_NAME) == 0)
+        return guard_main();
     for (const struct command *tool = tools; argv[0] && tool->name; tool++)
         if (strcmp(base_name(argv[0]), tool->name) == 0) {
             program_name = tool->name;

@@ -64,7 +64,8 @@ def test_the_frontier_and_the_best_limit(cli, sim):
     assert limits_w(sim) == ORIGINALS_W
     found = {row["power_limit_w"]: row for row in json.loads(result.stdout)["results"]}
     for limit_w, row in found.items():
-        work_s = 0.5 / ((limit_w - 140) / 560) ** 0.5
+        cut = 1 - limit_w / 700
+        work_s = 0.5 * (1 + 0.2 * cut + 8 * cut**4)
         above_idle_j = min(run["energy_j"] - 140 * run["time_s"] for run in row["runs"])
         assert above_idle_j == pytest.approx(2 * (limit_w - 70) * work_s, rel=0.08)
 

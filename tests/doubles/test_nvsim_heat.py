@@ -55,11 +55,27 @@ def test_a_limit_caps_a_running_load_and_slows_it(rig):
     assert (rig.sim.speed(), rig.sim.limit_w()) == (1, 700)
     nvml.nvmlDeviceSetPowerManagementLimit(gpu, 280_000)
     rig.wait(1000)
-    assert (instant_w(gpu), rig.sim.speed(), rig.sim.limit_w()) == (280, 0.5, 280)
+    speed = pytest.approx(1 / (1 + 0.2 * 0.6 + 8 * 0.6**4))
+    assert (instant_w(gpu), rig.sim.speed(), rig.sim.limit_w()) == (280, speed, 280)
     assert rig.sim.true_energy_j(rig.now_ns - 1500 * MS, rig.now_ns) == pytest.approx(630)
     assert nvml.nvmlDeviceGetCurrentClocksEventReasons(gpu) == 0x4
     rig.hold(250, 500)
     assert (instant_w(gpu), rig.sim.speed()) == (250, 1)
+
+
+def test_a_measured_curve_gives_the_range_the_power_and_the_speed(rig):
+    gpu = rig.start("ideal:root=1:curve=100/30/110+200/12/180+300/10/240")
+    assert nvml.nvmlDeviceGetPowerManagementLimitConstraints(gpu) == [100_000, 300_000]
+    rig.hold(240, 500)
+    for limit_w, power_w, time in [(300, 240, 1), (250, 210, 1.1), (100, 110, 3)]:
+        nvml.nvmlDeviceSetPowerManagementLimit(gpu, limit_w * 1000)
+        rig.wait(500)
+        assert (instant_w(gpu), rig.sim.speed()) == pytest.approx((power_w, 1 / time))
+    rig.hold(70, 500)
+    assert instant_w(gpu) == 70
+    for curve in ("100/1", "200/1/90+100/1/90", "100/1/90x"):
+        with pytest.raises(ValueError, match="a curve is"):
+            rig.start(f"ideal:curve={curve}")
 
 
 def test_supported_clocks_are_listed_highest_first(rig):

@@ -79,6 +79,7 @@ static const struct option overrides[] = {
     {"buffer_1970", FLAG, BOARD(buffer_1970), 0, 1},
     {"buffer_gain", REAL, BOARD(buffer_gain), 0, 1000},
     {"buffer_bias_w", REAL, BOARD(buffer_bias_w), -1e6, 1e6},
+    {"curve", TEXT, BOARD(curve_text), 0, PATH_SIZE},
     {"file", TEXT, BOARD(file), 0, PATH_SIZE},
     {"meter", TEXT, BOARD(meter), 0, PATH_SIZE},
     {"gpu", INTEGER, BOARD(file_gpu), 0, 1e6},
@@ -153,6 +154,22 @@ static void take_repeats(char *part, long *repeats)
     }
 }
 
+static bool read_curve(struct board *board, char *error)
+{
+    for (char *at = board->curve_text; *at; at += *at == '+') {
+        double values[3];
+        for (int i = 0; i < 3; i++)
+            values[i] = strtod(at + (i > 0 && *at == '/'), &at);
+        bool rises = board->curve_count == 0 || values[0] > board->limit_w;
+        if (board->curve_count == MAX_CURVE_POINTS || !rises ||
+            !(values[0] > 0 && values[1] > 0 && values[2] > 0))
+            return fail(error, "a curve is LIMIT/TIME/WATTS+..., with rising limits");
+        board->curve[board->curve_count++] = (struct limit_point){values[0], values[1], values[2]};
+        board->limit_w = values[0];
+    }
+    return true;
+}
+
 static bool add_boards(struct config *config, char *entry, char *error)
 {
     long repeats = 1;
@@ -166,6 +183,8 @@ static bool add_boards(struct config *config, char *entry, char *error)
     while (entry)
         if (!override(&board, strsep(&entry, ":"), error))
             return false;
+    if (!read_curve(&board, error))
+        return false;
     if ((strcmp(kind, "replay") == 0) != (board.file[0] != '\0'))
         return fail(error, "a replay needs file=PATH, and no other board takes it");
     if (board.meter[0] && !board.file[0])

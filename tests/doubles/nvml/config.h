@@ -9,6 +9,13 @@
 enum { MAX_BOARDS = 64, MAX_SLICES = 7, PATH_SIZE = 1024, ERROR_SIZE = 1280 };
 enum { ARCH_UNKNOWN = -1, INIT_HANGS = -1 };
 
+enum { MAX_CURVE_POINTS = 32 };
+
+/* What a workload was measured to take under one power limit. */
+struct limit_point {
+    double limit_w, time, power_w;
+};
+
 /* README.md describes each member, under the name of its override. */
 struct board {
     char name[NVSIM_TEXT_SIZE], uuid[NVSIM_TEXT_SIZE];
@@ -38,6 +45,10 @@ struct board {
     int64_t buffer_period_ns, buffer_window_ns, buffer_filter_ns, buffer_jitter_ns;
     int64_t buffer_late_ns, buffer_skew_ns, buffer_doze_ns, buffer_wake_ns;
     double buffer_gain, buffer_bias_w, buffer_missing, buffer_drift_ppm;
+
+    char curve_text[PATH_SIZE];
+    struct limit_point curve[MAX_CURVE_POINTS]; /* From the lowest limit up. */
+    int curve_count;
 
     char file[PATH_SIZE], meter[PATH_SIZE];
     int file_gpu;

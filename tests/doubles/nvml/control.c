@@ -47,7 +47,7 @@ void nvsim_set_idle(int index)
 double nvsim_speed(int index)
 {
     struct selection chosen = select_gpus(index);
-    double speed = 1;
+    double speed = chosen.first < chosen.end ? INFINITY : 1;
     for (const struct gpu *gpu = chosen.first; gpu < chosen.end; gpu++)
         speed = fmin(speed, model_speed(gpu, clock_now_ns()));
     sim_release(chosen.sim);

@@ -185,21 +185,42 @@ double model_temperature_c(const struct gpu *gpu, int64_t time_ns)
     return idle_c + floor(model_utilisation_pct(gpu, time_ns) * 2 / 5.0);
 }
 
+/* The curve's time and power under the limit in force, as shares of those under the highest. */
+static struct limit_point curve_shares(const struct gpu *gpu)
+{
+    const struct limit_point *high = gpu->board->curve, *top = high + gpu->board->curve_count - 1;
+    double limit_w = gpu->state->limit_mw > 0 ? gpu->state->limit_mw / 1e3 : top->limit_w;
+    while (high < top && high->limit_w < limit_w)
+        high++;
+    const struct limit_point *low = high > gpu->board->curve ? high - 1 : high;
+    double part = low == high ? 0 : (limit_w - low->limit_w) / (high->limit_w - low->limit_w);
+    return (struct limit_point){limit_w, (low->time + part * (high->time - low->time)) / top->time,
+                                (low->power_w + part * (high->power_w - low->power_w)) /
+                                    top->power_w};
+}
+
 /*
- * A fifth of the default limit goes on whatever the clock, and the rest rises with its square. So
- * a lower limit saves energy at first, and near the lowest wastes it.
+ * The first watts that a limit takes away cost little time, since the voltage falls with the clock.
+ * Once the voltage is at its lowest, they cost more time than they save power.
  */
 double model_speed(const struct gpu *gpu, int64_t time_ns)
 {
+    if (gpu->board->curve_count > 0)
+        return 1 / curve_shares(gpu).time;
     struct truth now = steady_at(gpu, time_ns);
-    double wanted_w = heat_wanted_w(&gpu->state->history.heat, &now);
-    double fixed_w = gpu->board->limit_w / 5;
-    return wanted_w > now.limit_w ? sqrt((now.limit_w - fixed_w) / (wanted_w - fixed_w)) : 1;
+    double cut = fmax(0, 1 - now.limit_w / heat_wanted_w(&gpu->state->history.heat, &now));
+    return 1 / (1 + 0.2 * cut + 8 * pow(cut, 4));
 }
 
 void model_change(const struct gpu *gpu, int64_t time_ns, double load_w, double limit_w)
 {
     state_lock(gpu->state);
+    /* A measured curve says what the board draws, which may even be more than the limit. */
+    if (gpu->board->curve_count > 0) {
+        load_w = gpu->state->asked_w = isnan(load_w) ? gpu->state->asked_w : load_w;
+        load_w *= load_w > gpu->board->idle_w ? curve_shares(gpu).power_w : 1;
+        limit_w = NAN;
+    }
     history_append(&gpu->state->history, time_ns, load_w, limit_w);
     state_unlock(gpu->state);
 }

@@ -15,7 +15,9 @@ int limit_of(const struct call *call, enum limit limit, unsigned *limit_mw)
     if (default_mw == 0 || call->slice >= 0)
         return NOT_SUPPORTED;
     unsigned set_mw = call->gpu->state->limit_mw;
-    if (limit == LIMIT_MIN)
+    if (limit == LIMIT_MIN && call->gpu->board->curve_count > 0)
+        *limit_mw = (unsigned)lround(call->gpu->board->curve[0].limit_w * 1000);
+    else if (limit == LIMIT_MIN)
         *limit_mw = default_mw / 7 * 2;
     else
         *limit_mw = limit == LIMIT_CURRENT && set_mw > 0 ? set_mw : default_mw;

@@ -50,6 +50,7 @@ static void start(struct state *state, const struct board *board, int64_t now_ns
     state->epoch_ns = now_ns;
     state->epoch_wall_ns = now_ns + clock_wall_offset_ns(&error_ns);
     state->replay_zero_ns = NEVER_NS;
+    state->asked_w = board->idle_w;
     state->counter = (struct counter){NEVER_NS, NEVER_NS, .zero_j = -energy_before_start_j};
     state->wall = (struct wall_map){.stepped_ns = NEVER_NS, .checked_ns = NEVER_NS};
     state->history.heat = (struct heat){board->idle_w, board->heat ? board->heat_c_per_w : 0,

@@ -46,6 +46,7 @@ struct state {
     _Atomic int64_t replay_zero_ns;
     _Atomic bool woken, persistent;
     _Atomic unsigned limit_mw, locked_mhz[CLOCK_KINDS]; /* 0 until set. */
+    _Atomic double asked_w;                             /* The load, before a curve scales it. */
     _Atomic uint64_t calls[CALL_KINDS], flaky_calls, slow_draws;
     _Atomic uint64_t event_reasons; /* Beside those that follow from the load. */
 

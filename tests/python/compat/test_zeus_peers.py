@@ -146,3 +146,24 @@ def test_show_env(both):
     del theirs[3], ours[3]  # The released one reads this machine's CPU.
     theirs[4] = theirs[4].replace(" or ZEUSD_HOST_PORT", "")
     assert ours == theirs
+
+
+def test_the_power_limit_optimizer_and_its_profile(both, tmp_path):
+    script, profile = WORKLOADS / "zeus_optimizer.py", tmp_path / "profile.json"
+    runs = []
+    for process, _ in both(script, profile, boards="datacenter:root=1"):
+        runs.append(json.loads(output(process)))
+        profile.unlink()
+    texts = [run.pop("profile") for run in runs]
+    assert runs[0] == runs[1] and runs[1]["states"][-1][0] == "Done"
+    assert without_figures(texts[0]) == without_figures(texts[1])
+    for theirs, ours in zip(*(json.loads(text)["measurements"] for text in texts)):
+        assert ours["power_limit"] == theirs["power_limit"]
+        # The released one may miss or gain a tenth of a second of the counter.
+        power_w = theirs["energy"] / theirs["time"]
+        assert ours["energy"] / ours["time"] == pytest.approx(power_w, rel=0.15)
+
+    for text in texts:  # Each reads the other's file.
+        profile.write_text(text)
+        for process, _ in both(script, profile, boards="datacenter:root=1"):
+            assert json.loads(output(process))["states"][0] == runs[0]["states"][-1]

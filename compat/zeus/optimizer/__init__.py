@@ -1,0 +1,1 @@
+"""Optimizers that change a setting while a job trains."""
