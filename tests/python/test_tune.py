@@ -108,6 +108,8 @@ def test_a_callback_tunes_for_all_the_ranks_of_its_node():
     trainer = trainer_stub.Trainer(callback, None)
     trainer.args = types.SimpleNamespace(world_size=2)
     clock = sys.modules["joules._stages"].time = StepClock()
+    begin = joules.Window.begin
+    joules.Window.begin = lambda window, at=None: begin(window, at=clock.monotonic())
     sim.set_power(600)
     trainer.tell("train_begin")
     while "joules/saving" not in (log := trainer.log()):
