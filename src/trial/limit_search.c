@@ -33,10 +33,11 @@ enum {
 #define SPAN_S 0.65 /* Six updates of a slow sensor. */
 #define LONGEST_SPAN_S 20.0
 #define WATCH_SPAN_S 5.0
-#define LONGER 4 /* How much longer spans get after a search that was too noisy to decide. */
-#define SPAN_ERROR 0.009         /* The standard error wanted of a span's time. */
-#define SAVING_MARGIN 0.025      /* A check may end once the saving is known this well. */
-#define SLOWDOWN_TOLERANCE 0.01  /* By this much at most, the slowdown may exceed what is allowed, \
+#define LONGER 4            /* Spans grow by this after a search that could not decide. */
+#define SPAN_ERROR 0.009    /* The standard error wanted of a span's time. */
+#define SAVING_MARGIN 0.025 /* A check may end once the saving is known this well. */
+#define SLOWDOWN_TOLERANCE                                                                         \
+    0.01                         /* By this much at most, the slowdown may exceed what is allowed, \
                                   */
 #define SLOWDOWN_CONFIDENCE 0.99 /* with this confidence. */
 #define LEAST_GAIN 0.01          /* Less energy than this is not worth a lower limit. */
