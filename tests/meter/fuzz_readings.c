@@ -1,4 +1,5 @@
 /* Feeds any text to a replay as readings. The first byte chooses the kind of device. */
+#include "acquire/reading_text.h"
 #include "record/replay.h"
 
 #include <stdlib.h>
