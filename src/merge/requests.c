@@ -106,10 +106,16 @@ static void count_request(void *context, const struct report_request *request)
     struct request_tally *tally = context;
     const joules_share *share = &request->is.share;
     request_sums_add(&tally->all, share, &request->is.terms);
-    tally->serving->cancelled += strcmp(request->is.outcome, "cancelled") == 0;
-    tally->serving->failed += strcmp(request->is.outcome, "failed") == 0;
-    tally->serving->uncounted += isnan(share->prompt_tokens + share->output_tokens) != 0;
-    if (!share->complete)
+    struct report_serving *serving = tally->serving;
+    bool has_failed = strcmp(request->is.outcome, "failed") == 0;
+    serving->cancelled += strcmp(request->is.outcome, "cancelled") == 0;
+    serving->failed += has_failed;
+    serving->uncounted += isnan(share->prompt_tokens + share->output_tokens) != 0;
+    serving->prompt_tokens = plus(serving->prompt_tokens, share->prompt_tokens);
+    serving->cached_tokens = plus(serving->cached_tokens, share->cached_tokens);
+    serving->output_tokens = plus(serving->output_tokens, share->output_tokens);
+    /* A server that refuses many requests would otherwise seem cheap. */
+    if (!share->complete || (has_failed && !(share->output_tokens > 0)))
         return;
     const double energies_j[] = {share->energy_j, share->energy_j + fmax(share->idle_energy_j, 0)};
     for (size_t i = 0; i < 2; i++) {
@@ -130,9 +136,6 @@ static void add_record(struct report *report, struct request_tally *tally,
     const struct request_sums *sums = &tally->all;
     struct priced priced = request_sums_price(sums, costs);
     serving->count += sums->count;
-    serving->prompt_tokens += sums->prompt_tokens;
-    serving->cached_tokens += sums->cached_tokens;
-    serving->output_tokens += sums->output_tokens;
     serving->total.complete &= !sums->is_incomplete;
     result_add(&serving->total, priced.energy_j, priced.error_j);
     token_energy_add(&serving->tokens, sums, costs, false);
@@ -167,6 +170,7 @@ void merge_requests(struct report *report)
     struct report_serving *serving = &report->serving;
     *serving =
         (struct report_serving){.total = result_unknown(), .idle_j = NAN, .open_idle_j = NAN};
+    serving->prompt_tokens = serving->cached_tokens = serving->output_tokens = NAN;
     find_usable_shares(report);
     struct request_tally tally = {serving};
     for (size_t i = 0; i < report->record_count; i++) {

@@ -28,7 +28,15 @@ static struct model_counts *find_model(struct request_counts *counts, const char
         return find_model(counts, OTHER_MODELS);
     struct model_counts *model = &counts->models[counts->model_count++];
     snprintf(model->name, sizeof model->name, "%s", name);
+    for (int counter = 0; counter < REQUEST_COUNTERS; counter++)
+        model->counters[counter] = counter == COUNTER_INCOMPLETE ? 0 : NAN;
     return model;
+}
+
+static void add_known(double *counter, double amount)
+{
+    if (!isnan(amount))
+        *counter = fmax(*counter, 0) + fmax(amount, 0);
 }
 
 void request_counts_add(struct request_counts *counts, const char *model_name,
@@ -42,25 +50,17 @@ void request_counts_add(struct request_counts *counts, const char *model_name,
         counters[COUNTER_INCOMPLETE]++;
         return;
     }
-    counters[COUNTER_PROMPT_TOKENS] += fmax(share->prompt_tokens, 0);
-    counters[COUNTER_CACHED_TOKENS] += fmax(share->cached_tokens, 0);
-    counters[COUNTER_OUTPUT_TOKENS] += fmax(share->output_tokens, 0);
-    counters[COUNTER_IDLE_ENERGY] += fmax(share->idle_energy_j, 0);
-    counters[COUNTER_ERROR] += share->error_j;
+    add_known(&counters[COUNTER_PROMPT_TOKENS], share->prompt_tokens);
+    add_known(&counters[COUNTER_CACHED_TOKENS], share->cached_tokens);
+    add_known(&counters[COUNTER_OUTPUT_TOKENS], share->output_tokens);
+    add_known(&counters[COUNTER_IDLE_ENERGY], share->idle_energy_j);
+    add_known(&counters[COUNTER_ERROR], share->error_j);
     model->energy_j += share->energy_j;
-    counters[COUNTER_ENERGY] = fmax(counters[COUNTER_ENERGY], model->energy_j);
+    counters[COUNTER_ENERGY] = fmax(counters[COUNTER_ENERGY], fmax(model->energy_j, 0));
     size_t bucket = 0;
     while (bucket < REQUEST_BUCKETS && share->energy_j > bounds_j[bucket])
         bucket++;
     model->buckets[bucket]++;
-}
-
-static bool has_energy(const struct model_counts *model)
-{
-    double requests = 0;
-    for (int outcome = JOULES_REQUEST_DONE; outcome <= JOULES_REQUEST_FAILED; outcome++)
-        requests += model->outcomes[outcome];
-    return requests > model->counters[COUNTER_INCOMPLETE];
 }
 
 void request_counts_write(struct exposition *page, const struct request_counts *counts)
@@ -88,13 +88,13 @@ void request_counts_write(struct exposition *page, const struct request_counts *
     for (int counter = 0; counter < REQUEST_COUNTERS; counter++) {
         expose_family(page, families[counter].name, families[counter].help);
         for (const struct model_counts *model = first; model < end; model++)
-            if (counter == COUNTER_INCOMPLETE || has_energy(model))
+            if (!isnan(model->counters[counter]))
                 expose(page, model->counters[counter],
                        (struct label[]){{"model", model->name}, {0}});
     }
     expose_family(page, "request_energy_joules", "One request's share of the energy above idle.");
     for (const struct model_counts *model = first; model < end; model++)
-        if (has_energy(model))
+        if (!isnan(model->counters[COUNTER_ENERGY]))
             expose_histogram(page, (struct label){"model", model->name}, REQUEST_BUCKETS, bounds_j,
                              model->buckets, model->counters[COUNTER_ENERGY]);
 }

@@ -22,7 +22,7 @@ enum request_counter {
 struct model_counts {
     char name[MODEL_NAME_BYTES];
     double outcomes[JOULES_REQUEST_FAILED + 1];
-    double counters[REQUEST_COUNTERS];
+    double counters[REQUEST_COUNTERS]; /* NaN until a request has that figure. */
     double energy_j; /* Noise can lower this. Its counter then waits until it has been passed. */
     double buckets[REQUEST_BUCKETS + 1];
 };

@@ -136,8 +136,11 @@ static void add_requests(struct text *out, joules_meter *meter)
     joules_serving serving;
     if (joules_meter_serving(meter, &serving) != 0 || serving.requests == 0)
         return;
-    text_printf(out, " requests:%" PRIu64 " prompt_tokens:%.0f output_tokens:%.0f",
-                serving.requests, serving.prompt_tokens, serving.output_tokens);
+    text_printf(out, " requests:%" PRIu64, serving.requests);
+    if (serving.prompt_tokens > 0)
+        text_printf(out, " prompt_tokens:%.0f", serving.prompt_tokens);
+    if (serving.output_tokens > 0)
+        text_printf(out, " output_tokens:%.0f", serving.output_tokens);
     if (!isfinite(serving.energy_j))
         return;
     add_figure(out, "in_requests", serving.energy_j, 0, "J");

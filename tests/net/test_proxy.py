@@ -11,6 +11,7 @@ import pytest
 from cli_harness import fields, number
 from otlp_collector import Collector, attributes
 from proxy_harness import DONE, EVENTS, Proxy, counts, event, usage
+from report_harness import report, text
 from serve_harness import Page
 
 BY_TIME = ("done", None, None, None)
@@ -115,6 +116,27 @@ def test_events_may_be_split_anywhere(proxy, newline):
     assert [*map(counts, proxy.stop())] == [("done", 9, 0, 2)] * len(sizes)
 
 
+def test_the_usage_is_counted_in_whatever_chunk_follows_the_finish(proxy):
+    start, counted = event({"content": "abc"}, finish="stop"), usage(5, 3)
+    bare = b"data: %s\n\n" % json.dumps({"usage": counted}).encode()
+    for last in (event({}, usage=counted), bare):
+        assert passed(proxy, [start, last, DONE]) == start + DONE
+    sent = [start, event({"role": "assistant"}, usage=counted), DONE]
+    assert passed(proxy, sent) == b"".join(sent)
+    assert [*map(counts, proxy.stop())] == [("done", 5, 0, 3)] * 3
+
+
+def test_a_stream_that_lacks_blank_lines_is_neither_held_nor_lost(proxy):
+    client, served = proxy.ask()
+    served.stream()
+    reply = client.getresponse()
+    for line in (event({"content": "a"})[:-1], event(usage=usage(5, 1))[:-1], DONE):
+        served.chunks(line)
+        assert reply.read1() == line
+    sent = [event({"content": "a"}), event(usage=usage(5, 1))[:-1], DONE]
+    assert passed(proxy, sent) == b"".join(sent)
+
+
 def test_llama_cpp_s_timings_go_back_to_the_finishing_chunk(proxy):
     timings = {"cache_n": 36, "prompt_n": 1, "predicted_n": 2, "predicted_ms": 20.5}
     stale = event({"role": "assistant"}, timings={"prompt_n": 0}, prompt_progress={"total": 37})
@@ -122,7 +144,9 @@ def test_llama_cpp_s_timings_go_back_to_the_finishing_chunk(proxy):
     sent = [start, finish, event(usage=usage(37, 2, 36), timings=timings), DONE]
     restored = finish[:-3] + b',"timings":%s}\n\n' % json.dumps(timings).encode()
     assert passed(proxy, sent, "Server: llama.cpp") == start + restored + DONE
-    assert [*map(counts, proxy.stop())] == [("done", 37, 36, 2)]
+    sent[2] = sent[2][:-1]
+    assert passed(proxy, sent, "Server: llama.cpp") == b"".join(sent)
+    assert [*map(counts, proxy.stop())] == [("done", 37, 36, 2)] * 2
 
 
 def test_recordings_of_llama_cpp(proxy):
@@ -210,6 +234,8 @@ def test_a_refusal_by_the_server_passes_and_is_marked(proxy):
     reply = client.getresponse()
     assert (reply.status, reply.reason, reply.getheader("Retry-After")) == (429, "Slow Down", "3")
     assert reply.read() == b'{"error":"no"}'
+    client.request("GET", "/next")
+    assert served.file.read() == b"" and proxy.accept().line == "GET /next HTTP/1.1"
     broken = [event({"content": "a"}), b'data: {"error":{"message":"out of memory"}}\n\n', DONE]
     assert passed(proxy, broken) == b"".join(broken)
     outcomes = [(row["outcome"], row["model"]) for row in proxy.stop()]
@@ -350,6 +376,31 @@ def test_each_request_gets_the_energy_that_it_used(cli, simulate):
     for labels, count in page.select("joules_request_energy_joules_bucket"):
         assert count == sum(share_j <= float(labels["le"]) for share_j in shares_j)
     assert page.values("joules_requests_total") == [1, 1, 0]
+
+
+def test_what_was_not_counted_is_not_zero_and_a_refusal_is_no_cheap_request(cli, simulate):
+    simulate("datacenter", free_calls=True)
+    proxy = Proxy(cli, "--textfile", "a.prom")
+    client, served = proxy.ask()
+    served.stream()
+    reply = client.getresponse()
+    refused, refusing = proxy.ask()
+    refusing.reply(b"{}", status="429 Busy")
+    refused.getresponse().read()
+    time.sleep(0.5)
+    served.chunks(event({"content": "a"}, finish="stop"), DONE, b"")
+    reply.read()
+    answered, _ = proxy.stop()
+    assert "prompt_tokens" not in fields(proxy.said) and fields(proxy.said)["output_tokens"] == "1"
+    assert "Requests: 2, 1 failed, with 1 output tokens" in text(cli, proxy.record)
+    serving = report(cli, proxy.record)["serving"]
+    assert (serving["prompt_tokens"], serving["cached_tokens"]) == (None, None)
+    each_j = answered["energy_j"] + (answered["idle_energy_j"] or 0)
+    assert serving["with_idle"]["energy_per_request_j"]["mean"] == pytest.approx(each_j, abs=0.01)
+    page = Page((cli.directory / "a.prom").read_bytes())
+    assert not page.values("joules_requests_prompt_tokens_total")
+    has_idle = bool(page.select("joules_requests_idle_energy_joules_total", model="small"))
+    assert has_idle == (answered["idle_energy_j"] is not None)
 
 
 def test_metrics_need_no_record_and_models_past_the_limit_share_a_label(cli, simulate):

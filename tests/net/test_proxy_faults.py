@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from cli_harness import growth_limit_kib, peak_memory_kib, wait_until
-from proxy_harness import CHAT, DONE, EVENTS, Proxy, counts, event, usage
+from proxy_harness import CHAT, DONE, EVENTS, Proxy, Served, counts, event, usage
 
 MIB = 1 << 20
 TOKEN = event({"content": "a"})
@@ -93,6 +93,29 @@ def test_an_upstream_that_gives_no_proper_head(cli):
         served.close()
         assert client.getresponse().status == 502
     assert [row["outcome"] for row in proxy.stop()] == ["failed"] * 4
+
+
+@pytest.mark.parametrize("is_reused", [False, True])
+def test_a_refusal_that_comes_before_the_request_has_been_taken_passes(cli, is_reused):
+    proxy = Proxy(cli)
+    client = proxy.client()
+    if is_reused:
+        client, first = proxy.ask(b"", "/health", "GET")
+        first.reply(b"")
+        client.getresponse().read()
+    client.request("POST", CHAT, b"a" * 20 * MIB)
+    # On a slow machine, the first connection is too old to be used again.
+    is_open = is_reused and first.file.peek(1)
+    served = first if is_open else Served(proxy.listener.accept()[0])
+    served.file.readline()
+    served.reply(b"wrong key", status="401 Unauthorized")
+    served.close()
+    reply = client.getresponse()
+    assert (reply.status, reply.read()) == (401, b"wrong key")
+
+    client.request("POST", CHAT, b"a" * 20 * MIB)
+    proxy.listener.accept()[0].close()
+    assert client.getresponse().status == 502 and proxy.works()
 
 
 def test_a_reply_that_is_cut_off_is_seen_to_be(cli):

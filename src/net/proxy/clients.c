@@ -262,12 +262,19 @@ static void on_upstream_output(struct evbuffer *output, const struct evbuffer_cb
                                void *context)
 {
     struct proxy_client *client = context;
-    /* evhttp makes a socket when it needs one, and has done so once it writes a request. */
-    if (change->n_added > 0 && change->orig_size == 0)
-        setsockopt(bufferevent_getfd(upstream_stream(client)), IPPROTO_TCP, TCP_NODELAY, &(int){1},
-                   sizeof(int));
-    if (change->n_deleted > 0 && evbuffer_get_length(output) == 0)
+    struct bufferevent *stream = upstream_stream(client);
+    if (change->n_added > 0 && change->orig_size == 0) {
+        /* evhttp makes a socket when it needs one, and has done so once it writes a request. */
+        setsockopt(bufferevent_getfd(stream), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        /* A server may refuse a long request and close at once. Its answer is read after that. */
+        bufferevent_disable(stream, EV_READ);
+        evhttp_connection_set_flags(client->upstream, EVHTTP_CON_READ_ON_WRITE_ERROR);
+    }
+    if (change->n_deleted > 0 && evbuffer_get_length(output) == 0) {
+        /* With that flag, evhttp would miss the end of a reply that is cut off. */
+        evhttp_connection_set_flags(client->upstream, 0);
         hold(client, 0);
+    }
 }
 
 /* evhttp gathers a whole chunk before it hands any of it over. */

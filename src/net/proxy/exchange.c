@@ -260,7 +260,8 @@ static int on_head(struct evhttp_request *answer, void *context)
     if (is_chunked || reply->hides_usage)
         headers_set(passed, "Content-Length", NULL);
     bool has_own_end = is_chunked || evhttp_find_header(headers, "Content-Length");
-    exchange->is_reusable = has_own_end && answer->minor > 0;
+    /* After an error a server may close unannounced, or have left some of the request unread. */
+    exchange->is_reusable = has_own_end && answer->minor > 0 && status < HTTP_BADREQUEST;
     /* With "keep-alive", evhttp would take a body that ends with its connection for an empty one.
      */
     if (!has_own_end)

@@ -77,20 +77,26 @@ static void read_ollama(struct llm_facts *facts, const char *object)
     read_generation_time(facts, value_member(object, "eval_duration"), 1e-9);
 }
 
-/* Whether one of them has finished. */
-static bool read_choices(struct llm_facts *facts, const char *choices)
+struct choices_seen {
+    bool finishes; /* One of them does. */
+    bool has_news; /* One of them has something for the client. */
+};
+
+static struct choices_seen read_choices(struct llm_facts *facts, const char *choices)
 {
     enum { DELTA, TEXT, REASON, KEY_COUNT };
-    bool has_finished = false;
+    struct choices_seen seen = {0};
     for (const char *choice = value_item(choices, 0); choice;) {
         const char *values[KEY_COUNT], *end = value_end(choice);
         value_members(choice, KEY_COUNT, (const char *const[]){"delta", "text", "finish_reason"},
                       values);
         facts->outputs += value_is_filled(values[TEXT]) || has_output(values[DELTA]);
-        has_finished |= value_is_filled(values[REASON]);
+        seen.finishes |= value_is_filled(values[REASON]);
+        seen.has_news |=
+            seen.finishes || value_is_filled(values[TEXT]) || value_is_filled(values[DELTA]);
         choice = end && *end == ',' ? end + 1 : NULL;
     }
-    return has_finished;
+    return seen;
 }
 
 /* llama.cpp's. In a stream, each choice gives its own when it ends, and they share one prompt. */
@@ -120,15 +126,18 @@ static void read_openai(struct llm_reply *reply, const char *object)
                   values);
     struct llm_facts *facts = &reply->facts;
     facts->has_error |= value_is_filled(values[ERROR]);
-    if (!values[CHOICES])
+    bool has_usage = value_is_filled(values[USAGE]);
+    if (!values[CHOICES] && !(has_usage && facts->has_finished))
         return;
     read_name(facts->id, values[ID]);
     read_name(facts->model, values[MODEL]);
-    bool finishes = read_choices(facts, values[CHOICES]);
-    facts->has_finished |= finishes;
-    reply->is_usage = value_is_filled(values[USAGE]) && !value_is_filled(values[CHOICES]);
-    reply->is_finish = finishes && !values[TIMINGS];
-    bool is_last = finishes || reply->is_usage || reply->framing == LLM_DOCUMENT;
+    struct choices_seen seen = read_choices(facts, values[CHOICES]);
+    facts->has_finished |= seen.finishes;
+    /* Some servers put an empty choice beside the usage. */
+    reply->is_usage = has_usage && !value_is_filled(values[ERROR]) &&
+                      (facts->has_finished ? !seen.has_news : !value_is_filled(values[CHOICES]));
+    reply->is_finish = seen.finishes && !values[TIMINGS];
+    bool is_last = seen.finishes || reply->is_usage || reply->framing == LLM_DOCUMENT;
 
     /* The timings beside a report of progress are left over from another request. */
     const char *timings = values[PROGRESS] ? NULL : values[TIMINGS], *usage = values[USAGE];
@@ -137,12 +146,13 @@ static void read_openai(struct llm_reply *reply, const char *object)
     if (timings && reply->is_usage && reply->finish.length > 0)
         text_add_bytes(&reply->timings, timings, (size_t)(value_end(timings) - timings));
     read_generation_time(facts, value_member(values[METRICS], "generation_time_ms"), 1e-3);
-    if (!value_is_filled(usage))
+    if (!has_usage)
         return;
     if (!timings || !facts->has_prompt || reply->framing == LLM_DOCUMENT)
         read_prompt(facts, value_member(usage, "prompt_tokens"),
                     value_member(value_member(usage, "prompt_tokens_details"), "cached_tokens"));
-    if (is_last && (!timings || !facts->has_output || reply->framing == LLM_DOCUMENT))
+    if ((is_last || facts->has_finished) &&
+        (!timings || !facts->has_output || reply->framing == LLM_DOCUMENT))
         facts->has_output |=
             read_count(value_member(usage, "completion_tokens"), &facts->output_tokens);
 }
@@ -182,6 +192,8 @@ static void pass_finish(struct llm_reply *reply, struct text *out)
 static void end_unit(struct llm_reply *reply, struct text *out)
 {
     if (reply->hides_usage) {
+        if (!reply->is_usage) /* They stay where they are. */
+            text_free(&reply->timings);
         pass_finish(reply, out);
         if (reply->restores_timings && reply->is_finish)
             add_text(&reply->finish, &reply->pending);
@@ -193,6 +205,18 @@ static void end_unit(struct llm_reply *reply, struct text *out)
     reply->is_usage = reply->is_finish = false;
 }
 
+/* Only an event's one line of data is ever held or left out, as the blank line may never come. */
+static void read_data(struct llm_reply *reply, const char *data, struct text *out)
+{
+    reply->facts.is_over |= strncmp(data + (*data == ' '), "[DONE]", strlen("[DONE]")) == 0;
+    read_object(reply, data);
+    if (reply->has_data || !(reply->is_usage || (reply->is_finish && reply->restores_timings))) {
+        reply->is_usage = reply->is_finish = false;
+        end_unit(reply, out);
+    }
+    reply->has_data = true;
+}
+
 static void end_line(struct llm_reply *reply, struct text *out)
 {
     const char *line = text_string(&reply->pending) + reply->line_offset;
@@ -201,11 +225,10 @@ static void end_line(struct llm_reply *reply, struct text *out)
         read_object(reply, line);
         end_unit(reply, out);
     } else if (strncmp(line, "data:", strlen("data:")) == 0) {
-        const char *data = line + strlen("data:");
-        reply->facts.is_over |= strncmp(data + (*data == ' '), "[DONE]", strlen("[DONE]")) == 0;
-        read_object(reply, data);
+        read_data(reply, line + strlen("data:"), out);
     } else if (line[*line == '\r'] == '\n') {
         end_unit(reply, out);
+        reply->has_data = false;
     }
 }
 
@@ -245,14 +268,14 @@ void llm_reply_end(struct llm_reply *reply, struct text *out)
         read_object(reply, text_string(&reply->pending));
     else if (reply->pending.length > reply->line_offset)
         end_line(reply, out);
-    reply->is_finish = false;
+    reply->is_finish = reply->has_data = false;
     end_unit(reply, out);
 }
 
 bool llm_reply_is_between(const struct llm_reply *reply)
 {
     return (reply->framing == LLM_EVENTS || reply->framing == LLM_LINES) &&
-           reply->pending.length == 0;
+           reply->pending.length == 0 && !reply->has_data;
 }
 
 void llm_reply_free(struct llm_reply *reply)

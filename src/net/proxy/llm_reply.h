@@ -2,7 +2,7 @@
  * Reads a model server's reply as it passes, in pieces of any size, for its names and its counts.
  *
  * Bytes pass at once and unchanged, unless the proxy has asked for the usage on the client's
- * behalf. Then an event passes when it is whole, and the one that holds only the usage is left out.
+ * behalf. Then a line passes when it is whole, and the event that holds only the usage is left out.
  */
 #ifndef JOULES_NET_PROXY_LLM_REPLY_H
 #define JOULES_NET_PROXY_LLM_REPLY_H
@@ -48,6 +48,7 @@ struct llm_reply {
     struct text pending; /* The event, line or document so far. */
     size_t line_offset;  /* Where the unfinished line begins in that. */
     bool is_usage, is_finish;
+    bool has_data; /* The unfinished event has had a line of that. */
     struct text finish, timings;
 };
 

@@ -14,10 +14,13 @@ const char *requests_title(struct pool *pool, const struct report_serving *servi
         text = pool_printf(pool, "%s, %s cancelled", text, figure_count(serving->cancelled).text);
     if (serving->failed > 0)
         text = pool_printf(pool, "%s, %s failed", text, figure_count(serving->failed).text);
-    if (serving->prompt_tokens + serving->output_tokens > 0)
-        text = pool_printf(pool, "%s, with %s prompt tokens (%s cached) and %s output tokens", text,
+    bool has_prompts = !isnan(serving->prompt_tokens);
+    if (has_prompts)
+        text = pool_printf(pool, "%s, with %s prompt tokens (%s cached)", text,
                            figure_count(serving->prompt_tokens).text,
-                           figure_count(serving->cached_tokens).text,
+                           figure_count(fmax(serving->cached_tokens, 0)).text);
+    if (!isnan(serving->output_tokens))
+        text = pool_printf(pool, "%s%s %s output tokens", text, has_prompts ? " and" : ", with",
                            figure_count(serving->output_tokens).text);
     return text;
 }
