@@ -372,9 +372,16 @@ static PyObject *write_unrecorded(struct run *self, PyObject *args)
     return error ? PyErr_SetFromErrno(PyExc_OSError) : new_ref(Py_None);
 }
 
+static PyObject *mark_tuned(struct run *self, PyObject *Py_UNUSED(args))
+{
+    session_mark_tuned(self->meter);
+    return new_ref(Py_None);
+}
+
 static PyMethodDef methods[] = {
     {"stop", (PyCFunction)stop, METH_NOARGS},
     {"set_status", (PyCFunction)set_status, METH_VARARGS},
+    {"mark_tuned", (PyCFunction)mark_tuned, METH_NOARGS},
     {"stopped", (PyCFunction)stopped, METH_NOARGS},
     {"inherited", (PyCFunction)inherited, METH_NOARGS},
     {"keep_fresh", (PyCFunction)keep_fresh, METH_NOARGS},

@@ -252,6 +252,7 @@ class _Limits:
         visible = {gpu.id: gpu for gpu in devices().gpus}
         if not measured:
             raise _core.JoulesError("the meter measures no GPU; see `joules doctor`")
+        self._run = run
         self._settings: list[Setting] = []
         self.lowest_w = 0.0
         for device in measured:
@@ -270,4 +271,6 @@ class _Limits:
         for setting in self._settings if limit_w != self._limit_w else ():
             own_w = min(limit_w, setting.previous[0])
             setting.set(own_w, own_w)
+            if own_w < setting.previous[0]:
+                self._run.mark_tuned()
         self._limit_w = limit_w

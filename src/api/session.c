@@ -31,6 +31,11 @@ void session_mark_incomplete(joules_meter *meter)
     meter->lost_at_start = true;
 }
 
+void session_mark_tuned(joules_meter *meter)
+{
+    meter->limit_tuned = true;
+}
+
 bool session_is_modelled(const joules_meter *meter)
 {
     return meter_is_modelled(meter);

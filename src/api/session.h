@@ -73,6 +73,9 @@ void session_wait(joules_meter *meter, struct wakeup *wakeup, unsigned seen, int
 /* Marks the total as incomplete, for a run that misses what it was meant to measure. */
 void session_mark_incomplete(joules_meter *meter);
 
+/* Has the record say that a tuner lowered the power limit during the run. */
+void session_mark_tuned(joules_meter *meter);
+
 /* The total includes a device whose figures are its maker's model. */
 bool session_is_modelled(const joules_meter *meter);
 

@@ -70,6 +70,9 @@ void report_build(struct report *report, struct records *records, size_t run,
     merge_ends(report);
     merge_findings(report);
 
+    if (report_is_tuned(report))
+        report_warn(report, "the tuner lowered the power limit during the run; each GPU's limit is "
+                            "given as it was at the start");
     for (size_t i = 0; i < report->record_count; i++) {
         const struct record *record = report->records[i];
         const char *host = report->node_count > 1 ? record->hostname : "";

@@ -41,6 +41,14 @@ int report_exit_code(const struct report *report)
     return code;
 }
 
+bool report_is_tuned(const struct report *report)
+{
+    for (size_t i = 0; i < report->record_count; i++)
+        if (report->records[i]->limit_tuned)
+            return true;
+    return false;
+}
+
 bool report_phase_is_among_costliest(const struct report *report, size_t index, size_t count)
 {
     double own_j = fmax(report->phases[index].total.energy_j, -1);

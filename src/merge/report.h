@@ -266,6 +266,9 @@ void report_unseen_stalls(const struct report *report, struct texts *sentences, 
 
 /* The first that is not 0, else 0; or -1 if none is known. Retried attempts do not count. */
 int report_exit_code(const struct report *report);
+
+/* A tuner lowered the power limit in one of its records. */
+bool report_is_tuned(const struct report *report);
 /* Ties go to the earlier phase, so it is true of no more than `count`. */
 bool report_phase_is_among_costliest(const struct report *report, size_t index, size_t count);
 

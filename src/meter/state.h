@@ -126,6 +126,7 @@ struct joules_meter {
     struct scope_text scope;
     size_t discovery_notices; /* How many of the notices came from finding the sensors. */
     atomic_bool lost_at_start;
+    atomic_bool limit_tuned;
     unsigned left_kinds;      /* A bit for each kind of which another process measures a device. */
     struct coverage coverage; /* With those devices, so that the processes agree on overlaps. */
     int64_t origin_ns;        /* Where the curves begin. */

@@ -454,6 +454,8 @@ void writer_sum_up(struct writer *writer, int exit_code, const char *warning)
         json_text(row, "units_of", isnan(meter->run_units) ? "steps" : "run");
     json_int(row, "summed_windows", (int64_t)summary.summed_windows);
     json_int(row, "lost_rows", (int64_t)writer->lost_rows);
+    if (meter->limit_tuned)
+        json_bool(row, "power_limit_tuned", true);
     joules_footprint footprint;
     live_footprint_read(writer->footprint, &footprint);
     footprint_add_json(row, &footprint, summary.scope);

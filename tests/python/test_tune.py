@@ -1,13 +1,17 @@
 """The tuner in a real process. tests/trial/test_limit_search.py judges its choices."""
 
 import os
+import subprocess
 import sys
 import time
 import types
+from pathlib import Path
 
 import joules
 import nvsim
+import record_schema
 import trainer_stub
+from paths import BUILD
 from sdk_child import caught_warnings, eventually, in_child, raises
 from step_clock import StepClock
 
@@ -45,6 +49,25 @@ def test_a_limit_under_trial_is_lifted_while_there_are_no_steps():
         train(meter, lambda: sim.limit_w() == tried_w)
         meter.close()
         assert eventually(lambda: sim.limit_w() == 500)
+
+
+def printed(*arguments):
+    command = [BUILD / "bin" / "joules", *arguments]
+    return subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+
+
+@in_child("datacenter:root=1")
+def test_the_record_says_whether_the_limit_was_lowered():
+    sim = nvsim.Sim.attach()
+    with joules.Meter("tuned.jsonl") as meter, joules.tune.PowerLimit(meter):
+        train(meter, lambda: sim.limit_w() < 700)
+    with caught_warnings(), joules.Meter("plain.jsonl") as meter, joules.tune.PowerLimit(meter):
+        StepClock().step(meter)
+    record_schema.check(Path("tuned.jsonl"))
+    assert "tuner lowered" not in printed("report", "plain.jsonl")
+    for command in (["report"], ["report", "--reanalyse"], ["diff", "plain.jsonl"]):
+        assert "tuner lowered" in printed(*command, "tuned.jsonl"), command
+    assert "power limit was tuned" in printed("report", "--methods", "tuned.jsonl")
 
 
 @in_child("datacenter:root=1,datacenter")

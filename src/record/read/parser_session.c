@@ -150,6 +150,7 @@ static void read_closing(struct row_parser *parser, const struct json_node *root
 {
     record->total = member_result(parser, root, "total_energy_j");
     record->exit_code = member_int(root, "exit_code");
+    record->limit_tuned = member_bool(root, "power_limit_tuned", false);
     record->estimated_energy_j = member_figure(parser, root, "estimated_energy_j");
     if (*member_string(root, "estimate_model"))
         record->estimate_model = keep(pool, root, "estimate_model");

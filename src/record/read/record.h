@@ -100,6 +100,7 @@ struct record {
     bool ended;          /* False if it has no session_end. The figures then run to its last row. */
     joules_result total; /* Its duration is always known. */
     int exit_code;
+    bool limit_tuned;
     double estimated_energy_j;
     const char *estimate_model; /* Or NULL. */
     double total_samples, total_steps, summed_windows, lost_rows;

@@ -178,6 +178,7 @@ static void add_caveats(struct paragraph *paragraph)
          "The total is an estimate, since it uses the maker's model of power."},
         {other_job, "Another job shared a GPU, and its energy is included."},
         {whole_board, "The job had only a part of a board, and the whole board is counted."},
+        {report_is_tuned(report), "The power limit was tuned to lower values during the run."},
         {throttled, "A GPU was throttled for some of the time."},
         {*report->steps.sums.cause,
          "The readings could not separate the steps from the time around them."},
