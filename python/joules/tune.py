@@ -181,6 +181,8 @@ class PowerLimit:
             if search:
                 self._board.post("order", (turn, (search.order(), search.choice(), highest_w)))
             order, (settled, *found), original_w = self._receive("order", turn)
+            if not settled:
+                limits.check_unshared()
             limits.set(order[0])
             self._awaited = _MORE_STEPS
             if settled:
@@ -266,6 +268,15 @@ class _Limits:
             self.lowest_w = max(self.lowest_w, gpu.power_limit_range_w()[0])
         self.highest_w = max(setting.previous[0] for setting in self._settings)
         self._limit_w = math.inf
+
+    def check_unshared(self) -> None:
+        """In a container, the node's other ranks cannot be told from another job."""
+        for device, pid in zip(self._run.devices(), self._run.read_other_pids()):
+            if pid and device.in_total and not _core.has_neighbours():
+                raise _core.JoulesError(
+                    f"a limit would also slow another job (process {pid}) on GPU {device.index}. "
+                    "Give the meter only this job's GPUs with gpus="
+                )
 
     def set(self, limit_w: float) -> None:
         for setting in self._settings if limit_w != self._limit_w else ():

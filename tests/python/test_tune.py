@@ -80,6 +80,18 @@ def test_without_permission_it_says_what_to_grant_and_training_goes_on():
     assert "SYS_ADMIN" in tuner.problem and "relay" in tuner.problem and tuner.choice is None
 
 
+@in_child("datacenter:root=1*2")
+def test_it_leaves_another_jobs_gpu_alone():
+    sim = nvsim.Sim.attach()
+    sim.add_process(1, os.getppid(), b"python")
+    with caught_warnings():
+        with joules.Meter() as meter, joules.tune.PowerLimit(meter) as tuner:
+            train(meter, lambda: tuner.problem or sim.limit_w(1) < 700)
+        assert f"another job (process {os.getppid()}) on GPU 1" in str(tuner)
+        with joules.Meter(gpus=[0]) as meter, joules.tune.PowerLimit(meter):
+            train(meter, lambda: sim.limit_w(0) < 700)
+
+
 @in_child("datacenter:root=1")
 def test_ranks_that_cannot_agree_change_nothing():
     os.environ.update(RANK="0", WORLD_SIZE="2")
