@@ -212,13 +212,14 @@ class EnergyCallback(StepHooks):
         self._hook_trainer()
 
     def _hook_trainer(self) -> None:
-        """The Trainer tells of a checkpoint, or of an evaluation's batch, only once it is over."""
+        """The Trainer tells of a checkpoint or an evaluation only afterwards, and of no failure."""
         trainer = _calling_trainer()
         if trainer is not None and trainer not in self._hooked:
             self._hooked.add(trainer)
             self._go_first()
             MethodHook(trainer, "evaluation_loop", self._begin_evaluation, self._end_evaluation)
             MethodHook(trainer, "_save_checkpoint", self._begin_checkpoint, self._end_checkpoint)
+            MethodHook(trainer, "_inner_training_loop", lambda _: None, self._end_training)
 
     def _measures(self, trainer: Any) -> bool:
         """The hooks stay on a Trainer from which the callback has been removed."""
@@ -313,6 +314,13 @@ class EnergyCallback(StepHooks):
 
     def figures(self) -> dict[str, float]:
         return {**self._training.figures(), **self._training.evaluation_figures()}
+
+    @guarded
+    def _end_training(self, trainer: Any, error: BaseException | None) -> None:
+        """A process that outlives a failure, as a notebook does, must get its power limit back."""
+        if self._measuring and self._measures(trainer):
+            self._training.end(status_of(error) or 1)
+            self._abandon(trainer.state)
 
     def _abandon(self, state: Any) -> None:
         self.end_run()

@@ -302,6 +302,44 @@ def test_lightning():
     assert broken.meter and rows_of("off.jsonl", "session_end")[0]["exit_code"] == 1
 
 
+def check_tuning(callback, train):
+    """`train` runs a trainer with the callback until a step raises, or to its end."""
+    import torch
+
+    sim = steady_sim()
+
+    def interrupt(*_):
+        assert not callback.tuner.problem
+        if sim.limit_w() < 700:
+            raise ZeroDivisionError
+
+    torch.nn.modules.module.register_module_forward_pre_hook(interrupt)
+    with raises(ZeroDivisionError):
+        train()
+    assert sim.limit_w() == 700 and not callback.disabled and callback.meter
+    [end] = rows_of("run.jsonl", "session_end")
+    assert (end["exit_code"], end["power_limit_tuned"]) == (1, True)
+
+
+@frameworks
+@in_child("datacenter:root=1")
+def test_the_hugging_face_trainer_is_tuned_until_it_fails():
+    from joules.hf import EnergyCallback
+
+    callback = EnergyCallback("run.jsonl", tune=True)
+    trainer = tiny_models().hf_trainer(callback, 500, auto_find_batch_size=True, report_to=[])
+    check_tuning(callback, trainer.train)
+
+
+@frameworks
+@in_child("datacenter:root=1")
+def test_lightning_is_tuned_until_it_fails():
+    from joules.lightning import EnergyCallback
+
+    callback = EnergyCallback("run.jsonl", tune=True)
+    check_tuning(callback, lambda: tiny_models().lightning_fit(callback, 500))
+
+
 @frameworks
 @pytest.mark.parametrize("framework", ["hf", "lightning"])
 def test_one_of_a_nodes_two_ranks_measures(env, simulate, tmp_path, joules_bin, framework):
