@@ -90,6 +90,26 @@ static double idle_share(const struct report *report, const struct run_period *p
     return !(swing_w > 0) ? NAN : share > 1 - NEARLY ? 1 : fmax(share, 0);
 }
 
+/* GPUs that were never seen idle are taken to idle at the most that they may. */
+static bool kept_working(const struct report *report, const struct run_period *period)
+{
+    double share = idle_share(report, period), idle_w = 0;
+    if (!isnan(share))
+        return share < NEARLY;
+    for (size_t i = 0; i < report->device_count; i++) {
+        const struct report_device *device = &report->devices[i];
+        if (!device->is.in_total)
+            continue;
+        idle_w += most_idle_w(device) > 0 && !is_unused(device)
+                      ? most_idle_w(device)
+                      : device->is.total.energy_j / report->total.duration_s;
+    }
+    double rest_w =
+        (report->total.energy_j - period->energy_j) / (report->total.duration_s - period->time_s);
+    double power_w = period->energy_j / period->time_s;
+    return (1 - NEARLY) * rest_w > idle_w && rest_w - power_w < NEARLY * (rest_w - idle_w);
+}
+
 static void add_device(struct finding_sums *tally, enum finding_kind kind, const char *name,
                        double time_s, double energy_j)
 {
@@ -220,7 +240,7 @@ void merge_findings(struct report *report)
             tally.sums[FINDING_BETWEEN_STEPS].energy_j + tally.sums[FINDING_OUTSIDE_STEPS].energy_j;
     /* While the host waits, a GPU that has work queued loses nothing. */
     struct run_period *data = &tally.sums[FINDING_DATA];
-    if (data->time_s > 0 && idle_share(report, data) < NEARLY)
+    if (data->time_s > 0 && kept_working(report, data))
         *data = (struct run_period){0};
     tally_idle_time(&tally);
     tally_slow_time(&tally);

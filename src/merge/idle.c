@@ -30,8 +30,7 @@
 /* Histograms cannot be cut, so they must cover this much of a device's time. */
 #define LEAST_COVERED 0.9
 
-/* 0 if its limit is unknown. */
-static double most_idle_w(const struct report_device *device)
+double most_idle_w(const struct report_device *device)
 {
     double limit_w = fmax(device->is.power_limit_w, 0);
     return fmax(IDLE_SHARE_OF_LIMIT * limit_w,

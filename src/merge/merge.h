@@ -45,6 +45,9 @@ void merge_idle(struct report *report, double given_w);
 void merge_ends(struct report *report);
 void merge_findings(struct report *report);
 
+/* The most that a GPU may draw when idle; 0 if its limit is unknown. */
+double most_idle_w(const struct report_device *device);
+
 /* Gives merge_idle() a sample of the device, which stands for this much time. */
 void note_utilization(struct report_device *device, const struct row_device *sample, double time_s);
 

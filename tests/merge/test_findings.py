@@ -198,6 +198,22 @@ def test_loading_while_the_gpu_works_is_no_finding(cli):
     assert list(found(finish(cli, scenario))) == ["startup"]
 
 
+@pytest.mark.parametrize(
+    ("step_w", "data_w", "codes"), [(600, 600, []), (600, 250, ["data"]), (130, 120, ["data"])]
+)
+def test_loading_on_a_gpu_that_was_never_seen_idle(cli, step_w, data_w, codes):
+    scenario = Scenario(options={"output": cli.directory / "r.jsonl"})
+    scenario.hold(step_w, 1)
+    scenario.open()
+    for _ in range(40):
+        for name, power_w in (("data", data_w), (None, step_w)):
+            with scenario.window(name):
+                scenario.hold(power_w, 0.15)
+    scenario.run(after_w=None)
+    whole = report(cli, "r.jsonl")
+    assert (whole["idle_power_w"], list(found(whole))) == (None, codes)
+
+
 def test_a_straggler_and_an_unused_gpu(cli):
     scenario = start(cli, "datacenter*4", idle_w=4 * IDLE_W)
     for _ in range(30):
