@@ -88,7 +88,7 @@ class StepHooks(Guarded, TrainerCallback):  # type: ignore[misc]
 
     @guarded
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if self._measuring:  # The Trainer has no hook for the exception that ended its last run.
+        if self._measuring:  # Its last run ended in an exception that no hook saw.
             self._abandon(state)
         if getattr(state, "is_local_process_zero", True):
             self.begin_run(args, state, kwargs.get("model"))

@@ -14,6 +14,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <strings.h>
 
 enum { MOST_ROWS = 300000, NO_KIND = FINDING_KINDS };
 
@@ -49,6 +50,27 @@ static int kind_of_name(const char *name)
         if (strstr(spellings[i].names, word))
             return spellings[i].kind;
     return NO_KIND;
+}
+
+/* A loader is waited for again and again. A plain "load" that comes once is the model's. */
+static struct texts lone_loads(const struct record *record, struct pool *pool)
+{
+    struct texts names = {0};
+    for (size_t i = 0; i < record->phase_count; i++) {
+        const char *name = record->phases[i].name;
+        if (record->phases[i].count == 1 &&
+            (strcasecmp(name, "load") == 0 || strcasecmp(name, "loading") == 0))
+            texts_add(&names, pool, name);
+    }
+    return names;
+}
+
+static int kind_unless_among(const char *name, const struct texts *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (strcmp(name, names->items[i]) == 0)
+            return NO_KIND;
+    return kind_of_name(name);
 }
 
 struct laid_window {
@@ -101,14 +123,15 @@ static int by_kind(const void *left, const void *right)
                               : order((double)a->range.start_ns, (double)b->range.start_ns);
 }
 
-static void lay_out(const struct record *record, struct window_layout *layouts, struct pool *pool)
+static void lay_out(const struct record *record, const struct texts *ignored,
+                    struct window_layout *layouts, struct pool *pool)
 {
     struct laid_window *windows = NULL;
     size_t count = 0, rows = 0;
     struct cover steps = {0}, taken = {0};
     struct record_cursor *cursor = cursor_open(record, ROW_STEP | ROW_WINDOW);
     for (const struct record_row *row; rows < MOST_ROWS && (row = cursor_next(cursor));) {
-        int kind = row->type == ROW_STEP ? NO_KIND : kind_of_name(row->name);
+        int kind = row->type == ROW_STEP ? NO_KIND : kind_unless_among(row->name, ignored);
         double power_w = row->total.energy_j / (row->end_s - row->start_s);
         if (row->type == ROW_STEP)
             must_add(&steps, range_of(row));
@@ -254,9 +277,15 @@ void find_periods(const struct report *report, struct run_period *periods)
     struct run_period sums[WINDOW_KINDS] = {0};
     memcpy(periods, sums, FINDING_IN_PERIODS * sizeof *sums);
     find_outside(report, periods);
+    const struct record *fullest = report->records[0];
+    for (size_t i = 0; i < report->record_count; i++)
+        if (report->records[i]->window_rows > fullest->window_rows &&
+            !isnan(report->records[i]->total.energy_j))
+            fullest = report->records[i];
+    struct texts ignored = lone_loads(fullest, report->pool);
     bool any = false;
     for (size_t i = 0; i < report->phase_count; i++) {
-        int kind = kind_of_name(report->phases[i].name);
+        int kind = kind_unless_among(report->phases[i].name, &ignored);
         if (kind != NO_KIND && report->phases[i].total.energy_j > 0) {
             add(&sums[kind], period_of(&report->phases[i].total), 1);
             any = true;
@@ -264,14 +293,9 @@ void find_periods(const struct report *report, struct run_period *periods)
     }
     if (!any)
         return;
-    const struct record *fullest = report->records[0];
-    for (size_t i = 0; i < report->record_count; i++)
-        if (report->records[i]->window_rows > fullest->window_rows &&
-            !isnan(report->records[i]->total.energy_j))
-            fullest = report->records[i];
     struct window_layout layouts[WINDOW_KINDS] = {0};
     struct pool *pool = pool_child(report->pool);
-    lay_out(fullest, layouts, pool);
+    lay_out(fullest, &ignored, layouts, pool);
     pool_free(pool);
 
     bool has_ends = periods[FINDING_OUTSIDE_STEPS].energy_j == 0;

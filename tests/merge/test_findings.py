@@ -214,6 +214,15 @@ def test_loading_on_a_gpu_that_was_never_seen_idle(cli, step_w, data_w, codes):
     assert (whole["idle_power_w"], list(found(whole))) == (None, codes)
 
 
+def test_loading_the_model_is_not_waiting_for_the_loader(cli):
+    scenario = start(cli)
+    with scenario.window("load"):
+        scenario.hold(IDLE_W, 4)
+    train(scenario)
+    findings = found(finish(cli, scenario))
+    assert [findings[code]["duration_s"] for code in ("startup", "data")] == approx([7, 6], abs=0.1)
+
+
 def test_a_straggler_and_an_unused_gpu(cli):
     scenario = start(cli, "datacenter*4", idle_w=4 * IDLE_W)
     for _ in range(30):

@@ -123,6 +123,21 @@ def test_an_evaluation_that_fails_or_has_lost_its_callback():
 
 
 @in_child()
+def test_an_interrupt_ends_the_run_at_once():
+    def work(name):
+        if name == "evaluation":
+            raise KeyboardInterrupt
+
+    trainer = stubbed(work, "run.jsonl")
+    with raises(KeyboardInterrupt):
+        trainer.train(2, pause_every=1)
+    assert "measuring" not in repr(trainer.callback.meter)
+    assert [(end["exit_code"], end["steps"]) for end in rows_of("run.jsonl", "session_end")] == [
+        (130, 1)
+    ]
+
+
+@in_child()
 def test_the_energy_so_far_carries_over_a_checkpoint_unless_it_is_unknown():
     steady_sim(300)
     first = stubbed(rest)

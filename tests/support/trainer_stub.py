@@ -47,6 +47,9 @@ class Trainer:
         return logs
 
     def train(self, steps, pause_every=0):
+        self._inner_training_loop(steps, pause_every)
+
+    def _inner_training_loop(self, steps, pause_every):
         self.tell("train_begin")
         for _ in range(steps):
             self.work("data")
