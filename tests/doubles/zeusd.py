@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
 POWERS_W = {0: (100, 20), 1: (60, None)}  # Package and memory.
+RESTING_SHARE = 1e-4
 
 
 class Zeusd(socketserver.ThreadingUnixStreamServer):
@@ -49,7 +50,7 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
         }
 
     def rest(self):
-        """From now on, the counters move only within draw()."""
+        """From now on, the counters barely move outside draw(). A real package's never stands still."""
         rested_s = self.drawn_s()
         self.drawn_s = lambda: rested_s
 
@@ -61,7 +62,7 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
 
     def energy(self, cpu, wanted):
         self.readings += 1
-        now_s = self.drawn_s()
+        now_s = self.drawn_s() + RESTING_SHARE * time.monotonic()
         return {
             f"{part}_energy_uj": (
                 2**60 + int(power_w * now_s * 1e6) if wanted[part] and power_w else None

@@ -5,7 +5,6 @@ import json
 import re
 from xml.etree import ElementTree
 
-import joules
 import pytest
 from chromium import Chromium
 from cli_harness import wait_until
@@ -118,6 +117,8 @@ def test_every_kind_of_chart_is_saved_and_users_text_stays_text(cli, browser, tm
 
 @pytest.mark.browser
 def test_a_notebooks_frame_draws_the_page_and_cannot_reach_the_notebook(browser, tmp_path):
+    import joules  # Not at the top, since the sanitizers' suites collect this file.
+
     frame = joules.report(hostile().write(tmp_path / "r"))._repr_html_()
     probe = """<script>
         let reached = true;

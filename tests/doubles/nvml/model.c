@@ -217,7 +217,9 @@ void model_change(const struct gpu *gpu, int64_t time_ns, double load_w, double 
     state_lock(gpu->state);
     /* A measured curve says what the board draws, which may even be more than the limit. */
     if (gpu->board->curve_count > 0) {
-        load_w = gpu->state->asked_w = isnan(load_w) ? gpu->state->asked_w : load_w;
+        if (!isnan(load_w))
+            gpu->state->asked_w = load_w;
+        load_w = gpu->state->asked_w;
         load_w *= load_w > gpu->board->idle_w ? curve_shares(gpu).power_w : 1;
         limit_w = NAN;
     }
