@@ -50,7 +50,7 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
         }
 
     def rest(self):
-        """From now on, the counters barely move outside draw(). A real package's never stands still."""
+        """The counters now barely move outside draw(). A real package's never stands still."""
         rested_s = self.drawn_s()
         self.drawn_s = lambda: rested_s
 
