@@ -221,7 +221,7 @@ void merge_phases(struct report *report)
         close_group(&job.entries[i], NULL);
         struct record_phase *phase = POOL_ADD(report->pool, report->phases, report->phase_count);
         *phase = job.entries[i].phase;
-        phase->total.complete &= covered;
+        phase->total.complete &= covered && !report->lacks_part;
         phase->total.avg_power_w = mean_power_w(&phase->total);
     }
     report->phases_partial = !covered && report->phase_count > 0;

@@ -74,7 +74,7 @@ static void warn_absent(struct report *report, const char *what, struct numbers 
     if (absent->count == 0)
         return;
     absent->count = sort_distinct(absent->items, absent->count);
-    report->total.complete = false;
+    report->lacks_part = true;
     report_warn(report, "the record of %s%s %s is missing, so the total is incomplete", what,
                 absent->count > 1 ? "s" : "",
                 number_ranges(report->pool, absent->items, absent->count));
@@ -147,7 +147,8 @@ static void check_nodes(struct report *report)
                         record->hostname);
         else
             continue;
-        report->total.complete = node->total.complete = false;
+        node->total.complete = false;
+        report->lacks_part = true;
     }
 }
 
@@ -159,7 +160,7 @@ static void check_reach(struct report *report)
             nodes = report->records[i]->command_nodes;
     if ((size_t)nodes <= report->node_count)
         return;
-    report->total.complete = false;
+    report->lacks_part = true;
     report_warn(report,
                 "the job had at least %d nodes and there are records of %zu, so the total is "
                 "incomplete; put joules inside the launcher, as in 'srun joules run'",
@@ -172,4 +173,5 @@ void merge_ranks(struct report *report)
     check_launches(report);
     check_nodes(report);
     check_reach(report);
+    report->total.complete &= !report->lacks_part;
 }

@@ -156,6 +156,7 @@ struct report {
     size_t phase_count;
     int *missing_ranks, *killed_ranks;
     size_t missing_rank_count, killed_rank_count;
+    bool lacks_part;             /* A rank or node is absent from every step and phase. */
     bool phases_partial;         /* They cover only some of the devices in the total. */
     bool detailed;               /* False if a large job's steps and samples were left unread. */
     struct texts warnings;       /* The records' own, and why the total is incomplete. */

@@ -222,6 +222,8 @@ void join_steps(const struct report *report, const struct report_input *referenc
             units_add_count(&step.units, &(struct unit_sum){row->units, row->unit});
         if (join.partner_count > 0)
             add_partners(&join, &step);
+        if (report->lacks_part)
+            step.total.error_j = NAN;
         visit(context, &step);
     }
     cursor_close(cursor);

@@ -300,6 +300,9 @@ void merge_steps(struct report *report)
     }
     all->mean_j /= measured;
     all->mean_error_j /= measured;
+    /* Nothing bounds what an absent rank or node would have added. */
+    if (report->lacks_part)
+        all->mean_error_j = all->total.error_j = all->units.error_j = NAN;
 
     steps->step_energy_j = series_finish(&totals.energy, &totals.batches.energy);
     steps->step_duration_s = series_finish(&totals.duration, &totals.batches.duration);

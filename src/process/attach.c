@@ -10,6 +10,7 @@
 #include "base/array.h"
 #include "process/gpu_use.h"
 #include "process/inspect.h"
+#include "record/fields.h"
 #include "render/message.h"
 
 #include <errno.h>
@@ -161,11 +162,10 @@ void attachment_start(struct attachment *attachment, joules_meter *meter)
     struct notices *notices = session_notices(meter);
     struct text used = list_gpus(attachment->chosen & ~attachment->unlisted);
     struct text unlisted = list_gpus(attachment->unlisted);
-    notices_warn(
-        notices, "meter", "attached", "",
-        "process %d was already running%s%s, so its earlier energy and its exit status are "
-        "unknown",
-        attachment->pid, used.length ? " on GPU " : "", text_string(&used));
+    notices_warn(notices, "meter", "attached", "",
+                 "process %d " ATTACHED_WORDS "%s%s, so its earlier energy and its exit status are "
+                 "unknown",
+                 attachment->pid, used.length ? " on GPU " : "", text_string(&used));
     if (attachment->unlisted)
         notices_warn(notices, "meter", "unlisted", NAME_THEM,
                      "the driver lists no processes for GPU %s, which is %s whether or not process "

@@ -33,4 +33,7 @@ void add_process(struct text *row, const joules_process *process);
 /* The time before the first step or after the last. Adds nothing if its duration is unknown. */
 void add_beside_steps(struct text *row, const char *key, const joules_result *part);
 
+/* Only these words in a warning show that a record began after its job did. */
+#define ATTACHED_WORDS "was already running"
+
 #endif

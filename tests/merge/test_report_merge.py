@@ -131,6 +131,24 @@ def test_missing_and_killed_ranks_are_named(cli, tmp_path):
     assert re.search(rb"ranks 6-7 .* killed.*\n.* ranks 1-3 .* missing", done.stderr)
 
 
+@pytest.mark.parametrize("kept", [2, 1])
+def test_the_steps_of_a_job_that_lacks_a_rank_are_marked_and_have_no_bound(cli, tmp_path, kept):
+    spans = [*even_steps(10, 2, units=5), Span("io", 1, 2)]
+    directory, whole = keep(job(ranks_a_node=1, spans=spans)[:kept], tmp_path), kept == 2
+    result = report(cli, directory)
+    assert result["mean_step_energy_j"] == near(kept * 2 * wave_j(0, 20) / 10)
+    names = "mean_step_error_j", "step_error_j", "step_energy_error_j", "error_per_unit_j"
+    bounds = [*map(result.get, names), result["costliest_steps"][0]["error_j"]]
+    assert [bound is not None for bound in bounds] == [whole] * 5
+    assert result["phases"][0]["complete"] == whole
+    lines = table(cli, "steps", directory)
+    assert {(line["complete"] == "true", bool(line["error_j"])) for line in lines} == {
+        (whole, whole)
+    }
+    assert ("Steps: 10 (incomplete)" in text(cli, directory)) != whole
+    assert ("Mean step, at least" in text(cli, "--html", "-", directory)) != whole
+
+
 def test_a_rank_missing_from_one_attempt_is_named(cli, tmp_path):
     again = job()
     for rank in again:

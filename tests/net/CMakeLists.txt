@@ -17,6 +17,11 @@ if(TARGET libevent AND TARGET jansson)
                  net/relay_devices.c)
   target_link_libraries(fuzz_relay_server PRIVATE libevent jansson)
 endif()
+if(TARGET libevent)
+  add_net_fuzzer(otlp_options 50000 net/otlp_headers.c net/otlp_client.c net/http.c
+                 net/connections.c)
+  target_link_libraries(fuzz_otlp_options PRIVATE libevent)
+endif()
 if(TARGET jansson)
   add_net_fuzzer(llm_traffic 100000 net/proxy/llm_request.c net/proxy/llm_reply.c
                  base/json_values.c)

@@ -14,7 +14,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from cli_harness import PATIENCE_S, Cli, fields, number
+from otlp_collector import Collector
 from paths import ROOT
+from smi_logs import stamp
 
 pytestmark = pytest.mark.packaging
 
@@ -99,8 +102,27 @@ def dist(repository, tmp_path_factory):
     return path
 
 
+def check_log_and_attachment(cli, sim):
+    """These need jansson and libevent, which the build may have failed to find."""
+    rows = [f"{stamp(n)}, {gpu}, 100.00 W\n" for n in range(61) for gpu in range(2)]
+    (cli.directory / "gpu.csv").write_text("".join(["timestamp, index, power.draw [W]\n", *rows]))
+    result = json.loads(cli.run("report", "--json", "gpu.csv").stdout)
+    assert result["total_energy_j"] == pytest.approx(2 * 100 * 60, rel=1e-3)
+
+    job, collector = cli.spawn(["cat"]), Collector(cli)
+    sim.add_process(0, job.pid, b"cat")
+    pushing = ["--otlp", collector.url, "--otlp-interval", "0.1"]
+    joules = cli.start("run", "--pid", str(job.pid), *pushing)
+    push = collector.await_push(lambda push: push.values("hw.power"))
+    assert push.values("hw.power") == [pytest.approx(250, rel=0.25)]
+    job.stdin.close()
+    assert joules.wait(PATIENCE_S) == 0
+    assert number(fields(joules.err.rest())["avg_power"]) == pytest.approx(250, rel=0.05)
+
+
 def check_install(prefix, env, simulate):
-    simulate(noise_w=0).set_power(250)
+    sim = simulate(noise_w=0)
+    sim.set_power(250)
     del env["PYTHONPATH"]
     options = {"env": env, "cwd": prefix}
 
@@ -119,6 +141,10 @@ def check_install(prefix, env, simulate):
     assert (prefix / "bin" / "joules").read_bytes().startswith(b"\x7fELF")
     summary = run("bin/joules", "run", "sleep", "0.3", **options).stderr
     assert float(re.search(r"avg_power:([\d.]+)W", summary)[1]) == pytest.approx(250, rel=0.05)
+
+    cli = Cli(prefix / "bin" / "joules", env, prefix)
+    with cli.cleanup:
+        check_log_and_attachment(cli, sim)
 
 
 def test_contents(dist, tmp_path):

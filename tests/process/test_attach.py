@@ -65,6 +65,7 @@ def test_it_measures_the_gpus_of_the_process_and_its_descendants(cli, sim, job, 
     start, *_, end = rows(cli.directory / "r.jsonl")
     assert end["exit_code"] is None and "earlier energy" in end["warnings"][0]
     assert system == "darwin" or start["cmd"] == [*python(JOB), "--hf-token", "***"]
+    assert b"its earlier energy is left out" in cli.run("report", "--methods", "r.jsonl").stdout
     assert job.wait(PATIENCE_S) == 3
 
 

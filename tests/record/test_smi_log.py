@@ -156,13 +156,26 @@ def test_the_start_is_in_the_readers_zone(cli, save):
     assert report(cli, save(lines()))["start_ts"] == "2026-03-01T10:00:00.000Z"
 
 
-@pytest.mark.parametrize(("gpus", "poll_s"), [(1, 1), (1, 0.005), (2, 1), (3, 60), (8, 0.1)])
+@pytest.mark.parametrize(
+    ("gpus", "poll_s"), [(1, 1), (1, 0.005), (1, 0.03), (2, 1), (3, 60), (8, 0.1)]
+)
 def test_gpus_without_an_index_are_counted_from_the_times(cli, save, gpus, poll_s):
     result = report(cli, save(lines("time name power", [n * poll_s for n in range(200)], gpus)))
     assert [device["avg_power_w"] for device in result["devices"]] == about(
         [100 * (gpu + 1) for gpu in range(gpus)]
     )
     assert warned(result, f"taken to be of {gpus} GPUs") == (gpus > 1)
+    assert warned(result, "taken to be of one GPU") == (poll_s == 0.03)
+
+
+@pytest.mark.parametrize(("call_s", "lost_row"), [(0.04, 200), (0.003, 380)])
+def test_a_lost_row_neither_makes_two_gpus_one_nor_swaps_them(cli, save, call_s, lost_row):
+    rows = ["timestamp, power.draw [W]\n"]
+    for n in range(400):
+        rows.append(f"{stamp(n * call_s + n // 2 * 0.1)}, {100 + 100 * (n % 2)}.00 W\n")
+    assert [each["avg_power_w"] for each in report(cli, save(rows))["devices"]] == about([100, 200])
+    del rows[lost_row]
+    assert "add an index column" in refusal(cli, "report", save(rows))
 
 
 @pytest.mark.parametrize(
@@ -269,6 +282,7 @@ def test_diff_the_page_and_reanalysis_take_a_log(cli, save):
     assert cli.run("diff", "--fail-above", "10%", before, after).returncode == 1
     succeed(cli, "diff", "--fail-above", "60%", before, after)
     assert H100 in make_page(cli, before).read_text()
+    assert b"in step with its polls" in succeed(cli, "report", "--methods", before).stdout
     assert report(cli, "--reanalyse", before) == report(cli, before)
 
 

@@ -324,6 +324,10 @@ static bool convert(struct record_file *file, FILE *out, struct text *why)
                              "it has no index column, but its rows come in rounds, and are taken "
                              "to be of %zu GPUs in turn",
                              survey->round_rows));
+        if (survey->may_be_several)
+            warn(conversion, 0,
+                 "it has no index column, and its rows are taken to be of one GPU; if they are of "
+                 "several, the total is far too low");
         if (survey->key != SMI_UUID && file->records->found_count > 1)
             warn(conversion, 0,
                  "it has no uuid column, so its GPUs are counted apart from any other file's");

@@ -13,12 +13,16 @@
 #include <string.h>
 
 enum { LONGEST_ROUND = 16, PAUSES_KEPT = 1 << 16 };
+/* After a lost row no round is clear again, and each GPU would be given another's rows. */
+enum { MOST_UNCLEAR_AT_END = 5 };
 /* A slow call now and then makes a pause within a round the longest. */
 #define CLEAR_SHARE 0.9
 #define CLEARLY_LONGER 1.5
 /* How long nvidia-smi usually takes from one GPU to the next, at most; and on a slow machine. */
 #define QUICK_CALL_S 0.015
 #define SLOW_CALL_S 0.5
+/* Even rows closer than this may be of several GPUs, with slow calls and hardly any sleep. */
+#define DOUBTFUL_POLL_S 0.09
 #define LONGEST_POLL_S 3600.0
 
 /* ---- GPUs that have no names ---- */
@@ -27,6 +31,7 @@ enum { LONGEST_ROUND = 16, PAUSES_KEPT = 1 << 16 };
 struct round_fit {
     double within_s; /* The longest pause in the latest round. */
     double rounds, clear_rounds;
+    uint64_t since_clear; /* In rounds. */
 };
 
 static void fit_round(struct round_fit *fit, size_t length, uint64_t number, double pause_s)
@@ -37,8 +42,9 @@ static void fit_round(struct round_fit *fit, size_t length, uint64_t number, dou
         return;
     }
     fit->rounds++;
-    fit->clear_rounds +=
-        pause_s > CLEARLY_LONGER * fit->within_s && fit->within_s < 4 * SLOW_CALL_S;
+    bool is_clear = pause_s > CLEARLY_LONGER * fit->within_s && fit->within_s < 4 * SLOW_CALL_S;
+    fit->clear_rounds += is_clear;
+    fit->since_clear = is_clear ? 0 : fit->since_clear + 1;
     fit->within_s = 0;
 }
 
@@ -48,8 +54,11 @@ static bool is_one_gpu(struct quantiles *pauses, double repeated_share)
     double usual_s = quantiles_at(pauses, 0.5);
     if (usual_s < QUICK_CALL_S)
         return repeated_share >= 0.5;
-    return quantiles_at(pauses, 1 - CLEAR_SHARE) > usual_s / 4 &&
-           (usual_s >= SLOW_CALL_S || quantiles_at(pauses, 0.95) < 2 * usual_s);
+    double short_s = quantiles_at(pauses, 1 - CLEAR_SHARE);
+    if (usual_s >= SLOW_CALL_S)
+        return short_s > usual_s / 4;
+    return quantiles_at(pauses, CLEAR_SHARE) <= CLEARLY_LONGER * short_s &&
+           quantiles_at(pauses, 0.95) < 2 * usual_s;
 }
 
 /* How many GPUs take turns; 0 if the log does not show it. */
@@ -78,6 +87,8 @@ static size_t count_gpus(struct smi_rows *rows)
             count = length;
     if (count == 0 && (number < 2 || is_one_gpu(&pauses, repeats / (double)(number - 1))))
         count = 1;
+    else if (fits[count].since_clear > MOST_UNCLEAR_AT_END)
+        count = 0;
     quantiles_free(&pauses);
     return count;
 }
@@ -189,6 +200,8 @@ bool smi_survey(struct smi_survey *survey, struct record_file *file, struct pool
     double poll_s = quantiles_at(&polls, 0.5);
     quantiles_free(&polls);
     survey->poll_ns = max_ns(1, llround(fmin(poll_s, LONGEST_POLL_S) * 1e9));
+    survey->may_be_several =
+        survey->round_rows == 1 && poll_s >= QUICK_CALL_S && poll_s < DOUBTFUL_POLL_S;
 
     if (problem)
         text_printf(why, "%s:%" PRIu64 ": %s", file->path, rows->line.at.line, problem);

@@ -20,6 +20,7 @@ struct smi_survey {
     size_t gpu_count;
     enum smi_column key; /* SMI_COLUMNS if there is none, and rows belong to the GPUs in turn. */
     size_t round_rows;   /* How many GPUs then take turns. */
+    bool may_be_several; /* Though the rows are taken to be one GPU's. */
     uint64_t row_count;
     int64_t poll_ns;                   /* The usual time between a GPU's rows. */
     const char *driver_version, *host; /* Or "". */

@@ -114,7 +114,8 @@ static void add_energy_tiles(struct text *out, const struct report *report)
 
     const struct sums *steps = &report->steps.sums;
     if (isfinite(steps->mean_j)) {
-        markup(out, "<div><dt>Mean step<dd><b>%J</b><small>", steps->mean_j);
+        markup(out, "<div><dt>Mean step%m<dd><b>%J</b><small>",
+               report->lacks_part ? ", at least" : "", steps->mean_j);
         add_bound(out, steps->mean_j, steps->mean_error_j);
         markup(out, " in %t</small></div>", report->steps.step_duration_s.mean);
     }

@@ -74,7 +74,7 @@ static void write_step(void *context, const struct report_step *step)
     csv_number(line, total->energy_j / row->count, 6);
     csv_number(line, total->avg_power_w, 3);
     csv_number(line, total->peak_power_w, 3);
-    csv_bool(line, total->complete);
+    csv_bool(line, total->complete && !csv->report->lacks_part);
     csv_number(line, step->units.count, CSV_ALL_DIGITS);
     csv_number(line, total->energy_j / step->units.count, CSV_ALL_DIGITS);
     csv_number(line, total->error_j / step->units.count, CSV_ALL_DIGITS);

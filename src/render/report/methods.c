@@ -2,6 +2,7 @@
 #include "render/report/print.h"
 
 #include "carbon/footprint.h"
+#include "record/fields.h"
 #include "render/figure.h"
 
 enum { MOST_NAMED = 8 };
@@ -45,6 +46,7 @@ static const char *source_text(struct pool *pool, const char *source)
         {"buffer", "the driver's buffer of power readings"},
         {"instant", "readings of instant power"},
         {"average", "readings of averaged power"},
+        {"polled", "readings of power"},
         {"counter", "the energy counter"},
     };
     for (size_t i = 0; i < sizeof meanings / sizeof *meanings; i++)
@@ -162,12 +164,17 @@ static void add_caveats(struct paragraph *paragraph)
 {
     const struct report *report = paragraph->report;
     bool other_job = false, whole_board = false, throttled = false, inseparable = false;
+    bool attached = false, logged = false;
     for (size_t i = 0; i < report->device_count; i++) {
         const struct record_device *device = &report->devices[i].is;
         other_job |= device->in_total && device->other_pid > 0;
         whole_board |= device->in_total && device->shared;
         throttled |= device->in_total && device->throttle_reasons;
+        logged |= device->in_total && strcmp(device->sensor, "nvidia-smi") == 0;
     }
+    for (size_t i = 0; i < report->record_count; i++)
+        for (size_t j = 0; j < report->records[i]->warnings.count; j++)
+            attached |= strstr(report->records[i]->warnings.items[j], ATTACHED_WORDS) != NULL;
     for (size_t i = 0; i < report->phase_count; i++)
         inseparable |= !report->phases[i].separable;
     const struct {
@@ -176,6 +183,9 @@ static void add_caveats(struct paragraph *paragraph)
     } caveats[] = {
         {report->is_modelled,
          "The total is an estimate, since it uses the maker's model of power."},
+        {attached, "Measuring began after the job did, and its earlier energy is left out."},
+        {logged, "The readings come from a log, so the bound does not cover a load that repeats in "
+                 "step with its polls."},
         {other_job, "Another job shared a GPU, and its energy is included."},
         {whole_board, "The job had only a part of a board, and the whole board is counted."},
         {report_is_tuned(report), "The power limit was tuned to lower values during the run."},

@@ -290,7 +290,8 @@ static void print_steps(struct document *out, struct pool *pool, const struct re
     const struct sums *sums = &steps->sums;
     const char *rows =
         steps->rows != sums->count ? pool_printf(pool, ", in %.0f rows", steps->rows) : "";
-    document_heading(out, pool_printf(pool, "Steps: %.0f%s", sums->count, rows));
+    document_heading(out, pool_printf(pool, "Steps: %.0f%s%s", sums->count, rows,
+                                      report->lacks_part ? " (incomplete)" : ""));
     struct table table = {0};
     table_columns(&table, "<>median>mean>deviation>5%>95%<trend");
     add_spread(&table, "energy per step ", &steps->step_energy_j, "J");
