@@ -216,6 +216,13 @@ def test_csv_of_samples_adds_up_to_each_device(cli, tmp_path):
         assert energy_j == near(device.energy_j(0, run.end_s))
 
 
+def test_the_rounding_of_a_records_end_does_not_distort_the_last_power(cli, tmp_path):
+    run = Session([gpu(0, 200)], 0, 2.0014, end={"duration_s": 2.001})
+    last = table(cli, "samples", run.save(tmp_path / "r.jsonl"))[-1]
+    assert (float(last["duration_s"]), float(last["energy_j"])) == (0.001, near(0.28))
+    assert float(last["power_w"]) == pytest.approx(200, rel=1e-3)
+
+
 def test_users_text_stays_text(cli, tmp_path):
     odd = '=cmd("a,b")\x1b[31m\n</script>'
     spans = [Span(odd, 0, 1), Span(1, 0, 1, {"train_metrics": {"@SUM(A1)": 1.0}})]

@@ -29,11 +29,15 @@ enum { MOST_METRICS = 256 };
     "run_id,ts,hostname,id,model,outcome,start_s,first_token_s,duration_s,prompt_tokens,"          \
     "cached_tokens,output_tokens,concurrency,energy_j,idle_energy_j,error_j,fitted,complete"
 
+/* A record's end is rounded to the millisecond, which would distort the power of less time. */
+#define BRIEF_END_S 0.05
+
 struct csv_export {
     FILE *stream;
     const struct report *report;
     struct text line;
     struct texts metrics;
+    struct report_interval *earlier; /* For each device, its latest that had a power. */
     struct pool pool;
 };
 
@@ -141,6 +145,15 @@ void print_requests_csv(FILE *stream, const struct report *reports, size_t count
     text_free(&csv.line);
 }
 
+/* Of the time after a record's last sample. If that is brief, the interval before it counts too. */
+static double end_power_w(const struct report_interval *end, const struct report_interval *earlier)
+{
+    if (end->to_s - end->from_s < BRIEF_END_S && earlier->record == end->record &&
+        earlier->to_s == end->from_s)
+        return (earlier->energy_j + end->energy_j) / (end->to_s - earlier->from_s);
+    return end->energy_j / (end->to_s - end->from_s);
+}
+
 static void write_interval(void *context, const struct report_interval *interval)
 {
     static const struct row_device none = {NAN, NAN, NAN, NAN, NAN, NAN, NAN};
@@ -162,8 +175,10 @@ static void write_interval(void *context, const struct report_interval *interval
     csv_number(line,
                interval->sample ? sample->power_w
                : unmeasured     ? NAN
-                                : interval->energy_j / duration_s,
+                                : end_power_w(interval, &csv->earlier[interval->device]),
                3);
+    if (isfinite(sample->power_w))
+        csv->earlier[interval->device] = *interval;
     csv_number(line, sample->peak_power_w, 3);
     csv_number(line, sample->utilization_pct, 0);
     csv_number(line, sample->memory_used_bytes, 0);
@@ -181,9 +196,12 @@ void print_samples_csv(FILE *stream, const struct report *reports, size_t count)
 {
     struct csv_export csv = {stream};
     fputs(SAMPLE_COLUMNS "\n", stream);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        csv.earlier = POOL_NEW(&csv.pool, struct report_interval, reports[i].device_count);
         report_each_interval(csv.report = &reports[i], write_interval, &csv);
+    }
     text_free(&csv.line);
+    pool_free(&csv.pool);
 }
 
 static void add_figures(struct text *line, const joules_result *total)
