@@ -72,7 +72,8 @@ static void plan_calls(int64_t start_ns)
     }
 }
 
-#define EACH_LIVE(call) for (struct call *call = calls + first_live; call < calls + arrived; call++)
+/* Names each one `call`. */
+#define EACH_LIVE() for (struct call *call = calls + first_live; call < calls + arrived; call++)
 
 /* A model of 8 billion parameters on an H100, times `size`. */
 static void begin_step(int64_t now_ns)
@@ -80,12 +81,12 @@ static void begin_step(int64_t now_ns)
     const double active_w = 110, weights_s = 0.0065 * set.size, weights_j = 1.1 * set.size;
     double budget = set.chunk_tokens, running = 0, members = 0, open = 0;
     double arithmetic_s = 0, memory_s = weights_s, work_j = 0;
-    EACH_LIVE(call)
+    EACH_LIVE()
     {
         running += call->running;
         open += !call->done;
     }
-    EACH_LIVE(call)
+    EACH_LIVE()
     {
         if (!call->done && !call->running && running < set.slots && budget > 0) {
             call->running = true;
@@ -121,7 +122,7 @@ static void begin_step(int64_t now_ns)
     /* A cap lowers the cores' voltage and not the memory's, so reading the weights costs the same.
      */
     fixed_j *= set.cap_cheapens_all || slowing == 1 ? above_j / wanted_j : 1;
-    EACH_LIVE(call)
+    EACH_LIVE()
     {
         if (call->step_j > 0)
             call->true_j += fixed_j / members + (above_j - fixed_j) * call->step_j / work_j;
@@ -146,7 +147,7 @@ static void end_call(struct call *call)
 
 static void end_step(void)
 {
-    EACH_LIVE(call)
+    EACH_LIVE()
     {
         if (call->step_j == 0 || call->computed < call->prompt)
             continue;

@@ -32,8 +32,11 @@ def test_two_ranks_agree_and_count_each_gpu_once(env, simulate, tmp_path):
         time_s = result["time_per_iteration_s"]["mean"]
         assert time_s >= 0.03
         assert result["energy_per_iteration_j"]["mean"] == pytest.approx(800 * time_s, rel=0.03)
-        assert result["idle_power_w"] == pytest.approx(800, rel=0.03)
+        assert result["idle_power_w"] is None  # One rank's GPU was busy throughout.
         assert result["temperature_after_c"] == pytest.approx((46 + 59) / 2, abs=0.5)
+
+    assert first["light"] == second["light"]
+    assert first["light"]["idle_power_w"] == pytest.approx(300, rel=0.03)
 
     shared = first["shared"]
     each_j = shared["energy_per_iteration_j"]["mean"] / 32

@@ -3,6 +3,7 @@
 Each difference that is allowed here is in docs/reference/drop-ins.md.
 """
 
+import ast
 import json
 import os
 import re
@@ -27,6 +28,8 @@ NEWER = {
 }
 INTERNAL = {"AppleSiliconMeasurement.from_metrics"}
 OTHER_MESSAGES = {"ZeusMonitor([2], [])", "gpus.get_name(2)", "get_soc()"}
+SHORTEST = "shortest_window().gpu_energy"
+BEFORE_THE_START = 'power.get_power_timeline("device_instant", 5), power.get_energy(0, 1)'
 FAKE_TORCH = "class cuda:\n    is_available = lambda: True\n    synchronize = lambda gpu: None\n"
 # The released one gives its pollers 10 s to import their libraries, too little on a busy machine.
 PATIENCE = """
@@ -88,8 +91,16 @@ def test_values_types_exceptions_and_warnings(both):
         assert theirs[call].pop("message") != ours[call].pop("message")
     cancelled = theirs["window(0, cancel=True)"]
     cancelled["value"] = cancelled["value"].replace("cpu_energy={}", "cpu_energy=None")
+
+    # Zeus gives 0 J for what it did not measure, and the drop-in never does.
+    their_short, short = theirs.pop(SHORTEST), ours.pop(SHORTEST)
+    assert their_short["value"] == "{0: 0.0, 1: 0.0}"
+    assert min(ast.literal_eval(short["value"]).values()) > 0
+    assert [text.split(",")[0] for text in short["warnings"]] == their_short["warnings"]
+    theirs[BEFORE_THE_START]["value"] = theirs[BEFORE_THE_START]["value"].replace("0.0", "nan")
+    for call in (BEFORE_THE_START, "~power.get_energy(0, time.time())"):
+        assert "reaches beyond the time" in ours[call]["warnings"].pop()
     assert {k: (theirs[k], ours[k]) for k in theirs if theirs[k] != ours[k]} == {}
-    assert ours["shortest_window().gpu_energy"]["warnings"]
 
 
 def test_energies_agree_within_2_percent(both):

@@ -43,5 +43,7 @@ found["failed"] = error_of(failing_step)
 found["unequal"] = error_of(step, trials=2 + rank)
 os.environ["CUDA_VISIBLE_DEVICES"] = str(rank)  # Each GPU is now its rank's number 0.
 found["own"] = joules.profile.measure(collective_step, quiet=True, **SETTINGS)
+Sim.attach().set_power((100, 200)[rank], gpu=rank)
+found["light"] = joules.profile.measure(step, quiet=True, **SETTINGS)
 Path(f"rank{rank}.json").write_text(json.dumps(found, default=dataclasses.asdict))
 dist.destroy_process_group()
