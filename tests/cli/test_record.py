@@ -61,7 +61,10 @@ def test_a_signal_writes_out_what_is_held(cli, simulate, path, number, options):
     wait_until(lambda: sim.calls(0, "buffer") >= 4)
     assert [row["type"] for row in rows(path)] == ["session_start"]
     assert "total" in fields(finish(job, number))
-    assert rounds(path) == list(range(int(rows(path)[-1]["duration_s"] / 0.05) + 1))
+    found = rounds(path)
+    assert found == list(range(len(found)))
+    # The duration is rounded to a millisecond, which can take it up to the next sample's time.
+    assert 0 <= round(1000 * rows(path)[-1]["duration_s"]) - 50 * found[-1] <= 50
 
 
 def test_rows_are_written_in_batches(cli, simulate, path):

@@ -24,6 +24,7 @@ def test_cmake_installs_the_names_as_links_on_request(tmp_path):
         assert {link.name: os.readlink(link) for link in prefix.glob("bin/*")} == expected
 
 
+@pytest.mark.unsanitized
 def test_a_script_becomes_the_binary_beside_it(joules_bin, env, simulate, tmp_path):
     simulate()
     (scripts := tmp_path / "bin").mkdir()

@@ -69,6 +69,7 @@ def test_the_metrics_never_replace_the_runs_own_record(cli):
     assert rows(cli.directory / "a", "session_start")
 
 
+@pytest.mark.unsanitized
 def test_a_meter_refuses_a_script(cli):
     (path := cli.directory / "train.py").write_text("pass\n")
     done = python("import joules; joules.Meter(output='train.py')", env=cli.env, cwd=cli.directory)
@@ -159,6 +160,7 @@ def test_a_full_disk_leaves_the_older_file(cli, arguments):
         ),
     ],
 )
+@pytest.mark.unsanitized
 def test_after_closerange_rows_go_to_their_own_file(cli, simulate, opening, window, closing, count):
     simulate()
     code = f"""

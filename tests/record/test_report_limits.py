@@ -35,19 +35,25 @@ def with_lines(cli, *values):
         file.writelines(f'{{"type":"x{n}","x":[{value}]}}\n' for n, value in enumerate(values))
 
 
+@pytest.mark.parametrize("in_python", [False, pytest.param(True, marks=pytest.mark.unsanitized)])
 @pytest.mark.parametrize("item", ["{}", "[]", "0"])
-def test_a_line_of_millions_of_values_is_refused_at_once(cli, item):
+def test_a_line_of_millions_of_values_is_refused_at_once(cli, item, in_python):
     with_lines(cli, ",".join([item] * 5_000_000))
-    for command in [cli.binary, "report", "--reanalyse", "r.jsonl"], LOAD:
-        status, _, error = capped(cli, command, 128, 2)
-        assert status == 1
-        assert "r.jsonl:4: " in error and "over 500000 commas and opening brackets" in error
+    command = LOAD if in_python else [cli.binary, "report", "--reanalyse", "r.jsonl"]
+    status, _, error = capped(cli, command, 128, 2)
+    assert status == 1
+    assert "r.jsonl:4: " in error and "over 500000 commas and opening brackets" in error
 
 
 def test_lines_just_within_the_limit_are_read(cli):
     with_lines(cli, *[",".join(["{}"] * 249_990)] * 6)
     status, output, _ = capped(cli, [cli.binary, "report", "--json", "r.jsonl"], 128)
     assert (status, json.loads(output)["total_energy_j"]) == (0, 100)
+
+
+@pytest.mark.unsanitized
+def test_lines_just_within_the_limit_are_loaded(cli):
+    with_lines(cli, *[",".join(["{}"] * 249_990)] * 6)
     assert capped(cli, LOAD)[:2] == (0, "9\n")
 
 

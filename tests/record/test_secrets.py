@@ -91,6 +91,7 @@ def test_labels_in_the_record_and_the_metrics(cli):
     assert 'api_key="***",data="https://me:***@host"' in (cli.directory / "a.prom").read_text()
 
 
+@pytest.mark.unsanitized
 def test_a_meter_masks_its_host_programs_arguments(cli):
     code = f"""
         import sys, joules

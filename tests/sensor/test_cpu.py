@@ -332,6 +332,7 @@ def test_one_story_when_both_are_denied(sysfs, discover, has_powercap):
     assert notice["fix"].index("relay") < notice["fix"].index("perf_event_paranoid=0")
 
 
+@pytest.mark.unsanitized
 def test_perf_leaves_alone_the_files_that_took_its_descriptors(sysfs, env, perf_cpus):
     add_power_pmu(sysfs, {"energy-pkg": 50}, {perf_cpus[0]: (0, 0)})
     code = """

@@ -266,10 +266,14 @@ static void on_upstream_output(struct evbuffer *output, const struct evbuffer_cb
     if (change->n_added > 0 && change->orig_size == 0) {
         /* evhttp makes a socket when it needs one, and has done so once it writes a request. */
         setsockopt(bufferevent_getfd(stream), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        /* A server may refuse a long request and close at once. Its answer is read after that. */
-        bufferevent_disable(stream, EV_READ);
         evhttp_connection_set_flags(client->upstream, EVHTTP_CON_READ_ON_WRITE_ERROR);
     }
+    /*
+     * A server may refuse a long request and close at once. evhttp loses an answer that it takes in
+     * while it writes, so nothing is read until the writing ends or fails.
+     */
+    if (evbuffer_get_length(output) > 0)
+        bufferevent_disable(stream, EV_READ);
     if (change->n_deleted > 0 && evbuffer_get_length(output) == 0) {
         /* With that flag, evhttp would miss the end of a reply that is cut off. */
         evhttp_connection_set_flags(client->upstream, 0);
