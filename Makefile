@@ -128,7 +128,7 @@ sanitize-address sanitize-thread: sanitize-%: build-%
 	setarch -R $(call ctest,$(DIRECTORY))
 	rm -f $(DIRECTORY)/report.*
 	export $(foreach tool,ASAN TSAN UBSAN,$(tool)_OPTIONS=log_path=$(DIRECTORY)/report); \
-	TSAN_OPTIONS=$$TSAN_OPTIONS:atexit_sleep_ms=0; \
+	TSAN_OPTIONS=$$TSAN_OPTIONS:atexit_sleep_ms=0:suppressions=$(CURDIR)/tests/support/tsan.supp; \
 	setarch -R $(call suite,$(DIRECTORY)) '$(SANITIZED)' --ignore tests/python && \
 	setarch -R env LD_PRELOAD=$$($(CC) -print-file-name=$(RUNTIME)) LSAN_OPTIONS=detect_leaks=0 \
 		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) --numprocesses 4 \

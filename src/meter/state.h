@@ -140,7 +140,7 @@ struct joules_meter {
     struct wakeup progress; /* A curve has grown. */
     atomic_bool finished;
 
-    double cpu_time_s; /* Of the measured command; NaN if there is none. */
+    _Atomic double cpu_time_s; /* Of the measured command; NaN if there is none. */
     struct sampler *sampler;
 };
 

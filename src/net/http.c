@@ -6,6 +6,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/listener.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@ struct http_exchange {
     struct http_reply reply; /* First, so that http_finish() finds the rest. */
     struct http_server *server;
     struct evhttp_request *request; /* It outlives a connection that closes, until it is sent. */
+    atomic_bool is_answered;        /* Orders the reply's memory, which a pipe does not. */
 };
 
 static void send_reply(struct http_exchange *exchange)
@@ -66,15 +68,17 @@ static void on_request(struct evhttp_request *request, void *context)
 void http_finish(struct http_reply *reply)
 {
     void *exchange = reply;
-    (void)!write(((struct http_exchange *)exchange)->server->finished[1], &exchange,
-                 sizeof exchange);
+    int pipe_fd = ((struct http_exchange *)exchange)->server->finished[1];
+    ((struct http_exchange *)exchange)->is_answered = true;
+    (void)!write(pipe_fd, &exchange, sizeof exchange);
 }
 
 static void on_finished(evutil_socket_t fd, short what, void *context)
 {
     (void)what, (void)context;
     void *exchange = NULL;
-    if (read(fd, &exchange, sizeof exchange) == sizeof exchange)
+    if (read(fd, &exchange, sizeof exchange) == sizeof exchange &&
+        ((struct http_exchange *)exchange)->is_answered)
         send_reply(exchange);
 }
 
