@@ -132,7 +132,7 @@ sanitize-address sanitize-thread: sanitize-%: build-%
 	setarch -R $(call suite,$(DIRECTORY)) '$(SANITIZED)' --ignore tests/python && \
 	setarch -R env LD_PRELOAD=$$($(CC) -print-file-name=$(RUNTIME)) LSAN_OPTIONS=detect_leaks=0 \
 		PYTHONMALLOC=malloc $(call pytest,$(DIRECTORY)) --numprocesses 4 \
-		-m 'extension and not forks' tests/python; \
+		-m 'extension and not (forks or memory)' tests/python; \
 	status=$$?; \
 	for report in $(DIRECTORY)/report.*; do [ ! -e $$report ] || { cat $$report; status=1; }; done; \
 	exit $$status

@@ -182,7 +182,7 @@ def test_a_forked_child_leaves_the_requests_alone():
     assert [(row["id"], row["outcome"]) for row in rows] == [("parent", "done")]
 
 
-@in_child(markers=["unsanitized"])
+@in_child(markers=["memory"])
 def test_memory_is_flat():
     def peak_mb_after(count):
         for number in range(count):
