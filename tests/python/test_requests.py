@@ -1,6 +1,7 @@
 """Requests in Python, on the simulated driver and real threads."""
 
 import asyncio
+import ctypes
 import os
 import threading
 import time
@@ -184,17 +185,48 @@ def test_a_forked_child_leaves_the_requests_alone():
 
 @in_child(markers=["memory"])
 def test_memory_is_flat():
-    def peak_mb_after(count):
+    """The peak depends on how far the ledger falls behind, so what stays allocated is compared."""
+
+    class Heap(ctypes.Structure):
+        _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Heap
+
+    def peak_mb():
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+
+    def counted():
+        serving = meter.serving()
+        return serving.requests + serving.unfollowed_requests
+
+    extras = []
+
+    def one_more_has_settled():
+        """Requests are freed in order, so the others are gone then. A full backlog refuses it."""
+        with meter.request("extra", prompt_tokens=5) as request:
+            request.token()
+        extras.append(request)
+        try:
+            return request.result() is not None
+        except joules.JoulesError:
+            return False
+
+    def allocated_mb_after(count):
+        wanted = counted() + count
         for number in range(count):
             with meter.request(number, prompt_tokens=5, model="small") as request:
                 request.token()
-        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+        assert eventually(lambda: counted() == wanted)
+        assert eventually(one_more_has_settled)
+        counts = mallinfo2().counts
+        mapped_bytes, heap_bytes = counts[4], counts[7]
+        return (mapped_bytes + heap_bytes) / 1e6
 
     with caught_warnings(), joules.Meter() as meter:
-        # The backlog is at its largest once the ledger has looked at a full one.
-        peak_mb_after(100_000)
-        assert eventually(lambda: meter.serving().requests >= 65_536)
-        before_mb = peak_mb_after(0)
-        assert peak_mb_after(400_000) - before_mb < 8
+        empty_mb = peak_mb()
+        before_mb = allocated_mb_after(100_000)
+        assert allocated_mb_after(400_000) - before_mb < 2
+        assert peak_mb() - empty_mb < 80  # A full backlog, at about 1 kB each, and the kept rows.
     serving = meter.serving()
-    assert serving.requests + serving.unfollowed_requests == 500_000
+    assert serving.requests + serving.unfollowed_requests == 500_000 + len(extras)
