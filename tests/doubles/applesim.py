@@ -10,6 +10,7 @@ holds each set of powers for that many seconds, then returns to idle.
 from __future__ import annotations
 
 import dataclasses
+import fcntl
 import os
 import sys
 import time
@@ -106,7 +107,7 @@ class Mac:
             directory.mkdir()
             self.channels = chip_channels(chip)
             self.save()
-            self._add_level(0, IDLE_W)
+            self._add_level(lambda: 0, IDLE_W)
 
     @classmethod
     def attach(cls) -> Mac:
@@ -156,13 +157,16 @@ class Mac:
         """Each sample is 50 ms old when it is returned."""
         self.fail("promptness")
 
-    def _add_level(self, time_ns: int, powers_w: dict[str, float]) -> None:
+    def _add_level(self, now_ns: Callable[[], int], powers_w: dict[str, float]) -> None:
         with (self.directory / "load").open("a") as load:
-            load.write("\t".join(map(str, [time_ns, *powers_w.values()])) + "\n")
+            # A sample between the dating and the writing would count the old power for too long,
+            # and the counter would then fall.
+            fcntl.flock(load, fcntl.LOCK_EX)
+            load.write("\t".join(map(str, [now_ns(), *powers_w.values()])) + "\n")
 
     def set_power(self, **powers_w: float) -> None:
         """The rails that are not named go idle."""
-        self._add_level(self.now_ns(), {**IDLE_W, **powers_w})
+        self._add_level(self.now_ns, {**IDLE_W, **powers_w})
 
     def true_energy_j(self, rail: str, start_ns: int, end_ns: int) -> float:
         column, energy_j = 1 + list(IDLE_W).index(rail), 0.0

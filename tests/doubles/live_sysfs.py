@@ -61,10 +61,10 @@ class Machine:
     def ns(self, time_s: float) -> float:
         return self.origin_ns + time_s * 1e9
 
-    def set_load(self, level: float, at_s: float | None = None) -> None:
-        """Changes must come in order. The default time is now."""
+    def set_load(self, level: float, at_s: float) -> None:
+        """Changes must come in order."""
         with self._load.open("ab") as file:
-            file.write(CHANGE.pack(time.monotonic_ns() if at_s is None else self.ns(at_s), level))
+            file.write(CHANGE.pack(self.ns(at_s), level))
 
     def true_energy_j(self, draw: Draw, start_ns: float, end_ns: float) -> float:
         changes = [*CHANGE.iter_unpack(self._load.read_bytes()), (math.inf, 0)]

@@ -227,6 +227,25 @@ def test_stamps_are_not_relied_on(cli, boot, stamps):
     Run(cli, mac).check()
 
 
+def test_the_double_never_counts_backwards_when_its_load_is_descheduled(cli, boot):
+    mac = boot()
+    mac.set_power(**BUSY)
+
+    def descheduled_after_reading_the_clock():
+        now_ns, count = time.monotonic_ns(), mac.sample_count()
+        wait_until(lambda: mac.sample_count() > count)
+        time.sleep(0.05)
+        return now_ns
+
+    def rest(job):
+        time.sleep(0.3)
+        mac.now_ns = descheduled_after_reading_the_clock
+        mac.set_power()
+        time.sleep(0.3)
+
+    assert Run(cli, mac, meanwhile=rest).end["complete"]
+
+
 def test_a_value_without_a_stamp_is_dated_by_its_sample(cli, boot):
     mac = boot()
     for channel in mac.channels:

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -57,6 +58,8 @@ static double next_real(char **line)
 static void read_load(struct load *load)
 {
     FILE *file = open_table("load");
+    /* A level that is dated before this sample may not be written yet. */
+    flock(fileno(file), LOCK_SH);
     char text[256];
     for (load->count = 0; load->count < LEVEL_LIMIT && fgets(text, sizeof text, file);) {
         char *line = text;
