@@ -25,6 +25,7 @@ TRAFFIC: dict[str, dict[str, float]] = {
     "None streamed": {"unstreamed_share": 1},
     "Only the first token is told of before the end": {"seldom_share": 1},
     "10% cancelled, with no count of the prompt": {"cancelled_share": 0.1, "counts_late": 1},
+    "Cached tokens are not reported": {"cached_unsaid": 1},
     "5% opaque": {"opaque_share": 0.05},
     "All opaque": {"opaque_share": 1},
     "3 s of traffic": {"duration_s": 3},

@@ -583,6 +583,9 @@ JOULES_API int joules_request_begin(joules_meter *meter, const char *id, joules_
 /** Gives an open request its id or its model, each once. Either may be NULL. */
 JOULES_API int joules_request_name(joules_request *request, const char *id, const char *model);
 
+/** For `cached_tokens`, if the server does not say. The share's bound then allows for any. */
+#define JOULES_UNKNOWN_TOKENS UINT64_MAX
+
 /**
  * The length of an open request's prompt, and how much of that came from a cache. No later request
  * settles until this is known or the request has ended, so give it early if you can. A change after
@@ -636,9 +639,9 @@ JOULES_API void joules_request_release(joules_request *request);
 typedef struct joules_serving {
     uint64_t requests;
     uint64_t unfollowed_requests; /* Others, that have no share. */
-    double prompt_tokens;
-    double output_tokens;
-    double energy_j; /* Above idle. */
+    double prompt_tokens;         /* NaN until some request has that count, */
+    double output_tokens;         /* as is this. */
+    double energy_j;              /* Above idle. */
     double error_j;
     /* These six are of the complete requests that have both counts. */
     double prompt_energy_j; /* The part that went into prompts; NaN without a fit. */

@@ -57,7 +57,7 @@ PyObject *request_new(struct meter *meter, PyObject *id, PyObject *prompt_tokens
     self->run = (struct run *)new_ref(meter->run);
     self->meter = (struct meter *)new_ref(meter);
     self->model = new_ref(model);
-    self->prompt_tokens = self->output_tokens = -1;
+    self->prompt_tokens = self->cached_tokens = self->output_tokens = -1;
     if ((id == Py_None || (self->id = id_encode(id))) &&
         (prompt_tokens == Py_None ||
          count_parse("prompt_tokens", prompt_tokens, &self->prompt_tokens)) &&
@@ -100,7 +100,8 @@ static void give_counts(struct request *self)
 {
     if (self->prompt_tokens >= 0)
         joules_request_set_prompt(self->handle, (uint64_t)self->prompt_tokens,
-                                  (uint64_t)self->cached_tokens);
+                                  self->cached_tokens < 0 ? JOULES_UNKNOWN_TOKENS
+                                                          : (uint64_t)self->cached_tokens);
     if (self->output_tokens >= 0)
         joules_request_set_output(self->handle, (uint64_t)self->output_tokens);
 }

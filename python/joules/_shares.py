@@ -52,8 +52,8 @@ class Serving(_Shown):
 
     requests: int
     unfollowed_requests: int
-    prompt_tokens: int
-    output_tokens: int
+    prompt_tokens: int | None
+    output_tokens: int | None
     energy_j: float | None
     error_j: float | None
     energy_per_prompt_token_j: float | None

@@ -57,6 +57,13 @@ static double part_by(int64_t from_ns, int64_t to_ns, int64_t time_ns)
                                 : (double)(time_ns - from_ns) / (double)(to_ns - from_ns);
 }
 
+/* NaN if the prompt's length is unknown. */
+static double computed_tokens(const struct served *served)
+{
+    double tokens = served->prompt_tokens - fmax(served->cached_tokens, 0);
+    return tokens < 0 ? 0 : tokens;
+}
+
 /* When a request's work was done. */
 struct schedule {
     int64_t prompt_ns, first_ns, last_ns;
@@ -71,15 +78,13 @@ static struct schedule schedule_of(const struct batching *batching, const struct
     if (served->count_count > 0)
         seen = served->counts[served->count_count - 1];
     bool ended = served->end_ns != INT64_MAX;
-    struct schedule plan = {
-        served->start_ns,
-        served->first_ns,
-        ended ? seen.time_ns : INT64_MAX,
-        served->charges.prompt_is_guessed ? NAN
-                                          : fmax(0, served->prompt_tokens - served->cached_tokens),
-        ended && !isnan(served->output_tokens) ? served->output_tokens : seen.count,
-        seen.time_ns > served->first_ns};
-    plan.computed_tokens = isnan(served->prompt_tokens) ? NAN : plan.computed_tokens;
+    struct schedule plan = {served->start_ns,
+                            served->first_ns,
+                            ended ? seen.time_ns : INT64_MAX,
+                            served->charges.prompt_is_guessed ? NAN : computed_tokens(served),
+                            ended && !isnan(served->output_tokens) ? served->output_tokens
+                                                                   : seen.count,
+                            seen.time_ns > served->first_ns};
     if (ended && !plan.is_streamed && plan.output_tokens != 1 && !isnan(plan.output_tokens)) {
         double steps = fmax(plan.computed_tokens, 1) / PROMPT_TOKENS_PER_STEP;
         /* Tokens that were seen all at once came last, unless the server counts more. */
@@ -215,7 +220,7 @@ static struct portion portion_of(const struct batching *batching, const struct b
         double done = plan.computed_tokens * part_by(plan.prompt_ns, plan.first_ns, span->end_ns);
         work[WORK_PROMPT] = fmax(0, done - served->charges.work[WORK_PROMPT]);
         work[WORK_PROMPT_CONTEXT] =
-            work[WORK_PROMPT] * (served->cached_tokens + done - work[WORK_PROMPT] / 2);
+            work[WORK_PROMPT] * (fmax(served->cached_tokens, 0) + done - work[WORK_PROMPT] / 2);
     }
     if (!isnan(plan.output_tokens)) {
         double done = decoded_by(served, &plan, span->end_ns);
@@ -311,6 +316,10 @@ static void charge(const struct batching *batching, const struct batch_span *spa
     double confused = is_flat ? 1 : ratio(span->unseen_tokens, span->work[WORK_OUTPUT]);
     terms->guessed_j += confused * CAP_SAVING * part * above_j *
                         fabs(prompt_part(batching, own.work) - prompt_part(batching, span->work));
+    /* If its whole prompt came from a cache, that part of the span was really the others'. */
+    double prompt = part * prompt_part(batching, own.work);
+    if (isnan(served->cached_tokens) && !is_alone)
+        terms->guessed_j += above_j * (part - ratio(part - prompt, 1 - prompt));
     served->charges.prompt_is_guessed |= own.guessed_s > 0;
     served->charges.is_guessed |= !is_alone && (has_no_counts || !batching->costs.fitted);
     served->charges.is_incomplete |= !span->is_complete;
@@ -465,8 +474,7 @@ static void forget_counts(struct served *served, int64_t divided_ns)
 static void check_prompt(const struct batching *batching, struct served *served)
 {
     struct charges *charges = &served->charges;
-    double computed = served->prompt_tokens - served->cached_tokens;
-    double wrong = fabs(charges->work[WORK_PROMPT] - computed);
+    double wrong = fabs(charges->work[WORK_PROMPT] - computed_tokens(served));
     if (served->first_ns >= batching->divided_ns || charges->prompt_is_guessed || !(wrong > 1))
         return;
     const double work[WORK_KINDS] = {wrong, wrong * served->prompt_tokens};

@@ -34,7 +34,7 @@ struct served {
     int64_t first_ns;     /* Of its first output token; INT64_MAX until there is one. */
     int64_t end_ns;       /* INT64_MAX while it is open. */
     double prompt_tokens; /* With those from a cache. NaN if unknown. */
-    double cached_tokens;
+    double cached_tokens; /* NaN if unknown. The whole prompt is then charged. */
     double output_tokens; /* The server's own count, to which those seen are scaled; or NaN. */
 
     struct token_count *counts; /* From served_count(). */

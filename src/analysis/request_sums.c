@@ -23,8 +23,9 @@ void request_sums_add(struct request_sums *sums, const joules_share *share,
     sums->count++;
     sums->is_incomplete |= !share->complete;
     sums->prompt_tokens += fmax(share->prompt_tokens, 0);
-    sums->cached_tokens += fmax(share->cached_tokens, 0);
     sums->output_tokens += fmax(share->output_tokens, 0);
+    sums->has_prompt_count |= !isnan(share->prompt_tokens);
+    sums->has_output_count |= !isnan(share->output_tokens);
     if (isnan(terms->measured_j))
         return;
     if (!share->complete || isnan(share->prompt_tokens + share->output_tokens)) {

@@ -14,7 +14,8 @@
 
 /* A zeroed one is empty. */
 struct request_sums {
-    double count, prompt_tokens, cached_tokens, output_tokens;
+    double count, prompt_tokens, output_tokens;
+    bool has_prompt_count, has_output_count; /* Some request has. */
     bool is_incomplete;
     double counted_prompt_tokens, counted_output_tokens;
     double prompt_work[WORK_KINDS];

@@ -47,9 +47,10 @@ int joules_request_name(joules_request *request, const char *id, const char *mod
 
 int joules_request_set_prompt(joules_request *request, uint64_t tokens, uint64_t cached_tokens)
 {
-    if (!is_open(request) || cached_tokens > tokens)
+    double cached = cached_tokens == JOULES_UNKNOWN_TOKENS ? NAN : (double)cached_tokens;
+    if (!is_open(request) || cached > (double)tokens)
         return JOULES_EINVAL;
-    atomic_store_explicit(&request->cached_tokens, (double)cached_tokens, memory_order_relaxed);
+    atomic_store_explicit(&request->cached_tokens, cached, memory_order_relaxed);
     atomic_store_explicit(&request->prompt_tokens, (double)tokens, memory_order_release);
     return 0;
 }

@@ -98,6 +98,7 @@ enum { REPORT_CROWDS = 13 };
 struct report_serving {
     double count; /* 0 if there are no requests. */
     double cancelled, failed, uncounted, unfollowed;
+    double unknown_caches; /* Requests with a prompt's length, but not how much was cached. */
     double prompt_tokens, cached_tokens, output_tokens; /* NaN if no request has that count. */
     joules_result total;        /* Only its energy, its bound and `complete` are used. */
     double idle_j, open_idle_j; /* For the whole run, and while some request was open. */

@@ -111,6 +111,7 @@ static void count_request(void *context, const struct report_request *request)
     serving->cancelled += strcmp(request->is.outcome, "cancelled") == 0;
     serving->failed += has_failed;
     serving->uncounted += isnan(share->prompt_tokens + share->output_tokens) != 0;
+    serving->unknown_caches += !isnan(share->prompt_tokens) && isnan(share->cached_tokens);
     serving->prompt_tokens = plus(serving->prompt_tokens, share->prompt_tokens);
     serving->cached_tokens = plus(serving->cached_tokens, share->cached_tokens);
     serving->output_tokens = plus(serving->output_tokens, share->output_tokens);
@@ -183,6 +184,7 @@ void merge_requests(struct report *report)
         each_of_input(report, &report->inputs[i], count_request, &tally);
         add_record(report, &tally, report->records[i]);
     }
+    serving->total.complete &= !report->lacks_part;
     serving->unexplained_j =
         report->total.energy_j - serving->total.energy_j - fmax(serving->idle_j, 0);
     for (size_t i = 0; i < 2; i++) {

@@ -32,6 +32,7 @@ int request_begin(joules_meter *meter, joules_request **out)
                                 .last_ns = NEVER,
                                 .end_ns = NEVER,
                                 .prompt_tokens = NAN,
+                                .cached_tokens = NAN,
                                 .output_tokens = NAN};
     if (!followed) {
         requests->unfollowed++;
@@ -177,7 +178,7 @@ static void settle(struct requests *requests, joules_request *request)
         duration_s,
         served->first_ns == NEVER ? NAN : seconds(served->first_ns - served->start_ns),
         served->prompt_tokens,
-        isnan(served->prompt_tokens) ? NAN : served->cached_tokens,
+        served->cached_tokens,
         isnan(served->output_tokens) ? seen : served->output_tokens,
         served->charges.terms.open_s > 0 ? duration_s / served->charges.terms.open_s : NAN,
         request->start_ns,
@@ -253,8 +254,8 @@ void requests_summarise(joules_meter *meter, joules_serving *serving, struct cos
     double idle_j = isnan(total.energy_j) ? NAN : costs.idle_w * total.duration_s;
     *serving = (joules_serving){(uint64_t)sums.count,
                                 requests->unfollowed,
-                                sums.prompt_tokens,
-                                sums.output_tokens,
+                                sums.has_prompt_count ? sums.prompt_tokens : NAN,
+                                sums.has_output_count ? sums.output_tokens : NAN,
                                 all.energy_j,
                                 all.error_j,
                                 each.prompt.energy_j * tokens.prompt_tokens,

@@ -89,6 +89,14 @@ def test_a_prompt_that_turns_out_to_be_cached_widens_its_bound():
     assert score(calls).final_covered >= 0.85
 
 
+def test_the_bound_covers_a_prompt_that_was_cached_without_a_word():
+    runs = [serve(**draw_engine(seed), cached_unsaid=1) for seed in SEEDS[:10]]
+    calls = [call for run in runs for call in run.calls]
+    assert score([call for call in calls if call.cached > 1500]).final_covered >= 0.9
+    assert score(calls).final_covered >= 0.9
+    assert statistics.median(score(run.calls).bound for run in runs) < 1
+
+
 @pytest.mark.parametrize("traffic", [{}, {"opaque_share": 0.2}, {"rate_hz": 0.3}], ids=str)
 def test_requests_idle_and_the_rest_add_up(tmp_path, traffic):
     run = serve(10001, output=tmp_path / "r", **traffic)

@@ -91,6 +91,22 @@ def test_requests_without_counts_do_not_raise_the_energy_per_token(cli):
     assert whole["serving"]["above_idle"]["all_energy_per_output_token_j"] == near(each_j)
 
 
+def test_a_cache_that_was_not_reported_is_not_shown_as_unused(cli):
+    run = record(cli, "a.jsonl", cached_unsaid=1)
+    record_schema.check(run.path)
+    assert report(cli, run.path)["serving"]["cached_tokens"] is None
+    shown = " ".join(text(cli, run.path).split())
+    assert "cached)" not in shown and "--enable-prompt-tokens-details" in shown
+
+
+def test_requests_are_incomplete_without_the_record_of_a_rank(cli):
+    run = record(cli, "a.jsonl", duration_s=5)
+    assert report(cli, run.path)["serving"]["complete"]
+    start, *rest = rows_of(run.path)
+    rewrite(run.path, [{**start, "rank": 0, "world_size": 2}, *rest])
+    assert not report(cli, run.path)["serving"]["complete"]
+
+
 def test_without_a_fit_all_the_energy_is_per_output_token(cli):
     run = record(cli, "a.jsonl", duration_s=3)
     serving = report(cli, run.path)["serving"]

@@ -23,9 +23,10 @@ static struct {
     double seed, duration_s, quiet_s, rate_hz, slots, chunk_tokens, cap_w, idle_w;
     double long_share, cached_share, unstreamed_share, cancelled_share, opaque_share;
     double counts_late, alike, size, cap_cheapens_all;
-    double seldom_share; /* Tell of their first token, and then of all the rest at the end. */
-    double cached_late;  /* Say how much was cached only at the end. */
-    double warmup_w;     /* In place of the idle power, until the first request. */
+    double seldom_share;  /* Tell of their first token, and then of all the rest at the end. */
+    double cached_late;   /* Say how much was cached only at the end. */
+    double cached_unsaid; /* Never say it, as vLLM and SGLang by default. */
+    double warmup_w;      /* In place of the idle power, until the first request. */
 } set = {0, 60, 2, 6, 32, 2048, 700, 70, 0.25, 0.3, .size = 1};
 
 struct call {
@@ -133,12 +134,17 @@ static void begin_step(int64_t now_ns)
     step_end_ns = now_ns + (int64_t)(time_s * 1e9);
 }
 
+static uint64_t said_cached(const struct call *call)
+{
+    return set.cached_unsaid ? JOULES_UNKNOWN_TOKENS : (uint64_t)call->cached;
+}
+
 static void end_call(struct call *call)
 {
     call->done = true;
     call->running = false;
     if (!call->opaque && !call->cancelled) {
-        joules_request_set_prompt(call->request, (uint64_t)call->prompt, (uint64_t)call->cached);
+        joules_request_set_prompt(call->request, (uint64_t)call->prompt, said_cached(call));
         joules_request_set_output(call->request, (uint64_t)call->made);
     }
     joules_request_end(call->request,
@@ -181,7 +187,7 @@ static int64_t act(int64_t now_ns)
         joules_request_name(call->request, NULL, "simulated");
         if (!set.counts_late && !call->opaque)
             joules_request_set_prompt(call->request, (uint64_t)call->prompt,
-                                      set.cached_late ? 0 : (uint64_t)call->cached);
+                                      set.cached_late ? 0 : said_cached(call));
     }
     if (arrived == 0 && set.warmup_w > 0)
         nvsim_set_power(0, set.warmup_w);
@@ -236,6 +242,7 @@ int main(int argc, char **argv)
                                         "cap_cheapens_all",
                                         "seldom_share",
                                         "cached_late",
+                                        "cached_unsaid",
                                         "warmup_w"};
     joules_config *config = NULL;
     joules_config_new(&config);

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cli_harness import fields, number
+from cli_harness import fields, number, rows
 from otlp_collector import Collector, attributes
 from proxy_harness import DONE, EVENTS, Proxy, counts, event, usage
 from report_harness import report, text
@@ -68,7 +68,7 @@ def test_usage_that_the_client_asked_for_stays(proxy):
         assert reply.read1() == piece
     served.chunks(b"")
     assert reply.read() == b""
-    assert [*map(counts, proxy.stop())] == [("done", 5, 0, 1)]
+    assert [*map(counts, proxy.stop())] == [("done", 5, None, 1)]
 
 
 def test_only_the_option_for_usage_is_edited(proxy):
@@ -113,7 +113,7 @@ def test_events_may_be_split_anywhere(proxy, newline):
     sizes = (1, 7, 100, len(sent))
     for size in sizes:
         assert passed(proxy, in_pieces(sent, size)) == (kept + DONE).replace(b"\n", newline)
-    assert [*map(counts, proxy.stop())] == [("done", 9, 0, 2)] * len(sizes)
+    assert [*map(counts, proxy.stop())] == [("done", 9, None, 2)] * len(sizes)
 
 
 def test_the_usage_is_counted_in_whatever_chunk_follows_the_finish(proxy):
@@ -123,7 +123,7 @@ def test_the_usage_is_counted_in_whatever_chunk_follows_the_finish(proxy):
         assert passed(proxy, [start, last, DONE]) == start + DONE
     sent = [start, event({"role": "assistant"}, usage=counted), DONE]
     assert passed(proxy, sent) == b"".join(sent)
-    assert [*map(counts, proxy.stop())] == [("done", 5, 0, 3)] * 3
+    assert [*map(counts, proxy.stop())] == [("done", 5, None, 3)] * 3
 
 
 def test_a_stream_that_lacks_blank_lines_is_neither_held_nor_lost(proxy):
@@ -162,6 +162,13 @@ def test_recordings_of_llama_cpp(proxy):
     assert [counts(row)[1:] for row in proxy.stop()] == expected
 
 
+def test_no_count_of_cached_tokens_means_none_only_once_the_server_has_given_one(proxy):
+    for cached_tokens in (None, 8, None):
+        reply = {"choices": [{"message": {"content": "a"}}], "usage": usage(12, 1, cached_tokens)}
+        passed(proxy, [json.dumps(reply).encode()], kind="application/json")
+    assert [row["cached_tokens"] for row in proxy.stop()] == [None, 8, 0]
+
+
 def test_ollama(proxy):
     last = {"done": True, "prompt_eval_count": 26, "prompt_eval_cached_count": 20, "eval_count": 9}
     for path, lines in [
@@ -194,7 +201,7 @@ def test_a_whole_reply_s_first_token_comes_from_the_server_s_timings(proxy):
         served.reply(content, kind="application/json; charset=utf-8")
         assert json.load(client.getresponse()) == content
     *timed, untimed = proxy.stop()
-    assert {counts(row) for row in [*timed, untimed]} == {("done", 12, 0, 3)}
+    assert {counts(row) for row in [*timed, untimed]} == {("done", 12, None, 3)}
     assert all(0.1 <= row["first_token_s"] <= row["duration_s"] - 0.0999 for row in timed)
     assert untimed["first_token_s"] is None
 
@@ -395,6 +402,7 @@ def test_what_was_not_counted_is_not_zero_and_a_refusal_is_no_cheap_request(cli,
     assert "Requests: 2, 1 failed, with 1 output tokens" in text(cli, proxy.record)
     serving = report(cli, proxy.record)["serving"]
     assert (serving["prompt_tokens"], serving["cached_tokens"]) == (None, None)
+    assert rows(proxy.record, "serving")[-1]["prompt_tokens"] is None
     each_j = answered["energy_j"] + (answered["idle_energy_j"] or 0)
     assert serving["with_idle"]["energy_per_request_j"]["mean"] == pytest.approx(each_j, abs=0.01)
     page = Page((cli.directory / "a.prom").read_bytes())

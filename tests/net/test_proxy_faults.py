@@ -49,7 +49,7 @@ def test_a_client_that_leaves_cancels_upstream_at_any_stage(cli):
     assert [*map(counts, requests)] == [
         ("cancelled", None, None, None),
         ("cancelled", None, None, 2),
-        ("done", 4, 0, 1),
+        ("done", 4, None, 1),
     ]
 
 
@@ -311,7 +311,7 @@ def test_a_failing_sensor_does_not_disturb_traffic(cli, simulate, fault):
     served.chunks(event(usage=usage(1, 40)), DONE, b"")
     assert reply.read() == DONE
     (row,) = proxy.stop()
-    assert counts(row) == ("done", 1, 0, 40) and not row["complete"]
+    assert counts(row) == ("done", 1, None, 40) and not row["complete"]
 
 
 # ---- Options ----

@@ -103,7 +103,7 @@ def test_outcomes_in_coroutines_and_generators():
 def test_names_and_counts_may_come_late():
     name = uuid.uuid4()
     with joules.Meter() as meter, meter.request() as request:
-        assert (request.id, request.prompt_tokens, request.cached_tokens) == (None, None, 0)
+        assert (request.id, request.prompt_tokens, request.cached_tokens) == (None, None, None)
         request.token()
         request.id, request.model = name, "größer"
         request.cached_tokens, request.prompt_tokens, request.output_tokens = 5, 20, 7

@@ -81,8 +81,11 @@ static void give_tokens(struct proxy_exchange *exchange)
         joules_request_tokens_at(metered, 1, last_ns - (int64_t)(facts->generation_s * 1e9));
         joules_request_tokens_at(metered, facts->output_tokens - 1, last_ns);
     }
+    exchange->route->counts_cached |= facts->has_cached;
     if (facts->has_prompt)
-        joules_request_set_prompt(metered, facts->prompt_tokens, facts->cached_tokens);
+        joules_request_set_prompt(metered, facts->prompt_tokens,
+                                  exchange->route->counts_cached ? facts->cached_tokens
+                                                                 : JOULES_UNKNOWN_TOKENS);
 }
 
 /* The output is given last, as some servers count each of several choices when it ends. */

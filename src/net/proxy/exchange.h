@@ -12,6 +12,8 @@ struct proxy_route {
     joules_meter *meter;
     struct text upstream; /* "HOST:PORT", in numbers. */
     bool asks_for_usage;
+    /* The upstream has given a count of cached tokens. vLLM leaves that out where it is 0. */
+    bool counts_cached;
     struct text passing; /* Room for the piece of a reply that is being passed on. */
 };
 

@@ -39,7 +39,7 @@ static void read_prompt(struct llm_facts *facts, const char *tokens, const char 
     if (!read_count(tokens, &facts->prompt_tokens))
         return;
     facts->has_prompt = true;
-    read_count(cached, &facts->cached_tokens);
+    facts->has_cached |= read_count(cached, &facts->cached_tokens);
     if (facts->cached_tokens > facts->prompt_tokens)
         facts->cached_tokens = facts->prompt_tokens;
 }
@@ -103,10 +103,11 @@ static struct choices_seen read_choices(struct llm_facts *facts, const char *cho
 static void read_timings(struct llm_facts *facts, const char *timings, bool is_last)
 {
     uint64_t computed = 0, cached = 0, predicted = 0;
-    read_count(value_member(timings, "cache_n"), &cached);
+    bool has_cached = read_count(value_member(timings, "cache_n"), &cached);
     if (!facts->has_prompt && read_count(value_member(timings, "prompt_n"), &computed)) {
         facts->prompt_tokens = computed + cached;
         facts->cached_tokens = cached;
+        facts->has_cached = has_cached;
         facts->has_prompt = true;
     }
     if (is_last && read_count(value_member(timings, "predicted_n"), &predicted)) {

@@ -27,7 +27,7 @@ struct llm_facts {
     uint64_t outputs; /* Chunks with text, reasoning or a tool call, counted for each choice. */
     uint64_t prompt_tokens, cached_tokens, output_tokens;
     double generation_s; /* From the first token to the last, by the server; or 0. */
-    bool has_prompt, has_output;
+    bool has_prompt, has_cached, has_output;
     bool has_finished; /* Some choice has. */
     bool is_over;      /* The server has said that no more will come. */
     bool has_error;

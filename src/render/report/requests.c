@@ -16,9 +16,10 @@ const char *requests_title(struct pool *pool, const struct report_serving *servi
         text = pool_printf(pool, "%s, %s failed", text, figure_count(serving->failed).text);
     bool has_prompts = !isnan(serving->prompt_tokens);
     if (has_prompts)
-        text = pool_printf(pool, "%s, with %s prompt tokens (%s cached)", text,
-                           figure_count(serving->prompt_tokens).text,
-                           figure_count(fmax(serving->cached_tokens, 0)).text);
+        text = pool_printf(pool, "%s, with %s prompt tokens", text,
+                           figure_count(serving->prompt_tokens).text);
+    if (!isnan(serving->cached_tokens))
+        text = pool_printf(pool, "%s (%s cached)", text, figure_count(serving->cached_tokens).text);
     if (!isnan(serving->output_tokens))
         text = pool_printf(pool, "%s%s %s output tokens", text, has_prompts ? " and" : ", with",
                            figure_count(serving->output_tokens).text);
@@ -183,6 +184,14 @@ void requests_notes(struct texts *notes, struct pool *pool, const struct report_
                               "Requests that lack a count of tokens (%s) share by time, and are "
                               "left out of the energy per token.",
                               figure_count(serving->uncounted).text));
+    if (serving->unknown_caches > 0 && has_split(serving))
+        texts_add(
+            notes, pool,
+            pool_printf(pool,
+                        "Requests that do not say how much of their prompt was cached (%s) pay for "
+                        "all of it, with wider bounds. Give cached_tokens, or start vLLM with "
+                        "--enable-prompt-tokens-details or SGLang with --enable-cache-report.",
+                        figure_count(serving->unknown_caches).text));
     if (!serving->total.complete)
         texts_add(notes, pool,
                   "Some requests are incomplete or have no share. They are left out of the energy "
