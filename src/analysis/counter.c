@@ -14,6 +14,10 @@
 /* What a read a second, and those that find an update, take from a counter that loses energy. */
 #define OWN_LOSS 0.05
 #define STILL_NS NS_PER_S
+/* A read is held up if it takes this much longer than a few of the one before. */
+#define HELD_UP_NS NS_PER_MS
+
+enum { MOST_REREADS = 2 };
 
 /* The most that the device is likely to draw, going by what it has drawn. */
 static double plausible_w(const struct analysis *analysis)
@@ -52,6 +56,12 @@ void count_add(struct analysis *analysis, int64_t from_ns, struct moment to, dou
 int64_t count_step_ns(const struct analysis *analysis)
 {
     return is_watched(analysis) ? EXACT_WATCHED_STEP_NS : EXACT_STEP_NS;
+}
+
+/* The standard deviation of the time of a value that is current at every read. */
+static int64_t unsure_ns(const struct reading *reading)
+{
+    return llround((double)reading->took_ns / sqrt(12));
 }
 
 static void begin(struct analysis *analysis, const struct reading *reading)
@@ -108,12 +118,38 @@ static void take_same(struct analysis *analysis, int64_t now_ns)
     }
 }
 
+/*
+ * On a busy machine the thread can lose its processor during a read, and the value may then be from
+ * any moment of that time. Such a read is made again.
+ */
+static bool must_reread(struct analysis *analysis, const struct reading *reading)
+{
+    struct counter_source *counter = &analysis->counter;
+    if (analysis->channel->period_ns == 0 && counter->rereads < MOST_REREADS &&
+        reading->took_ns > HELD_UP_NS + 3 * counter->took_ns) {
+        counter->rereads++;
+        return true;
+    }
+    counter->rereads = 0;
+    counter->took_ns = reading->took_ns;
+    return false;
+}
+
 void counter_take(struct analysis *analysis, const struct reading *reading, bool begins)
 {
     struct counter_source *counter = &analysis->counter;
     int64_t now_ns = reading_middle_ns(reading), period_ns = analysis->channel->period_ns;
     if (begins || (counter->frozen && reading->value != counter->last.ticks)) {
         begin(analysis, reading);
+        must_reread(analysis, reading);
+        return;
+    }
+    /* Before the run, a first value that was held up can simply be replaced. */
+    bool replaces = counter->rereads > 0 && counter->took_ns == 0 && now_ns < analysis->start_ns;
+    if (must_reread(analysis, reading))
+        return;
+    if (replaces) {
+        counter->last = (struct count){reading->value, {now_ns, unsure_ns(reading)}, now_ns};
         return;
     }
     if (reading->value == counter->last.ticks) {
@@ -123,8 +159,8 @@ void counter_take(struct analysis *analysis, const struct reading *reading, bool
 
     double energy_j = count_advance_j(analysis, &counter->last, reading->value, now_ns);
     bool lapped = count_may_have_lapped(analysis, &counter->last, now_ns);
-    struct moment made =
-        period_ns ? updates_place(&counter->updates, reading) : (struct moment){now_ns};
+    struct moment made = period_ns ? updates_place(&counter->updates, reading)
+                                   : (struct moment){now_ns, unsure_ns(reading)};
     int64_t from_ns = counter->last.made.time_ns;
     if (made.time_ns <= from_ns && period_ns == 0)
         return;
@@ -142,7 +178,10 @@ void counter_take(struct analysis *analysis, const struct reading *reading, bool
         if (analysis->channel->counter_lossy)
             analysis->shape.doubt_w =
                 OWN_LOSS * energy_j / seconds(max_ns(1, made.time_ns - from_ns));
-        count_add(analysis, from_ns, made, energy_j);
+        struct moment to = made;
+        if (period_ns == 0)
+            to.deviation_ns = max_ns(to.deviation_ns, counter->last.made.deviation_ns);
+        count_add(analysis, from_ns, to, energy_j);
         analysis->shape.doubt_w = 0;
     }
     counter->last = (struct count){reading->value, made, now_ns};
@@ -155,7 +194,7 @@ struct request counter_plan(const struct analysis *analysis)
     const struct counter_source *counter = &analysis->counter;
     const struct count *last = &counter->last;
     int64_t period_ns = channel->period_ns;
-    if (is_stopping(analysis) && last->read_ns < analysis->stop_ns)
+    if (counter->rereads > 0 || (is_stopping(analysis) && last->read_ns < analysis->stop_ns))
         return (struct request){0};
     if (counter->frozen)
         return (struct request){0, is_stopping(analysis) ? 0 : STEPPED_STEP_NS};

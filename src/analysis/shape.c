@@ -16,6 +16,8 @@
 #define SHORTEST_HOLE_NS (150 * NS_PER_MS)
 /* Even RAPL moves only once a millisecond: the standard deviation of its value's age. */
 #define COUNTER_AGE_S 0.0003
+/* A span of a counter may set a peak if its length is known to within this part. */
+#define PEAK_TOLERANCE 0.07
 
 bool shape_init(struct shape *shape, int64_t origin_ns, int64_t history_ns)
 {
@@ -212,12 +214,30 @@ static void add_unseen(const struct analysis *analysis, const struct response *r
     segment->detail.spread_w *= (float)sqrt(1 - usual_s / period_s);
 }
 
+/*
+ * Two reads of a counter that are close together, or were held up, can show any power. A rise then
+ * counts only as far as it is certain.
+ */
+static double peak_of(const struct analysis *analysis, const struct sample *sample)
+{
+    const struct channel *channel = analysis->channel;
+    const struct response *response = &sample->response;
+    double span_s = response->period_s;
+    double slack_s = sqrt(12) * fmax(COUNTER_AGE_S, channel->batch_ns ? 0 : response->timing_s);
+    if (response->shape != RESPONSE_COUNTER || channel->period_ns > 0 ||
+        slack_s <= PEAK_TOLERANCE * span_s)
+        return sample->power_w;
+    double least_w = sample->power_w * span_s / (span_s + slack_s);
+    return fmin(sample->power_w, fmax(least_w, analysis->shape.power_w));
+}
+
 /* `cell_ns` is the time that the sample stands for. If that is its whole period, it is a mean. */
 static void lay(struct analysis *analysis, const struct sample *sample, int64_t end_ns,
                 int64_t cell_ns, bool is_mean, double late_s)
 {
     struct shape *shape = &analysis->shape;
-    widen_range(shape, sample->power_w);
+    double peak_w = peak_of(analysis, sample);
+    widen_range(shape, peak_w);
     if (!shape_has_power(shape))
         shape_gap(analysis, end_ns - cell_ns - NS_PER_US); /* The period was rounded. */
     else if (end_ns - cell_ns - shape_end_ns(shape) >
@@ -226,7 +246,7 @@ static void lay(struct analysis *analysis, const struct sample *sample, int64_t 
         bridge_hole(analysis, end_ns - cell_ns, sample->power_w);
 
     struct cell cell = {*sample, shape_end_ns(shape), .end_ns = end_ns};
-    struct segment segment = {end_ns, sample->power_w, sample->power_w,
+    struct segment segment = {end_ns, sample->power_w, peak_w,
                               .detail = learn_detail(analysis, sample)};
     if (sample->response.shape != RESPONSE_COUNTER)
         add_unseen(analysis, &sample->response, late_s, &segment);

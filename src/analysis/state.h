@@ -94,6 +94,8 @@ struct counter_source {
     struct updates updates;
     uint64_t fell_from; /* Its value before a reset, until it is there again; or 0. */
     int64_t found_ns;   /* A stamped counter's first update; or 0. */
+    int64_t took_ns;    /* The latest read that was used. */
+    int rereads;        /* How many reads since then were held up. */
     bool seeking;       /* The first value has no time yet. */
     bool frozen;
 };

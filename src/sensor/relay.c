@@ -68,7 +68,15 @@ static int read_energy(const struct relay_client *relay, struct relayed_counter 
              counter->dram ? "cpu=false&dram=true" : "cpu=true&dram=false", cpu);
 
     struct reply reply = {0};
+    int64_t began_ns = system_clock.now_ns();
     int error = relay_call(&relay->address, request, timeout_ns, &reply);
+    /* An age says little if its reply was held up. */
+    int64_t took_ns = system_clock.now_ns() - began_ns;
+    if (!error && counter->time_ns != 0 && took_ns > FRESH_NS && took_ns < timeout_ns / 2) {
+        text_free(&reply.bytes);
+        reply = (struct reply){0};
+        error = relay_call(&relay->address, request, timeout_ns - took_ns, &reply);
+    }
     const char *entry = value_member(reply.body, cpu);
     const char *energy = value_member(entry, counter->dram ? "dram_energy_uj" : "cpu_energy_uj");
     uint64_t energy_uj = 0, age_us = 0;

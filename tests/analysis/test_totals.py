@@ -72,6 +72,25 @@ def test_a_counter_read_that_is_held_up_is_no_disagreement(board):
         assert scenario.run().warnings == []
 
 
+def steady_cpu(seed, duration_s, preempted_share=0):
+    scenario = Scenario(RAPL, seed)
+    scenario.do("preempt", preempted_share)
+    scenario.hold(100, 0)
+    scenario.open().hold(100, duration_s)
+    return scenario.run(after_w=None).total
+
+
+def test_a_cpu_read_that_is_held_up_is_not_misdated():
+    totals = [steady_cpu(seed, 1.5, preempted_share=0.02) for seed in range(100)]
+    assert max(map(miss, totals)) <= 0.002 and coverage(totals) == 1
+    assert max(total.peak_power_w for total in totals) < 110
+
+
+def test_a_stop_just_after_a_cpu_read_makes_no_peak():
+    totals = [steady_cpu(seed, 1.5 + seed % 10 * 5e-4) for seed in range(100)]
+    assert max(total.peak_power_w for total in totals) < 110
+
+
 def test_the_counter_sets_the_level_where_readings_keep_missing_the_load():
     scenario = Scenario("nobuffer", jitter_ms=0).open()
     for _ in range(3000):

@@ -196,6 +196,8 @@ static void obey(const char *verb, double number, const char *text, int64_t now_
         rival_ns = now_ns;
     } else if (strcmp(verb, "starve") == 0) {
         virtual_starve(now_ns + (int64_t)number);
+    } else if (strcmp(verb, "preempt") == 0) {
+        virtual_preempt(number);
     } else if (strcmp(verb, "wall") == 0) {
         virtual_step_wall_clock((int64_t)number);
     } else if (strcmp(verb, "replay") == 0) {

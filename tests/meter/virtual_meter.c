@@ -8,9 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define LONGEST_PREEMPTION_NS (60 * NS_PER_MS)
+
 static const struct world *world;
 static int64_t time_ns = 1000 * NS_PER_S, wall_offset_ns = 1800000000 * NS_PER_S;
 static int64_t act_ns, starved_until_ns;
+static double preempted_share;
+static bool is_polling, is_acting;
 
 static int64_t now_ns(void)
 {
@@ -22,21 +26,18 @@ static int64_t wall_ns(void)
     return time_ns + wall_offset_ns;
 }
 
-const struct clock virtual_clock = {now_ns, wall_ns};
-
 /* Returns early if `wake` is signalled. */
 static void pass(int64_t end_ns, struct wakeup *wake)
 {
-    static bool acting;
     unsigned seen = wake ? wakeup_count(wake) : 0;
     /* A driver call made by the world is another process's, and takes none of our time. */
-    if (acting)
+    if (is_acting)
         return;
     while (act_ns <= end_ns) {
         time_ns = max_ns(time_ns, act_ns);
-        acting = true;
+        is_acting = true;
         act_ns = world->act(time_ns);
-        acting = false;
+        is_acting = false;
         if (wake && wakeup_count(wake) != seen)
             return;
     }
@@ -51,6 +52,37 @@ void virtual_pass(int64_t end_ns)
 static void spend_ns(int64_t length_ns)
 {
     virtual_pass(time_ns + length_ns);
+}
+
+static void maybe_preempt(void)
+{
+    static unsigned short seed[3] = {4, 5, 6};
+    if (preempted_share == 0 || !is_polling || is_acting)
+        return;
+    /* The time is mixed in, so that scripts differ in which of their reads are hit. */
+    seed[1] ^= (unsigned short)(time_ns / NS_PER_US);
+    if (erand48(seed) >= preempted_share)
+        return;
+    spend_ns((int64_t)(erand48(seed) * LONGEST_PREEMPTION_NS));
+    is_polling = false;
+    if (world->before_poll)
+        world->before_poll();
+    is_polling = true;
+}
+
+static int64_t preemptible_now_ns(void)
+{
+    maybe_preempt();
+    int64_t read_ns = time_ns;
+    maybe_preempt();
+    return read_ns;
+}
+
+const struct clock virtual_clock = {preemptible_now_ns, wall_ns};
+
+void virtual_preempt(double share)
+{
+    preempted_share = share;
 }
 
 void virtual_begin(const struct world *given)
@@ -80,8 +112,10 @@ static int64_t poll_tracks(joules_meter *meter)
     int64_t due_ns = NEVER;
     if (world->before_poll)
         world->before_poll();
+    is_polling = true;
     for (size_t i = 0; i < meter->all_track_count; i++)
         due_ns = min_ns(due_ns, track_poll(&meter->all_tracks[i]));
+    is_polling = false;
     return due_ns;
 }
 
