@@ -17,6 +17,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#define HELD_UP_NS (5 * COUNTER_PERIOD_NS)
 #define LAZY_NS (20 * NS_PER_S)
 #define LOSSY_NS (30 * NS_PER_S)
 #define CLOSE_NS (5 * NS_PER_S)
@@ -313,6 +314,10 @@ static void take_same(struct analysis *analysis, const struct reading *reading)
 void level_take(struct analysis *analysis, const struct reading *reading)
 {
     struct level *level = &analysis->level;
+    /* A call that was stopped, as by Ctrl-Z, has no date. One that is always so slow must do. */
+    level->was_held_up = reading->took_ns > HELD_UP_NS && !level->was_held_up;
+    if (level->was_held_up)
+        return;
     bool first = level->latest.read_ns == 0;
     if (!first && reading->value == level->latest.ticks) {
         take_same(analysis, reading);

@@ -250,6 +250,10 @@ static void lay(struct analysis *analysis, const struct sample *sample, int64_t 
                               .detail = learn_detail(analysis, sample)};
     if (sample->response.shape != RESPONSE_COUNTER)
         add_unseen(analysis, &sample->response, late_s, &segment);
+    /* A counter that went unread gives a hole's energy, but says nothing of its parts. */
+    else if (analysis->channel->period_ns == 0 && !analysis->channel->batch_ns &&
+             cell_ns > LONGEST_HOLE_NS)
+        segment.detail.range_w = INFINITY;
     if (shape_has_power(shape) &&
         end_ns - cell_ns - shape_end_ns(shape) > (is_mean ? cell_ns / 2 : 0)) {
         struct segment held = segment;

@@ -168,8 +168,9 @@ struct level {
     int64_t hole_end_ns;
     int64_t probed_ns; /* When it was last followed for a moment, to see whether they do. */
     bool lossy;
-    bool was_low;   /* The last count was lower than the readings allow. */
-    bool surprised; /* A count has differed from the readings by more than its timing explains. */
+    bool was_held_up; /* The last call took so long that it was left out. */
+    bool was_low;     /* The last count was lower than the readings allow. */
+    bool surprised;   /* A count has differed from the readings by more than its timing explains. */
 
     /* ---- correction.c: what the counts do to the curve ---- */
     bool anchored; /* The counts since the last break form a chain, which ends with `anchor`. */

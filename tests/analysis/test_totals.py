@@ -4,7 +4,7 @@ import math
 
 import pytest
 from loads import RAPL, stepped_run
-from scenario import Scenario, coverage, miss, miss_j
+from scenario import IDLE_W, Scenario, coverage, miss, miss_j
 
 SEEDS = range(20)
 
@@ -74,7 +74,7 @@ def test_a_counter_read_that_is_held_up_is_no_disagreement(board):
 
 def steady_cpu(seed, duration_s, preempted_share=0):
     scenario = Scenario(RAPL, seed)
-    scenario.do("preempt", preempted_share)
+    scenario.do("preempt", 60e6, preempted_share)
     scenario.hold(100, 0)
     scenario.open().hold(100, duration_s)
     return scenario.run(after_w=None).total
@@ -89,6 +89,26 @@ def test_a_cpu_read_that_is_held_up_is_not_misdated():
 def test_a_stop_just_after_a_cpu_read_makes_no_peak():
     totals = [steady_cpu(seed, 1.5 + seed % 10 * 5e-4) for seed in range(100)]
     assert max(total.peak_power_w for total in totals) < 110
+
+
+def test_a_counter_read_that_is_stopped_moves_no_energy():
+    for seed in range(40):
+        scenario = Scenario("datacenter:call_ms=40", seed)
+        scenario.hold(400, 0)
+        scenario.open().do("preempt", 2e9, 0.01)
+        scenario.train(0.12, 80, {"work": (1, 400)}, named=False)
+        scenario.do("preempt", 0, 0)
+        steps = [step for step in scenario.run(after_w=None).steps if step.complete]
+        assert max(map(miss, steps)) < 0.12
+
+
+def test_steps_between_two_distant_cpu_reads_are_not_taken_to_be_alike():
+    scenario = Scenario(RAPL)
+    scenario.hold(IDLE_W, 0)
+    scenario.open().do("starve", 2e9)
+    scenario.hold(IDLE_W, 0.3)
+    scenario.train(0.13, 20, named=False)
+    assert coverage(scenario.run().steps) >= 0.95
 
 
 def test_the_counter_sets_the_level_where_readings_keep_missing_the_load():

@@ -197,7 +197,7 @@ static void obey(const char *verb, double number, const char *text, int64_t now_
     } else if (strcmp(verb, "starve") == 0) {
         virtual_starve(now_ns + (int64_t)number);
     } else if (strcmp(verb, "preempt") == 0) {
-        virtual_preempt(number);
+        virtual_preempt(strtod(text, NULL), (int64_t)number);
     } else if (strcmp(verb, "wall") == 0) {
         virtual_step_wall_clock((int64_t)number);
     } else if (strcmp(verb, "replay") == 0) {

@@ -8,12 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define LONGEST_PREEMPTION_NS (60 * NS_PER_MS)
-
 static const struct world *world;
 static int64_t time_ns = 1000 * NS_PER_S, wall_offset_ns = 1800000000 * NS_PER_S;
 static int64_t act_ns, starved_until_ns;
-static double preempted_share;
+static double preempted_share, longest_preemption_ns;
 static bool is_polling, is_acting;
 
 static int64_t now_ns(void)
@@ -63,7 +61,7 @@ static void maybe_preempt(void)
     seed[1] ^= (unsigned short)(time_ns / NS_PER_US);
     if (erand48(seed) >= preempted_share)
         return;
-    spend_ns((int64_t)(erand48(seed) * LONGEST_PREEMPTION_NS));
+    spend_ns((int64_t)(erand48(seed) * longest_preemption_ns));
     is_polling = false;
     if (world->before_poll)
         world->before_poll();
@@ -80,8 +78,9 @@ static int64_t preemptible_now_ns(void)
 
 const struct clock virtual_clock = {preemptible_now_ns, wall_ns};
 
-void virtual_preempt(double share)
+void virtual_preempt(double share, int64_t longest_ns)
 {
+    longest_preemption_ns = (double)longest_ns;
     preempted_share = share;
 }
 

@@ -30,7 +30,7 @@ void virtual_pass(int64_t end_ns);
 void virtual_starve(int64_t end_ns);
 /* Takes the processor from the sampler just before or after that share of its reads of the clock.
  */
-void virtual_preempt(double share);
+void virtual_preempt(double share, int64_t longest_ns);
 void virtual_step_wall_clock(int64_t step_ns);
 
 /*
