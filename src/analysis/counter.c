@@ -53,6 +53,21 @@ void count_add(struct analysis *analysis, int64_t from_ns, struct moment to, dou
         shape_add(analysis, &(struct sample){to.time_ns, (float)(energy_j / span_s), response}, 0);
 }
 
+bool count_must_reread(struct analysis *analysis, const struct reading *reading)
+{
+    struct counter_source *counter = &analysis->counter;
+    bool is_dated_by_read =
+        analysis->channel->period_ns == 0 || analysis->channel->counter_on_trial;
+    if (is_dated_by_read && counter->rereads < MOST_REREADS &&
+        reading->took_ns > HELD_UP_NS + 3 * counter->took_ns) {
+        counter->rereads++;
+        return true;
+    }
+    counter->rereads = 0;
+    counter->took_ns = reading->took_ns;
+    return false;
+}
+
 int64_t count_step_ns(const struct analysis *analysis)
 {
     return is_watched(analysis) ? EXACT_WATCHED_STEP_NS : EXACT_STEP_NS;
@@ -118,38 +133,22 @@ static void take_same(struct analysis *analysis, int64_t now_ns)
     }
 }
 
-/*
- * On a busy machine the thread can lose its processor during a read, and the value may then be from
- * any moment of that time. Such a read is made again.
- */
-static bool must_reread(struct analysis *analysis, const struct reading *reading)
-{
-    struct counter_source *counter = &analysis->counter;
-    if (analysis->channel->period_ns == 0 && counter->rereads < MOST_REREADS &&
-        reading->took_ns > HELD_UP_NS + 3 * counter->took_ns) {
-        counter->rereads++;
-        return true;
-    }
-    counter->rereads = 0;
-    counter->took_ns = reading->took_ns;
-    return false;
-}
-
 void counter_take(struct analysis *analysis, const struct reading *reading, bool begins)
 {
     struct counter_source *counter = &analysis->counter;
     int64_t now_ns = reading_middle_ns(reading), period_ns = analysis->channel->period_ns;
     if (begins || (counter->frozen && reading->value != counter->last.ticks)) {
         begin(analysis, reading);
-        must_reread(analysis, reading);
+        count_must_reread(analysis, reading);
         return;
     }
     /* Before the run, a first value that was held up can simply be replaced. */
     bool replaces = counter->rereads > 0 && counter->took_ns == 0 && now_ns < analysis->start_ns;
-    if (must_reread(analysis, reading))
+    if (count_must_reread(analysis, reading))
         return;
     if (replaces) {
-        counter->last = (struct count){reading->value, {now_ns, unsure_ns(reading)}, now_ns};
+        counter->last = (struct count){
+            reading->value, {reading->time_ns, unsure_ns(reading)}, reading->time_ns};
         return;
     }
     if (reading->value == counter->last.ticks) {

@@ -15,6 +15,12 @@ bool count_may_have_lapped(const struct analysis *analysis, const struct count *
 /* Extends the curve with the energy counted between two times. */
 void count_add(struct analysis *analysis, int64_t from_ns, struct moment to, double energy_j);
 
+/*
+ * On a busy machine the thread can lose its processor during a read, and the value may then be from
+ * any moment of that time. Such a read is made again.
+ */
+bool count_must_reread(struct analysis *analysis, const struct reading *reading);
+
 /* The time between reads of a counter that is current at each. */
 int64_t count_step_ns(const struct analysis *analysis);
 

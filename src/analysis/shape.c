@@ -216,19 +216,22 @@ static void add_unseen(const struct analysis *analysis, const struct response *r
 
 /*
  * Two reads of a counter that are close together, or were held up, can show any power. A rise then
- * counts only as far as it is certain.
+ * counts only as far as it is certain, or has lasted.
  */
 static double peak_of(const struct analysis *analysis, const struct sample *sample)
 {
-    const struct channel *channel = analysis->channel;
     const struct response *response = &sample->response;
     double span_s = response->period_s;
-    double slack_s = sqrt(12) * fmax(COUNTER_AGE_S, channel->batch_ns ? 0 : response->timing_s);
-    if (response->shape != RESPONSE_COUNTER || channel->period_ns > 0 ||
-        slack_s <= PEAK_TOLERANCE * span_s)
+    /* A batch's ends have stamps. It is only its inside that has no times. */
+    double timing_s = analysis->channel->batch_ns
+                          ? 0
+                          : fmaxf(response->timing_s, analysis->shape.response.timing_s);
+    double slack_s = sqrt(12) * fmax(COUNTER_AGE_S, timing_s);
+    if (response->shape != RESPONSE_COUNTER || slack_s <= PEAK_TOLERANCE * span_s)
         return sample->power_w;
     double least_w = sample->power_w * span_s / (span_s + slack_s);
-    return fmin(sample->power_w, fmax(least_w, analysis->shape.power_w));
+    double lasting_w = fmin(analysis->shape.power_w, analysis->shape.earlier_w);
+    return fmin(sample->power_w, fmax(least_w, lasting_w));
 }
 
 /* `cell_ns` is the time that the sample stands for. If that is its whole period, it is a mean. */

@@ -109,6 +109,8 @@ void unproven_take_count(struct analysis *analysis, const struct reading *readin
         count_from(unproven, ticks, now_ns);
         return;
     }
+    if (count_must_reread(analysis, reading))
+        return;
     /* The run must end, as it starts, at a change whose time is known. */
     if (ticks != unproven->seen_ticks && (now_ns < stop_ns || unproven->last.read_ns >= stop_ns))
         take_change(analysis, ticks, now_ns);
@@ -145,7 +147,8 @@ void unproven_plan(const struct analysis *analysis, struct request requests[SOUR
     int64_t step_ns = at_edge                        ? EDGE_STEP_NS
                       : doubted || unproven->stepped ? TRIAL_STEP_NS
                                                      : count_step_ns(analysis);
-    requests[SOURCE_COUNTER] = (struct request){unproven->last.read_ns + step_ns};
+    requests[SOURCE_COUNTER] =
+        (struct request){analysis->counter.rereads > 0 ? 0 : unproven->last.read_ns + step_ns};
     /* Each value of the counter has a sample just before it. */
     if (doubted)
         requests[power_source(analysis)] =

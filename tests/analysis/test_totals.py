@@ -83,23 +83,12 @@ def steady_cpu(seed, duration_s, preempted_share=0):
 def test_a_cpu_read_that_is_held_up_is_not_misdated():
     totals = [steady_cpu(seed, 1.5, preempted_share=0.02) for seed in range(100)]
     assert max(map(miss, totals)) <= 0.002 and coverage(totals) == 1
-    assert max(total.peak_power_w for total in totals) < 110
+    assert all(total.complete and total.peak_power_w < 110 for total in totals)
 
 
 def test_a_stop_just_after_a_cpu_read_makes_no_peak():
     totals = [steady_cpu(seed, 1.5 + seed % 10 * 5e-4) for seed in range(100)]
     assert max(total.peak_power_w for total in totals) < 110
-
-
-def test_a_counter_read_that_is_stopped_moves_no_energy():
-    for seed in range(40):
-        scenario = Scenario("datacenter:call_ms=40", seed)
-        scenario.hold(400, 0)
-        scenario.open().do("preempt", 2e9, 0.01)
-        scenario.train(0.12, 80, {"work": (1, 400)}, named=False)
-        scenario.do("preempt", 0, 0)
-        steps = [step for step in scenario.run(after_w=None).steps if step.complete]
-        assert max(map(miss, steps)) < 0.12
 
 
 def test_steps_between_two_distant_cpu_reads_are_not_taken_to_be_alike():

@@ -57,8 +57,8 @@ static void maybe_preempt(void)
     static unsigned short seed[3] = {4, 5, 6};
     if (preempted_share == 0 || !is_polling || is_acting)
         return;
-    /* The time is mixed in, so that scripts differ in which of their reads are hit. */
-    seed[1] ^= (unsigned short)(time_ns / NS_PER_US);
+    /* The time and the share are mixed in, so that trials differ in which reads are hit. */
+    seed[1] ^= (unsigned short)(time_ns / NS_PER_US + llround(preempted_share * 1e6));
     if (erand48(seed) >= preempted_share)
         return;
     spend_ns((int64_t)(erand48(seed) * longest_preemption_ns));

@@ -203,3 +203,9 @@ def test_the_sample_of_stored_readings_stays_readable(cli):
     stored, again = report(cli, path), report(cli, "--reanalyse", path)
     assert (again["steps"], again["complete"], again["warnings"]) == (7, True, [])
     assert again["total_energy_j"] == pytest.approx(stored["total_energy_j"], abs=stored["error_j"])
+
+
+def test_a_counter_call_that_was_stopped_moves_no_energy(cli):
+    steps = table(cli, "steps", "--reanalyse", SAMPLES / "stopped.jsonl")
+    powers_w = [float(step["energy_j"]) / float(step["duration_s"]) for step in steps]
+    assert len(steps) > 20 and powers_w == pytest.approx([400] * len(steps), rel=0.03)

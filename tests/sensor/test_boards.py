@@ -34,6 +34,16 @@ def test_totals_and_windows_follow_a_changing_load(machine, measure, platform):
     assert (run["complete"], codes(run, warnings_only=True)) == (True, [])
 
 
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_sampler_that_is_preempted_keeps_its_bound_and_makes_no_peak(machine, measure, platform):
+    draw = PLATFORMS[platform](machine)
+    machine.set_load(1, -5)
+    for trial in range(20):
+        run = measure(2 + trial * 0.0131, preempt=0.02 + trial * 0.0005)
+        assert abs(run["energy_j"] - draw.busy_w * run["duration_s"]) <= run["error_j"]
+        assert run["complete"] and run["peak_power_w"] < 1.3 * draw.busy_w
+
+
 # ---- Jetson ----
 
 

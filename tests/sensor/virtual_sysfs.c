@@ -1,7 +1,8 @@
 /*
  * Measures a live sysfs tree on a virtual clock, and prints the figures as one JSON object.
  * Usage: virtual_sysfs DURATION_S STARVED_FROM_S STARVED_UNTIL_S [KEY VALUE]...
- * The key "span" asks for the total of "FROM_S UNTIL_S" as well; others are the meter's options.
+ * The key "span" asks for the total of "FROM_S UNTIL_S" as well, and "preempt" gives the share for
+ * virtual_preempt(). Others are the meter's options.
  */
 #include "base/duration.h"
 #include "base/json.h"
@@ -41,6 +42,7 @@ static void add_run(struct text *out)
     meter_summarise(meter, &run, results);
     add_result(out, &run.total);
     json_text(out, "scope", run.scope);
+    json_number(out, "duration_s", run.total.duration_s, 9);
     json_number(out, "wait_s", seconds(virtual_clock.now_ns() - stop_ns), 6);
     json_begin_object(out, "devices");
     for (size_t i = 0; i < meter->device_count; i++) {
@@ -81,7 +83,10 @@ int main(int argc, char **argv)
     joules_config *config = NULL;
     joules_config_new(&config);
     for (int i = 4; i + 1 < argc; i += 2)
-        if (strcmp(argv[i], "span") != 0 && joules_config_set(config, argv[i], argv[i + 1]) != 0)
+        if (strcmp(argv[i], "preempt") == 0)
+            virtual_preempt(strtod(argv[i + 1], NULL), 60 * NS_PER_MS);
+        else if (strcmp(argv[i], "span") != 0 &&
+                 joules_config_set(config, argv[i], argv[i + 1]) != 0)
             return 2;
 
     live_sysfs_clock = virtual_clock.now_ns;
