@@ -95,8 +95,10 @@ def finish(process):
 
 
 def test_eight_ranks_read_the_driver_once_and_print_one_summary(cli, simulate):
-    sim = simulate("datacenter*4")
-    ranks = [start_rank(cli, rank, 8, "--require", "gpu") for rank in range(8)]
+    first_sim = simulate("datacenter*4")
+    ranks = [start_rank(cli, 0, 8, "--require", "gpu")]
+    others_sim = simulate("datacenter*4")  # The same boards, whose calls are counted apart.
+    ranks += [start_rank(cli, rank, 8, "--require", "gpu") for rank in range(1, 8)]
     wait_until(lambda: len(record(cli, 0, "sample")) > 2)
     outputs = [finish(process) for process in reversed(ranks)]
 
@@ -107,7 +109,8 @@ def test_eight_ranks_read_the_driver_once_and_print_one_summary(cli, simulate):
     assert [start.get("left_to_other_ranks") for start in starts] == [None] + [["gpu"]] * 7
     ends = [record(cli, rank, "session_end")[0] for rank in range(8)]
     assert [(end["warnings"], end["estimated_energy_j"]) for end in ends] == [([], None)] * 8
-    assert sim.calls(0, "counter") <= 3, "one rank reads it at the start and the end"
+    for kind in ("counter", "buffer"):
+        assert first_sim.calls(0, kind) > 0 and others_sim.calls(0, kind) == 0
 
 
 def test_every_rank_measures_and_reports_when_asked(cli, simulate):

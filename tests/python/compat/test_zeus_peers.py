@@ -97,6 +97,13 @@ def test_values_types_exceptions_and_warnings(both):
     assert their_short["value"] == "{0: 0.0, 1: 0.0}"
     assert min(ast.literal_eval(short["value"]).values()) > 0
     assert [text.split(",")[0] for text in short["warnings"]] == their_short["warnings"]
+    assert {k: (theirs[k], ours[k]) for k in theirs if theirs[k] != ours[k]} == {}
+
+
+def test_values_of_the_power_and_temperature_monitors(both):
+    # Without a counter, whose corrections depend on timing, our power is exactly the sensor's.
+    runs = both(SCRIPT, "monitor_calls", boards="datacenter:counter=0*2", noise_w=0)
+    theirs, ours = (json.loads(output(process)) for process, _ in runs)
     theirs[BEFORE_THE_START]["value"] = theirs[BEFORE_THE_START]["value"].replace("0.0", "nan")
     for call in (BEFORE_THE_START, "~power.get_energy(0, time.time())"):
         assert "reaches beyond the time" in ours[call]["warnings"].pop()

@@ -73,6 +73,10 @@ CALLS = """
     gpus.set_gpu_locked_clocks(1, 900, 1200), gpus.reset_gpu_locked_clocks(1)
     gpus.set_persistence_mode(1, True), gpus.get_persistence_mode(1)
     get_soc()
+    sim.fault(1, "lost") or gpus.get_instant_power_usage(1)
+"""
+MONITOR_CALLS = """
+    wait_for_samples()
     PowerMonitor([])
     PowerMonitor(power_domains=["x"])
     power.get_power(), power.get_power(0), power.gpu_indices, power.update_period
@@ -83,7 +87,6 @@ CALLS = """
     temperature.get_temperature(), temperature.update_period
     ~temperature.get_temperature_timeline()
     power.stop(), power.stop(), temperature.stop(), power.get_power()
-    sim.fault(1, "lost") or gpus.get_instant_power_usage(1)
 """
 ATTRIBUTES = ("gpu_indices", "cpu_indices", "soc_is_present", "sync_with", "log_file")
 
@@ -122,7 +125,7 @@ def shape(value):
     return type(value).__name__
 
 
-def calls():
+def calls(lines=CALLS):
     from zeus.device import get_gpus, get_soc  # noqa: F401
     from zeus.monitor import PowerMonitor, TemperatureMonitor, ZeusMonitor
 
@@ -136,6 +139,11 @@ def calls():
         time.sleep(seconds)
         return monitor.end_window("w", False, **options)
 
+    def wait_for_samples():
+        while not (power.get_power() and temperature.get_temperature()):
+            time.sleep(0.05)
+        time.sleep(0.5)
+
     def shortest_window():
         return min((window(0) for _ in range(10)), key=lambda result: result.total_energy)
 
@@ -146,7 +154,7 @@ def calls():
         return Path("logs/log.csv").read_text()
 
     seen, names = {}, {**globals(), **locals()}
-    for number, call in enumerate(line.strip() for line in CALLS.strip().splitlines()):
+    for number, call in enumerate(line.strip() for line in lines.strip().splitlines()):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
@@ -159,6 +167,10 @@ def calls():
         outcome["warnings"] = sorted(text for text in first_sentences if "SYS_ADMIN" not in text)
         seen[f"{call} #{number}" if call in seen else call] = outcome
     return seen
+
+
+def monitor_calls():
+    return calls(MONITOR_CALLS)
 
 
 def energies():
