@@ -182,7 +182,7 @@ static enum read_status poll_value(struct reader *reader, enum source source)
 
 static void call_source(struct reader *reader, enum source source, int64_t now_ns)
 {
-    reader->calls[source].last_ns = now_ns;
+    reader->called_ns = reader->calls[source].last_ns = now_ns;
     reader->calls[source].count++;
     enum read_status status = source == SOURCE_BUFFER ? drain(reader) : poll_value(reader, source);
     if (status != READ_OK)

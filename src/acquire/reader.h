@@ -19,6 +19,7 @@ struct reader {
     void *context;
     struct request requests[SOURCE_COUNT];
     atomic_bool aside;
+    _Atomic int64_t called_ns; /* When the latest call began. */
 
     /* The rest starts zeroed, and is the reader's own. */
     struct calls {

@@ -198,10 +198,6 @@ int64_t ledger_tick(joules_meter *meter)
     struct ledger *ledger = &meter->ledger;
     const struct listener *listener = &meter->listener;
     int64_t now_ns = meter->run.clock->now_ns();
-    for (size_t i = 0; i < meter->device_count && !meter->finished; i++)
-        if (track_stalled(meter->tracks[i], now_ns))
-            track_warn_stalled(meter->tracks[i]);
-
     pthread_mutex_lock(&ledger->lock);
     advance(meter, true);
     renew_credit(meter, now_ns);

@@ -59,15 +59,16 @@ static void *run_ledger(void *argument)
 {
     joules_meter *meter = argument;
     struct sampler *sampler = meter->sampler;
-    while (!sampler->stop_ledger) {
-        int64_t began_ns = system_clock.now_ns();
-        int64_t due_ns = max_ns(ledger_tick(meter), began_ns);
-        wakeup_wait(&sampler->stopping, 0, due_ns);
-        /* A driver call that was stopped along with this thread, in the tick or after it, has not
-         * hung. */
+    for (int64_t due_ns = NEVER; !sampler->stop_ledger;) {
+        /* A driver call that was stopped along with this thread has not hung. */
         int64_t now_ns = system_clock.now_ns();
-        if (now_ns - due_ns > OVERSLEPT_NS)
+        if (now_ns - OVERSLEPT_NS > due_ns)
             meter->run.resumed_ns = now_ns;
+        for (size_t i = 0; i < meter->device_count && !meter->finished; i++)
+            if (track_stalled(meter->tracks[i], now_ns))
+                track_warn_stalled(meter->tracks[i]);
+        due_ns = max_ns(ledger_tick(meter), now_ns);
+        wakeup_wait(&sampler->stopping, 0, due_ns);
     }
     return NULL;
 }

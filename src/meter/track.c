@@ -107,17 +107,22 @@ void track_free(struct track *track)
 
 static void poll_memory(struct track *track, int64_t now_ns)
 {
-    if (!track->run->memory_power || now_ns < track->memory_due_ns)
+    /* The last poll takes the curve to the end of the run. */
+    bool is_last =
+        track->state == ANALYSIS_DONE && track->run->stop_ns != NEVER && track->memory.points;
+    if (!track->run->memory_power ||
+        !(is_last || (track->state == ANALYSIS_LIVE && now_ns >= track->memory_due_ns)))
         return;
     double power_w = 0;
     enum read_status status = port_power(track->port, POWER_MEMORY, &power_w);
     track->memory_due_ns = status == READ_UNSUPPORTED ? NEVER : now_ns + MEMORY_POLL_NS * 9 / 10;
     if (status != READ_OK || !(power_w > 0 && power_w <= track->port->channel.max_power_w))
         return;
+    int64_t end_ns = min_ns(is_last ? NEVER : now_ns, track->run->stop_ns);
     pthread_mutex_lock(&track->lock);
     if (track->memory.points ||
         curve_init(&track->memory, now_ns - MEMORY_POLL_NS, track->run->history_ns))
-        curve_append(&track->memory, &(struct segment){now_ns, power_w, power_w});
+        curve_append(&track->memory, &(struct segment){end_ns, power_w, power_w});
     pthread_mutex_unlock(&track->lock);
 }
 
@@ -133,8 +138,7 @@ int64_t track_poll(struct track *track)
         publish(track);
         pthread_mutex_unlock(&track->lock);
     }
-    if (track->state == ANALYSIS_LIVE)
-        poll_memory(track, now_ns);
+    poll_memory(track, now_ns);
     track->busy_since_ns = 0;
     return track->state > ANALYSIS_DOWN ? NEVER : min_ns(due_ns, now_ns + STALL_NS);
 }
@@ -142,7 +146,9 @@ int64_t track_poll(struct track *track)
 bool track_stalled(struct track *track, int64_t now_ns)
 {
     int64_t since_ns = track->busy_since_ns;
-    return since_ns != 0 && now_ns - max_ns(since_ns, track->run->resumed_ns) > STALL_NS;
+    /* A poll of many slow calls is still being answered. */
+    int64_t heard_ns = max_ns(track->reader.called_ns, track->run->resumed_ns);
+    return since_ns != 0 && now_ns - max_ns(since_ns, heard_ns) > STALL_NS;
 }
 
 bool track_passed(struct track *track, int64_t time_ns, int64_t now_ns)

@@ -20,7 +20,7 @@ sys.stdin.read()
 
 @pytest.fixture
 def scrape(cli, simulate):
-    sim = simulate("datacenter*3")
+    sim = simulate("datacenter:counter=0*3")  # A counter's corrections depend on the scheduler.
     for gpu, power_w in enumerate((200, 400, 500)):
         sim.set_power(power_w, gpu)
 

@@ -30,7 +30,6 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
         self.discovery = {}  # Overrides.
         self.controls = []
         self.drawn_s = time.monotonic
-        self.readings = 0
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *exception):
@@ -61,7 +60,6 @@ class Zeusd(socketserver.ThreadingUnixStreamServer):
         time.sleep(duration_s)
 
     def energy(self, cpu, wanted):
-        self.readings += 1
         now_s = self.drawn_s() + RESTING_SHARE * time.monotonic()
         return {
             f"{part}_energy_uj": (

@@ -123,13 +123,15 @@ def test_counters_that_can_be_read_directly_are(cli, sysfs, path):
 
 
 @pytest.mark.parametrize("settings", [{}, {"chunked": True}], ids=str)
-def test_zeusd(path, client, measure, settings):
+def test_zeusd(path, client, measure, tmp_path, settings):
     client["env"]["ZEUSD_SOCK_PATH"] = client["env"].pop("JOULES_SOCKET")
 
     def await_readings():
-        """Until the client has each of the three counters, and has gone on to ask for another."""
-        before = zeusd.readings
-        wait_until(lambda: zeusd.readings > before + 3)
+        """Until every curve has passed the present, as a sample in the record shows."""
+        record = tmp_path / "run.jsonl"
+        start_ns = wait_until(lambda: rows(record))[0]["analysis"]["start_ns"]
+        now_s = (time.monotonic_ns() - start_ns) / 1e9
+        wait_until(lambda: any(row["elapsed_s"] > now_s for row in rows(record, "sample")))
 
     def draw_between_readings():
         await_readings()
@@ -138,7 +140,7 @@ def test_zeusd(path, client, measure, settings):
 
     with Zeusd(path, **settings) as zeusd:
         zeusd.rest()
-        end, _ = measure(draw_between_readings)
+        end, _ = measure(draw_between_readings, "--interval", "0.1")
     truth_j = {"package-0": 70, "package-0/dram": 14, "package-1": 42}
     assert end["complete"] and by_id(end, "energy_j") == pytest.approx(truth_j, rel=0.01)
 

@@ -121,6 +121,8 @@ def test_energy_at_constant_power_keeps_its_edges_and_is_not_extrapolated():
     memory_w = monitor.get_power(power_domain="memory_average")[0]
     memory_j = monitor.get_energy(start + 0.1, start + 0.3, "memory_average")[0]
     assert close_to(memory_j, 0.2 * memory_w)
+    memory_j = monitor.get_energy(start + 0.4, start + 0.6, "memory_average")[0]
+    assert close_to(memory_j, 0.2 * memory_w), "up to the stop"
     assert 0.6 * 300 <= monitor.get_energy(0, float("inf"))[0] <= lasted_s * 300
     for span in [(0, 1), (start + 900, start + 999), (start + 0.3, start + 0.1)]:
         assert math.isnan(monitor.get_energy(*span)[0])
