@@ -13,7 +13,14 @@ import cli_harness
 import pytest
 from cli_harness import has_ended, rows
 from paths import ROOT
-from serve_harness import GROUP, MEMBER, Endpoint, as_user, needs_root, two_sockets
+from serve_harness import (
+    GROUP,
+    MEMBER,
+    Endpoint,
+    as_user,
+    needs_root,
+    two_live_sockets,
+)
 
 PACKAGING = ROOT / "packaging"
 
@@ -30,16 +37,16 @@ def unit_command(name, socket_path):
 @needs_root
 @pytest.mark.parametrize("relay_unit", ["joules-relay.service", "joules-relay-controls.conf"])
 def test_the_units_work_with_the_privileges_that_they_give(cli, public, sysfs, relay_unit):
-    path, powercap = public / "relay.sock", two_sockets(sysfs)
+    path = public / "relay.sock"
     confined = ["setpriv", "--regid", str(GROUP), "--clear-groups", "--bounding-set", "-all"]
-    with powercap.running():
-        relay = cli.spawn(
-            [*confined, "--no-new-privs", cli.binary, *unit_command(relay_unit, path)]
-        )
-        relay.err.expect(b"2 CPU zones")
-        binary, user = as_user(cli, public, MEMBER, path)
-        exporter = cli.spawn([binary, *unit_command("joules-exporter.service", path)], **user)
-        page = Endpoint(exporter).scrape()
+    relay = cli.spawn(
+        [*confined, "--no-new-privs", cli.binary, *unit_command(relay_unit, path)],
+        env={**cli.env, **two_live_sockets(sysfs)},
+    )
+    relay.err.expect(b"2 CPU zones")
+    binary, user = as_user(cli, public, MEMBER, path)
+    exporter = cli.spawn([binary, *unit_command("joules-exporter.service", path)], **user)
+    page = Endpoint(exporter).scrape()
     assert page.values("joules_device_info", sensor="relay") == [1, 1, 1]
     assert sum(page.values("joules_power_watts")) == pytest.approx(180, rel=0.2)
 

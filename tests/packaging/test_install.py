@@ -47,7 +47,8 @@ def libdir(prefix):
 @pytest.fixture
 def check_figures(simulate, env):
     """Runs an example on boards that draw a steady 500 W between them."""
-    simulate("datacenter:idle_w=400,datacenter:idle_w=100", noise_w=0)
+    # They have no counter, since its corrections depend on the scheduler.
+    simulate("datacenter:counter=0:idle_w=400,datacenter:counter=0:idle_w=100", noise_w=0)
 
     def check(program):
         lines = dict(line.split(": ") for line in run(program, env=env).splitlines())
