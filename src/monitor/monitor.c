@@ -68,7 +68,7 @@ static bool take_windows(struct monitor *monitor)
     struct view *view = &monitor->view;
     uint64_t before = view->window_count;
     int64_t settled_ns = joules_meter_settled_ns(view->meter);
-    while (view_next_end_ns(view) <= settled_ns &&
+    while (!monitor->write_error && view_next_end_ns(view) <= settled_ns &&
            (!monitor->options.count || view->window_count < monitor->options.count)) {
         view_advance(view);
         if (!monitor->on_screen)

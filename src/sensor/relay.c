@@ -26,6 +26,8 @@
 #define FRESH_NS (5 * NS_PER_MS)
 
 enum { COUNTER_LIMIT = 128 };
+/* The meter's first read, and those with which it may replace that one. */
+enum { FIRST_READS = 3 };
 
 struct relayed_counter {
     uint64_t cpu; /* The relay's number for the package. */
@@ -33,7 +35,9 @@ struct relayed_counter {
     uint64_t energy_uj; /* The relay's latest. */
     int64_t time_ns;    /* When the relay read it; 0 before the first. */
     int64_t age_ns;
-    uint64_t ticks; /* What we report: that, brought forward to the time of the call. */
+    double rate_uj_per_ns; /* Between its latest two readings; or 0. */
+    int reads;             /* By the meter, up to FIRST_READS. */
+    uint64_t ticks;        /* What we report: that, brought forward to the time of the call. */
 };
 
 struct relay_client {
@@ -47,9 +51,11 @@ static void advance(struct relayed_counter *counter, uint64_t energy_uj, int64_t
     int64_t time_ns = system_clock.now_ns() - age_ns;
     if (counter->time_ns == 0 || energy_uj < counter->energy_uj) {
         counter->ticks = energy_uj; /* The meter sees a restart as a reset. */
-    } else if (energy_uj > counter->energy_uj) {
-        double share = (double)age_ns / (double)max_ns(time_ns - counter->time_ns, REPEAT_NS);
-        double since_uj = fmin((double)(energy_uj - counter->energy_uj) * share, 1e12);
+    } else if (energy_uj > counter->energy_uj || counter->reads < FIRST_READS) {
+        if (energy_uj > counter->energy_uj)
+            counter->rate_uj_per_ns = (double)(energy_uj - counter->energy_uj) /
+                                      (double)max_ns(time_ns - counter->time_ns, REPEAT_NS);
+        double since_uj = fmin(counter->rate_uj_per_ns * (double)age_ns, 1e12);
         uint64_t ticks = energy_uj + (uint64_t)since_uj;
         counter->ticks = ticks > counter->ticks ? ticks : counter->ticks;
     }
@@ -227,9 +233,19 @@ static enum read_status relay_read_counter(void *state, size_t handle, size_t ro
     struct relay_client *relay = state;
     if (route > 0)
         return READ_UNSUPPORTED;
-    if (read_energy(relay, &relay->counters[handle], READ_TIMEOUT_NS) != 0)
+    struct relayed_counter *counter = &relay->counters[handle];
+    int error = read_energy(relay, counter, READ_TIMEOUT_NS);
+    /* An old first value would add energy from before the run, and there is no power to bring it
+     * forward by. */
+    if (!error && counter->reads < FIRST_READS && counter->rate_uj_per_ns == 0 &&
+        counter->age_ns > FRESH_NS) {
+        sleep_until_ns(counter->time_ns + REPEAT_NS + NS_PER_MS);
+        error = read_energy(relay, counter, READ_TIMEOUT_NS);
+    }
+    counter->reads += counter->reads < FIRST_READS;
+    if (error)
         return READ_FAILED;
-    *ticks = relay->counters[handle].ticks;
+    *ticks = counter->ticks;
     return READ_OK;
 }
 

@@ -265,7 +265,7 @@ def test_a_reader_that_has_gone_ends_it(cli, simulate):
 
 @pytest.mark.darwin_too
 def test_a_reader_that_is_stuck_does_not_hold_off_term(cli, simulate):
-    sim = simulate("datacenter*64")
+    sim = simulate("datacenter*64", free_calls=True)
     job = cli.start("monitor", "--json", "-w", "0.01")
     wait_until(lambda: sim.calls(0, "other") > 100)
     job.terminate()
