@@ -213,9 +213,15 @@ class PowerMonitor:
         return math.nan if energy_j is None else energy_j
 
     def _memory_energy_j(self, index: int, start_s: float, end_s: float) -> float:
+        end_s = min(end_s, self._start_s + self._meter.summary(wait=False).duration_s)
+        if start_s > end_s:
+            return math.nan
         energy_j = 0.0
         for until_s, power_w in self._points(PowerDomain.MEMORY_AVERAGE, index, start_s):
             until_s = min(until_s, end_s)
             energy_j += (power_w or 0.0) * (until_s - start_s)
             start_s = until_s
+        if start_s < end_s:  # The latest reading holds until the next.
+            latest_w = self._sampled(PowerDomain.MEMORY_AVERAGE).nearest(None) or {}
+            energy_j += latest_w.get(index, math.nan) * (end_s - start_s)
         return energy_j

@@ -114,7 +114,11 @@ def test_energy_at_constant_power_keeps_its_edges_and_is_not_extrapolated():
     assert eventually(lambda: monitor.get_power(power_domain="memory_average"))
     start = time.time()
     time.sleep(0.6)
+    now = time.time()
+    assert close_to(monitor.get_energy(now - 0.05, now, "memory_average")[0], 0.05 * 36)
     monitor.stop()
+    after = time.time()
+    assert math.isnan(monitor.get_energy(after, after + 1, "memory_average")[0])
     lasted_s = time.time() - before
     for domain in (None, *DOMAINS[:2]):
         assert close_to(monitor.get_energy(start + 0.1, start + 0.43, domain)[0], 99)
