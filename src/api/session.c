@@ -2,6 +2,7 @@
 
 #include "meter/meter.h"
 #include "meter/results.h"
+#include "meter/window.h"
 
 /*
  * Curves grow in bursts, up to half a second apart. Read at their end, a counter's age would vary
@@ -34,6 +35,12 @@ void session_mark_incomplete(joules_meter *meter)
 void session_mark_tuned(joules_meter *meter)
 {
     meter->limit_tuned = true;
+}
+
+void session_set_edge_delay(joules_window *step, int64_t delay_ns)
+{
+    if (step)
+        step->edge_delay_ns = delay_ns;
 }
 
 bool session_is_modelled(const joules_meter *meter)

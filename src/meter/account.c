@@ -137,7 +137,12 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
     const joules_result *total = window->results;
     const struct cover *cover = account->covers;
     struct time_range range = {window->start_ns, window->end_ns};
-    account->joined += cover->count > 0 && cover->ranges[cover->count - 1].end_ns == range.start_ns;
+    bool joins = cover->count > 0 && cover->ranges[cover->count - 1].end_ns == range.start_ns;
+    account->joined += joins;
+    double delay_j = window_delay_j(window, total), sensor_error_j = total->error_j - delay_j;
+    if (!joins)
+        account->ends_delay_j += account->last_delay_j + delay_j;
+    account->last_delay_j = delay_j;
     int64_t before_ns = account->duration_ns;
     account_cover_window(meter, window, range, &account->duration_ns, &account->plain_j);
     double part = (double)(account->duration_ns - before_ns) /
@@ -150,7 +155,7 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
         return;
     /* No fit will come back to time that has been sealed. */
     if (window->is_incomplete)
-        adjustment_add(&account->sealed, (struct adjustment){.flaw_j = part * total->error_j});
+        adjustment_add(&account->sealed, (struct adjustment){.flaw_j = part * sensor_error_j});
     /*
      * The latest fit already covers the part of a window that was open then, unless the window came
      * late.
@@ -159,7 +164,7 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
     double unfitted = 1;
     if (!window->is_late && range.start_ns < fitted_ns)
         unfitted = fmax(0, seconds(range.end_ns - fitted_ns)) / fmax(1e-9, total->duration_s);
-    double error_j = window->device == ALL_DEVICES ? part * total->error_j : total->error_j;
+    double error_j = window->device == ALL_DEVICES ? part * sensor_error_j : sensor_error_j;
     adjustment_add(&account->since, (struct adjustment){part * unfitted * shift_j, error_j});
 }
 

@@ -31,6 +31,9 @@ struct account {
     int64_t start_ns, duration_ns;
     double plain_j;
     bool measured, incomplete;
+    /* A late edge between two windows moves nothing out, so only those at the ends of a chain do.
+     */
+    double ends_delay_j, last_delay_j;
 
     /* Sums over windows, with overlap repeated. Their ratios share out the energy. */
     double windows_j, complete_j, with_units_j;

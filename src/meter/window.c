@@ -50,7 +50,9 @@ int window_begin(joules_meter *meter, const char *text, int64_t number, uint64_t
     /* One by one, because GCC clears a struct of this size with a slow string instruction. */
     window->meter = meter;
     window->name = name;
-    window->own_name = name == &meter->names.other ? strdup(text) : NULL;
+    window->edge_delay_ns = 0;
+    if (text)
+        window->own_name = name == &meter->names.other ? strdup(text) : NULL;
     atomic_init(&window->end_ns, WINDOW_OPEN);
     window->previous_ns = atomic_load_explicit(&name->ended_ns, RELAXED);
     window->number = number;
@@ -160,7 +162,8 @@ void window_unref(joules_window *window)
         free(window->notes);
         free(window->results);
     }
-    free(window->own_name);
+    if (!window->gap)
+        free(window->own_name);
     free(window);
 }
 
@@ -180,6 +183,7 @@ void window_measure(joules_window *window, int64_t end_ns, const struct sharpene
     for (size_t i = 0; i <= window->meter->device_count; i++) {
         joules_result *result = i == 0 ? total : devices ? &devices[i - 1] : NULL;
         if (result) {
+            result->error_j += window_delay_j(window, result);
             result->units = units;
             result->energy_per_unit_j = units > 0 ? result->energy_j / units : NAN;
         }

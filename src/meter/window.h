@@ -3,7 +3,10 @@
 #define JOULES_METER_WINDOW_H
 
 #include "analysis/sharpen.h"
+#include "base/duration.h"
 #include "meter/measure.h"
+
+#include <math.h>
 
 /* Values of `end_ns` that are not times. */
 #define WINDOW_OPEN INT64_MAX
@@ -40,7 +43,10 @@ struct window_notes {
 struct joules_window {
     joules_meter *meter;
     struct name *name;
-    char *own_name; /* Its text, if `name` is the shared one for names past the limit. */
+    union {
+        char *own_name;        /* Its text, if `name` is the shared one for names past the limit. */
+        int64_t edge_delay_ns; /* Instead, for a step: how late its edges may have been seen. */
+    };
     int64_t start_ns;
     _Atomic int64_t end_ns;
     union {
@@ -71,7 +77,13 @@ _Static_assert(sizeof(joules_window) <= 120, "glibc takes a lock to recycle larg
 
 static inline const char *window_name(const joules_window *window)
 {
-    return window->own_name ? window->own_name : window->name->text;
+    return !window->gap && window->own_name ? window->own_name : window->name->text;
+}
+
+/* The part of a result's bound that is for energy which late edges may have moved in or out. */
+static inline double window_delay_j(const joules_window *window, const joules_result *result)
+{
+    return window->gap ? seconds(window->edge_delay_ns) * fmax(0, result->peak_power_w) : 0;
 }
 
 /* A step has a gap and no text. A time of NEVER stands for now, here and in window_end(). */

@@ -26,6 +26,7 @@ struct log {
     struct stat identity;
     bool is_stderr;
     off_t offset;
+    int64_t written_after_ns; /* When we last found nothing new. */
     /* The bytes before the offset. They change if the file is truncated, even if it has regrown. */
     char tail[TAIL_BYTES];
     size_t tail_bytes;
@@ -40,7 +41,7 @@ static bool same_file(const struct stat *a, const struct stat *b)
 static void restart(struct log *log)
 {
     if (log->offset > 0)
-        accounting_feed(log->accounting, STEP_STDOUT, "\n", 1);
+        accounting_feed(log->accounting, STEP_STDOUT, "\n", 1, log->written_after_ns);
     log->offset = 0;
     log->tail_bytes = 0;
     log->mid_line = false;
@@ -84,7 +85,8 @@ static void feed(struct log *log, const char *bytes, size_t length)
     while (log->mid_line && skipped < length && bytes[skipped] != '\n' && bytes[skipped] != '\r')
         skipped++;
     log->mid_line = skipped == length;
-    accounting_feed(log->accounting, STEP_STDOUT, bytes + skipped, length - skipped);
+    accounting_feed(log->accounting, STEP_STDOUT, bytes + skipped, length - skipped,
+                    log->written_after_ns);
 }
 
 /* True if there may be more at once. */
@@ -112,10 +114,14 @@ static bool read_file(struct log *log)
 /* A file that was rotated away is read to its end before its successor. */
 static bool read_log(struct log *log)
 {
+    int64_t now_ns = joules_now_ns();
     struct stat current;
     bool replaced =
         stat(log->path, &current) == 0 && (log->fd < 0 || !same_file(&current, &log->identity));
-    return (log->fd >= 0 && read_file(log)) || (replaced && open_file(log) == 0);
+    bool more = (log->fd >= 0 && read_file(log)) || (replaced && open_file(log) == 0);
+    if (!more)
+        log->written_after_ns = now_ns;
+    return more;
 }
 
 static void show_step(void *context, const struct step_marker *marker, const char *suffix)

@@ -8,6 +8,7 @@
 
 #include "base/duration.h"
 #include "process/output_guard.h"
+#include "process/system.h"
 #include "render/message.h"
 
 #include <errno.h>
@@ -33,8 +34,10 @@ struct child_stream {
     struct output_queue *queue;
     bool in_use;
     bool failed;
-    bool caught_up; /* The last read found nothing. */
+    bool caught_up;  /* The last read found nothing. */
+    bool is_watched; /* New output would end our wait. */
     uint64_t read_bytes, read_limit;
+    int64_t written_after_ns; /* Nothing that is still unread can be older. */
 };
 
 struct passthrough {
@@ -48,6 +51,7 @@ struct passthrough {
     bool messages_go_apart;      /* That one does not lead to our stderr. */
     int64_t message_since_ns;
     int64_t exit_ns;
+    int64_t turn_ns, awake_ns; /* The clock, and main_thread_awake_ns(), as the last turn began. */
 };
 
 static bool same_place(int a, int b)
@@ -110,12 +114,27 @@ static void read_stream(struct passthrough *pass, int i)
         return;
     char *bytes = stream->queue->filling + stream->queue->queued_bytes;
     output_pipe_mirror(stream->pipe);
-    size_t count = output_pipe_read(stream->pipe, bytes, room < READ_BYTES ? room : READ_BYTES);
+    size_t capacity = room < READ_BYTES ? room : READ_BYTES;
+    size_t count = output_pipe_read(stream->pipe, bytes, capacity);
     stream->caught_up = count == 0;
     stream->queue->queued_bytes += count;
     stream->read_bytes += count;
     if (count > 0)
-        accounting_feed(pass->accounting, i, bytes, count);
+        accounting_feed(pass->accounting, i, bytes, count, stream->written_after_ns);
+    if (count < capacity)
+        stream->written_after_ns = pass->turn_ns;
+}
+
+/* Output would have woken us, so it has waited only for as long as we were busy or held up. */
+static void begin_turn(struct passthrough *pass)
+{
+    int64_t now_ns = joules_now_ns(), awake_ns = main_thread_awake_ns();
+    int64_t asleep_ns = max_ns(0, now_ns - pass->turn_ns - (awake_ns - pass->awake_ns));
+    for (int i = 0; i < STREAMS; i++)
+        if (pass->streams[i].is_watched)
+            pass->streams[i].written_after_ns += asleep_ns;
+    pass->turn_ns = now_ns;
+    pass->awake_ns = awake_ns;
 }
 
 static void handle_write_error(struct passthrough *pass, int i)
@@ -176,6 +195,7 @@ static void pump(void *context, struct job_turn *turn)
 {
     struct passthrough *pass = context;
     wakeup_fd_clear(&pass->written);
+    begin_turn(pass);
     for (int i = 0; i < STREAMS; i++) {
         handle_write_error(pass, i);
         read_stream(pass, i);
@@ -185,11 +205,11 @@ static void pump(void *context, struct job_turn *turn)
     turn->holds_messages = true;
     turn->fds[STREAMS] = pass->written.fd;
     for (int i = 0; i < STREAMS; i++) {
-        const struct child_stream *stream = &pass->streams[i];
+        struct child_stream *stream = &pass->streams[i];
         if (stream->in_use)
             send_stream(pass->accounting, stream->queue, i);
-        bool wanted = is_reading(stream) && output_queue_room(stream->queue) > 0;
-        turn->fds[i] = wanted ? stream->pipe->read_fd : -1;
+        stream->is_watched = is_reading(stream) && output_queue_room(stream->queue) > 0;
+        turn->fds[i] = stream->is_watched ? stream->pipe->read_fd : -1;
     }
 }
 

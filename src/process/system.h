@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/ioctl.h>
 
 /* Two joined stream sockets that no command inherits. Returns false with errno set. */
@@ -17,6 +18,9 @@ void pipe_widen(int fd, int bytes);
 
 /* Takes the lowest free descriptor with one that can be neither read nor written. */
 void descriptor_reserve(void);
+
+/* How long the main thread has run, or waited for a processor where the system counts that. */
+int64_t main_thread_awake_ns(void);
 
 /* Changes what ps shows of this process, and overwrites its arguments. */
 void process_rename(const char *name);

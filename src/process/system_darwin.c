@@ -1,5 +1,7 @@
 #include "process/system.h"
 
+#include "base/duration.h"
+
 #include <crt_externs.h>
 #include <fcntl.h>
 #include <libproc.h>
@@ -8,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 bool socket_pair(int ends[2])
@@ -48,6 +51,13 @@ void descriptor_reserve(void)
 }
 
 /* Only the arguments can be changed: the kernel keeps the executable's name. */
+int64_t main_thread_awake_ns(void)
+{
+    struct timespec ran = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ran);
+    return ran.tv_sec * NS_PER_S + ran.tv_nsec;
+}
+
 void process_rename(const char *name)
 {
     char **argv = *_NSGetArgv();

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <pty.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -28,6 +29,18 @@ void pipe_widen(int fd, int bytes)
 void descriptor_reserve(void)
 {
     open("/", O_PATH | O_CLOEXEC);
+}
+
+int64_t main_thread_awake_ns(void)
+{
+    static int fd = -1;
+    if (fd < 0)
+        fd = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
+    char text[64] = "", *rest = NULL;
+    if (fd < 0 || pread(fd, text, sizeof text - 1, 0) <= 0)
+        return 0;
+    int64_t ran_ns = strtoll(text, &rest, 10);
+    return ran_ns + strtoll(rest, NULL, 10);
 }
 
 static size_t command_line_length(void)

@@ -51,9 +51,12 @@ void accounting_use_rule(struct step_accounting *accounting, step_rule *rule, vo
 void accounting_start(struct step_accounting *accounting, joules_meter *meter,
                       struct step_display display, struct step_listener listener);
 
-/* Scans bytes that were read just now. */
+/*
+ * Scans bytes that were read just now. They may have waited since `written_after_ns`, which widens
+ * the bounds of the steps that they begin and end.
+ */
 void accounting_feed(struct step_accounting *accounting, enum step_stream stream, const char *bytes,
-                     size_t length);
+                     size_t length, int64_t written_after_ns);
 
 /* Says that the output is being left unread, so that the next burst is not the program's fault. */
 void accounting_note_backlog(struct step_accounting *accounting);

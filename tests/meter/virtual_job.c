@@ -81,7 +81,7 @@ static void obey(const char *verb, int64_t number, const char *text)
     else if (strcmp(verb, "fault") == 0)
         nvsim_fault((int)number, text);
     else if (strcmp(verb, "print") == 0)
-        accounting_feed(steps, STEP_STDOUT, text, strlen(text));
+        accounting_feed(steps, STEP_STDOUT, text, strlen(text), virtual_clock.now_ns());
     else if (strcmp(verb, "scrape") == 0)
         metrics_page(metrics, &answer);
     else if (strcmp(verb, "stop") == 0)

@@ -318,6 +318,29 @@ def test_slow_reader_holds_back_only_its_own_stream_and_loses_nothing(cli, tmp_p
     assert job.wait(PATIENCE_S) == 0
 
 
+BLOCKED_STEPS = """
+import itertools, os, select, time
+for step in itertools.count(1):
+    if not select.select([], [1], [], 0.5)[1]:
+        break
+    os.write(1, f"step {step} loss 1.5\\n".encode().ljust(4096, b"\\n"))
+    time.sleep(0.06 * (step < 10))
+os.write(2, b"blocked\\n")
+os.read(0, 1)
+"""
+
+
+def test_the_bound_allows_for_a_line_that_waited_behind_a_slow_reader(cli, simulate, tmp_path):
+    simulate(STEADY)
+    job = cli.start("wrap", "-o", "r.jsonl", *python(BLOCKED_STEPS))
+    job.err.expect(rb"blocked\n")
+    job.stdin.close()
+    job.out.rest()
+    assert job.wait(PATIENCE_S) == 0
+    errors_j = [row["error_j"] for row in rows(tmp_path / "r.jsonl", "step")]
+    assert max(errors_j) >= 0.5 * 400 and min(errors_j) < 0.03 * 400
+
+
 @pytest.mark.darwin_too
 def test_term_ends_a_job_whose_reader_has_stalled(cli):
     job = cli.start("wrap", *python(BLOCKED_WRITER))

@@ -61,9 +61,28 @@ def test_with_a_command_nothing_is_intercepted(cli, simulate, tmp_path):
     assert job.wait(PATIENCE_S) == 5
     steps = rows(tmp_path / "r.jsonl", "step")
     assert [row["step"] for row in steps] == [2, 3, 4, 5, 6]
-    assert cli_harness.mean_step_error(sim, steps, tmp_path / "ends") <= 0.02
+    cli_harness.check_steps(sim, tmp_path / "r.jsonl", tmp_path / "ends")
     assert len(SUFFIX.findall(job.err.rest())) == 5
     assert b"energy" not in (tmp_path / "late.log").read_bytes()
+
+
+def test_the_bound_allows_for_a_line_that_was_read_late(cli, log):
+    def write_unseen(path, text):
+        attached.job.send_signal(signal.SIGSTOP)
+        wait_until(lambda: process_state(attached.job.pid) == "T")
+        append(path, text)
+        time.sleep(0.5)
+        attached.job.send_signal(signal.SIGCONT)
+
+    attached = Attached(cli, log)
+    attached.get_going()
+    attached.next_step(write_unseen)
+    for _ in range(6):
+        attached.next_step()
+    attached.finish()
+    errors_j = [row["error_j"] for row in rows(attached.record, "step")[-7:]]
+    late_j = 0.5 * 400
+    assert min(errors_j[:2]) >= late_j > 4 * min(errors_j[2:])
 
 
 def test_history_is_skipped(cli, log):

@@ -5,6 +5,7 @@
 #include "steps/accounting.h"
 #include "virtual_meter.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -23,6 +24,7 @@ static struct scene {
     struct text messages;
     double shown_j[MOST_STEPS]; /* By the step's number, as are the gaps. */
     int64_t gaps[MOST_STEPS];
+    joules_result results[MOST_STEPS];
     double last_loss;
 } scene;
 
@@ -47,7 +49,8 @@ static void hear_metric(void *context, const char *name, double value)
 
 static void hear_step(void *context, joules_window *settled, int64_t number, int64_t gap)
 {
-    (void)context, (void)settled;
+    (void)context;
+    assert_int_equal(joules_window_peek(settled, &scene.results[number], NULL), 0);
     scene.gaps[number] = gap;
 }
 
@@ -84,11 +87,17 @@ static void work(double power_w, int64_t duration_ns)
         virtual_run(scene.meter, min_ns(accounting_update(scene.accounting), end_ns));
 }
 
-static void print_step(int number)
+static void read_step(int number, int64_t waited_ns)
 {
     char line[64];
     int length = snprintf(line, sizeof line, "step %d loss=%d.5\n", number, number);
-    accounting_feed(scene.accounting, STEP_STDOUT, line, (size_t)length);
+    accounting_feed(scene.accounting, STEP_STDOUT, line, (size_t)length,
+                    session_now_ns(scene.meter) - waited_ns);
+}
+
+static void print_step(int number)
+{
+    read_step(number, 0);
 }
 
 static void a_line_is_held_until_it_gets_the_energy_of_the_time_before_it(void **state)
@@ -129,12 +138,60 @@ static void a_burst_is_one_interval_and_gets_advice(void **state)
     assert_non_null(strstr(text_string(&scene.messages), "flush it"));
 }
 
+/* Steps of 800 J, one of whose lines is read when 120 J of the next has been spent. */
+static joules_mean run_with_a_late_line(int late_number)
+{
+    const int64_t waited_ns = 300 * NS_PER_MS;
+    for (int number = 1; number <= 6; number++) {
+        work(400, STEP_NS - (number - 1 == late_number) * waited_ns);
+        work(400, (number == late_number) * waited_ns);
+        read_step(number, (number == late_number) * waited_ns);
+    }
+    work(400, STEP_NS);
+
+    for (int number = 2; number <= 6; number++) {
+        joules_result step = scene.results[number];
+        bool is_moved = number == late_number || number - 1 == late_number;
+        assert_float_equal(fabs(step.energy_j - 800), is_moved * 120, 8);
+        assert_float_equal(step.error_j, is_moved * 120, 16);
+        assert_true(fabs(step.energy_j - 800) <= step.error_j);
+    }
+    joules_mean mean;
+    assert_int_equal(joules_meter_mean(scene.meter, NULL, &mean), 0);
+    assert_true(fabs(mean.energy_j - 800) <= mean.error_j);
+    assert_null(mean.cause);
+    return mean;
+}
+
+static void a_line_that_was_read_late_widens_its_two_steps_but_not_the_mean(void **state)
+{
+    (void)state;
+    assert_true(run_with_a_late_line(3).error_j < 8);
+}
+
+static void a_first_line_that_was_read_late_widens_the_mean(void **state)
+{
+    (void)state;
+    assert_float_equal(run_with_a_late_line(1).error_j, 120.0 / 5, 8);
+}
+
+static void a_last_line_that_was_read_late_widens_the_mean(void **state)
+{
+    (void)state;
+    assert_float_equal(run_with_a_late_line(6).error_j, 120.0 / 5, 8);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(
             a_line_is_held_until_it_gets_the_energy_of_the_time_before_it, start, end),
         cmocka_unit_test_setup_teardown(a_burst_is_one_interval_and_gets_advice, start, end),
+        cmocka_unit_test_setup_teardown(
+            a_line_that_was_read_late_widens_its_two_steps_but_not_the_mean, start, end),
+        cmocka_unit_test_setup_teardown(a_first_line_that_was_read_late_widens_the_mean, start,
+                                        end),
+        cmocka_unit_test_setup_teardown(a_last_line_that_was_read_late_widens_the_mean, start, end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,7 +5,7 @@ import socket
 import sys
 
 import pytest
-from cli_harness import SUFFIX, WORKLOADS, fields, mean_step_error, rows
+from cli_harness import SUFFIX, WORKLOADS, check_steps, fields, rows
 
 pytestmark = pytest.mark.frameworks
 
@@ -64,7 +64,5 @@ def test_steps_of_a_real_run(cli, simulate, tmp_path, record_property, name):
     assert [(row["step"], row["step_gap"]) for row in steps] == [
         (n, 1) for n in range(2, STEPS + 1)
     ]
-    error = mean_step_error(sim, steps, tmp_path / "ends")
-    record_property("mean_step_error", error)
-    assert error <= 0.02
+    record_property("mean_step_error", check_steps(sim, tmp_path / "r.jsonl", tmp_path / "ends"))
     assert bool(SUFFIX.search(result.stdout + result.stderr)) == plain_lines

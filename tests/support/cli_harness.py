@@ -61,13 +61,27 @@ def rows(path, kind=None):
     return [row for row in map(json.loads, lines) if kind in (None, row["type"])]
 
 
-def mean_step_error(sim, steps, ends_path):
-    """Against the driver's truth between the times that the workload noted itself."""
+def check_steps(sim, record, ends_path):
+    """
+    Each step must be within 2% of the truth, and end at the line that the workload printed.
+
+    The scheduler can hold up any line, so energy is judged between the record's own edges, and
+    promptness by the best edge. Returns the mean error between the times that the workload noted.
+    """
     ends_ns = dict(map(int, line.split()) for line in ends_path.read_text().splitlines())
-    errors = []
-    for row in steps:
-        true_j = sim.true_energy_j(ends_ns[row["step"] - row["step_gap"]], ends_ns[row["step"]])
-        errors.append(abs(row["energy_j"] / true_j - 1))
+    zero_ns = rows(record, "session_start")[0]["analysis"]["start_ns"]
+    delays_s, errors = [], []
+    for row in rows(record, "step"):
+        if row["step"] - 1 not in ends_ns:
+            continue
+        start_ns = zero_ns + round(row["start_s"] * 1e9)
+        end_ns = start_ns + round(row["duration_s"] * 1e9)
+        true_j = sim.true_energy_j(start_ns, end_ns)
+        assert abs(row["energy_j"] / true_j - 1) <= 0.02, (row, true_j)
+        noted_ns = ends_ns[row["step"] - 1], ends_ns[row["step"]]
+        delays_s += [(start_ns - noted_ns[0]) / 1e9, (end_ns - noted_ns[1]) / 1e9]
+        errors.append(abs(row["energy_j"] / sim.true_energy_j(*noted_ns) - 1))
+    assert 0 <= min(delays_s) <= 0.007, delays_s  # 2% of a step.
     return sum(errors) / len(errors)
 
 
