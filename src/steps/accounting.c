@@ -27,7 +27,7 @@
 enum { MAX_METRICS = 32, SUFFIX_BYTES = 128, BUNCHED_LINES_FOR_ADVICE = 2, KEPT_READS = 64 };
 
 /* When some output was read, and how long it may have waited for that. */
-struct arrival {
+struct output_read {
     int64_t time_ns, delay_ns;
 };
 
@@ -59,7 +59,7 @@ struct step_accounting {
 
     /* The scanner may report a marker long after it came. Of older reads, only the worst is kept.
      */
-    struct arrival reads[KEPT_READS];
+    struct output_read reads[KEPT_READS];
     size_t read_count;
     int64_t older_delay_ns;
 
@@ -148,7 +148,7 @@ static void close_burst(struct step_accounting *accounting)
 static int64_t delay_of_read_ns(const struct step_accounting *accounting, int64_t time_ns)
 {
     for (size_t age = 1; age <= KEPT_READS && age <= accounting->read_count; age++) {
-        struct arrival read = accounting->reads[(accounting->read_count - age) % KEPT_READS];
+        struct output_read read = accounting->reads[(accounting->read_count - age) % KEPT_READS];
         if (read.time_ns <= time_ns)
             return read.delay_ns;
     }
@@ -242,10 +242,10 @@ void accounting_feed(struct step_accounting *accounting, enum step_stream stream
     if (accounting->finished)
         return;
     int64_t now_ns = session_now_ns(accounting->meter);
-    struct arrival *read = &accounting->reads[accounting->read_count++ % KEPT_READS];
+    struct output_read *read = &accounting->reads[accounting->read_count++ % KEPT_READS];
     accounting->older_delay_ns = max_ns(accounting->older_delay_ns, read->delay_ns);
-    *read =
-        (struct arrival){now_ns, now_ns - clamp_ns(written_after_ns, accounting->start_ns, now_ns)};
+    *read = (struct output_read){now_ns,
+                                 now_ns - clamp_ns(written_after_ns, accounting->start_ns, now_ns)};
     accounting->idle_due_ns = now_ns + SCANNER_IDLE_NS;
     step_scanner_feed(accounting->scanner, stream, bytes, length, now_ns);
 }

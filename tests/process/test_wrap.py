@@ -326,6 +326,7 @@ for step in itertools.count(1):
     os.write(1, f"step {step} loss 1.5\\n".encode().ljust(4096, b"\\n"))
     time.sleep(0.06 * (step < 10))
 os.write(2, b"blocked\\n")
+os.write(1, b"end\\n")
 os.read(0, 1)
 """
 
@@ -334,9 +335,8 @@ def test_the_bound_allows_for_a_line_that_waited_behind_a_slow_reader(cli, simul
     simulate(STEADY)
     job = cli.start("wrap", "-o", "r.jsonl", *python(BLOCKED_STEPS))
     job.err.expect(rb"blocked\n")
-    job.stdin.close()
-    job.out.rest()
-    assert job.wait(PATIENCE_S) == 0
+    job.out.expect(rb"end\n")
+    finish(job)
     errors_j = [row["error_j"] for row in rows(tmp_path / "r.jsonl", "step")]
     assert max(errors_j) >= 0.5 * 400 and min(errors_j) < 0.03 * 400
 
