@@ -74,12 +74,12 @@ def test_the_results_say_what_the_energy_covers(cli, simulate, sysfs):
     powercap.add("intel-rapl:0", "package-0", 50)
     powercap.add("intel-rapl:0:0", "core", 30)
     powercap.add("intel-rapl:0:1", "dram", 5)
-    with powercap.running():
-        result, report = exported(cli, "-w0", "-r1", "--cooldown", "0min", "sleep 1")
-        assert b"Energy covers cpu,dram (2 devices)" in result.stdout
-        assert report["results"][0]["power_w"]["mean"] == pytest.approx(55, rel=0.2)
-        simulate()
-        result = cli.run(*QUICK, "-w0", "-r1", "--export-markdown", "-", "true")
+    cli.env.update(powercap.live())
+    result, report = exported(cli, "-w0", "-r1", "--cooldown", "0min", "sleep 1")
+    assert b"Energy covers cpu,dram (2 devices)" in result.stdout
+    assert report["results"][0]["power_w"]["mean"] == pytest.approx(55, rel=0.2)
+    simulate()
+    result = cli.run(*QUICK, "-w0", "-r1", "--export-markdown", "-", "true")
     for text in (result.stdout, result.stderr):
         assert b"Energy covers gpu (1 device)" in text
 

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import sys
+import time
 import urllib.request
 
 import nvsim
@@ -34,13 +35,17 @@ def test_run_leaves_the_streams_alone_and_ends_stdout_with_the_summary(matcha):
     assert summary(done.stdout)[5] >= 1
 
 
-def test_the_total_is_every_gpu_and_no_cpu(matcha, sysfs):
+def test_the_total_is_every_gpu_and_no_cpu(matcha, sim, sysfs):
     counter = make_zone(sysfs, "intel-rapl:0", "package-0")
     script = f"echo 110000000 > {counter}; {sys.executable} -S {nvsim.__file__} 300:1"
+    start_ns = time.monotonic_ns()
     done = matcha.run("run", "--output", "run.jsonl", "sh", "-c", script)
+    end_ns = time.monotonic_ns()
     energy_j, energy_wh, duration_s, mean_w, peak_w, _ = summary(done.stdout)
     end = rows(matcha.directory / "run.jsonl")[-1]
-    assert energy_j == pytest.approx(600 + 170 * (end["duration_s"] - 1), rel=0.05)
+    idle_s = (end_ns - start_ns) / 1e9 - end["duration_s"]
+    true_j = sim.true_energy_j(start_ns, end_ns) - 170 * idle_s
+    assert energy_j == pytest.approx(true_j, rel=0.05)
     assert end["total_energy_j"] == pytest.approx(sum(g["energy_j"] for g in end["gpus"]), abs=0.01)
     assert energy_wh == pytest.approx(energy_j / 3600, abs=0.006)
     assert mean_w == pytest.approx(energy_j / end["duration_s"], abs=2)

@@ -12,7 +12,7 @@ OPTIONS = ["--prometheus", "127.0.0.1:0", "--run-id", "r1", "--label", "team=a"]
 STEPS = """
 import sys, time
 for step in (10, 20, 30):
-    time.sleep(0.5)
+    time.sleep(step / 30)
     print(f"step {step} train_loss:{6 / step} train_time:500ms")
 sys.stdin.read()
 """

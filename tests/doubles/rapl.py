@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from live_sysfs import Draw, Machine
+
 # Nanojoules in one tick of the 32-bit register, which sets where `energy_uj` wraps.
 UNITS_NJ = {"intel": 61035, "amd": 15258, "server-dram": 15300, "server-psys": 10**9}
 VENDORS = {"intel": "0000", "amd": "0002", "hygon": "0009"}
@@ -89,6 +91,17 @@ class Powercap:
             due_s = min(time.monotonic() - start_s, duration_s)
             self._advance((due_s - drawn_s) * share)
             drawn_s = due_s
+
+    def live(self) -> dict[str, str]:
+        """Makes the zones draw all the time, for a process with the environment that this returns.
+
+        A counter's value is made as it is read, so a busy machine cannot make it late.
+        """
+        machine = Machine(self.root)
+        for zone in self.zones.values():
+            linked = machine.root / "class" / "powercap" / zone.directory.name / "energy_uj"
+            machine.reading(linked, "energy", Draw(zone.power_w, zone.power_w), 1e6, step_s=1e-6)
+        return machine.env
 
     @contextlib.contextmanager
     def running(self, period_s: float = 0.01):

@@ -11,7 +11,7 @@ from cli_harness import PATIENCE_S, fields, number, python, rows, warnings
 from live_sysfs import Machine
 from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_CUMULATIVE
 from otlp_collector import REJECTED, Collector, attributes
-from serve_harness import Page, two_live_sockets
+from serve_harness import Page, two_sockets
 
 WAITS = ["sh", "-c", "cat; exit 7"]
 STEPS = "import time\nfor n in range(3): time.sleep(0.1); print(f'step {n} loss=0.5')"
@@ -31,7 +31,7 @@ def finish(job):
 
 def test_energy_and_power_follow_the_semantic_conventions(cli, simulate, sysfs):
     simulate("datacenter:idle_w=420")
-    cli.env.update(two_live_sockets(sysfs))
+    cli.env.update(two_sockets(sysfs).live())
     collector, before_ns = Collector(cli), time.time_ns()
     job = cli.start("serve", "--otlp", collector.url, "--otlp-interval", "0.1", "-l", "rack=7")
     push = collector.await_push(

@@ -81,7 +81,7 @@ def test_a_relay_takes_up_a_driver_that_comes_late(cli, sysfs):
 
 
 def test_power_telemetry_and_health(cli, simulate):
-    sim = simulate("datacenter*2")
+    sim = simulate("datacenter:counter=0*2")  # A counter's corrections depend on the scheduler.
     sim.set_power(400, 1)
     sim.throttle(1, 0x40)
     endpoint = serve(cli)
@@ -142,11 +142,11 @@ def test_each_joule_is_in_the_counter_once(cli, simulate, sysfs):
     def kinds(page, name):
         return sorted(labels["kind"] for labels, _ in page.select(name))
 
-    with powercap.running():
-        parts, whole = (
-            page_when(serve(cli, *scope), lambda page: page.text.count("_total{") == 6)
-            for scope in ([], ["--scope", "platform"])
-        )
+    cli.env.update(powercap.live())
+    parts, whole = (
+        page_when(serve(cli, *scope), lambda page: page.text.count("_total{") == 6)
+        for scope in ([], ["--scope", "platform"])
+    )
     assert kinds(parts, ENERGY) == ["cpu", "dram", "gpu"]
     assert kinds(parts, "joules_overlapping_energy_joules_total") == ["cpu", "platform"]
     assert kinds(parts, "joules_estimated_energy_joules_total") == ["gpu"]

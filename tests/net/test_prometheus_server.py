@@ -83,36 +83,36 @@ def test_prometheus_scrapes_the_truth_and_fills_the_dashboard(cli, simulate, sys
     powercap = Powercap(sysfs)
     powercap.add("intel-rapl:0", "package-0", 120)
     powercap.add("intel-rapl:0:0", "core", 90)
-    with powercap.running():
-        node = Endpoint(cli.start("serve", "--prometheus", ":0", "--label", f"note={AWKWARD}"))
-        job = Endpoint(cli.start("wrap", "--prometheus", ":0", *python(TRAINS)))
-        instance, _ = start_prometheus(cli, [node, job])
+    cli.env.update(powercap.live())
+    node = Endpoint(cli.start("serve", "--prometheus", ":0", "--label", f"note={AWKWARD}"))
+    job = Endpoint(cli.start("wrap", "--prometheus", ":0", *python(TRAINS)))
+    instance, _ = start_prometheus(cli, [node, job])
 
-        rates_w = values(f'rate(joules_energy_joules_total{{instance="{instance}"}}[8s])')
-        print("rate():", rates_w)
-        assert rates_w == pytest.approx([120, 210, 650], rel=0.02)
-        (series,) = query(f'joules_build_info{{instance="{instance}"}}')
-        assert series["metric"]["note"] == AWKWARD
+    rates_w = values(f'rate(joules_energy_joules_total{{instance="{instance}"}}[8s])')
+    print("rate():", rates_w)
+    assert rates_w == pytest.approx([120, 210, 650], rel=0.02)
+    (series,) = query(f'joules_build_info{{instance="{instance}"}}')
+    assert series["metric"]["note"] == AWKWARD
 
-        dashboard = json.loads((ROOT / "packaging" / "grafana" / "dashboard.json").read_text())
-        expressions = [one["expr"] for panel in dashboard["panels"] for one in panel["targets"]]
-        assert len(expressions) >= 10
-        for expression in expressions:
-            for name, value in [("instance", ".*"), ("__rate_interval", "8s"), ("__range", "1m")]:
-                expression = expression.replace(f"${name}", value)
-            assert query(expression), expression
-        assert dashboard["templating"]["list"][1]["query"].startswith(
-            f"label_values({series['metric']['__name__']}, instance)"
-        )
+    dashboard = json.loads((ROOT / "packaging" / "grafana" / "dashboard.json").read_text())
+    expressions = [one["expr"] for panel in dashboard["panels"] for one in panel["targets"]]
+    assert len(expressions) >= 10
+    for expression in expressions:
+        for name, value in [("instance", ".*"), ("__rate_interval", "8s"), ("__range", "1m")]:
+            expression = expression.replace(f"${name}", value)
+        assert query(expression), expression
+    assert dashboard["templating"]["list"][1]["query"].startswith(
+        f"label_values({series['metric']['__name__']}, instance)"
+    )
 
-        (group,) = ask("rules")["groups"]
-        assert {rule["health"] for rule in group["rules"]} == {"ok"}
-        assert len(query("device:joules_energy_joules:rate5m")) == 6 and not query("ALERTS")
-        for endpoint in (node, job):
-            check = ["promtool", "check", "metrics"]
-            subprocess.run(check, input=endpoint.scrape().text.encode(), check=True)
-        sim.fault(1, "lost")
-        wait_until(lambda: query('ALERTS{alertname="JoulesSensorDown",index="1"}'))
+    (group,) = ask("rules")["groups"]
+    assert {rule["health"] for rule in group["rules"]} == {"ok"}
+    assert len(query("device:joules_energy_joules:rate5m")) == 6 and not query("ALERTS")
+    for endpoint in (node, job):
+        check = ["promtool", "check", "metrics"]
+        subprocess.run(check, input=endpoint.scrape().text.encode(), check=True)
+    sim.fault(1, "lost")
+    wait_until(lambda: query('ALERTS{alertname="JoulesSensorDown",index="1"}'))
 
 
 def test_promtool_passes_the_rules():

@@ -17,7 +17,6 @@ from serve_harness import (
     GROUP,
     Relay,
     needs_root,
-    two_live_sockets,
     two_sockets,
 )
 
@@ -95,7 +94,7 @@ def test_readings_are_50_ms_apart_however_many_ask(start, sysfs):
 
 
 def test_cpu_power(cli, start, sysfs):
-    cli.env.update(two_live_sockets(sysfs))
+    cli.env.update(two_sockets(sysfs).live())
     relay = start()
     for pause_s in (1.1, 0.3):  # After the longer one, the answer has to take two readings.
         time.sleep(pause_s)

@@ -19,7 +19,7 @@ from serve_harness import (
     Endpoint,
     as_user,
     needs_root,
-    two_live_sockets,
+    two_sockets,
 )
 
 PACKAGING = ROOT / "packaging"
@@ -41,7 +41,7 @@ def test_the_units_work_with_the_privileges_that_they_give(cli, public, sysfs, r
     confined = ["setpriv", "--regid", str(GROUP), "--clear-groups", "--bounding-set", "-all"]
     relay = cli.spawn(
         [*confined, "--no-new-privs", cli.binary, *unit_command(relay_unit, path)],
-        env={**cli.env, **two_live_sockets(sysfs)},
+        env={**cli.env, **two_sockets(sysfs).live()},
     )
     relay.err.expect(b"2 CPU zones")
     binary, user = as_user(cli, public, MEMBER, path)
@@ -120,8 +120,7 @@ class Slurm:
 
 
 def test_each_slurm_job_gets_a_record_of_its_own_gpus(cli, simulate):
-    sim, slurm = simulate("datacenter*3"), Slurm(cli)
-    sim.set_power(500, 2)
+    sim, slurm = simulate("datacenter*2,datacenter:idle_w=500"), Slurm(cli)
     gpus = {"SLURM_JOB_GPUS": "0,2", "CUDA_VISIBLE_DEVICES": "0,2", "SLURM_JOB_USER": "ada"}
     assert slurm.run("prolog", 7, **gpus) == slurm.run("prolog", 7, **gpus) == b""
     slurm.run("prolog", 8)

@@ -395,11 +395,11 @@ def test_straggler_that_never_stops_writing(cli):
 def test_cpu_steps_get_figures_too(cli, sysfs):
     tree = Powercap(sysfs)
     tree.add("intel-rapl:0", "package-0", power_w=50)
-    with tree.running():
-        job = start_echo(cli)
-        echo(job, b"step 1 loss 3.0\n", rb"3.0\n")
-        time.sleep(1)
-        power_w = int(echo(job, b"step 2 loss 2.0\n", rb"2.0" + SUFFIX.pattern)[2])
+    cli.env.update(tree.live())
+    job = start_echo(cli)
+    echo(job, b"step 1 loss 3.0\n", rb"3.0\n")
+    time.sleep(1)
+    power_w = int(echo(job, b"step 2 loss 2.0\n", rb"2.0" + SUFFIX.pattern)[2])
     assert power_w == pytest.approx(50, rel=0.2)
 
 

@@ -14,7 +14,6 @@ from serve_harness import (
     Relay,
     as_user,
     needs_root,
-    two_live_sockets,
     two_sockets,
 )
 from zeusd import Zeusd
@@ -70,7 +69,7 @@ def test_a_run_is_within_1_percent(cli, path, sysfs, measure):
 
 
 def test_other_clients_do_not_disturb_the_readings(cli, path, sysfs, client):
-    relay = Relay(cli, path, env={**cli.env, **two_live_sockets(sysfs)})
+    relay = Relay(cli, path, env={**cli.env, **two_sockets(sysfs).live()})
     job = cli.start("run", "-o", "run.jsonl", "sleep", "1.5", **client)
     while job.poll() is None:
         relay.get("/cpu/get_cumulative_energy?cpu=true&dram=true")

@@ -209,6 +209,9 @@ class Cli:
         )
         self.cleanup.enter_context(process)
         self.cleanup.callback(self._end_group, process.pid)
+        # Popen returns part of the way through exec, before the process has its arguments.
+        arguments = Path(f"/proc/{process.pid}/cmdline")
+        wait_until(lambda: has_ended(process.pid) or arguments.read_bytes())
         process.out = process.stdout and Reader(process.stdout.fileno())
         process.err = process.stderr and Reader(process.stderr.fileno())
         return process

@@ -9,7 +9,6 @@ import socket
 
 import pytest
 from cli_harness import PATIENCE_S
-from live_sysfs import Draw, Machine
 from rapl import Powercap
 
 GROUP = 64123
@@ -26,19 +25,6 @@ def two_sockets(root):
     powercap.add("intel-rapl:0:1", "dram", 20)
     powercap.add("intel-rapl:1", "package-1", 60)
     return powercap
-
-
-def two_live_sockets(root):
-    """The same, drawing all the time, for a process with the environment that this returns.
-
-    A counter's value is made as it is read, so a busy machine cannot make it late.
-    """
-    machine = Machine(root)
-    for zone in two_sockets(machine.root).zones.values():
-        draw = Draw(zone.power_w, zone.power_w)
-        linked = machine.root / "class" / "powercap" / zone.directory.name / "energy_uj"
-        machine.reading(linked, "energy", draw, 1e6, step_s=1e-6)
-    return machine.env
 
 
 def denied_view(public):

@@ -13,7 +13,7 @@ import time
 import trainer_stub
 from sdk_child import caught_warnings, close_to, in_child, raises, steady_sim, thread_count
 
-TWO = "datacenter*2"
+TWO = "datacenter:counter=0*2"  # A counter's corrections depend on the scheduler.
 
 
 @contextlib.contextmanager
@@ -101,7 +101,7 @@ def test_a_second_start_restarts_and_an_end_alone_gives_zeros():
     assert not any(name in sys.modules for name in ("torch", "transformers"))
 
 
-@in_child("datacenter,datacenter:idle_w=100")
+@in_child("datacenter:counter=0,datacenter:counter=0:idle_w=100")
 def test_gpus_have_their_physical_numbers():
     import matcha
 

@@ -204,6 +204,7 @@ def test_a_window_after_a_pause_is_fresh_and_makes_no_driver_call():
         behind_s.append(time.monotonic() - monitor._meter._run.reached_ns(0) / 1e9)
     assert sorted(behind_s)[7] < 0.1
 
+    sim.fault(0, "hang")  # The sampler can then begin one more call at most.
     counter_reads = sim.calls(0, "counter")
     with caught_warnings():
         for _ in range(200):

@@ -178,25 +178,25 @@ def client(public, tmp_path):
 
 def test_rapl_and_setters_go_through_the_relay(cli, sysfs, simulate, client, check):
     sim = simulate("datacenter:root=1")
-    with two_sockets(sysfs).running():
-        Relay(cli, client["ZEUSD_SOCK_PATH"], "--allow-controls")
-        code = """
-            result = window(ZeusMonitor(), 1)
-            assert close_to(result.cpu_energy[1], 60 * result.time, 0.25) and result.total_energy
-            assert list(result.cpu_energy) == [0, 1] and list(result.dram_energy) == [0]
-            gpus = get_gpus()
-            assert gpus.gpus[0].supports_nonblocking_setters
-            with caught_warnings() as caught:
-                gpus.set_power_management_limit(0, 400_000)
-                gpus.set_power_management_limit(0, 1, block=False)
-                gpus.set_power_management_limit(0, 300_000, block=False)
-            assert not caught
+    env = {**cli.env, **two_sockets(sysfs).live()}
+    Relay(cli, client["ZEUSD_SOCK_PATH"], "--allow-controls", env=env)
+    code = """
+        result = window(ZeusMonitor(), 1)
+        assert close_to(result.cpu_energy[1], 60 * result.time, 0.25) and result.total_energy
+        assert list(result.cpu_energy) == [0, 1] and list(result.dram_energy) == [0]
+        gpus = get_gpus()
+        assert gpus.gpus[0].supports_nonblocking_setters
+        with caught_warnings() as caught:
+            gpus.set_power_management_limit(0, 400_000)
+            gpus.set_power_management_limit(0, 1, block=False)
+            gpus.set_power_management_limit(0, 300_000, block=False)
+        assert not caught
 
-            sys.modules.update(torch=None, jax=None, cupy=None)
-            from zeus.show_env import main
-            main()
-        """
-        shown = check(code, **client).stdout
+        sys.modules.update(torch=None, jax=None, cupy=None)
+        from zeus.show_env import main
+        main()
+    """
+    shown = check(code, **client).stdout
     assert sim.limit_w(0) == 300
     assert f"CPU measurements available (Zeusd at {client['ZEUSD_SOCK_PATH']})" in shown
     for line in ["CPU IDs: [0, 1]", "DRAM available: [True, False]", "can_read_cpu: True"]:

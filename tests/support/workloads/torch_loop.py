@@ -38,6 +38,7 @@ for step in numbers:
     if style == "tqdm":
         numbers.set_postfix(loss=loss.item(), refresh=False)
     elif style == "ddp":
+        torch.distributed.barrier()  # No rank prints before the end has been noted.
         print(f"[rank {rank}] iter {step}: loss {loss.item():.4f}")
     else:
         print(f"step {step}/{steps} loss={loss.item():.4f}")
