@@ -256,11 +256,6 @@ static inline int64_t reading_middle_ns(const struct reading *reading)
     return reading->time_ns + reading->took_ns / 2;
 }
 
-static inline int64_t nanoseconds(double time_s)
-{
-    return llround(time_s * 1e9);
-}
-
 /* Keeps the earlier of two requests for one source. */
 static inline void want(struct request *request, struct request wanted)
 {

@@ -37,10 +37,10 @@ void session_mark_tuned(joules_meter *meter)
     meter->limit_tuned = true;
 }
 
-void session_set_edge_delay(joules_window *step, int64_t delay_ns)
+void session_set_delays(joules_window *step, int64_t start_delay_ns, int64_t end_delay_ns)
 {
     if (step)
-        step->edge_delay_ns = delay_ns;
+        window_set_delays(step, start_delay_ns, end_delay_ns);
 }
 
 bool session_is_modelled(const joules_meter *meter)

@@ -76,8 +76,8 @@ void session_mark_incomplete(joules_meter *meter);
 /* Has the record say that a tuner lowered the power limit during the run. */
 void session_mark_tuned(joules_meter *meter);
 
-/* For a step that has not ended: either of its edges may have been up to this much earlier. */
-void session_set_edge_delay(joules_window *step, int64_t delay_ns);
+/* For a step that has not ended: its start and its end may have been up to this much earlier. */
+void session_set_delays(joules_window *step, int64_t start_delay_ns, int64_t end_delay_ns);
 
 /* The total includes a device whose figures are its maker's model. */
 bool session_is_modelled(const joules_meter *meter);

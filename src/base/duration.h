@@ -1,6 +1,7 @@
 #ifndef JOULES_BASE_DURATION_H
 #define JOULES_BASE_DURATION_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -11,6 +12,11 @@
 static inline double seconds(int64_t ns)
 {
     return (double)ns * 1e-9;
+}
+
+static inline int64_t nanoseconds(double time_s)
+{
+    return llround(time_s * 1e9);
 }
 
 static inline int64_t min_ns(int64_t a, int64_t b)

@@ -132,17 +132,17 @@ static void add_summed(joules_meter *meter, struct account *account, const joule
 }
 
 static void add_followed(joules_meter *meter, struct account *account, const joules_window *window,
-                         double shift_j)
+                         double shift_j, struct late_edges late)
 {
     const joules_result *total = window->results;
     const struct cover *cover = account->covers;
     struct time_range range = {window->start_ns, window->end_ns};
     bool joins = cover->count > 0 && cover->ranges[cover->count - 1].end_ns == range.start_ns;
     account->joined += joins;
-    double delay_j = window_delay_j(window, total), sensor_error_j = total->error_j - delay_j;
-    if (!joins)
-        account->ends_delay_j += account->last_delay_j + delay_j;
-    account->last_delay_j = delay_j;
+    account->late.start_j += joins ? 0 : late.start_j;
+    account->late.end_j += late.end_j - (joins ? account->last_end_j : 0);
+    account->last_end_j = late.end_j;
+    double sensor_error_j = total->error_j - fmax(late.start_j, late.end_j);
     int64_t before_ns = account->duration_ns;
     account_cover_window(meter, window, range, &account->duration_ns, &account->plain_j);
     double part = (double)(account->duration_ns - before_ns) /
@@ -168,7 +168,8 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
     adjustment_add(&account->since, (struct adjustment){part * unfitted * shift_j, error_j});
 }
 
-void account_add(joules_meter *meter, const joules_window *window, double shift_j)
+void account_add(joules_meter *meter, const joules_window *window, double shift_j,
+                 struct late_edges late)
 {
     struct account *account = window->name->account;
     const joules_result *total = window->results;
@@ -181,7 +182,7 @@ void account_add(joules_meter *meter, const joules_window *window, double shift_
     if (window->summed)
         add_summed(meter, account, window);
     else
-        add_followed(meter, account, window, shift_j);
+        add_followed(meter, account, window, shift_j, late);
     /* A rank counts its units of work even if another rank measures its devices. */
     if (meter->device_count == 0)
         add_units(meter, account, window, 0);

@@ -19,6 +19,11 @@ struct adjustment {
     enum cause cause;
 };
 
+/* The most energy that a step can have lost to a late start, and gained from a late end. */
+struct late_edges {
+    double start_j, end_j;
+};
+
 struct account {
     const struct name *name;
     int number; /* Its place among the ledger's accounts. */
@@ -31,9 +36,9 @@ struct account {
     int64_t start_ns, duration_ns;
     double plain_j;
     bool measured, incomplete;
-    /* A late edge between two windows moves nothing out, so only those at the ends of a chain do.
-     */
-    double ends_delay_j, last_delay_j;
+    /* A late edge between two steps moves nothing out, so only the ends of each chain count. */
+    struct late_edges late;
+    double last_end_j; /* The part of `late.end_j` that a next step would take away. */
 
     /* Sums over windows, with overlap repeated. Their ratios share out the energy. */
     double windows_j, complete_j, with_units_j;
@@ -66,7 +71,8 @@ void account_cover_window(joules_meter *meter, const joules_window *window, stru
                           int64_t *duration_ns, double *plain_j);
 
 /* Adds a window that has just settled. `shift_j` is how far its energy is from the curve's. */
-void account_add(joules_meter *meter, const joules_window *window, double shift_j);
+void account_add(joules_meter *meter, const joules_window *window, double shift_j,
+                 struct late_edges late);
 
 void adjustment_add(struct adjustment *sum, struct adjustment part);
 

@@ -132,6 +132,15 @@ double measure_plain_j(joules_meter *meter, size_t device, struct time_range ran
     return mark_at(track, range.end_ns).energy_j - mark_at(track, range.start_ns).energy_j;
 }
 
+double measure_peak_w(joules_meter *meter, size_t device, struct time_range range)
+{
+    struct track *track = meter->tracks[device];
+    pthread_mutex_lock(&track->lock);
+    double peak_w = curve_peak_w(analysis_curve(track->analysis), range.start_ns, range.end_ns);
+    pthread_mutex_unlock(&track->lock);
+    return peak_w;
+}
+
 int64_t meter_horizon_ns(joules_meter *meter)
 {
     int64_t now_ns = meter->run.clock->now_ns();

@@ -31,6 +31,7 @@ double measure_device_j(joules_meter *meter, size_t index, const struct span *sp
 void measure_marks(joules_meter *meter, int64_t time_ns, struct mark *marks);
 /* The plain curve's energy; 0 where nothing was measured. */
 double measure_plain_j(joules_meter *meter, size_t device, struct time_range range);
+double measure_peak_w(joules_meter *meter, size_t device, struct time_range range);
 
 /* The latest time, up to now, about which nothing more will be learnt. */
 int64_t meter_horizon_ns(joules_meter *meter);

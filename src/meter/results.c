@@ -117,7 +117,7 @@ static joules_phase phase_of(joules_meter *meter, const struct name *name, const
     double own_j = hypot(adjustment.error_j, adjustment.flaw_j);
     phase.error_j = mean->sum_error_j =
         fmax(hypot(own_j, level_j), own_j + fmin(adjustment.doubt_j, run->error_j)) +
-        account->ends_delay_j + account->last_delay_j;
+        fmax(account->late.start_j, account->late.end_j);
     phase.fitted = adjustment.shift_j != 0;
     phase.separable = adjustment.error_j <=
                       SEPARABLE_PART * fmax(run->avg_power_w * phase.duration_s, phase.energy_j);

@@ -50,9 +50,10 @@ int window_begin(joules_meter *meter, const char *text, int64_t number, uint64_t
     /* One by one, because GCC clears a struct of this size with a slow string instruction. */
     window->meter = meter;
     window->name = name;
-    window->edge_delay_ns = 0;
     if (text)
         window->own_name = name == &meter->names.other ? strdup(text) : NULL;
+    else
+        window->start_delay_s = window->end_delay_s = 0;
     atomic_init(&window->end_ns, WINDOW_OPEN);
     window->previous_ns = atomic_load_explicit(&name->ended_ns, RELAXED);
     window->number = number;
@@ -140,6 +141,13 @@ void window_end(joules_window *window, int64_t end_ns)
     }
 }
 
+/* In whole microseconds, as the record has them, so that a reanalysis gives the same bounds. */
+void window_set_delays(joules_window *step, int64_t start_delay_ns, int64_t end_delay_ns)
+{
+    step->start_delay_s = (float)(ceil((double)start_delay_ns / 1e3) / 1e6);
+    step->end_delay_s = (float)(ceil((double)end_delay_ns / 1e3) / 1e6);
+}
+
 struct window_notes *window_notes(joules_window *window)
 {
     if (!window->notes)
@@ -183,7 +191,6 @@ void window_measure(joules_window *window, int64_t end_ns, const struct sharpene
     for (size_t i = 0; i <= window->meter->device_count; i++) {
         joules_result *result = i == 0 ? total : devices ? &devices[i - 1] : NULL;
         if (result) {
-            result->error_j += window_delay_j(window, result);
             result->units = units;
             result->energy_per_unit_j = units > 0 ? result->energy_j / units : NAN;
         }

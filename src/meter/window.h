@@ -3,10 +3,7 @@
 #define JOULES_METER_WINDOW_H
 
 #include "analysis/sharpen.h"
-#include "base/duration.h"
 #include "meter/measure.h"
-
-#include <math.h>
 
 /* Values of `end_ns` that are not times. */
 #define WINDOW_OPEN INT64_MAX
@@ -44,8 +41,11 @@ struct joules_window {
     joules_meter *meter;
     struct name *name;
     union {
-        char *own_name;        /* Its text, if `name` is the shared one for names past the limit. */
-        int64_t edge_delay_ns; /* Instead, for a step: how late its edges may have been seen. */
+        char *own_name; /* Its text, if `name` is the shared one for names past the limit. */
+        /* Instead, for a step: how late its edges may have been seen. Floats keep it small. */
+        struct {
+            float start_delay_s, end_delay_s;
+        };
     };
     int64_t start_ns;
     _Atomic int64_t end_ns;
@@ -80,16 +80,13 @@ static inline const char *window_name(const joules_window *window)
     return !window->gap && window->own_name ? window->own_name : window->name->text;
 }
 
-/* The part of a result's bound that is for energy which late edges may have moved in or out. */
-static inline double window_delay_j(const joules_window *window, const joules_result *result)
-{
-    return window->gap ? seconds(window->edge_delay_ns) * fmax(0, result->peak_power_w) : 0;
-}
-
 /* A step has a gap and no text. A time of NEVER stands for now, here and in window_end(). */
 int window_begin(joules_meter *meter, const char *text, int64_t number, uint64_t gap,
                  int64_t start_ns, joules_window **window);
 void window_end(joules_window *window, int64_t end_ns);
+
+/* For a step that has not ended. */
+void window_set_delays(joules_window *step, int64_t start_delay_ns, int64_t end_delay_ns);
 
 /* The plain curve's figures up to `end_ns`, with `sharpened` for each device unless it is NULL. */
 void window_measure(joules_window *window, int64_t end_ns, const struct sharpened *sharpened,

@@ -36,7 +36,7 @@ struct job {
     struct text messages;
 
     /* What signals have said. */
-    bool resized, suspend_wanted, end_wanted, had_ctrl_c;
+    bool resized, continued, suspend_wanted, end_wanted, had_ctrl_c;
 };
 
 joules_meter *job_meter(const struct job *job)
@@ -249,6 +249,7 @@ static void handle_signals(struct job *job)
             continue;
         }
         job->resized |= number == SIGWINCH;
+        job->continued |= number == SIGCONT;
         job->had_ctrl_c |= number == SIGINT && info.origin != FROM_PROCESS;
         if (number == SIGTSTP || number == SIGCONT)
             job->suspend_wanted = number == SIGTSTP;
@@ -297,8 +298,9 @@ void job_run(struct job *job, const struct job_hooks *hooks, void *context)
     for (;;) {
         bool is_over = job_has_command(job) ? job->child.exited : job_must_end(job);
         is_over |= job->meter && !attachment_goes_on(job->attachment, job->meter);
-        struct job_turn turn = {!is_over, job->resized, .fds = {-1, -1, -1}, .next_ns = INT64_MAX};
-        job->resized = false;
+        struct job_turn turn = {!is_over, job->resized, job->continued, .fds = {-1, -1, -1},
+                                .next_ns = INT64_MAX};
+        job->resized = job->continued = false;
         if (hooks && hooks->turn)
             hooks->turn(context, &turn);
         if (!turn.goes_on)

@@ -24,8 +24,9 @@ enum job_flags {
 
 /* One turn of the loop. It comes filled in, and the hook changes what it needs to. */
 struct job_turn {
-    bool goes_on; /* Until the job has ended or, if it is no command of ours, we are asked to. */
-    bool resized; /* The terminal has been, since the last turn. */
+    bool goes_on;   /* Until the job has ended or, if it is no command of ours, we are asked to. */
+    bool resized;   /* The terminal has been, since the last turn. */
+    bool continued; /* We have had SIGCONT since then. */
     bool holds_messages;       /* The loop is not to print them now. */
     int fds[SIGNALS_MOST_FDS]; /* The next turn comes when one is readable; -1 is skipped. */
     int64_t next_ns;           /* Or at this time, or after a signal, or within a second. */

@@ -26,7 +26,12 @@
 #define STALLED_READER_NS NS_PER_S
 #define DRAIN_POLL_NS (10 * NS_PER_MS)
 
-enum { STREAMS = STEP_STREAM_COUNT, READ_BYTES = 256 << 10, LARGEST_PIPE_BYTES = 1 << 20 };
+enum {
+    STREAMS = STEP_STREAM_COUNT,
+    READ_BYTES = 256 << 10,
+    LARGEST_PIPE_BYTES = 1 << 20,
+    LARGEST_PTY_BYTES = 128 << 10
+};
 
 /* A stream that is not in use has a closed pipe and an empty queue. */
 struct child_stream {
@@ -38,6 +43,9 @@ struct child_stream {
     bool is_watched; /* New output would end our wait. */
     uint64_t read_bytes, read_limit;
     int64_t written_after_ns; /* Nothing that is still unread can be older. */
+    /* All that was unread at `passed_ns` has been read once `read_bytes` reaches `passed_bytes`. */
+    int64_t passed_ns;
+    uint64_t passed_bytes;
 };
 
 struct passthrough {
@@ -106,6 +114,21 @@ static bool is_reading(const struct child_stream *stream)
     return stream->pipe->read_fd >= 0 && stream->read_bytes < stream->read_limit;
 }
 
+/* A pseudo-terminal gives 4 KiB at a time, so a short read does not show that it is empty. */
+static void note_progress(struct child_stream *stream, size_t count, size_t capacity,
+                          int64_t turn_ns)
+{
+    bool is_pty = stream->pipe->is_pty;
+    if (count == 0 || (count < capacity && !is_pty))
+        stream->written_after_ns = turn_ns;
+    if (stream->read_bytes >= stream->passed_bytes) {
+        stream->written_after_ns = max_ns(stream->written_after_ns, stream->passed_ns);
+        stream->passed_ns = turn_ns;
+        stream->passed_bytes =
+            stream->read_bytes + (is_pty ? LARGEST_PTY_BYTES : LARGEST_PIPE_BYTES);
+    }
+}
+
 static void read_stream(struct passthrough *pass, int i)
 {
     struct child_stream *stream = &pass->streams[i];
@@ -121,17 +144,16 @@ static void read_stream(struct passthrough *pass, int i)
     stream->read_bytes += count;
     if (count > 0)
         accounting_feed(pass->accounting, i, bytes, count, stream->written_after_ns);
-    if (count < capacity)
-        stream->written_after_ns = pass->turn_ns;
+    note_progress(stream, count, capacity, pass->turn_ns);
 }
 
-/* Output would have woken us, so it has waited only for as long as we were busy or held up. */
-static void begin_turn(struct passthrough *pass)
+/* Unless we were stopped, output would have woken us, so it did not wait while we slept. */
+static void begin_turn(struct passthrough *pass, bool was_stopped)
 {
     int64_t now_ns = joules_now_ns(), awake_ns = main_thread_awake_ns();
     int64_t asleep_ns = max_ns(0, now_ns - pass->turn_ns - (awake_ns - pass->awake_ns));
     for (int i = 0; i < STREAMS; i++)
-        if (pass->streams[i].is_watched)
+        if (pass->streams[i].is_watched && !was_stopped)
             pass->streams[i].written_after_ns += asleep_ns;
     pass->turn_ns = now_ns;
     pass->awake_ns = awake_ns;
@@ -195,7 +217,7 @@ static void pump(void *context, struct job_turn *turn)
 {
     struct passthrough *pass = context;
     wakeup_fd_clear(&pass->written);
-    begin_turn(pass);
+    begin_turn(pass, turn->continued);
     for (int i = 0; i < STREAMS; i++) {
         handle_write_error(pass, i);
         read_stream(pass, i);
@@ -229,7 +251,7 @@ static void pump_until(struct passthrough *pass, bool (*done)(const struct child
 {
     int64_t deadline_ns = joules_now_ns() + limit_ns;
     pass->streams[STEP_STDOUT].caught_up = pass->streams[STEP_STDERR].caught_up = false;
-    for (struct job_turn turn;; job_wait(pass->job, turn.fds, joules_now_ns() + poll_ns)) {
+    for (struct job_turn turn = {0};; job_wait(pass->job, turn.fds, joules_now_ns() + poll_ns)) {
         pump(pass, &turn);
         if ((done(&pass->streams[STEP_STDOUT]) && done(&pass->streams[STEP_STDERR])) ||
             joules_now_ns() >= deadline_ns)

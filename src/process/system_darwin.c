@@ -50,7 +50,6 @@ void descriptor_reserve(void)
     open("/", O_RDONLY | O_CLOEXEC);
 }
 
-/* Only the arguments can be changed: the kernel keeps the executable's name. */
 int64_t main_thread_awake_ns(void)
 {
     struct timespec ran = {0};
@@ -58,6 +57,7 @@ int64_t main_thread_awake_ns(void)
     return ran.tv_sec * NS_PER_S + ran.tv_nsec;
 }
 
+/* Only the arguments can be changed: the kernel keeps the executable's name. */
 void process_rename(const char *name)
 {
     char **argv = *_NSGetArgv();

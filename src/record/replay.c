@@ -209,6 +209,8 @@ static void visit(struct replay *replay, const struct replay_edge *edge)
         return;
     replay->open[edge->number] = window;
     window->is_clipped = given->is_clipped;
+    if (window->gap)
+        window_set_delays(window, given->start_delay_ns, given->end_delay_ns);
     window->units = given->units >= 0 ? given->units : NAN;
     window->unit = given->unit ? names_intern_unit(&meter->names, given->unit) : 0;
     if ((size_t)given->device < meter->device_count && meter->devices[given->device].in_total)

@@ -26,6 +26,7 @@ struct replay_window {
     const char *unit; /* Or "". */
     int device;       /* Or ALL_DEVICES. */
     bool is_clipped;
+    int64_t start_delay_ns, end_delay_ns; /* A step's. */
 };
 
 struct replay_setup {

@@ -335,6 +335,10 @@ void writer_window(struct writer *writer, const joules_window *window)
         if (window->unit)
             json_text(row, "unit", names_unit(&meter->names, window->unit));
     }
+    if (window->gap && window->start_delay_s + window->end_delay_s > 0) {
+        json_number(row, "start_delay_s", window->start_delay_s, 6);
+        json_number(row, "end_delay_s", window->end_delay_s, 6);
+    }
     if (window->is_clipped)
         json_bool(row, "clipped", true);
     if (window->device != ALL_DEVICES)

@@ -24,12 +24,7 @@
 /* Less would be printed as 0.0. */
 #define LEAST_SHOWN_J 0.05
 
-enum { MAX_METRICS = 32, SUFFIX_BYTES = 128, BUNCHED_LINES_FOR_ADVICE = 2, KEPT_READS = 64 };
-
-/* When some output was read, and how long it may have waited for that. */
-struct output_read {
-    int64_t time_ns, delay_ns;
-};
+enum { MAX_METRICS = 32, SUFFIX_BYTES = 128, BUNCHED_LINES_FOR_ADVICE = 2 };
 
 struct step_interval {
     struct step_marker marker;
@@ -56,12 +51,6 @@ struct step_accounting {
     bool shows_all;
     bool finished;
     int64_t start_ns, idle_due_ns;
-
-    /* The scanner may report a marker long after it came. Of older reads, only the worst is kept.
-     */
-    struct output_read reads[KEPT_READS];
-    size_t read_count;
-    int64_t older_delay_ns;
 
     struct burst burst;
     int64_t boundary_ns; /* The end of the previous burst. */
@@ -106,8 +95,7 @@ static void record_interval(struct step_accounting *accounting)
             accounting->listener.metric(accounting->listener.context, metrics[i].name,
                                         metrics[i].value);
     }
-    session_set_edge_delay(interval->window,
-                           max_ns(accounting->boundary_delay_ns, interval->delay_ns));
+    session_set_delays(interval->window, accounting->boundary_delay_ns, interval->delay_ns);
     joules_window_end_at(interval->window, interval->end_ns);
     if (joules_collector_add(accounting->pending, interval->window, interval) == 0)
         accounting->interval_count++;
@@ -145,16 +133,6 @@ static void close_burst(struct step_accounting *accounting)
     burst->open = false;
 }
 
-static int64_t delay_of_read_ns(const struct step_accounting *accounting, int64_t time_ns)
-{
-    for (size_t age = 1; age <= KEPT_READS && age <= accounting->read_count; age++) {
-        struct output_read read = accounting->reads[(accounting->read_count - age) % KEPT_READS];
-        if (read.time_ns <= time_ns)
-            return read.delay_ns;
-    }
-    return accounting->older_delay_ns;
-}
-
 static bool continues_burst(const struct burst *burst, const struct step_event *event)
 {
     return burst->open && event->time_ns - burst->interval.end_ns < BURST_GAP_NS &&
@@ -184,7 +162,7 @@ static void on_step(void *context, const struct step_event *event)
     if (__builtin_add_overflow(interval->gap, event->gap, &interval->gap))
         interval->gap = INT64_MAX;
     interval->end_ns = event->time_ns;
-    interval->delay_ns = delay_of_read_ns(accounting, event->time_ns);
+    interval->delay_ns = event->delay_ns;
     interval->awaited = accounting->display.show && !burst->only_opens &&
                         (line_is_open || !accounting->display.holds_lines);
 }
@@ -242,10 +220,8 @@ void accounting_feed(struct step_accounting *accounting, enum step_stream stream
     if (accounting->finished)
         return;
     int64_t now_ns = session_now_ns(accounting->meter);
-    struct output_read *read = &accounting->reads[accounting->read_count++ % KEPT_READS];
-    accounting->older_delay_ns = max_ns(accounting->older_delay_ns, read->delay_ns);
-    *read = (struct output_read){now_ns,
-                                 now_ns - clamp_ns(written_after_ns, accounting->start_ns, now_ns)};
+    step_scanner_set_delay(accounting->scanner,
+                           now_ns - clamp_ns(written_after_ns, accounting->start_ns, now_ns));
     accounting->idle_due_ns = now_ns + SCANNER_IDLE_NS;
     step_scanner_feed(accounting->scanner, stream, bytes, length, now_ns);
 }

@@ -29,6 +29,7 @@ struct step_event {
      * than the previous event's.
      */
     int64_t time_ns;
+    int64_t delay_ns; /* How much earlier than that it may have been written. */
     enum step_stream stream;
     /* A progress bar, or any text that is redrawn in place. Leave it intact. */
     bool is_bar;

@@ -28,7 +28,7 @@ struct stream {
     uint8_t lines_up;     /* The cursor was moved up, so this many lines overwrite older ones. */
     bool went_home;       /* The escape just ended was "ESC [ G", which does what a return does. */
     uint64_t fed_bytes;
-    int64_t fed_ns;
+    struct read_time fed;
     bool has_return; /* The text is ended, by a return that may yet prove part of "\r\n". */
     uint64_t return_offset;
     bool follows_return; /* The text began at a return. */
@@ -40,7 +40,7 @@ struct stream {
     /* When each piece of the text came. A piece has at least one byte. */
     struct arrival {
         size_t at;
-        int64_t time_ns;
+        struct read_time read;
     } arrivals[STEP_LINE_MAX_BYTES];
     char text[STEP_LINE_MAX_BYTES];
 };
@@ -49,6 +49,7 @@ struct step_scanner {
     struct matcher *pattern;
     step_rule *rule;
     void *rule_context;
+    int64_t delay_ns;
     struct stream streams[STEP_STREAM_COUNT];
     struct line_reader reader;
     struct tracker tracker;
@@ -80,12 +81,12 @@ static bool apply_pattern(struct step_scanner *scanner, const char *text, size_t
     return true;
 }
 
-static int64_t arrival_ns(const struct stream *stream, size_t at)
+static struct read_time arrival_of(const struct stream *stream, size_t at)
 {
     size_t i = stream->arrival_count - 1;
     while (stream->arrivals[i].at > at)
         i--;
-    return stream->arrivals[i].time_ns;
+    return stream->arrivals[i].read;
 }
 
 /* `text` is the stream's unjudged text, or a whole line of the chunk if the stream holds none. */
@@ -94,15 +95,16 @@ static void judge(struct step_scanner *scanner, const struct stream *stream, con
 {
     if (text_bytes == 0)
         return;
+    /* Some programs print the newline with the next line. */
+    struct read_time read =
+        stream->text_bytes > 0 ? arrival_of(stream, stream->text_bytes - 1) : stream->fed;
     if (scanner->rule) {
-        struct step_event line = {.time_ns = stream->fed_ns,
-                                  .stream = stream->id,
+        struct step_event line = {.stream = stream->id,
                                   .is_bar = is_drawing,
                                   .line_end_offset = end_offset,
                                   .text = text,
                                   .text_bytes = text_bytes};
-        if (stream->text_bytes > 0)
-            line.time_ns = arrival_ns(stream, stream->text_bytes - 1);
+        event_date(&line, read);
         if (scanner->rule(scanner->rule_context, &line))
             scanner->tracker.on_step(scanner->tracker.context, &line);
         return;
@@ -118,7 +120,6 @@ static void judge(struct step_scanner *scanner, const struct stream *stream, con
     is_drawing |= stream->lines_up > 0 && facts->unit == UNIT_ROW;
 
     struct step_event event = {
-        .time_ns = stream->fed_ns,
         .stream = stream->id,
         .is_bar = is_drawing,
         .line_end_offset = is_drawing || facts->is_bar ? 0 : end_offset,
@@ -126,9 +127,8 @@ static void judge(struct step_scanner *scanner, const struct stream *stream, con
         .text_bytes = text_bytes,
     };
     if ((is_drawing || facts->is_bar) && stream->text_bytes > 0 && facts->number_at != NOWHERE)
-        event.time_ns = arrival_ns(stream, stream->judged_bytes + facts->number_at);
-    else if (stream->text_bytes > 0) /* Some programs print the newline with the next line. */
-        event.time_ns = arrival_ns(stream, stream->text_bytes - 1);
+        read = arrival_of(stream, stream->judged_bytes + facts->number_at);
+    event_date(&event, read);
     tracker_see(&scanner->tracker, facts, &event);
 }
 
@@ -213,8 +213,7 @@ static void append(struct stream *stream, const char *bytes, size_t size_bytes)
         size_bytes = room_bytes;
     if (size_bytes == 0)
         return;
-    stream->arrivals[stream->arrival_count++] =
-        (struct arrival){stream->text_bytes, stream->fed_ns};
+    stream->arrivals[stream->arrival_count++] = (struct arrival){stream->text_bytes, stream->fed};
     memcpy(stream->text + stream->text_bytes, bytes, size_bytes);
     stream->text_bytes += size_bytes;
 }
@@ -259,6 +258,11 @@ static const char *skip_escape(struct stream *stream, const char *at, const char
     return at;
 }
 
+void step_scanner_set_delay(struct step_scanner *scanner, int64_t delay_ns)
+{
+    scanner->delay_ns = delay_ns;
+}
+
 void step_scanner_feed(struct step_scanner *scanner, enum step_stream stream_id, const void *bytes,
                        size_t size_bytes, int64_t time_ns)
 {
@@ -267,7 +271,7 @@ void step_scanner_feed(struct step_scanner *scanner, enum step_stream stream_id,
     struct stream *stream = &scanner->streams[stream_id];
     const char *start = bytes;
     const char *end = start + size_bytes;
-    stream->fed_ns = time_ns;
+    stream->fed = (struct read_time){time_ns, scanner->delay_ns};
 
     for (const char *at = start; at < end;) {
         if (stream->escape != ESCAPE_NONE) {

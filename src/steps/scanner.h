@@ -31,6 +31,9 @@ void step_scanner_use_rule(struct step_scanner *scanner, step_rule *rule, void *
 /* NULL is harmless. Reports nothing: call step_scanner_finish() first. */
 void step_scanner_free(struct step_scanner *scanner);
 
+/* Says how long the bytes of the following feeds may have waited to be read. It begins as 0. */
+void step_scanner_set_delay(struct step_scanner *scanner, int64_t delay_ns);
+
 /* Scans the next bytes of `stream`, which were read at `time_ns` (any monotonic clock). */
 void step_scanner_feed(struct step_scanner *scanner, enum step_stream stream, const void *bytes,
                        size_t size_bytes, int64_t time_ns);

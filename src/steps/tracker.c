@@ -47,6 +47,11 @@ static int64_t seconds_at(const struct step_event *event, size_t at)
     return total_s + part;
 }
 
+static struct read_time time_of(const struct step_event *event)
+{
+    return (struct read_time){event->time_ns, event->delay_ns};
+}
+
 static void report(struct tracker *tracker, struct step_event *event)
 {
     /* A bar's counter can arrive before another stream's line and be judged after it. */
@@ -58,23 +63,25 @@ static void report(struct tracker *tracker, struct step_event *event)
 
 /* Returns the marker's gap, or ABSENT. A new step also settles when the one before it ended. */
 static int64_t advance(struct step_candidate *candidate, const struct marker *marker,
-                       const struct step_event *event, int64_t *previous_end_ns)
+                       const struct step_event *event, struct read_time *previous_end)
 {
     int64_t gap = progress_advance(&candidate->progress, marker);
     candidate->bar_s = seconds_at(event, marker->facts->timer_at);
     if (gap == ABSENT) {
         if (!event->is_bar && marker->number == candidate->progress.last &&
             marker->rank == candidate->progress.rank)
-            candidate->followed_ns = event->time_ns;
+            candidate->followed = time_of(event);
         return ABSENT;
     }
-    uint64_t followed_for_ns = (uint64_t)candidate->followed_ns - (uint64_t)candidate->marked_ns;
+    uint64_t followed_for_ns =
+        (uint64_t)candidate->followed.time_ns - (uint64_t)candidate->marked_ns;
     candidate->ends_late =
-        candidate->followed_ns > candidate->marked_ns && candidate->progress.step_count > 1 &&
+        candidate->followed.time_ns > candidate->marked_ns && candidate->progress.step_count > 1 &&
         followed_for_ns > SAME_MOMENT_NS && !event->is_bar &&
         followed_for_ns > ((uint64_t)event->time_ns - (uint64_t)candidate->marked_ns) / 3;
-    *previous_end_ns = candidate->followed_ns;
-    candidate->marked_ns = candidate->followed_ns = event->time_ns;
+    *previous_end = candidate->followed;
+    candidate->marked_ns = event->time_ns;
+    candidate->followed = time_of(event);
     candidate->is_title = marker->facts->is_title && !event->is_bar;
     return gap;
 }
@@ -95,14 +102,14 @@ static void open_step(struct tracker *tracker, struct step_event *event)
         report(tracker, event);
 }
 
-static void close_step(struct tracker *tracker, int64_t end_ns, bool ended_late)
+static void close_step(struct tracker *tracker, struct read_time end, bool ended_late)
 {
     struct step_event *event = &tracker->closing;
     if (!tracker->is_closing_held && !ended_late)
         return;
     event->is_repeat = !tracker->is_closing_held;
     event->gap = event->is_repeat ? 0 : event->gap;
-    event->time_ns = end_ns;
+    event_date(event, end);
     event->is_late = true;
     tracker->is_closing_held = false;
     report(tracker, event);
@@ -113,10 +120,10 @@ static void follow_titles(struct tracker *tracker, const struct step_event *even
 {
     for (size_t i = 0; i < tracker->challenger_count; i++)
         if (tracker->challengers[i].candidate.is_title)
-            tracker->challengers[i].candidate.followed_ns = event->time_ns;
+            tracker->challengers[i].candidate.followed = time_of(event);
     if (!tracker->leader.is_title)
         return;
-    tracker->leader.followed_ns = event->time_ns;
+    tracker->leader.followed = time_of(event);
     if (tracker->is_closing_held)
         keep_closing_text(tracker, event);
 }
@@ -221,7 +228,7 @@ static size_t steps_needed(const struct tracker *tracker, const struct challenge
 /* `is_current` says that the newest marker held is the line being scanned. */
 static void promote(struct tracker *tracker, struct challenger *challenger, bool is_current)
 {
-    close_step(tracker, tracker->leader.followed_ns, false);
+    close_step(tracker, tracker->leader.followed, false);
     tracker->leader = challenger->candidate;
     tracker->challenger_count = 0;
     tracker->latest_bar = NULL;
@@ -291,11 +298,11 @@ static void challenge(struct tracker *tracker, const struct marker *marker,
     if (marker->facts->is_bar)
         tracker->latest_bar = candidate;
 
-    int64_t previous_end_ns;
-    event->gap = advance(candidate, marker, event, &previous_end_ns);
+    struct read_time previous_end;
+    event->gap = advance(candidate, marker, event, &previous_end);
     if (event->gap != ABSENT) {
         if (candidate->ends_late && challenger->held_count > 0)
-            challenger->held[challenger->held_count - 1].time_ns = previous_end_ns;
+            event_date(&challenger->held[challenger->held_count - 1], previous_end);
         /* Numbers that go up and down are sizes or identifiers, so only a rise is evidence. */
         bool fell = candidate->progress.has_restarted && !marker->facts->is_bar &&
                     marker->epoch == ABSENT && candidate->grade < GRADE_CLEAR;
@@ -342,15 +349,15 @@ static void lead(struct tracker *tracker, const struct marker *marker, struct st
     if (marker->facts->is_bar)
         tracker->latest_bar = leader;
 
-    int64_t previous_end_ns;
-    event->gap = advance(leader, marker, event, &previous_end_ns);
+    struct read_time previous_end;
+    event->gap = advance(leader, marker, event, &previous_end);
     leader->total = marker->total;
     if (event->gap == ABSENT) {
         if (tracker->is_closing_held && marker->number == leader->progress.last)
             keep_closing_text(tracker, event);
         return;
     }
-    close_step(tracker, previous_end_ns, leader->ends_late);
+    close_step(tracker, previous_end, leader->ends_late);
     tracker->challenger_count = 0;
     if (tracker->latest_bar != leader)
         tracker->latest_bar = NULL;
@@ -453,5 +460,5 @@ void tracker_finish(struct tracker *tracker)
             best = &tracker->challengers[i];
     if (best)
         promote(tracker, best, false);
-    close_step(tracker, tracker->leader.followed_ns, false);
+    close_step(tracker, tracker->leader.followed, false);
 }

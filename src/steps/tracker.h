@@ -14,6 +14,17 @@
 
 #include "steps/progress.h"
 
+/* When some text was read, and how long it may have waited for that. */
+struct read_time {
+    int64_t time_ns, delay_ns;
+};
+
+static inline void event_date(struct step_event *event, struct read_time read)
+{
+    event->time_ns = read.time_ns;
+    event->delay_ns = read.delay_ns;
+}
+
 #define CHALLENGER_CAPACITY 8
 #define HELD_CAPACITY 32
 
@@ -25,11 +36,11 @@ struct step_candidate {
     enum unit unit;
     enum grade grade;
     bool stands_alone;
-    bool is_title;       /* Of the latest marker, so that a loss below it is its step's. */
-    int64_t marked_ns;   /* When that marker came. */
-    int64_t followed_ns; /* When the latest line about its step came. */
-    bool ends_late;      /* The step before it went on long after its marker. */
-    int64_t bar_s;       /* The time that a bar says it has taken. */
+    bool is_title;             /* Of the latest marker, so that a loss below it is its step's. */
+    int64_t marked_ns;         /* When that marker came. */
+    struct read_time followed; /* When the latest line about its step came. */
+    bool ends_late;            /* The step before it went on long after its marker. */
+    int64_t bar_s;             /* The time that a bar says it has taken. */
 };
 
 struct challenger {

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import signal
 import subprocess
 import time
 
@@ -331,14 +332,31 @@ os.read(0, 1)
 """
 
 
-def test_the_bound_allows_for_a_line_that_waited_behind_a_slow_reader(cli, simulate, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--pty"]])
+def test_the_bound_allows_for_a_line_behind_a_slow_reader(cli, simulate, tmp_path, options):
     simulate(STEADY)
-    job = cli.start("wrap", "-o", "r.jsonl", *python(BLOCKED_STEPS))
+    job = cli.start("wrap", *options, "-o", "r.jsonl", *python(BLOCKED_STEPS))
     job.err.expect(rb"blocked\n")
     job.out.expect(rb"end\n")
     finish(job)
     errors_j = [row["error_j"] for row in rows(tmp_path / "r.jsonl", "step")]
     assert max(errors_j) >= 0.5 * 400 and min(errors_j) < 0.03 * 400
+
+
+def test_the_bound_allows_for_a_line_that_came_while_joules_was_stopped(cli, simulate, tmp_path):
+    simulate(STEADY)
+    job = start_echo(cli)
+    echo(job, b"step 1 loss 1.5\n", rb"step.*\n")
+    time.sleep(0.4)  # It is asleep by then.
+    job.send_signal(signal.SIGSTOP)
+    wait_until(lambda: cli_harness.process_state(job.pid) == "T")
+    job.stdin.write(b"step 2 loss 1.5\n")
+    time.sleep(0.5)
+    job.send_signal(signal.SIGCONT)
+    job.out.expect(rb"step 2.*\n")
+    finish(job)
+    (step,) = rows(tmp_path / "r.jsonl", "step")
+    assert step["end_delay_s"] >= 0.5 and step["error_j"] >= 0.99 * 400 * step["end_delay_s"]
 
 
 @pytest.mark.darwin_too

@@ -7,6 +7,7 @@ import time
 import cli_harness
 import pytest
 from cli_harness import PATIENCE_S, SUFFIX, fields, process_state, rows, wait_until, workload
+from report_harness import table
 
 
 def append(path, text):
@@ -23,14 +24,7 @@ class Attached:
         self.job.err.expect(rb"Ctrl-C")
 
     def get_going(self):
-        """Nothing shows that a first marker was read, so steps come until one is measured."""
-        self.step = 1000
-        while not rows(self.record, "step"):
-            assert self.step < 1500
-            self.step += 1
-            append(self.log, f"step {self.step} loss 1.5\n")
-            time.sleep(0.05)
-        self.job.err.expect(rb"step %d energy" % self.step)
+        self.step = cli_harness.log_until_measured(self.job, self.log, self.record)
 
     def next_step(self, write=append):
         self.step += 1
@@ -83,6 +77,8 @@ def test_the_bound_allows_for_a_line_that_was_read_late(cli, log):
     errors_j = [row["error_j"] for row in rows(attached.record, "step")[-7:]]
     late_j = 0.5 * 400
     assert min(errors_j[:2]) >= late_j > 4 * min(errors_j[2:])
+    again = table(cli, "steps", "--reanalyse", attached.record)[-7:]
+    assert [float(row["error_j"]) for row in again] == pytest.approx(errors_j, abs=0.01)
 
 
 def test_history_is_skipped(cli, log):

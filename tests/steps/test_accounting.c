@@ -87,12 +87,17 @@ static void work(double power_w, int64_t duration_ns)
         virtual_run(scene.meter, min_ns(accounting_update(scene.accounting), end_ns));
 }
 
+static void read_text(const char *text, int64_t waited_ns)
+{
+    accounting_feed(scene.accounting, STEP_STDOUT, text, strlen(text),
+                    session_now_ns(scene.meter) - waited_ns);
+}
+
 static void read_step(int number, int64_t waited_ns)
 {
     char line[64];
-    int length = snprintf(line, sizeof line, "step %d loss=%d.5\n", number, number);
-    accounting_feed(scene.accounting, STEP_STDOUT, line, (size_t)length,
-                    session_now_ns(scene.meter) - waited_ns);
+    snprintf(line, sizeof line, "step %d loss=%d.5\n", number, number);
+    read_text(line, waited_ns);
 }
 
 static void print_step(int number)
@@ -166,7 +171,7 @@ static joules_mean run_with_a_late_line(int late_number)
 static void a_line_that_was_read_late_widens_its_two_steps_but_not_the_mean(void **state)
 {
     (void)state;
-    assert_true(run_with_a_late_line(3).error_j < 8);
+    assert_true(run_with_a_late_line(2).error_j < 8);
 }
 
 static void a_first_line_that_was_read_late_widens_the_mean(void **state)
@@ -181,6 +186,47 @@ static void a_last_line_that_was_read_late_widens_the_mean(void **state)
     assert_float_equal(run_with_a_late_line(6).error_j, 120.0 / 5, 8);
 }
 
+static void a_late_start_is_bounded_by_the_power_before_it(void **state)
+{
+    (void)state;
+    work(100, STEP_NS);
+    print_step(1);
+    work(100, STEP_NS);
+    work(600, NS_PER_S);
+    work(100, NS_PER_S / 2);
+    read_step(2, 3 * NS_PER_S / 2);
+    work(100, STEP_NS);
+    print_step(3);
+    work(100, STEP_NS);
+
+    joules_result step = scene.results[3];
+    assert_float_equal(step.energy_j, 200, 4);
+    assert_true(step.energy_j + step.error_j >= 850);
+}
+
+/* With no pattern, a counter is believed only at its third line, long after the first two. */
+static void a_marker_that_is_held_back_keeps_its_own_delay(void **state)
+{
+    (void)state;
+    accounting_free(scene.accounting);
+    scene.accounting = accounting_new(NULL);
+    accounting_start(scene.accounting, scene.meter, (struct step_display){0},
+                     (struct step_listener){NULL, hear_step});
+    for (int number = 1; number <= 4; number++) {
+        for (int other = 0; other < 100; other++) {
+            work(400, STEP_NS / 100);
+            read_text("something else\n", number == 2 && other == 50 ? NS_PER_S : 0);
+        }
+        char line[64];
+        snprintf(line, sizeof line, "Processing batch %d\n", number);
+        read_text(line, number == 1 ? NS_PER_S / 4 : 0);
+    }
+    work(400, STEP_NS);
+
+    assert_float_equal(scene.results[2].error_j, 100, 16);
+    assert_true(scene.gaps[3] == 1 && scene.results[3].error_j < 16);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -192,6 +238,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_first_line_that_was_read_late_widens_the_mean, start,
                                         end),
         cmocka_unit_test_setup_teardown(a_last_line_that_was_read_late_widens_the_mean, start, end),
+        cmocka_unit_test_setup_teardown(a_late_start_is_bounded_by_the_power_before_it, start, end),
+        cmocka_unit_test_setup_teardown(a_marker_that_is_held_back_keeps_its_own_delay, start, end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

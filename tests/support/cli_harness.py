@@ -28,6 +28,21 @@ def python(source):
     return [sys.executable, "-S", "-c", source]
 
 
+LOGGING = """
+import fcntl, os, sys, termios, time
+for line in sys.argv[2:]:
+    os.write(1, os.fsencode(line) + b"\\n")
+    while any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
+        time.sleep(0.001)
+    time.sleep(float(sys.argv[1]))
+"""
+
+
+def logging(*lines, pause_s=0.05):
+    """Prints each line and pauses once it has been read, so that no two are read together."""
+    return [*python(LOGGING), str(pause_s), *lines]
+
+
 def workload(name, *arguments):
     return [sys.executable, str(WORKLOADS / name), *map(str, arguments)]
 
@@ -59,6 +74,19 @@ def rows(path, kind=None):
     """The record's finished rows so far."""
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     return [row for row in map(json.loads, lines) if kind in (None, row["type"])]
+
+
+def log_until_measured(job, log, record):
+    """Nothing shows that --follow has read a first marker, so steps come until one is measured."""
+    step = 1000
+    while not rows(record, "step"):
+        assert step < 1500
+        step += 1
+        with open(log, "a") as file:
+            file.write(f"step {step} loss 1.5\n")
+        time.sleep(0.05)
+    job.err.expect(rb"step %d energy" % step)
+    return step
 
 
 def check_steps(sim, record, ends_path):

@@ -201,7 +201,9 @@ static struct replay_window read_window(struct reanalysis *reanalysis, const str
         pool_string(reanalysis->pool, member_string(row, "unit")),
         node_member(row, "device") ? (int)min_ns((int64_t)member_count(row, "device"), INT16_MAX)
                                    : ALL_DEVICES,
-        member_bool(row, "clipped", false)};
+        member_bool(row, "clipped", false),
+        member_ns(row, "start_delay_s"),
+        member_ns(row, "end_delay_s")};
     if (window.summed)
         window.end_ns = start_ns + max_ns(1, member_ns(row, "span_s"));
     return window;
