@@ -256,7 +256,7 @@ def test_batch_sizes_compare_per_sample(cli, simulate, tmp_path):
     simulate()
     exports = "--export-csv", "out.csv", "--export-markdown", "out.md", "-o", "r.jsonl"
     units = "-L", "n", "8,32", "--units-per-run", "{n}", "--unit", "a|sample"
-    result, report = exported(cli, "-w0", "-r3", *exports, *units, "sleep 0.2 # {n}")
+    result, report = exported(cli, "-w0", "-r3", *exports, *units, "sleep 0.5 # {n}")
     small, large = report["results"]
     for found, size in (small, 8), (large, 32):
         assert (found["units"], found["unit"]) == (size, "a|sample")

@@ -103,7 +103,7 @@ def test_other_kinds_follow_the_total(cli, simulate, sysfs, options, scope, kind
     # 1<> overwrites in place, so that a counter is never seen empty.
     # A rise is spread back to the one before, so a first small one keeps the rest inside the run.
     script = f"echo 100000001 1<>{cpu}; echo 100000001 1<>{dram}; "
-    script += f"sleep 0.4; echo 112000000 1<>{cpu}; echo 103000000 1<>{dram}; sleep 0.2"
+    script += f"sleep 0.4; echo 112000000 1<>{cpu}; echo 103000000 1<>{dram}; sleep 0.6"
     summary = fields(cli.run("run", *options, "sh", "-c", script).stderr)
     assert summary["scope"] == scope
     assert list(summary)[7:] == kinds

@@ -10,8 +10,8 @@ import urllib.request
 import nvsim
 import pytest
 from amdgpu import Card
-from cli_harness import PATIENCE_S, SUFFIX, make_zone, python, rows, wait_until
-from compat_harness import MATCHA_SUMMARY, interrupt_after, logging
+from cli_harness import PATIENCE_S, SUFFIX, logging, make_zone, python, rows, wait_until
+from compat_harness import MATCHA_SUMMARY, interrupt_after
 from live_sysfs import Draw, Machine
 
 

@@ -1,7 +1,8 @@
 """`matcha diff`. test_matcha_peers.py also holds it against the original, byte for byte."""
 
 import pytest
-from compat_harness import logging, write_matcha_record
+from cli_harness import logging
+from compat_harness import write_matcha_record
 
 STEPS = [([90, 110], {"loss": 3, "acc": 50}), ([100, 100], {"loss": 1, "lr": 1})]
 

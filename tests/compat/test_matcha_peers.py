@@ -11,8 +11,8 @@ import subprocess
 import sys
 
 import pytest
-from cli_harness import PATIENCE_S, Cli, rows
-from compat_harness import interrupt_after, logging, write_matcha_record
+from cli_harness import PATIENCE_S, Cli, logging, rows
+from compat_harness import interrupt_after, write_matcha_record
 from paths import BUILD, SUPPORT
 
 pytestmark = pytest.mark.peers

@@ -61,7 +61,7 @@ def test_sims_in_one_process_stay_apart(tmp_path):
 def test_workload_script_drives_the_boards_of_other_processes(tmp_path):
     sim = nvsim.Sim("ideal*2", tmp_path / "state")
     start_ns = time.monotonic_ns()
-    command = [sys.executable, nvsim.__file__, "270:0.2", "570:0.1"]
+    command = [sys.executable, nvsim.__file__, "270:0.2", "570:0.6"]
     subprocess.run(command, env={**os.environ, **sim.env}, check=True)
     end_ns = time.monotonic_ns()
     # Sleeps overshoot on a busy machine, so look for the levels rather than their energy.

@@ -220,8 +220,8 @@ def sharers(cli, simulate):
 @needs_tmux
 def test_the_screen_has_users_and_commands_and_marks_a_shared_gpu(cli, sharers):
     line = rf"^gpu1 +{sharers[2]}  {USER[:10]} +3072MiB  {re.escape(COMMAND)}$"
-    screen = monitor_in_tmux(cli).expect(line)
-    assert "\n+ shared" in screen and "\ngpu0+ " in screen and "gpu1+" not in screen
+    screen = monitor_in_tmux(cli).expect(rf"^gpu0\+ [\s\S]*{line}")
+    assert "\n+ shared" in screen and "gpu1+" not in screen
 
 
 def test_rows_and_json_have_them_too(cli, sharers):

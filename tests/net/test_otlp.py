@@ -7,14 +7,14 @@ import time
 
 import pytest
 from boards import add_cray
-from cli_harness import PATIENCE_S, fields, number, python, rows, warnings
+from cli_harness import PATIENCE_S, fields, logging, number, rows, warnings
 from live_sysfs import Machine
 from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_CUMULATIVE
 from otlp_collector import REJECTED, Collector, attributes
 from serve_harness import Page, two_sockets
 
 WAITS = ["sh", "-c", "cat; exit 7"]
-STEPS = "import time\nfor n in range(3): time.sleep(0.1); print(f'step {n} loss=0.5')"
+STEPS = logging(*(f"step {n} loss=0.5" for n in range(3)), pause_s=0.1)
 SECRET = "opensesame"
 
 
@@ -75,7 +75,7 @@ def test_the_final_push_has_the_summary_and_all_of_the_prometheus_page(cli, simu
     simulate("datacenter*2")
     collector = Collector(cli)
     options = ["--otlp", f"http://localhost:{collector.server_port}", "--textfile", "a.prom"]
-    done = cli.run("wrap", *options, "--label", b'a.b="\n\xff', *python(STEPS))
+    done = cli.run("wrap", *options, "--label", b'a.b="\n\xff', *STEPS)
     (push,) = collector.pushes
     assert done.returncode == 0 and not warnings(done.stderr)
     total_j = number(fields(done.stderr)["total"])

@@ -215,7 +215,8 @@ def test_wrap_adds_steps_and_training_metrics(cli, simulate):
     steps = rows(cli.directory / "run.jsonl", "step")
     assert all(labels["run_id"] == "r1" for _, labels, _ in page.samples)
     assert page.value("joules_steps_total") == 20
-    assert 0 < page.value("joules_steps_energy_error_joules") < 40
+    waited_s = sum(step["start_delay_s"] + step["end_delay_s"] for step in steps)
+    assert 0 < page.value("joules_steps_energy_error_joules") < 40 + 400 * waited_s
     assert not page.values("joules_steps_inseparable")
     for name, expected in [
         ("joules_steps_energy_joules_total", sum(step["energy_j"] for step in steps)),

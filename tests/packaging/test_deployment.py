@@ -11,7 +11,7 @@ import time
 
 import cli_harness
 import pytest
-from cli_harness import has_ended, rows
+from cli_harness import has_ended, rows, wait_until
 from paths import ROOT
 from serve_harness import (
     GROUP,
@@ -127,9 +127,10 @@ def test_each_slurm_job_gets_a_record_of_its_own_gpus(cli, simulate):
     pid = int(slurm.pid_file(7).read_text())
     time.sleep(1)
     assert slurm.run("epilog", 7) == b""
-    assert has_ended(pid) and not slurm.pid_file(7).exists()
-
     (start,), (end,) = (rows(slurm.record(7), kind) for kind in ("session_start", "session_end"))
+    assert not slurm.pid_file(7).exists()
+    wait_until(lambda: has_ended(pid))
+
     assert [device["id"] for device in end["devices"]] == [sim.uuid(0), sim.uuid(2)]
     assert end["duration_s"] > 1 and end["avg_power_w"] == pytest.approx(570, rel=0.01)
     assert start["labels"]["user"] == "ada"

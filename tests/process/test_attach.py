@@ -5,7 +5,16 @@ import signal
 from pathlib import Path
 
 import pytest
-from cli_harness import PATIENCE_S, fields, number, python, rows, wait_until, warnings
+from cli_harness import (
+    PATIENCE_S,
+    fields,
+    log_until_measured,
+    number,
+    python,
+    rows,
+    wait_until,
+    warnings,
+)
 from serve_harness import OUTSIDER, needs_root
 
 NO_PID = 5_000_000  # Above what Linux allows.
@@ -129,11 +138,12 @@ def test_with_no_sensor_nothing_is_estimated(cli, job):
 
 def test_wrap_takes_the_steps_from_the_log(cli, sim, job):
     sim.add_process(2, job.child, b"python")
-    joules = attach(cli, job, "--follow", "log", command="wrap", until=rb"waiting for log")
-    steps = "for n in 1 2 3 4; do sleep 0.1; echo step $n loss 1; done > log"
-    assert cli.spawn(["sh", "-c", steps]).wait(PATIENCE_S) == 0
+    options = "--follow", "log", "-o", "r.jsonl"
+    joules = attach(cli, job, *options, command="wrap", until=rb"waiting for log")
+    last = log_until_measured(joules, cli.directory / "log", cli.directory / "r.jsonl")
     summary = fields(finish(joules, job))
-    assert summary["steps"] == "3"
+    first = rows(cli.directory / "r.jsonl", "step")[0]
+    assert summary["steps"] == str(last - first["step"] + first["step_gap"])
     assert number(summary["avg_power"]) == pytest.approx(400, rel=0.02)
 
 

@@ -113,7 +113,7 @@ def test_sweeps_recommend_the_shortest_stable_value():
         time.sleep(0.2)
 
     # A duration that is erratic; and a cooldown that is steady, but too high.
-    levels += [100, 900] + [300] * 4 + [2000] * 2 + [300] * 4
+    levels += [100, 900] + [100] * 4 + [2000] * 2 + [100] * 4
     settings = {"trials": 2, "warmup_s": 0, "iteration_s": 1, "tolerance": 0.5, "quiet": True}
     durations, cooldowns = profile.sweep(
         step, [0.1, 0.3, 0.2], [0, 0.02, 0.01], window=loaded, **settings

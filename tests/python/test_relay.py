@@ -49,6 +49,7 @@ def test_a_window_is_within_1_percent(cli, path, sysfs, script):
         boards="",
     )
     child.out.expect(b"started\n")
+    powercap.draw(0.3, share=1e-4)  # A rise after a standstill is spread back over all of it.
     powercap.draw(1)
     assert float(output(child)) == pytest.approx(180, rel=0.01)
 

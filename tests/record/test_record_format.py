@@ -8,16 +8,14 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from cli_harness import make_zone, python, rows, wait_until
+from cli_harness import logging, make_zone, rows, wait_until
 from made_records import Session, Span, even_steps, gpu, save, stamp
 from paths import ROOT, SAMPLES
 from record_schema import SCHEMA, check
 from report_harness import near, report, succeed, table
 
 SAMPLE = SAMPLES / "format-1.jsonl"
-LOOP = python(
-    "import time\nfor n in range(4): print('step', n, 'loss: 2', flush=True); time.sleep(.1)"
-)
+LOOP = logging(*(f"step {n} loss: 2" for n in range(4)), pause_s=0.1)
 RATES = ["--region", "DE", "--pue", "1.2", "--price-kwh", "$0.1", "--price-gpu-hour", "$2"]
 
 

@@ -49,10 +49,10 @@ def measure(cli, client, tmp_path):
 
 
 def draw(powercap, duration_s):
-    """With rests, so that no reading has both some of this and time outside the run."""
-    time.sleep(0.2)
+    """Between quiet spells, because a rise after a standstill is spread back over all of it."""
+    powercap.draw(0.3, share=1e-4)
     powercap.draw(duration_s)
-    time.sleep(0.2)
+    powercap.draw(0.3, share=1e-4)
 
 
 def by_id(end, key):

@@ -1,14 +1,14 @@
 """`run` and `wrap`, when they are told how much work is done."""
 
 import pytest
-from cli_harness import PATIENCE_S, fields, number, python, rows
+from cli_harness import PATIENCE_S, fields, logging, number, rows
 from report_harness import refusal, report, succeed
 
-LOOP = "import time\nfor n in range(0, 12, 2): print('step', n, flush=True); time.sleep(0.1)"
+LOOP = logging(*(f"step {n}" for n in range(0, 12, 2)), pause_s=0.1)
 
 
 def measure(cli, *arguments):
-    summary = fields(succeed(cli, *arguments, "-o", "r.jsonl", *python(LOOP)).stderr)
+    summary = fields(succeed(cli, *arguments, "-o", "r.jsonl", *LOOP).stderr)
     (end,) = rows(cli.directory / "r.jsonl", "session_end")
     return summary, end, report(cli, "r.jsonl")
 
@@ -39,7 +39,7 @@ def test_ranks_that_share_a_gpu_add_their_units(cli, simulate, option):
     ranks = []
     for rank in range(3):
         cli.env |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "3"}
-        ranks.append(cli.start("wrap", option, "-o", "job/%r.jsonl", *python(LOOP)))
+        ranks.append(cli.start("wrap", option, "-o", "job/%r.jsonl", *LOOP))
     for rank in ranks:
         rank.communicate(timeout=PATIENCE_S)
     result = report(cli, "job")

@@ -12,11 +12,6 @@ MATCHA_SUMMARY = re.compile(
 )
 
 
-def logging(*lines, pause_s=0.05):
-    """A command that prints these lines, with a pause after each."""
-    return ["sh", "-c", f'for line; do printf "%s\\n" "$line"; sleep {pause_s}; done', "sh", *lines]
-
-
 def interrupt_after(process, pattern):
     """Returns all of stdout."""
     process.out.expect(pattern)

@@ -13,7 +13,8 @@ import time
 import trainer_stub
 from sdk_child import caught_warnings, close_to, in_child, raises, steady_sim, thread_count
 
-TWO = "datacenter:counter=0*2"  # A counter's corrections depend on the scheduler.
+ONE = "datacenter:counter=0"  # A counter's corrections depend on the scheduler.
+TWO = f"{ONE}*2"
 
 
 @contextlib.contextmanager
@@ -101,7 +102,7 @@ def test_a_second_start_restarts_and_an_end_alone_gives_zeros():
     assert not any(name in sys.modules for name in ("torch", "transformers"))
 
 
-@in_child("datacenter:counter=0,datacenter:counter=0:idle_w=100")
+@in_child(f"{ONE},{ONE}:idle_w=100")
 def test_gpus_have_their_physical_numbers():
     import matcha
 
@@ -112,7 +113,7 @@ def test_gpus_have_their_physical_numbers():
     assert round(matcha.init(gpus=[0], gpu=1).finish().avg_power_w) == 100
 
 
-@in_child()
+@in_child(ONE)
 def test_a_meter_that_is_not_quiet_prints_the_table():
     import matcha
 
@@ -201,7 +202,7 @@ def test_the_callback_needs_transformers():
         matcha.callbacks.StepEnergyCallback()
 
 
-@in_child()
+@in_child(ONE)
 def test_the_callback_logs_and_summarises_each_run():
     trainer_stub.install()
     from matcha.callbacks import StepEnergyCallback

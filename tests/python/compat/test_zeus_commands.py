@@ -59,7 +59,7 @@ def test_energy(start, simulate, columns, lines):
 
 
 def test_power(start, simulate):
-    simulate(noise_w=0).set_power(250)
+    simulate("datacenter:counter=0", noise_w=0).set_power(250)
     process = start("zeus.monitor", "power", "--update-period", "0.2")
     lines = [process.stdout.readline() for _ in range(3)]
     assert re.fullmatch(r"[\d-]{10} [\d:]{8}\.\d{6} \{'GPU0': 250\.0\}\n", lines[-1])

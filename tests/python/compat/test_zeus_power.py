@@ -54,7 +54,7 @@ def test_no_gpu():
             kind()
 
 
-@in_child("ideal*2")
+@in_child("ideal:counter=0*2")
 def test_timelines_and_single_readings():
     from zeus.monitor import PowerMonitor
     from zeus.monitor.power import PowerDomain
