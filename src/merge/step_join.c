@@ -172,8 +172,12 @@ static void add_samples(struct step_join *join, struct partner *partner, struct 
             energy_j = plus(energy_j, edge ? until_j : -until_j);
             if (is_rest(join, piece->device))
                 rest_j = plus(rest_j, edge ? until_j : -until_j);
-            if (edge)
-                *missing_s = fmax(*missing_s - within_s, 0);
+            if (!edge)
+                continue;
+            *missing_s = fmax(*missing_s - within_s, 0);
+            /* The reference's late edges cut this device too. */
+            double peak_w = input->record->devices[piece->listed].total.peak_power_w;
+            error_j += step->row->delay_s * fmax(0, peak_w);
         }
     result_add(&step->total, energy_j < 0 ? 0 : energy_j, error_j);
     result_add(&step->rest, rest_j < 0 ? 0 : rest_j, error_j);

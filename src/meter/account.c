@@ -137,12 +137,8 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
     const joules_result *total = window->results;
     const struct cover *cover = account->covers;
     struct time_range range = {window->start_ns, window->end_ns};
-    bool joins = cover->count > 0 && cover->ranges[cover->count - 1].end_ns == range.start_ns;
-    account->joined += joins;
-    account->late.start_j += joins ? 0 : late.start_j;
-    account->late.end_j += late.end_j - (joins ? account->last_end_j : 0);
-    account->last_end_j = late.end_j;
-    double sensor_error_j = total->error_j - fmax(late.start_j, late.end_j);
+    account->joined += cover->count > 0 && cover->ranges[cover->count - 1].end_ns == range.start_ns;
+    double sensor_error_j = total->error_j - late_error_j(late);
     int64_t before_ns = account->duration_ns;
     account_cover_window(meter, window, range, &account->duration_ns, &account->plain_j);
     double part = (double)(account->duration_ns - before_ns) /
@@ -166,6 +162,15 @@ static void add_followed(joules_meter *meter, struct account *account, const jou
         unfitted = fmax(0, seconds(range.end_ns - fitted_ns)) / fmax(1e-9, total->duration_s);
     double error_j = window->device == ALL_DEVICES ? part * sensor_error_j : sensor_error_j;
     adjustment_add(&account->since, (struct adjustment){part * unfitted * shift_j, error_j});
+}
+
+static void chain_add(struct step_chain *chain, const joules_window *step, struct late_edges late)
+{
+    bool joins = chain->end_ns == step->start_ns;
+    chain->late.start_j += joins ? 0 : late.start_j;
+    chain->late.end_j += late.end_j - (joins ? chain->last_end_j : 0);
+    chain->end_ns = step->end_ns;
+    chain->last_end_j = late.end_j;
 }
 
 void account_add(joules_meter *meter, const joules_window *window, double shift_j,
@@ -196,9 +201,11 @@ void account_add(joules_meter *meter, const joules_window *window, double shift_
     double plain_j = total->energy_j - shift_j;
     account->measured = true;
     account->windows_j += plain_j;
+    chain_add(&account->chain, window, late);
     if (!whole)
         return;
     account->complete_turns += turns;
     account->complete_j += plain_j;
+    chain_add(&account->complete_chain, window, late);
     add_units(meter, account, window, plain_j);
 }

@@ -8,6 +8,8 @@
 #include "analysis/finding.h"
 #include "meter/state.h"
 
+#include <math.h>
+
 /* What the attribution makes of the name's time in a part of the run, over all the devices. */
 struct adjustment {
     double shift_j;
@@ -24,6 +26,19 @@ struct late_edges {
     double start_j, end_j;
 };
 
+/* A late edge between two steps moves nothing out, so only the ends of each unbroken series count.
+ */
+struct step_chain {
+    struct late_edges late;
+    int64_t end_ns;
+    double last_end_j; /* The part of `late.end_j` that a step from `end_ns` on takes away. */
+};
+
+static inline double late_error_j(struct late_edges late)
+{
+    return fmax(late.start_j, late.end_j);
+}
+
 struct account {
     const struct name *name;
     int number; /* Its place among the ledger's accounts. */
@@ -36,9 +51,7 @@ struct account {
     int64_t start_ns, duration_ns;
     double plain_j;
     bool measured, incomplete;
-    /* A late edge between two steps moves nothing out, so only the ends of each chain count. */
-    struct late_edges late;
-    double last_end_j; /* The part of `late.end_j` that a next step would take away. */
+    struct step_chain chain, complete_chain;
 
     /* Sums over windows, with overlap repeated. Their ratios share out the energy. */
     double windows_j, complete_j, with_units_j;

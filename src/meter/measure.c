@@ -132,13 +132,25 @@ double measure_plain_j(joules_meter *meter, size_t device, struct time_range ran
     return mark_at(track, range.end_ns).energy_j - mark_at(track, range.start_ns).energy_j;
 }
 
-double measure_peak_w(joules_meter *meter, size_t device, struct time_range range)
+double measure_late_j(joules_meter *meter, size_t device, int64_t edge_ns, double delay_s)
 {
+    if (delay_s == 0)
+        return 0;
     struct track *track = meter->tracks[device];
     pthread_mutex_lock(&track->lock);
-    double peak_w = curve_peak_w(analysis_curve(track->analysis), range.start_ns, range.end_ns);
+    double peak_w =
+        curve_peak_w(analysis_curve(track->analysis), edge_ns - nanoseconds(delay_s), edge_ns);
     pthread_mutex_unlock(&track->lock);
-    return peak_w;
+    return delay_s * peak_w;
+}
+
+double measure_total_late_j(joules_meter *meter, int64_t edge_ns, double delay_s)
+{
+    double late_j = 0;
+    for (size_t i = 0; i < meter->device_count; i++)
+        if (meter->devices[i].in_total)
+            late_j += measure_late_j(meter, i, edge_ns, delay_s);
+    return late_j;
 }
 
 int64_t meter_horizon_ns(joules_meter *meter)

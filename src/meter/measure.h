@@ -31,7 +31,10 @@ double measure_device_j(joules_meter *meter, size_t index, const struct span *sp
 void measure_marks(joules_meter *meter, int64_t time_ns, struct mark *marks);
 /* The plain curve's energy; 0 where nothing was measured. */
 double measure_plain_j(joules_meter *meter, size_t device, struct time_range range);
-double measure_peak_w(joules_meter *meter, size_t device, struct time_range range);
+
+/* The most that can have been spent between an edge's true time and `edge_ns`, when it was seen. */
+double measure_late_j(joules_meter *meter, size_t device, int64_t edge_ns, double delay_s);
+double measure_total_late_j(joules_meter *meter, int64_t edge_ns, double delay_s);
 
 /* The latest time, up to now, about which nothing more will be learnt. */
 int64_t meter_horizon_ns(joules_meter *meter);

@@ -80,7 +80,7 @@ static void divide_by_units(const struct account *account, const joules_phase *p
             fmax(fabs(most_j - energy_j), fabs(energy_j - least_j)) + account->with_units_error_j;
     }
     mean->energy_per_unit_j = energy_j / mean->units;
-    mean->error_per_unit_j = error_j / mean->units;
+    mean->error_per_unit_j = (error_j + late_error_j(account->complete_chain.late)) / mean->units;
 }
 
 /* The caller holds `figures_lock`. `run` is the total of the run so far. */
@@ -115,9 +115,7 @@ static joules_phase phase_of(joules_meter *meter, const struct name *name, const
     phase.energy_j = fmax(0, account->plain_j + adjustment.shift_j);
     double level_j = run->energy_j > 0 ? adjustment.shared_j * run->error_j / run->energy_j : 0;
     double own_j = hypot(adjustment.error_j, adjustment.flaw_j);
-    phase.error_j = mean->sum_error_j =
-        fmax(hypot(own_j, level_j), own_j + fmin(adjustment.doubt_j, run->error_j)) +
-        fmax(account->late.start_j, account->late.end_j);
+    phase.error_j = fmax(hypot(own_j, level_j), own_j + fmin(adjustment.doubt_j, run->error_j));
     phase.fitted = adjustment.shift_j != 0;
     phase.separable = adjustment.error_j <=
                       SEPARABLE_PART * fmax(run->avg_power_w * phase.duration_s, phase.energy_j);
@@ -125,9 +123,11 @@ static joules_phase phase_of(joules_meter *meter, const struct name *name, const
     if (account->complete_turns > 0) {
         double part = account->windows_j > 0 ? account->complete_j / account->windows_j : 1;
         mean->energy_j = phase.energy_j * part / (double)account->complete_turns;
-        mean->error_j = phase.error_j * part / (double)account->complete_turns;
+        mean->error_j = (phase.error_j * part + late_error_j(account->complete_chain.late)) /
+                        (double)account->complete_turns;
     }
     divide_by_units(account, &phase, mean);
+    mean->sum_error_j = phase.error_j += late_error_j(account->chain.late);
     return phase;
 }
 

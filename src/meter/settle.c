@@ -69,26 +69,17 @@ static double find_shifts(joules_meter *meter, const joules_window *window,
     return shift_j;
 }
 
-/* The most that a device can have spent between an edge's true time and the one that it has. */
-static double moved_j(joules_meter *meter, size_t device, int64_t edge_ns, double delay_s)
-{
-    struct time_range unsure = {edge_ns - nanoseconds(delay_s), edge_ns};
-    return delay_s > 0 ? delay_s * measure_peak_w(meter, device, unsure) : 0;
-}
-
 /* A late start loses energy and a late end gains it, so each bound takes the larger of the two. */
 static struct late_edges widen_for_delays(joules_meter *meter, const joules_window *step,
                                           joules_result *results)
 {
-    struct late_edges total = {0};
-    for (size_t i = 0; i < meter->device_count; i++) {
-        double start_j = moved_j(meter, i, step->start_ns, step->start_delay_s);
-        double end_j = moved_j(meter, i, step->end_ns, step->end_delay_s);
-        results[1 + i].error_j += fmax(start_j, end_j);
-        if (meter->devices[i].in_total)
-            total = (struct late_edges){total.start_j + start_j, total.end_j + end_j};
-    }
-    results->error_j += fmax(total.start_j, total.end_j);
+    for (size_t i = 0; i < meter->device_count; i++)
+        results[1 + i].error_j +=
+            fmax(measure_late_j(meter, i, step->start_ns, step->start_delay_s),
+                 measure_late_j(meter, i, step->end_ns, step->end_delay_s));
+    struct late_edges total = {measure_total_late_j(meter, step->start_ns, step->start_delay_s),
+                               measure_total_late_j(meter, step->end_ns, step->end_delay_s)};
+    results->error_j += late_error_j(total);
     return total;
 }
 

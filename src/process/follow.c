@@ -26,7 +26,8 @@ struct log {
     struct stat identity;
     bool is_stderr;
     off_t offset;
-    int64_t written_after_ns; /* When we last found nothing new. */
+    int64_t written_after_ns; /* When we last read to the end. */
+    bool at_end;
     /* The bytes before the offset. They change if the file is truncated, even if it has regrown. */
     char tail[TAIL_BYTES];
     size_t tail_bytes;
@@ -102,6 +103,7 @@ static bool read_file(struct log *log)
         restart(log);
         return true;
     }
+    log->at_end = length < sizeof bytes;
     if (length == known)
         return false;
     feed(log, bytes + known, length - known);
@@ -118,8 +120,9 @@ static bool read_log(struct log *log)
     struct stat current;
     bool replaced =
         stat(log->path, &current) == 0 && (log->fd < 0 || !same_file(&current, &log->identity));
+    log->at_end = false;
     bool more = (log->fd >= 0 && read_file(log)) || (replaced && open_file(log) == 0);
-    if (!more)
+    if (!more || (log->at_end && !replaced))
         log->written_after_ns = now_ns;
     return more;
 }

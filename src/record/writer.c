@@ -49,6 +49,7 @@ struct writer {
     pthread_mutex_t steps_lock; /* For the next two, which writer_copy() reads on any thread. */
     struct time_range steps;    /* From the first one's start to the last one's end; or zeros. */
     joules_result before_steps; /* Taken at once, since the curve is thinned as it ages. */
+    double late_end_j;          /* What the last step may have taken from the time after it. */
 };
 
 static int64_t wall_ns(const struct writer *writer, int64_t time_ns)
@@ -296,8 +297,14 @@ void writer_note_window(struct writer *writer, const joules_window *window)
         writer->steps.start_ns = window->start_ns;
         writer->before_steps =
             measure_between(writer->meter, writer->meter->run.start_ns, window->start_ns);
+        writer->before_steps.error_j +=
+            measure_total_late_j(writer->meter, window->start_ns, window->start_delay_s);
     }
-    writer->steps.end_ns = max_ns(writer->steps.end_ns, window->end_ns);
+    if (window->end_ns > writer->steps.end_ns) {
+        writer->steps.end_ns = window->end_ns;
+        writer->late_end_j =
+            measure_total_late_j(writer->meter, window->end_ns, window->end_delay_s);
+    }
     pthread_mutex_unlock(&writer->steps_lock);
 }
 
@@ -445,6 +452,7 @@ void writer_sum_up(struct writer *writer, int exit_code, const char *warning)
     add_joules(row, "outside_energy_j", summary.outside_energy_j);
     if (writer->steps.end_ns != 0) {
         joules_result after = measure_between(meter, writer->steps.end_ns, meter_now_ns(meter));
+        after.error_j += writer->late_end_j;
         add_beside_steps(row, "before_steps", &writer->before_steps);
         add_beside_steps(row, "after_steps", &after);
     }
@@ -536,6 +544,7 @@ struct writer *writer_copy(struct writer *first,
         pthread_mutex_lock(&first->steps_lock);
         writer->steps = first->steps;
         writer->before_steps = first->before_steps;
+        writer->late_end_j = first->late_end_j;
         pthread_mutex_unlock(&first->steps_lock);
     }
     return writer;

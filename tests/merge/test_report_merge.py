@@ -231,6 +231,23 @@ def test_a_step_covers_every_node_whichever_ranks_log(cli, tmp_path, logging):
     assert result["outside_energy_j"] == near(4 * (wave_j(0, 1) + wave_j(19, 20)))
 
 
+def test_a_line_that_was_read_late_widens_the_step_on_every_node(cli, tmp_path):
+    ranks = job(ranks_a_node=1)
+    ranks[0].spans = even_steps(12, 1.5, 1)
+    directory = keep(ranks, tmp_path)
+    prompt = table(cli, "steps", directory)
+    path = directory / "node0-0.jsonl"
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    steps = [row for row in rows if row["type"] == "step"]
+    steps[3]["end_delay_s"] = steps[4]["start_delay_s"] = 0.5
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    late = table(cli, "steps", directory)
+    added_j = [float(b["error_j"]) - float(a["error_j"]) for a, b in zip(prompt, late)]
+    assert min(added_j[3:5]) >= 2 * wave_j(6.5, 7)
+    assert added_j[:3] + added_j[5:] == [0] * 10
+
+
 def test_skew_between_nodes_changes_the_duration_but_no_energy(cli, tmp_path):
     ranks = job(spans=even_steps(10, 2))
     for rank in ranks[2:]:

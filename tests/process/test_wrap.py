@@ -321,13 +321,15 @@ def test_slow_reader_holds_back_only_its_own_stream_and_loses_nothing(cli, tmp_p
 
 BLOCKED_STEPS = """
 import itertools, os, select, time
+os.set_blocking(1, False)
 for step in itertools.count(1):
     if not select.select([], [1], [], 0.5)[1]:
         break
     os.write(1, f"step {step} loss 1.5\\n".encode().ljust(4096, b"\\n"))
     time.sleep(0.06 * (step < 10))
 os.write(2, b"blocked\\n")
-os.write(1, b"end\\n")
+os.set_blocking(1, True)
+os.write(1, b"\\nend\\n")
 os.read(0, 1)
 """
 
@@ -357,6 +359,9 @@ def test_the_bound_allows_for_a_line_that_came_while_joules_was_stopped(cli, sim
     finish(job)
     (step,) = rows(tmp_path / "r.jsonl", "step")
     assert step["end_delay_s"] >= 0.5 and step["error_j"] >= 0.99 * 400 * step["end_delay_s"]
+    (end,) = rows(tmp_path / "r.jsonl", "session_end")
+    assert end["after_steps"]["error_j"] >= 0.99 * 400 * step["end_delay_s"]
+    assert end["before_steps"]["error_j"] >= 0.99 * 400 * step["start_delay_s"]
 
 
 @pytest.mark.darwin_too

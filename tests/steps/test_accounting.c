@@ -204,6 +204,30 @@ static void a_late_start_is_bounded_by_the_power_before_it(void **state)
     assert_true(step.energy_j + step.error_j >= 850);
 }
 
+static void a_late_edge_beside_an_incomplete_step_widens_the_mean(void **state)
+{
+    (void)state;
+    work(400, STEP_NS);
+    print_step(1);
+    work(400, STEP_NS / 4);
+    nvsim_fault(0, "lost");
+    work(400, 5 * STEP_NS);
+    nvsim_fault(0, "none");
+    work(400, 10 * STEP_NS);
+    read_step(2, STEP_NS / 2);
+    work(400, STEP_NS / 2);
+    print_step(3);
+    work(400, STEP_NS);
+    print_step(4);
+    work(400, STEP_NS);
+
+    joules_mean mean;
+    assert_int_equal(joules_meter_mean(scene.meter, NULL, &mean), 0);
+    assert_true(!scene.results[2].complete && scene.results[3].complete);
+    assert_float_equal(mean.energy_j, 600, 12);
+    assert_true(mean.energy_j + mean.error_j >= 800);
+}
+
 /* With no pattern, a counter is believed only at its third line, long after the first two. */
 static void a_marker_that_is_held_back_keeps_its_own_delay(void **state)
 {
@@ -240,6 +264,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_last_line_that_was_read_late_widens_the_mean, start, end),
         cmocka_unit_test_setup_teardown(a_late_start_is_bounded_by_the_power_before_it, start, end),
         cmocka_unit_test_setup_teardown(a_marker_that_is_held_back_keeps_its_own_delay, start, end),
+        cmocka_unit_test_setup_teardown(a_late_edge_beside_an_incomplete_step_widens_the_mean,
+                                        start, end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -240,6 +240,8 @@ static void read_window(struct row_parser *parser, const struct record *record,
     if (row->start_implied)
         row->start_s = fmax(stamp_elapsed_s(parser, record) - row->total.duration_s, 0);
     row->end_s = row->start_s + row->total.duration_s;
+    row->delay_s = fmax(0, fmax(member_figure(parser, root, "start_delay_s"),
+                                member_figure(parser, root, "end_delay_s")));
     row->units = member_figure(parser, root, "units");
     row->unit = member_string(root, "unit");
     row->device = member_int(root, "device");

@@ -161,6 +161,7 @@ struct record_row {
     enum row_type type;
     double start_s, end_s; /* Since the record's start. */
     bool start_implied;    /* It was worked out from the row's timestamp. */
+    double delay_s;        /* How late a step's start or end may have been seen; else 0. */
     int device;            /* The one of the record's that it is for; or -1 for all. */
     joules_result total;
     const struct row_device *devices; /* One for each of the record's devices. */
