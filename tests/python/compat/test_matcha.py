@@ -11,7 +11,15 @@ import sys
 import time
 
 import trainer_stub
-from sdk_child import caught_warnings, close_to, in_child, raises, steady_sim, thread_count
+from sdk_child import (
+    caught_warnings,
+    close_to,
+    eventually,
+    in_child,
+    raises,
+    steady_sim,
+    thread_count,
+)
 
 ONE = "datacenter:counter=0"  # A counter's corrections depend on the scheduler.
 TWO = f"{ONE}*2"
@@ -58,7 +66,7 @@ def test_init_measures_steps_and_the_time_between_them():
     assert matcha.init().finish().j_per_step == 0.0
 
 
-@in_child()
+@in_child(ONE)
 def test_step_end_does_not_wait_and_finish_holds_the_settled_figure():
     import matcha
 
@@ -68,10 +76,16 @@ def test_step_end_does_not_wait_and_finish_holds_the_settled_figure():
     start_ns = time.monotonic_ns()
     sim.set_power(600)
     time.sleep(1)  # The edges alone leave up to 17 J in doubt.
-    meter.step_end(0)
     end_ns = time.monotonic_ns()
+    meter.step_end(0)
     sim.set_power(100)
-    time.sleep(0.3)
+
+    def short_step_w():
+        meter.step_start()
+        time.sleep(0.1)
+        return meter.step_end(0).avg_power_w
+
+    assert eventually(lambda: close_to(short_step_w(), 100))
 
     sim.fault(0, "hang")
     meter.step_start()
@@ -80,7 +94,7 @@ def test_step_end_does_not_wait_and_finish_holds_the_settled_figure():
     early = meter.step_end(1)
     sim.fault(0, "none")
     time.sleep(0.3)
-    first, second = meter.finish().steps
+    first, *_, second = meter.finish().steps
     assert close_to(first.energy_j, sim.true_energy_j(start_ns, end_ns), 0.04)
     assert early.avg_power_w < 150 < 450 < second.avg_power_w
 
