@@ -43,7 +43,8 @@ def in_child(boards="datacenter", markers=()):
     def decorate(body):
         def test(env, simulate, tmp_path):
             if boards:
-                simulate(boards, noise_w=0)
+                # A call that is held up misdates its count. The virtual clock's tests cover that.
+                simulate(boards, noise_w=0, free_calls="call_ms" not in boards)
             else:
                 env["CUDA_VISIBLE_DEVICES"] = ""
             path = Path(body.__globals__["__file__"])

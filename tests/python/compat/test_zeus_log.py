@@ -8,7 +8,7 @@ from sdk_child import caught_warnings, close_to, eventually, in_child, python, s
 from zeus_support import read_log, window
 
 
-@in_child("datacenter*3")
+@in_child("datacenter:counter=0*3")
 def test_the_log_has_each_row_at_once_and_settled_figures_soon_after():
     from zeus.monitor import ZeusMonitor
 
