@@ -69,11 +69,14 @@ def measure(env, joules_bin, tmp_path):
     return run
 
 
+BURST_J = 180 * (0.2 + 2 * 0.4 * 1e-4)  # What two_sockets() counts in a burst().
+
+
 def burst(tree):
     """0.2 s at full power, between quiet spells that make the run's exact edges immaterial."""
-    tree.draw(0.2, share=1e-4)
+    tree.draw(0.4, share=1e-4)
     tree.draw(0.2)
-    tree.draw(0.2, share=1e-4)
+    tree.draw(0.4, share=1e-4)
 
 
 def energies(end):
@@ -120,7 +123,7 @@ def test_each_joule_counts_once(sysfs, measure):
     end = measure(lambda: burst(tree))
     expected_j = {name: zone.true_energy_j for name, zone in zip(TWO_SOCKETS, in_order)}
     assert energies(end) == pytest.approx(expected_j, abs=0.01)
-    assert end["total_energy_j"] == pytest.approx(36, abs=0.01)
+    assert end["total_energy_j"] == pytest.approx(BURST_J, abs=0.01)
     assert (end["scope"], end["complete"], end["warnings"]) == ("cpu,dram", True, [])
 
 
@@ -231,7 +234,7 @@ def test_the_mount_that_zeus_asks_for(sysfs, discover, measure):
     tree.mount_for_zeus()
     ports, notices = discover()
     assert (roles(ports), notices) == (TWO_SOCKETS, [])
-    assert measure(lambda: burst(tree))["total_energy_j"] == pytest.approx(36, abs=0.01)
+    assert measure(lambda: burst(tree))["total_energy_j"] == pytest.approx(BURST_J, abs=0.01)
 
 
 @pytest.mark.parametrize(
